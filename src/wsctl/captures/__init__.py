@@ -1,0 +1,1 @@
+"""Saved HTTP requests: reading them, and saying why one does not verify."""

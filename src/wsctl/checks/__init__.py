@@ -1,0 +1,1 @@
+"""Commands that prove things: smoke, reconcile, status."""

@@ -1,0 +1,1 @@
+"""One module per noun: parse arguments, make one call, render."""

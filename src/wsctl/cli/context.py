@@ -1,0 +1,120 @@
+"""What every command is handed: the output, and the profile and API that the shared options select."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import typer
+
+from wsctl.errors import CredentialError, UsageError
+from wsctl.providers import PROVIDERS
+
+if TYPE_CHECKING:
+    from wsctl.cli.output import Output
+    from wsctl.profile.home import Home
+    from wsctl.profile.profile import Profile
+    from wsctl.profile.unlock import Unlocker
+    from wsctl.providers.api import Api
+    from wsctl.providers.provider import Provider
+
+
+def mounted_under(ctx: typer.Context) -> tuple[Provider | None, str]:
+    """The provider whose group the command was reached through, and the command's words after it."""
+    words = ctx.command_path.split()[1:]
+    provider = PROVIDERS.get(words[0]) if words else None
+    return provider, " ".join(words[1:] if provider else words)
+
+
+class Cli(typer.Context):
+    @cached_property
+    def out(self) -> Output:
+        from wsctl.cli.output import Output
+
+        self.obj.out = Output(self.meta.get("output", "table"))
+        return self.obj.out  # type: ignore[no-any-return]
+
+    @cached_property
+    def home(self) -> Home:
+        from wsctl.profile.home import Home
+
+        return Home()
+
+    @property
+    def named_provider(self) -> Provider | None:
+        """The value of --provider."""
+        return PROVIDERS.get(self.meta.get("provider", ""))
+
+    @cached_property
+    def profile_name(self) -> str | None:
+        """The stored profile that the command acts on, if there is one."""
+        group, _ = mounted_under(self)
+        names: list[str] = self.meta.get("profile", [])
+        if len(names) > 1:
+            raise UsageError("This command takes one --profile.")
+        if self.named_provider and (names or group not in (None, self.named_provider)):
+            raise UsageError(
+                "--provider uses the environment alone: it cannot go with a profile or another provider."
+            )
+        if self.named_provider:
+            return None
+        if names and group and (actual := self.home.provider(names[0])) is not group:
+            raise UsageError(f"The profile {names[0]!r} is for {actual.title}, not {group.title}.")
+        return names[0] if names else self.home.choose(group)
+
+    @cached_property
+    def provider(self) -> Provider:
+        """Known without unlocking. A command that this provider lacks stops here."""
+        group, words = mounted_under(self)
+        provider = (
+            self.home.provider(self.profile_name) if self.profile_name else self.named_provider or group
+        )
+        if provider:
+            provider.require(words)
+        in_environment = provider and any(os.environ.get(name) for name in provider.variables.values())
+        if not provider or not (self.profile_name or self.named_provider or in_environment):
+            name = provider.name if provider else "P"
+            raise CredentialError(
+                f"There is no {provider.title if provider else 'active'} profile.",
+                f"Create one with `wsctl profile add NAME --provider {name}`, pick one with -p, "
+                f"or pass `--provider {name}` to use that provider's environment variables.",
+                code="no_profile",
+            )
+        return provider
+
+    @cached_property
+    def profile(self) -> Profile:
+        provider = self.provider
+        if self.profile_name:
+            return self.open(self.profile_name)
+        from wsctl.profile.profile import Profile
+
+        return self._watched(Profile.from_environment(provider))
+
+    def stored_profile(self, what: str) -> Profile:
+        self.profile.require_storage(what)
+        return self.profile
+
+    def open(self, name: str) -> Profile:
+        from wsctl.profile.lifecycle import open_profile
+
+        return self._watched(open_profile(self.home, name, self._unlocker))
+
+    @cached_property
+    def api(self) -> Api:
+        return self.api_of(self.profile)
+
+    def api_of(self, profile: Profile) -> Api:
+        return profile.provider.api(profile.account(), self.out.note if self.meta.get("debug") else None)
+
+    @cached_property
+    def _unlocker(self) -> Unlocker:
+        from wsctl.profile.unlock import Unlocker
+
+        return Unlocker()
+
+    def _watched(self, profile: Profile) -> Profile:
+        self.out.redact.hide(profile.secrets())
+        self.call_on_close(profile.db.close)
+        return profile

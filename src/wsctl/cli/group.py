@@ -1,0 +1,123 @@
+"""Command groups that import and build only the command that runs."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from wsctl.cli.context import Cli, mounted_under
+from wsctl.cli.options import offer, profile_names
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _remember(ctx: typer.Context, param: typer.CallbackParam, value: Any) -> None:
+    if value:
+        ctx.meta[param.opts[0].removeprefix("--")] = value
+
+
+def _shared(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, callback=_remember, expose_value=False, case_sensitive=False, **settings)
+
+
+def _shared_options(
+    output: Annotated[
+        Literal["table", "json", "jsonl", "csv"] | None,
+        _shared("--output", "-o", help="Format (default: table)."),
+    ] = None,
+    profile: Annotated[
+        list[str] | None,
+        _shared(
+            "--profile", "-p", metavar="NAME", autocompletion=offer(profile_names), help="Use this profile."
+        ),
+    ] = None,
+    provider: Annotated[
+        Literal["waas", "pqpa", "walletshield"] | None,
+        _shared("--provider", help="Name the provider. Its environment variables stand in for a profile."),
+    ] = None,
+    debug: Annotated[bool, _shared("--debug", help="Trace HTTP on stderr, with secrets masked.")] = False,
+) -> None: ...
+
+
+class Command(TyperCommand):
+    context_class = Cli
+
+
+def build(
+    function: Callable[..., Any], name: str | None = None, completion: bool = False, **settings: Any
+) -> Any:
+    app = typer.Typer(add_completion=completion, rich_markup_mode=None)
+    app.command(name, cls=Command, **settings)(function)
+    return typer.main.get_command(app)
+
+
+@cache
+def shared_options() -> list[Any]:
+    return list(build(_shared_options).params)
+
+
+def command(*examples: str, **settings: Any) -> Callable[[F], F]:
+    """Mark a function as a command. Its first parameter is the Cli."""
+
+    def mark(function: F) -> F:
+        epilog = "\b\nExample:\n" + "\n".join(f"  {example}" for example in examples)
+        vars(function)["settings"] = {"epilog": epilog, **settings}
+        return function
+
+    return mark
+
+
+class Group(TyperGroup):
+    """Help and completion see stand-ins that have only a name and a summary."""
+
+    def __init__(self, help: str, **settings: Any) -> None:
+        super().__init__(help=help, rich_markup_mode=None, no_args_is_help=True, **settings)
+        self._targets: dict[str, Any] = {}
+
+    def command(self, name: str, *examples: str, **settings: Any) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            self.mount(
+                name, command(*examples, **settings)(function), (function.__doc__ or "").split("\n")[0]
+            )
+            return function
+
+        return register
+
+    def mount(self, name: str, target: object, summary: str) -> None:
+        """`target` is a marked function, a Group, or `module:name` of one in wsctl.cli."""
+        self._targets[name] = target
+        self.add_command(TyperCommand(name, short_help=summary))
+
+    def load(self, name: str) -> Any:
+        target = self._targets[name]
+        if isinstance(target, str):
+            module, _, attribute = target.partition(":")
+            target = getattr(import_module(f"wsctl.cli.{module}"), attribute)
+        if isinstance(target, Group):
+            return target
+        built = build(target, name, **target.settings)
+        built.params += shared_options()
+        return built
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        provider, words = mounted_under(ctx)
+        if provider and name and not ctx.resilient_parsing:
+            provider.require(f"{words} {name}".strip())
+        return name, self.load(name) if name else None, rest
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        provider, words = mounted_under(ctx)
+        return [
+            name for name in self.commands if not (provider and provider.lacking(f"{words} {name}".strip()))
+        ]
+
+
+def provider_group(help: str) -> Group:
+    group = Group(help)
+    group.mount("webhooks", "webhooks:group", "Register and manage endpoints.")
+    group.mount("deliveries", "deliveries:group", "Find and retry the provider's deliveries.")
+    return group

@@ -1,0 +1,164 @@
+import sys
+import time
+from getpass import getpass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from msgspec import Struct
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import DryRun, Yes, time_option
+from wsctl.errors import UsageError
+from wsctl.files import read_text, write_private
+from wsctl.times import rfc3339
+
+group = Group("Credentials and webhook keys. A secret is never an argument.")
+
+KeyName = Annotated[
+    Literal["api-key", "api-secret", "forward-secret", "webhook-key"],
+    typer.Argument(case_sensitive=False, help="Which secret."),
+]
+KeyId = Annotated[str | None, typer.Option(metavar="ID", help="The id of a webhook-key.")]
+
+
+class StoredKey(Struct):
+    name: str
+    key_id: str | None
+    fingerprint: str
+    endpoint_id: str | None = None
+    expires_at: str | None = None
+    expired: bool = False
+
+
+@group.command(
+    "set",
+    "wsctl keys set api-key < api-key.txt",
+    "wsctl keys set webhook-key --key-id key_123",
+    context_settings={"allow_extra_args": True},  # to refuse a secret there without repeating it
+)
+def set_(
+    cli: Cli,
+    name: KeyName,
+    key_id: KeyId = None,
+    expires_at: Annotated[float | None, time_option("When a webhook-key stops being valid.", ages=1)] = None,
+) -> None:
+    """Store a secret, from stdin or a hidden prompt."""
+    from wsctl.operations.forwarding import check_forward_secret
+    from wsctl.providers.signing import Key
+
+    if cli.args:
+        hint = (
+            "Pipe it in, or type it at the prompt. If that was the secret, it is now in your shell's history."
+        )
+        raise UsageError("A secret is never a command-line argument.", hint)
+    _check_key_id(name, key_id)
+    if expires_at and not key_id:
+        raise UsageError("Only a webhook-key has --expires-at.")
+    keys = cli.stored_profile("a key").keys
+    value = (getpass(f"{name}: ") if sys.stdin.isatty() else read_text(Path("-"))).strip()
+    cli.out.redact.hide([value])
+    if key_id:
+        keys.add(Key(key_id, value, None if expires_at is None else int(expires_at)), replace=True)
+    else:
+        keys.set_credential(name, check_forward_secret(value) if name == "forward-secret" else value)
+    cli.out.record(next(key for key in _stored(cli) if (key.name, key.key_id) == (name, key_id)))
+
+
+@group.command("list", "wsctl keys list")
+def list_(cli: Cli) -> None:
+    """List what is stored, by fingerprint: the first 12 hex digits of its SHA-256."""
+    cli.out.rows(
+        StoredKey, _stored(cli), "name key_id fingerprint expires_at endpoint_id?", empty="No keys yet."
+    )
+
+
+@group.command("remove", "wsctl keys remove webhook-key --key-id key_123")
+def remove(cli: Cli, name: KeyName, key_id: KeyId = None, dry_run: DryRun = False, yes: Yes = False) -> None:
+    """Delete a secret from the profile."""
+    _check_key_id(name, key_id)
+    keys = cli.stored_profile("a key").keys
+    label = f"{name} {key_id or ''}".strip()
+    if not any((key.name, key.key_id) == (name, key_id) for key in _stored(cli)):
+        raise UsageError(f"The profile has no {label}.", "See `wsctl keys list`.", code="not_found")
+    if not dry_run:
+        cli.out.confirm(f"Delete the {label}? It cannot be read back from the provider.", yes)
+        keys.remove(name, key_id)
+    cli.out.record({"name": name, "key_id": key_id, "removed": not dry_run})
+
+
+@group.command("import", "wsctl keys import keys.json")
+def import_(cli: Cli, file: Annotated[Path, typer.Argument(help="A keys.json, or - for stdin.")]) -> None:
+    """Add the webhook keys in a keys.json."""
+    from wsctl.profile.keys import parse_keyring
+
+    keys = parse_keyring(read_text(file), file)
+    cli.stored_profile("a key").keys.add(*keys)
+    cli.out.record({"imported": [key.id for key in keys]})
+
+
+@group.command("export", "wsctl keys export --out keys.json", "wsctl keys export forward-secret")
+def export(
+    cli: Cli,
+    name: Annotated[
+        Literal["webhook-key", "forward-secret"], typer.Argument(case_sensitive=False, help="Which secret.")
+    ] = "webhook-key",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it here, atomically, mode 0600.")
+    ] = None,
+) -> None:
+    """Print the webhook keys as a keys.json, or the forward-secret for your app."""
+    from wsctl.profile.keys import format_keyring
+
+    profile = cli.profile
+    if name == "webhook-key" and profile.keys.signs_with_api_secret:
+        raise UsageError(f"{profile.provider.title} signs with the API secret, which is never exported.")
+    profile.require([name])
+    if name == "webhook-key":
+        text = format_keyring(profile.keys.webhook_keys().values())
+    else:
+        text = profile.keys.credentials()[name] + "\n"
+    if out:
+        write_private(out, text)
+        cli.out.record({"file": str(out)})
+    else:
+        cli.out.write_exact(text)
+
+
+@group.command("generate", "wsctl keys generate --provider waas --out test")
+def generate(
+    cli: Cli,
+    out: Annotated[Path, typer.Option(metavar="NAME", help="Writes NAME.key, and NAME.pub for a pair.")],
+) -> None:
+    """Write a throwaway signing key, for `trigger` and `replay` to use as --key-file."""
+    scheme = cli.provider.scheme
+    secret = scheme.new_secret()
+    signing, verifying = (
+        out.with_name(out.name.removesuffix(".key") + suffix) for suffix in (".key", ".pub")
+    )
+    write_private(signing, secret + "\n", replace=False)
+    if not scheme.symmetric:
+        write_private(verifying, scheme.verifying_secret(secret) + "\n")
+    cli.out.record(
+        {"signing_key": str(signing), "verifying_key": str(signing if scheme.symmetric else verifying)}
+    )
+
+
+def _check_key_id(name: str, key_id: str | None) -> None:
+    if (name == "webhook-key") != bool(key_id):
+        raise UsageError("A webhook-key needs --key-id, and the other secrets have none.")
+
+
+def _stored(cli: Cli) -> list[StoredKey]:
+    from hashlib import sha256
+
+    def fingerprint(secret: str) -> str:
+        return sha256(secret.encode()).hexdigest()[:12]
+
+    keys = cli.profile.keys
+    stored = [StoredKey(name, None, fingerprint(secret)) for name, secret in keys.credentials().items()]
+    for key in () if keys.signs_with_api_secret else keys.webhook_keys().values():
+        facts = (key.endpoint_id, rfc3339(key.expires_at), key.expired(time.time()))
+        stored.append(StoredKey("webhook-key", key.id, fingerprint(key.secret), *facts))
+    return stored

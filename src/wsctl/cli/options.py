@@ -1,0 +1,73 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wsctl import times
+
+
+def _parser(parse: Callable[[str], float]) -> Callable[[str | float], float]:
+    def parser(text: str | float) -> float:
+        try:
+            return parse(text) if isinstance(text, str) else text
+        except ValueError as problem:
+            raise typer.BadParameter(str(problem)) from None
+
+    return parser
+
+
+def time_option(help: str, *names: str, ages: int = -1) -> Any:
+    return typer.Option(
+        *names, parser=_parser(lambda text: times.parse_time(text, ages)), metavar="TIME", help=help
+    )
+
+
+def duration_option(help: str, default: str | bool = False) -> Any:
+    return typer.Option(
+        parser=_parser(times.parse_duration), metavar="DURATION", help=help, show_default=default
+    )
+
+
+def choice_option(help: str, *names: str) -> Any:
+    """For a Literal, in any letter case."""
+    return typer.Option(*names, case_sensitive=False, help=help)
+
+
+def offer(words: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
+    """Completion from words that are found without unlocking a profile or using the network."""
+
+    def complete(incomplete: str) -> list[str]:
+        return [word for word in words() if word.startswith(incomplete)]
+
+    return complete
+
+
+def profile_names() -> list[str]:
+    from wsctl.profile.home import Home
+
+    return Home().names()
+
+
+def network_names() -> list[str]:
+    from wsctl.providers.walletshield.networks import NETWORKS
+
+    return list(NETWORKS)
+
+
+Since = Annotated[float | None, time_option("From this time, date or age (15m, 2h, 7d) on.")]
+Until = Annotated[float | None, time_option("Up to, and not including, this time, date or age.")]
+Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
+Timeout = Annotated[float, duration_option("How long to wait.", "2m")]
+Network = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", autocompletion=offer(network_names), help="A network, such as tron-nile."),
+]
+KeyFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A file with one key, or a keys.json, instead of the profile's."),
+]

@@ -1,0 +1,218 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from msgspec import Struct
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import DryRun, Yes, choice_option, offer, profile_names
+from wsctl.errors import UsageError
+
+if TYPE_CHECKING:
+    from wsctl.profile.profile import Profile
+
+group = Group("A profile is one account at one provider, in one file.")
+
+NewName = Annotated[str, typer.Argument(metavar="NAME", help="A name for the profile.")]
+Name = Annotated[str, typer.Argument(autocompletion=offer(profile_names), help="The profile.")]
+OptionalName = Annotated[
+    str | None,
+    typer.Argument(autocompletion=offer(profile_names), help="The profile (default: the active one)."),
+]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The root of the provider's API.")]
+CallbackPaths = Annotated[
+    list[str] | None,
+    typer.Option("--callback-path", metavar="PATH", help="A path that the provider posts to."),
+]
+TenantId = Annotated[
+    str | None, typer.Option(metavar="ID", help="WaaS: your tenant. Events of others are refused.")
+]
+AuthRecipe = Annotated[
+    str | None, typer.Option(metavar="FILE", help="WaaS: how management requests are signed.")
+]
+Store = Annotated[
+    str | None, typer.Option(metavar="URL", help="Keep the profile in PostgreSQL, to share it.")
+]
+Unlock = Annotated[
+    Literal["key", "passphrase", "keychain"] | None,
+    choice_option("What locks it (default: the first of these that is at hand)."),
+]
+
+
+class Listed(Struct):
+    name: str
+    provider: str
+    active: bool
+    path: str
+
+
+@group.command("add", "wsctl profile add prod --provider walletshield")
+def add(
+    cli: Cli,
+    name: NewName,
+    base_url: BaseUrl = None,
+    callback_paths: CallbackPaths = None,
+    tenant_id: TenantId = None,
+    auth_recipe: AuthRecipe = None,
+    store: Store = None,
+    unlock: Unlock = None,
+) -> None:
+    """Create a profile for the --provider, and say what it still needs."""
+    from wsctl.profile.lifecycle import add_profile
+    from wsctl.profile.settings import changed
+    from wsctl.providers.records import Settings
+
+    if (provider := cli.named_provider) is None:
+        raise UsageError("Missing option '--provider'.", "Choose waas, pqpa or walletshield.")
+    values = _given(base_url, tenant_id, auth_recipe)
+    settings = changed(Settings(provider.base_url), provider, values, callback_paths or ())
+    profile, joined = add_profile(cli.home, name, provider, settings, store, unlock)
+    if joined:
+        cli.out.note("Joined the store that was there, with its settings, keys and events.")
+    _show(cli, profile)
+    profile.db.close()
+
+
+@group.command("list", "wsctl profile list")
+def list_(cli: Cli) -> None:
+    """List the profiles, without unlocking them."""
+    home = cli.home
+    rows = (Listed(n, home.provider(n).name, n == home.active, str(home.path(n))) for n in home.names())
+    cli.out.rows(
+        Listed, rows, "name provider active path?", empty="No profiles yet: see `wsctl profile add`."
+    )
+
+
+@group.command("show", "wsctl profile show prod")
+def show(cli: Cli, name: OptionalName = None) -> None:
+    """Show a profile's settings and what it still needs."""
+    _show(cli, cli.open(name) if name else cli.profile)
+
+
+@group.command("use", "wsctl profile use prod")
+def use(cli: Cli, name: Name) -> None:
+    """Make a profile the active one."""
+    cli.home.activate(name)
+    cli.out.record({"active": name})
+
+
+@group.command("set", "wsctl profile set --callback-path /hooks/pqpa sign-query=true")
+def set_(
+    cli: Cli,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SETTING=VALUE]...", help="An empty value removes the setting."),
+    ] = None,
+    base_url: BaseUrl = None,
+    callback_paths: CallbackPaths = None,
+    tenant_id: TenantId = None,
+    auth_recipe: AuthRecipe = None,
+) -> None:
+    """Change settings. Those that only one provider has are in its page of the manual."""
+    from wsctl.profile.settings import changed
+
+    words = list(assignments or [])
+    named = words.pop(0) if words and words[0] in cli.home.names() else None
+    if any("=" not in word for word in words):
+        raise UsageError("A setting is written SETTING=VALUE.")
+    values = _given(base_url, tenant_id, auth_recipe) | dict(word.split("=", 1) for word in words)
+    profile = cli.open(named) if named else cli.stored_profile("settings")
+    if not values and not callback_paths:
+        options = "; ".join(f"{name}: {option.meaning}" for name, option in profile.provider.options.items())
+        raise UsageError("Nothing to set.", f"Besides the options in --help: {options}.")
+    with profile.db.transaction():
+        profile.settings = changed(profile.settings, profile.provider, values, callback_paths or ())
+    _show(cli, profile)
+
+
+@group.command("remove", "wsctl profile remove staging --yes")
+def remove(
+    cli: Cli,
+    name: Name,
+    delete_events: Annotated[bool, typer.Option("--delete-events", help="Destroy its inbox too.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Delete a profile and its keys.
+
+    A PostgreSQL store stays for the other machines, unless --delete-events is given.
+    """
+    from wsctl.profile.lifecycle import remove_profile, stored_events
+
+    events = stored_events(cli.home, name, delete_events)
+    if not dry_run:
+        cli.out.confirm(f"Delete the profile {name}, its keys and {events} events?", yes)
+        remove_profile(cli.home, name, delete_events)
+    cli.out.record({"name": name, "events": events, "removed": not dry_run})
+
+
+@group.command("export", "wsctl profile export --out prod.backup")
+def export(
+    cli: Cli,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it. The file must be new.")],
+    name: OptionalName = None,
+) -> None:
+    """Write a complete snapshot, also while `listen` runs.
+
+    Its secrets are sealed with WSCTL_EXPORT_PASSPHRASE, WSCTL_PASSPHRASE or a passphrase that you type.
+    Its events are not sealed.
+    """
+    from wsctl.profile.backup import export_profile
+
+    profile = cli.open(name) if name else cli.stored_profile("an export")
+    cli.out.record({"file": str(out), **export_profile(profile, out)})
+
+
+@group.command("import", "wsctl profile import prod prod.backup --store postgresql://db.internal/payments")
+def import_(
+    cli: Cli,
+    name: NewName,
+    file: Annotated[Path, typer.Argument(help="A file from `profile export`.")],
+    store: Store = None,
+    unlock: Unlock = None,
+) -> None:
+    """Create a profile from an export, and check that every row arrived."""
+    from wsctl.profile.backup import import_profile
+
+    cli.out.record({"name": name, **import_profile(cli.home, name, file, store, unlock)})
+
+
+@group.command("rekey", "WSCTL_NEW_KEY_FILE=new.key wsctl profile rekey --yes")
+def rekey(cli: Cli, name: OptionalName = None, unlock: Unlock = None, yes: Yes = False) -> None:
+    """Seal everything again under WSCTL_NEW_KEY, WSCTL_NEW_PASSPHRASE, a prompt or the keychain."""
+    from wsctl.profile import lifecycle
+
+    name = name or cli.profile_name or cli.stored_profile("a new key").name
+    assert name
+    cli.out.confirm(f"The present key will no longer open {name}. Go on?", yes)
+    cli.out.record({"name": name, "unlock": lifecycle.rekey(cli.home, name, unlock)})
+    cli.out.note("Restart any `wsctl listen` on this profile with the new key.")
+
+
+def _given(base_url: str | None, tenant_id: str | None, auth_recipe: str | None) -> dict[str, str]:
+    values = {"base-url": base_url, "tenant-id": tenant_id, "auth-recipe": auth_recipe}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _show(cli: Cli, profile: "Profile") -> None:
+    from wsctl.profile.vault import lock_of
+
+    provider, settings = profile.provider, profile.settings
+    missing = profile.missing([*provider.needs_to_manage, *provider.needs_to_receive])
+    fields = {
+        "name": profile.name,
+        "provider": provider.name,
+        "active": profile.name is not None and profile.name == cli.home.active,
+        "base_url": settings.base_url,
+        "callback_paths": list(profile.callback_paths),
+        "tenant_id": settings.tenant_id,
+        "auth_recipe": settings.auth_recipe is not None,
+        "options": settings.options,
+        "store": profile.db.location,
+        "unlock": lock_of(profile.db).method if profile.name else None,
+        "missing": list(missing),
+    }
+    cli.out.record(fields, omit=[name for name, value in fields.items() if not value and name != "active"])
+    for need, command in missing.items():
+        cli.out.note(f"Still needed, {need}: `{command}`")

@@ -1,0 +1,64 @@
+"""Every failure that an operator can meet, with its exit status."""
+
+
+class Error(Exception):
+    """Names the cause in `message` and the next step in `hint`."""
+
+    exit_status = 2
+    code = "error"
+
+    def __init__(
+        self, message: str, hint: str | None = None, *, code: str | None = None, request_id: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.code = code or self.code
+        self.request_id = request_id
+
+
+class CheckFailed(Error):
+    """The check ran, and the answer is no."""
+
+    exit_status = 1
+    code = "check_failed"
+
+
+class UsageError(Error):
+    code = "usage"
+
+
+class InputError(Error):
+    code = "unreadable_input"
+
+
+class ProviderError(Error):
+    exit_status = 3
+    code = "provider_refused"
+    details: dict[str, object] | None = None
+
+
+class Throttled(ProviderError):
+    """Turned away before the request itself was looked at."""
+
+    code = "rate_limited"
+
+
+class CredentialError(Error):
+    exit_status = 4
+    code = "credentials_missing"
+
+
+class Unavailable(Error):
+    exit_status = 5
+    code = "unreachable"
+
+
+class OutcomeUnknown(Unavailable):
+    """A write may or may not have taken effect."""
+
+    code = "outcome_unknown"
+
+
+class StoreUnavailable(Unavailable):
+    code = "store_unavailable"

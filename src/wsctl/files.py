@@ -1,0 +1,82 @@
+"""Reading the files that users bring, and writing the ones that hold secrets."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from wsctl.errors import InputError
+
+MIB = 1 << 20
+
+
+@contextmanager
+def open_input(path: Path) -> Iterator[BinaryIO]:
+    """The file, or stdin for `-`."""
+    if str(path) == "-":
+        yield sys.stdin.buffer
+        return
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    with file:
+        yield file
+
+
+def read_bytes(path: Path, limit: int = MIB) -> bytes:
+    with open_input(path) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit // MIB} MiB.", code="too_large")
+    return data
+
+
+def decode_text(data: bytes, source: object) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise InputError(
+            f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8"
+        )
+    return text
+
+
+def read_text(path: Path, limit: int = MIB) -> str:
+    return decode_text(read_bytes(path, limit), "stdin" if str(path) == "-" else path)
+
+
+@contextmanager
+def private_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
+    """A draft with mode 0600 that takes the name `path` only once it is whole and on disk."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        draft.touch(0o600, exist_ok=False)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.", code="unwritable") from None
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        (os.replace if replace else os.link)(draft, path)
+        _sync_folder(path.parent)
+    except FileExistsError:
+        raise InputError(f"{path} already exists.", "Choose another name.", code="exists") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_private(path: Path, text: str, *, replace: bool = True) -> None:
+    with private_file(path, replace=replace) as draft:
+        draft.write_bytes(text.encode())
+
+
+def _sync_folder(folder: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)

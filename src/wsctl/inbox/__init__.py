@@ -1,0 +1,1 @@
+"""Events in, transfer states and outgoing messages out."""

@@ -1,0 +1,74 @@
+"""JSON in and out, with numbers kept exact."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 64
+
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def decode(data: bytes | str) -> Any:
+    """Raises ValueError for anything but JSON of bounded depth."""
+    try:
+        value = _decoder.decode(data)
+    except (RecursionError, ArithmeticError):
+        raise ValueError(
+            f"JSON is nested deeper than {MAX_DEPTH} levels, or holds an absurd number"
+        ) from None
+    opened = data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else MAX_DEPTH + 1
+    if opened > MAX_DEPTH and _too_deep(value):
+        raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels")
+    return value
+
+
+def decode_unambiguous(data: bytes) -> Any:
+    """Also refuses a repeated key, which two parsers may read differently."""
+    value = decode(data)
+    # Without escapes every quote bounds a string, so a dropped key shows as missing quotes.
+    if b"\\" in data or data.count(b'"') != encode(value).count(b'"'):
+        json.loads(data, object_pairs_hook=_refuse_repeats)
+    return value
+
+
+def decode_or_text(data: bytes) -> Any:
+    """For showing a body that may not be JSON."""
+    try:
+        return decode(data)
+    except ValueError:
+        return data.decode(errors="replace")
+
+
+def pretty(value: object) -> str:
+    return msgspec.json.format(encode(value), indent=2).decode()
+
+
+def pick(value: Any, path: str) -> Any:
+    """The value at a dotted path, or None. The path `.` is the value itself."""
+    for name in filter(None, path.split(".")):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    seen = set()
+    for name, _ in pairs:
+        if name in seen:
+            raise ValueError(f"the JSON key {name[:64]!r} appears twice")
+        seen.add(name)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)

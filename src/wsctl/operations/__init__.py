@@ -1,0 +1,1 @@
+"""Jobs that take a provider and a profile."""

@@ -1,0 +1,1 @@
+"""One account at one provider: its sealed settings, keys, cursors and journal."""

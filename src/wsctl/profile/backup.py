@@ -1,0 +1,86 @@
+"""A profile as one file that opens anywhere with a passphrase, and the way back, to either engine."""
+
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from wsctl.errors import InputError, StoreUnavailable, UsageError
+from wsctl.files import private_file
+from wsctl.profile.home import Home, provider_of
+from wsctl.profile.lifecycle import create, initialise
+from wsctl.profile.profile import Profile
+from wsctl.profile.unlock import Lock, Method, Unlocker, from_environment
+from wsctl.profile.vault import Vault
+from wsctl.store.database import Database
+from wsctl.store.schema import TABLES, migrate
+from wsctl.store.sqlite import Sqlite
+
+Counts = dict[str, int]
+_OWN_META = ("format", "provider", "data_key", "store")
+
+
+def export_profile(profile: Profile, path: Path) -> Counts:
+    lock, key = _export_unlocker().new_lock("passphrase")
+    with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as target, target.transaction():
+        initialise(target, profile.provider)
+        return _copy(profile.vault, target, lock, key)
+
+
+def import_profile(home: Home, name: str, path: Path, store: str | None, method: Method | None) -> Counts:
+    if not path.is_file():
+        raise InputError(f"Cannot read {path}: no such file.")
+    counts: Counts = {}
+
+    def occupied(db: Database) -> None:
+        raise UsageError(f"{db.location} already holds a profile.", "Choose another name.", code="exists")
+
+    def fill(db: Database, lock: Lock, key: bytes) -> None:
+        counts.update(_copy(vault, db, lock, key))
+
+    with closing(Sqlite(path)) as source:
+        provider = provider_of(source)
+        if source.meta("store"):
+            raise InputError(
+                f"{path} only points to a PostgreSQL store.", "Make one with `wsctl profile export`."
+            )
+        vault = Vault.unlock(source, _export_unlocker())
+        migrate(source)
+        create(home, name, provider, store, Unlocker(), method, fill, occupied)
+    return counts
+
+
+def _export_unlocker() -> Unlocker:
+    return Unlocker("WSCTL_EXPORT", "Passphrase of the export", from_environment("WSCTL_PASSPHRASE"))
+
+
+def _copy(vault: Vault, target: Database, lock: Lock, key: bytes) -> Counts:
+    source, counts = vault.db, {}
+    with source.snapshot():
+        vault.rekeyed(target, lock, key)
+        for name, value in source.query("SELECT name, value FROM meta"):
+            if name not in _OWN_META:
+                target.set_meta(name, value)
+        for table in TABLES[1:]:
+            if table != "sealed":
+                _copy_rows(source, target, table)
+            counts[table], copied = (db.value(f"SELECT count(*) FROM {table}") for db in (source, target))
+            if copied != counts[table]:
+                raise StoreUnavailable(
+                    f"Only {copied} of {counts[table]} rows of {table} arrived. Nothing was kept."
+                )
+    return counts
+
+
+def _copy_rows(source: Database, target: Database, table: str) -> None:
+    columns = _columns(table)
+    rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
+    while chunk := list(islice(rows, 1000)):
+        target.insert(table, columns, chunk)
+    if "seq" in columns:
+        target.resume_numbering(table)
+
+
+def _columns(table: str) -> list[str]:
+    with closing(Sqlite(None)) as model:
+        migrate(model)
+        return [name for (name,) in model.query("SELECT name FROM pragma_table_info(?)", table)]

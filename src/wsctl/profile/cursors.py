@@ -1,0 +1,59 @@
+"""How far each feed has been read, and the gaps that the operator has accepted."""
+
+import time
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from msgspec import Struct
+
+from wsctl.profile.vault import Vault
+
+
+class Cursor(Struct):
+    value: str
+    updated_at: float
+
+
+class Gap(Struct):
+    """Events that left the feed before they were read."""
+
+    cursor: str
+    last_read_at: float | None
+    accepted_at: float
+
+
+def cursor_name(filters: Mapping[str, str]) -> str:
+    """A provider's cursor is good for one set of filters only."""
+    return urlencode(sorted(filters.items())) or "all"
+
+
+class Cursors:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def all(self) -> dict[str, Cursor]:
+        return dict(self._vault.items("cursor/", Cursor))
+
+    def get(self, name: str) -> str | None:
+        cursor = self._vault.get(f"cursor/{name}", Cursor)
+        return cursor.value if cursor else None
+
+    def advance(self, name: str, old: str | None, new: str) -> bool:
+        """Compare and swap: false if another process moved or reset it meanwhile."""
+        with self._vault.db.transaction():
+            if self.get(name) != old:
+                return False
+            self._vault.put(f"cursor/{name}", Cursor(new, time.time()))
+        return True
+
+    def reset(self, name: str) -> bool:
+        return self._vault.delete(f"cursor/{name}")
+
+    def skip_gap(self, name: str, earliest: str) -> None:
+        with self._vault.db.transaction():
+            old, now = self.all().get(name), time.time()
+            self._vault.put(f"gap/{now:.6f}", Gap(name, old.updated_at if old else None, now))
+            self._vault.put(f"cursor/{name}", Cursor(earliest, now))
+
+    def gaps(self) -> list[Gap]:
+        return [gap for _, gap in self._vault.items("gap/", Gap)]

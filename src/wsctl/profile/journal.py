@@ -1,0 +1,44 @@
+"""Operations that have started and not finished, so that running the command again finishes them."""
+
+import time
+import uuid
+from typing import Any
+
+from msgspec import Struct, field
+
+from wsctl.profile.vault import Vault
+
+
+class Entry(Struct):
+    command: str
+    """What to run to finish it."""
+    state: dict[str, Any]
+    key: str = field(default_factory=lambda: str(uuid.uuid4()))
+    """The idempotency key, stored before anything is sent."""
+    started_at: float = field(default_factory=time.time)
+
+
+class Journal:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def begin(self, name: str, command: str, state: dict[str, Any]) -> tuple[Entry, bool]:
+        """The entry under this name, and whether an earlier run left it."""
+        with self._vault.db.transaction():
+            if entry := self.get(name):
+                return entry, True
+            entry = Entry(command, state)
+            self.save(name, entry)
+        return entry, False
+
+    def get(self, name: str) -> Entry | None:
+        return self._vault.get(f"journal/{name}", Entry)
+
+    def save(self, name: str, entry: Entry) -> None:
+        self._vault.put(f"journal/{name}", entry)
+
+    def end(self, name: str) -> None:
+        self._vault.delete(f"journal/{name}")
+
+    def unfinished(self) -> list[Entry]:
+        return [entry for _, entry in self._vault.items("journal/", Entry)]

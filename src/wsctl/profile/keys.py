@@ -1,0 +1,92 @@
+"""Credentials and webhook keys, and the `keys.json` form in which webhook keys travel."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
+
+from wsctl import jsontext
+from wsctl.errors import InputError, ProviderError, UsageError
+from wsctl.profile.vault import Vault
+from wsctl.providers.provider import Provider
+from wsctl.providers.signing import ANY_KEY, Key
+
+CREDENTIALS = ("api-key", "api-secret", "forward-secret")
+
+
+class _Entry(msgspec.Struct):
+    secret: str
+    expires_at: Annotated[int, msgspec.Meta(ge=0, le=10**11)] | None = None
+
+
+def parse_keyring(text: str, source: object) -> list[Key]:
+    try:
+        entries = msgspec.convert(jsontext.decode_unambiguous(text.encode()), dict[str, _Entry])
+    except ValueError as problem:
+        hint = 'It must look like {"KEY_ID": {"secret": "…", "expires_at": null}}, with Unix seconds or null.'
+        raise InputError(f"{source} is not a keys.json: {problem}.", hint, code="invalid_key") from None
+    if not entries:
+        raise InputError(f"{source} holds no key.", code="invalid_key")
+    return [Key(key_id, entry.secret, entry.expires_at) for key_id, entry in entries.items()]
+
+
+def parse_key_file(text: str, source: object) -> list[Key]:
+    """A `keys.json`, or one bare key that answers to every key id."""
+    text = text.strip()
+    return parse_keyring(text, source) if text.startswith("{") else [Key(ANY_KEY, text)]
+
+
+def format_keyring(keys: Iterable[Key]) -> str:
+    return jsontext.pretty({key.id: _Entry(key.secret, key.expires_at) for key in keys}) + "\n"
+
+
+class Keys:
+    def __init__(self, vault: Vault, provider: Provider) -> None:
+        self._vault = vault
+        self._provider = provider
+
+    @property
+    def signs_with_api_secret(self) -> bool:
+        return "webhook-key" not in self._provider.needs_to_receive
+
+    def credentials(self) -> dict[str, str]:
+        return dict(self._vault.items("credential/", str))
+
+    def set_credential(self, name: str, value: str) -> None:
+        # An API key travels in a header.
+        if not re.fullmatch(r"[!-~]{1,4096}" if name == "api-key" else r"[^\x00-\x1f]{1,4096}", value):
+            raise InputError(f"The {name} is empty, or is not one line of plain text.", code="invalid_key")
+        self._vault.put(f"credential/{name}", value)
+
+    def webhook_keys(self) -> dict[str, Key]:
+        if self.signs_with_api_secret:
+            secret = self._vault.get("credential/api-secret", str)
+            return {ANY_KEY: Key(ANY_KEY, secret)} if secret else {}
+        return dict(self._vault.items("webhook-key/", Key))
+
+    def add(self, *keys: Key, replace: bool = False) -> None:
+        """All or none. A stored key is pinned: another one under its id is an error unless `replace`."""
+        if self.signs_with_api_secret:
+            hint = "Use `wsctl keys set api-secret`."
+            raise UsageError(
+                f"{self._provider.title} signs webhooks with the API secret.", hint, code="unsupported"
+            )
+        with self._vault.db.transaction():
+            for key in keys:
+                if not re.fullmatch(r"[!-~]{1,128}", key.id):
+                    raise InputError("A key id is 1 to 128 visible ASCII characters.", code="invalid_key")
+                secret = self._provider.scheme.verifying_secret(key.secret)
+                old = self._vault.get(f"webhook-key/{key.id}", Key)
+                if old and old.secret != secret and not replace:
+                    raise ProviderError(
+                        f"The key {key.id} differs from the one that the profile holds under that id.",
+                        f"Nothing was changed. If {self._provider.title} confirms the new key, run "
+                        f"`wsctl keys remove webhook-key --key-id {key.id}` first.",
+                        code="key_changed",
+                    )
+                endpoint_id = key.endpoint_id or (old and old.endpoint_id) or None
+                self._vault.put(f"webhook-key/{key.id}", Key(key.id, secret, key.expires_at, endpoint_id))
+
+    def remove(self, name: str, key_id: str | None = None) -> bool:
+        return self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")

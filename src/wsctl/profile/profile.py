@@ -1,0 +1,121 @@
+"""An unlocked profile."""
+
+import os
+from collections.abc import Iterable
+from typing import Self
+
+from wsctl.errors import CredentialError
+from wsctl.profile.cursors import Cursors
+from wsctl.profile.journal import Journal
+from wsctl.profile.keys import CREDENTIALS, Keys
+from wsctl.profile.settings import changed
+from wsctl.profile.unlock import Lock, from_environment
+from wsctl.profile.vault import Vault
+from wsctl.providers.provider import Provider
+from wsctl.providers.records import Account, Settings, missing_error
+from wsctl.providers.signing import ANY_KEY, Key, Trust
+from wsctl.store.schema import migrate
+from wsctl.store.sqlite import Sqlite
+
+
+class Profile:
+    """Reads go to the store each time, so that another process's change is seen at once."""
+
+    def __init__(self, name: str | None, provider: Provider, vault: Vault) -> None:
+        self.name = name
+        """None for a profile that lives in memory."""
+        self.provider = provider
+        self.vault = vault
+        self.db = vault.db
+        self.keys = Keys(vault, provider)
+        self.journal = Journal(vault)
+        self.cursors = Cursors(vault)
+
+    @classmethod
+    def scratch(cls, provider: Provider, settings: Settings) -> Self:
+        db = Sqlite(None)
+        migrate(db)
+        profile = cls(None, provider, Vault.create(db, Lock("key", b""), os.urandom(32)))
+        profile.settings = settings
+        return profile
+
+    @classmethod
+    def from_environment(cls, provider: Provider) -> Self:
+        found = {name: from_environment(variable) for name, variable in provider.variables.items()}
+        values = {name: value.strip() for name, value in found.items() if value}
+        secrets = {name: values.pop(name) for name in (*CREDENTIALS, "webhook-key") if name in values}
+        profile = cls.scratch(provider, changed(Settings(), provider, values))
+        for name, secret in secrets.items():
+            if name == "webhook-key":
+                profile.keys.add(Key(ANY_KEY, secret))
+            else:
+                profile.keys.set_credential(name, secret)
+        return profile
+
+    def reopen(self) -> "Profile":
+        """The same profile on its own connection, for another thread."""
+        return Profile(self.name, self.provider, self.vault.on(self.db.reopen()))
+
+    @property
+    def settings(self) -> Settings:
+        return self.vault.get("settings", Settings) or Settings()
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self.vault.put("settings", settings)
+
+    @property
+    def callback_paths(self) -> tuple[str, ...]:
+        return self.settings.callback_paths or (f"/{self.provider.name}/webhook",)
+
+    def account(self) -> Account:
+        return Account(self.settings, self.keys.credentials(), self.missing(self.provider.needs_to_manage))
+
+    def trust(self) -> Trust:
+        settings = self.settings
+        sign_query = settings.options.get("sign-query") == "true"
+        return Trust(self.keys.webhook_keys(), settings.callback_paths, settings.tenant_id, sign_query)
+
+    def secrets(self) -> list[str]:
+        """Everything that must never be printed."""
+        keys = self.keys.webhook_keys().values()
+        return [
+            *self.keys.credentials().values(),
+            *(k.secret for k in keys if self.provider.scheme.symmetric),
+        ]
+
+    def missing(self, needs: Iterable[str]) -> dict[str, str]:
+        """Those of `needs` that the profile lacks, each with the way to supply it."""
+        settings = self.settings
+        have = {
+            "base-url": settings.base_url,
+            "tenant-id": settings.tenant_id,
+            "auth-recipe": settings.auth_recipe,
+            "webhook-key": self.keys.webhook_keys(),
+            **self.keys.credentials(),
+        }
+        return {need: self._how_to_set(need) for need in needs if not have.get(need)}
+
+    def require(self, needs: Iterable[str]) -> None:
+        if missing := self.missing(needs):
+            raise missing_error(missing)
+
+    def require_storage(self, what: str) -> None:
+        if self.name is None:
+            hint = f"Create one with `wsctl profile add NAME --provider {self.provider.name}`."
+            raise CredentialError(f"Storing {what} needs a profile.", hint, code="profile_required")
+
+    def command(self, words: str) -> str:
+        """A command line that acts on this profile."""
+        return f"wsctl {words} " + (f"-p {self.name}" if self.name else f"--provider {self.provider.name}")
+
+    def _how_to_set(self, need: str) -> str:
+        if self.name is None:
+            variable = self.provider.variables.get(need)
+            return f"export {variable}=…" if variable else "use a profile or --key-file"
+        if need == "webhook-key":
+            return self.command("webhooks register --url URL")
+        if need in CREDENTIALS:
+            return self.command(f"keys set {need}")
+        placeholder = {"base-url": "URL", "tenant-id": "ID", "auth-recipe": "FILE"}[need]
+        return self.command(f"profile set --{need} {placeholder}")

@@ -1,0 +1,16 @@
+"""Everything that differs between providers, behind one interface."""
+
+from collections.abc import Mapping
+
+from wsctl.providers import pqpa, waas, walletshield
+from wsctl.providers.provider import Provider
+
+PROVIDERS: dict[str, Provider] = {p.name: p for p in (waas.PROVIDER, pqpa.PROVIDER, walletshield.PROVIDER)}
+
+
+def recognise(headers: Mapping[str, str]) -> Provider | None:
+    """Who sent these lower-cased headers. Any two of its own suffice, so a lost one is diagnosed."""
+    for provider in PROVIDERS.values():
+        if provider.telltales[0] in headers and provider.telltales[1] in headers:
+            return provider
+    return next((p for p in PROVIDERS.values() if sum(name in headers for name in p.telltales) >= 2), None)

@@ -1,0 +1,41 @@
+from wsctl.providers.provider import Option, Provider
+
+_ROUTE = r"(GET|POST|PUT) /\S*( \{.*\})?"
+
+
+class Pqpa(Provider):
+    name = "pqpa"
+    title = "PQPA"
+    telltales = ("x-signature", "x-nonce", "x-timestamp")
+    variables = {"base-url": "PQPA_BASE_URL", "api-key": "PQPA_API_KEY", "api-secret": "PQPA_SECRET"}
+    needs_to_manage = ("base-url", "api-key", "api-secret")
+    needs_to_receive = ("api-secret",)
+    options = {
+        "sign-query": Option("whether the signed path includes the query (default: false)", "true|false"),
+        "tasks-route": Option("lists callback tasks: 'METHOD /path?page={page}', then any JSON body", _ROUTE),
+        "tasks-items": Option("dotted path of the tasks in that answer; . for a bare array"),
+        "tasks-fields": Option(
+            "field names of a task: id=…,status=…,retries=… and optionally event_id, http_status, error, "
+            "created_at, last_attempt_at, next_attempt_at",
+            r"\w+=[\w.]+(, ?\w+=[\w.]+)*",
+        ),
+        "tasks-delivered": Option("the status of a task that was acknowledged"),
+        "attempts-route": Option("lists one task's attempts: 'METHOD /path?task={id}'", _ROUTE),
+        "attempts-items": Option("dotted path of the attempts in that answer; . for a bare array"),
+        "resend-route": Option("resends one task: 'METHOD /path/{id}', then any JSON body", _ROUTE),
+        "recharge-object": Option(
+            "dotted path of the recharge in the answer of recharge/get; . for all of it"
+        ),
+    }
+    lacks = {
+        "webhooks": "Set callback URLs in PQPA's console, and tell wsctl their paths with "
+        "`wsctl profile set --callback-path PATH`.",
+        "--endpoint": "PQPA's callback tasks do not name an endpoint. Leave the option out.",
+    }
+    unchecked = {
+        "unseen deposits": "PQPA has no feed: sync refreshes known recharges and cannot find unseen ones.",
+        "collection gaps": "PQPA does not report gaps in its own chain scanning.",
+    }
+
+
+PROVIDER = Pqpa()

@@ -1,0 +1,105 @@
+"""PQPA's events. They carry no id or time of their own, so the id is made from what deduplicates them."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, convert
+
+from wsctl.providers.amounts import trim
+from wsctl.providers.events import Event, Id, Reader, Stage, Text, TransferState, fingerprint
+
+_Amount = Annotated[str, Meta(pattern=r"\A(0|[1-9][0-9]{0,77})(\.[0-9]{1,78})?\Z")]
+_RecordId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+# A CONFIRMED recharge is on the chain but not yet the merchant's: only SETTLED is final.
+_RECHARGE: dict[str, tuple[TransferState, int]] = {
+    "PENDING": ("pending", 0),
+    "CONFIRMED": ("pending", 1),
+    "SETTLED": ("final", 0),
+    "FAILED": ("failed", 0),
+}
+# The document's list of withdrawal statuses is open, so another one is pending.
+_WITHDRAW: dict[str, tuple[TransferState, int]] = {
+    "BROADCASTED": ("pending", 1),
+    "CONFIRMING": ("pending", 2),
+    "SUCCESS": ("final", 0),
+    "FAILED": ("failed", 0),
+}
+
+
+class _Record(Struct, rename="camel", kw_only=True, gc=False):
+    id: _RecordId
+    chain_id: _RecordId
+    chain_token_id: _RecordId
+    amount: _Amount
+    tx_hash: Text | None = None
+
+
+class _Recharge(_Record, kw_only=True):
+    address: Text
+    tx_status: Literal["PENDING", "CONFIRMED", "SETTLED", "FAILED"]
+
+
+class _Outgoing(_Record, kw_only=True):
+    to_address: Text
+
+
+class _Withdraw(_Outgoing, kw_only=True):
+    app_order_no: Text
+    status: Id
+
+
+class _Collect(_Outgoing, kw_only=True):
+    status: Id
+
+
+class PqpaReader(Reader):
+    id_field = "id"
+    type_field = "event"
+
+    def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
+        match payload.get("event", "recharge" if pulled else None):
+            case "recharge":
+                recharge = convert(payload, _Recharge)
+                status: str = recharge.tx_status
+                address = recharge.address
+                stage = _stage("recharge", recharge, status, _RECHARGE[status], address)
+                stage.direction, stage.payable = "in", status == "SETTLED"
+                return _event("recharge", f"{recharge.id}:{status}", recharge, address, stage)
+            case "withdraw":
+                withdraw = convert(payload, _Withdraw)
+                status, address = withdraw.status, withdraw.to_address
+                stage = _stage("withdraw", withdraw, status, _WITHDRAW.get(status, ("pending", 0)), address)
+                stage.direction, stage.reference = "out", withdraw.app_order_no
+                return _event("withdraw", f"{withdraw.app_order_no}:{status}", withdraw, address, stage)
+            case "collect":
+                collect = convert(payload, _Collect)
+                return _event("collect", f"{collect.id}:{collect.status}", collect, collect.to_address)
+            case "chain_event":
+                seen = convert(payload, _Outgoing)
+                return _event("chain_event", str(seen.id), seen, seen.to_address)
+        raise ValueError("unknown event type")
+
+
+def _stage(kind: str, record: _Record, status: str, rank: tuple[TransferState, int], address: str) -> Stage:
+    return Stage(
+        id=f"{kind}:{record.id}",
+        state=rank[0],
+        provider_status=status,
+        credit_key=f"pqpa:{kind}:{record.id}",
+        step=rank[1],
+        amount=record.amount,
+        # PQPA's own ids. Its chainId is not an EVM chain id.
+        asset=f"token:{record.chain_token_id}",
+        network=f"chain:{record.chain_id}",
+        address=address,
+        tx_hash=record.tx_hash or None,
+    )
+
+
+def _event(kind: str, key: str, record: _Record, address: str, stage: Stage | None = None) -> Event:
+    place = address.lower() if address.startswith("0x") else address
+    digest = fingerprint(record.id, record.chain_id, record.chain_token_id, trim(record.amount), place)
+    return Event(f"{kind}:{key}", "", digest, kind, stage=stage)
+
+
+READER = PqpaReader

@@ -1,0 +1,72 @@
+"""A provider's fixed facts, and the door to its four parts.
+
+The parts load on first use, so that a command pays only for what it needs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from wsctl.errors import UsageError
+
+if TYPE_CHECKING:
+    from wsctl.providers.api import Api
+    from wsctl.providers.events import Reader
+    from wsctl.providers.fixtures import Fixtures
+    from wsctl.providers.http import Trace
+    from wsctl.providers.records import Account
+    from wsctl.providers.signing import Scheme
+
+
+class Option(NamedTuple):
+    """A profile setting that only this provider has."""
+
+    meaning: str
+    pattern: str = r".+"
+
+
+class Provider:
+    name: str
+    title: str
+    base_url: str | None = None
+    telltales: tuple[str, ...]
+    """Lower-cased headers that mark its webhooks."""
+    variables: Mapping[str, str]
+    """The environment variable for each setting or secret, for use without a profile."""
+    needs_to_manage: tuple[str, ...]
+    needs_to_receive: tuple[str, ...]
+    options: Mapping[str, Option] = {}
+    lacks: Mapping[str, str] = {}
+    """Commands and flags that it has nothing behind, and where the job is done instead."""
+    pause_warning = ""
+    unchecked: Mapping[str, str] = {}
+    """What it cannot tell us, for `reconcile` to say so."""
+
+    def require(self, feature: str) -> None:
+        if hint := self.lacking(feature):
+            raise UsageError(f"{self.title} has no `{feature}`.", hint, code="unsupported")
+
+    def lacking(self, feature: str) -> str | None:
+        return self.lacks.get(feature) or self.lacks.get(feature.partition(" ")[0])
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return cast("Scheme", self._part("signature", "SCHEME"))
+
+    @cached_property
+    def reader(self) -> type[Reader]:
+        return cast("type[Reader]", self._part("events", "READER"))
+
+    @cached_property
+    def fixtures(self) -> Fixtures:
+        return cast("Fixtures", self._part("fixtures", "FIXTURES"))
+
+    @cached_property
+    def api(self) -> Callable[[Account, Trace | None], Api]:
+        return cast("type[Api]", self._part("api", "API"))
+
+    def _part(self, module: str, name: str) -> object:
+        return getattr(import_module(f"wsctl.providers.{self.name}.{module}"), name)

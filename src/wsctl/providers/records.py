@@ -1,0 +1,98 @@
+"""What the management APIs hold, in words that are the same for every provider."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from wsctl.errors import CredentialError
+from wsctl.times import rfc3339, zoned_time
+
+DeliveryStatus = Literal["pending", "delivered", "dead", "cancelled"]
+Verdict = Literal["pass", "warn", "fail", "skip"]
+
+
+class Settings(Struct, frozen=True):
+    base_url: str | None = None
+    callback_paths: tuple[str, ...] = ()
+    tenant_id: str | None = None
+    auth_recipe: str | None = None
+    options: dict[str, str] = {}
+
+
+class Account(Struct, frozen=True):
+    settings: Settings
+    secrets: Mapping[str, str]
+    missing: Mapping[str, str]
+    """What management calls need and the profile lacks, each with the way to supply it."""
+
+    def __repr__(self) -> str:
+        return f"Account({self.settings.base_url!r})"
+
+
+def missing_error(missing: Mapping[str, str]) -> CredentialError:
+    return CredentialError(f"Not set: {', '.join(missing)}.", "; ".join(missing.values()))
+
+
+class Endpoint(Struct):
+    id: str
+    url: str
+    status: Literal["active", "paused"]
+    description: str | None
+    events: list[str] | None
+    created_at: str | None
+    raw: dict[str, Any]
+
+
+class Delivery(Struct, gc=False):
+    id: str
+    event_id: str | None
+    endpoint_id: str | None
+    status: DeliveryStatus
+    provider_status: str
+    attempts: int | None
+    http_status: int | None
+    error: str | None
+    created_at: str | None
+    last_attempt_at: str | None
+    next_attempt_at: str | None
+    raw: dict[str, Any]
+
+    @property
+    def moment(self) -> float | None:
+        """What --since and --until judge. WaaS gives no time of creation."""
+        return zoned_time(self.created_at or self.last_attempt_at or self.next_attempt_at)
+
+    @property
+    def cause(self) -> str:
+        status = f"HTTP {self.http_status}" if self.http_status else None
+        if self.error and status and str(self.http_status) not in self.error:
+            return f"{self.error} ({status})"
+        return self.error or status or "no error recorded"
+
+
+class Queued(Struct):
+    """A test event that the provider has accepted, and not yet delivered."""
+
+    event_id: str
+    delivery_id: str | None
+    raw: dict[str, Any]
+
+
+class Page(Struct):
+    """Part of a feed, and the cursor to save with it."""
+
+    rows: list[bytes]
+    cursor: str | None
+
+
+class Check(Struct):
+    check: str
+    status: Verdict
+    detail: str
+    fix: str | None = None
+    """The next step, as a command where there is one."""
+
+
+def utc(text: object) -> str | None:
+    return rfc3339(zoned_time(text))

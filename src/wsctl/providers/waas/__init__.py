@@ -1,0 +1,51 @@
+from wsctl.providers.provider import Option, Provider
+
+EVENT_TYPES = (
+    "TRANSACTION_CREATED",
+    "TRANSACTION_STATUS_UPDATED",
+    "WALLET_CREATED",
+    "DEPOSIT_REVERSED",
+    "MANUAL_DEPOSIT_CREDITED",
+    "VAULT_GAS_LOW",
+    "WEBHOOK_TEST",
+)
+
+
+class Waas(Provider):
+    name = "waas"
+    title = "WaaS"
+    telltales = ("x-waas-signature", "x-waas-timestamp", "x-waas-event-id", "x-waas-event-type")
+    variables = {
+        "base-url": "WAAS_BASE_URL",
+        "api-key": "WAAS_API_KEY",
+        "api-secret": "WAAS_API_SECRET",
+        "auth-recipe": "WAAS_AUTH_RECIPE",
+        "tenant-id": "WAAS_TENANT_ID",
+        "webhook-key": "WAAS_WEBHOOK_PUBLIC_KEY_HEX",
+    }
+    needs_to_manage = ("base-url", "auth-recipe", "api-key", "api-secret")
+    needs_to_receive = ("tenant-id", "webhook-key")
+    options = {
+        "status-map": Option(
+            "what undocumented statuses mean, such as FAILED=failed,REJECTED=failed",
+            r"\w+=(pending|final|failed|reverted)(, ?\w+=(pending|final|failed|reverted))*",
+        ),
+        "transactions-items": Option("dotted path of the rows in a page of transactions (default: items)"),
+        "transactions-page-param": Option("query parameter that takes the last row's id (default: before)"),
+    }
+    lacks = {
+        "webhooks rotate-secret": "WaaS signs with its platform key. See `wsctl waas public-key`.",
+        "--network": "A WaaS test event has no network or scenario. Leave the option out.",
+    }
+    pause_warning = (
+        "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."
+    )
+    unchecked = {
+        "late reversals": "WaaS lists transactions by creation time, so sync does not revisit a completed "
+        "deposit whose reversal webhook was lost.",
+        "manual credits": "WaaS documents no way to list MANUAL_DEPOSIT_CREDITED events.",
+        "collection gaps": "WaaS does not report gaps in its own chain scanning.",
+    }
+
+
+PROVIDER = Waas()

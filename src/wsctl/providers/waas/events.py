@@ -1,0 +1,136 @@
+"""WaaS's events. A transaction event carries a snapshot taken at delivery, so only `data.status` counts."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, cast
+
+from msgspec import Meta, Struct, convert
+
+from wsctl.providers.events import Event, Id, Reader, Stage, Text, TransferState, fingerprint, require
+from wsctl.providers.waas import EVENT_TYPES
+from wsctl.times import zoned_time
+
+# Every status that the document names. Others stay pending unless the profile maps them.
+_STATES: dict[str, TransferState] = {
+    "SUBMITTED": "pending",
+    "CONFIRMING": "pending",
+    "COMPLETED": "final",
+    "REVERSED": "reverted",
+}
+
+_RawAmount = Annotated[str, Meta(pattern=r"\A[0-9]{1,78}\Z")] | Annotated[int, Meta(ge=0)]
+
+
+class _Envelope(Struct, rename="camel", gc=False):
+    event_id: Id
+    type: str
+    data: dict[str, Any]
+    created_at: str | None = None
+
+
+class _Transaction(Struct, rename="camel", gc=False):
+    """The document gives the first three fields. The rest are read when present."""
+
+    id: Id
+    kind: Id
+    status: Id
+    amount_raw: _RawAmount | None = None
+    asset_id: Text | int | None = None
+    network_key: Text | None = None
+    address: Text | None = None
+    tx_hash: Text | None = None
+    customer_ref_id: Text | int | None = None
+    created_at: Any = None
+    updated_at: Any = None
+
+
+class _Reversal(Struct, rename="camel"):
+    deposit_id: Id
+
+
+class _ManualCredit(Struct, rename="camel"):
+    case_id: Id | int
+    asset_id: Text | int
+    amount_raw: _RawAmount
+    wallet_id: Text | int
+
+
+def _text(value: str | int | None) -> str | None:
+    return None if value in (None, "") else str(value)
+
+
+class WaasReader(Reader):
+    id_field = "eventId"
+    type_field = "type"
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        super().__init__(options)
+        pairs = (pair.strip().split("=") for pair in options.get("status-map", "").split(",") if pair)
+        self.states = {status.upper(): cast(TransferState, state) for status, state in pairs} | _STATES
+        self.page_field = options.get("transactions-items", "items")
+
+    def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
+        if pulled and "eventId" not in payload:
+            row = convert(payload, _Transaction)
+            stage = self._stage(row, None)
+            return _event(f"{row.id}:{row.status}", "transaction", zoned_time(row.updated_at), stage)
+        envelope = convert(payload, _Envelope)
+        require(envelope.type in EVENT_TYPES, "unknown event type")
+        occurred_at = zoned_time(envelope.created_at)
+        match envelope.type:
+            case "TRANSACTION_CREATED" | "TRANSACTION_STATUS_UPDATED":
+                stage = self._stage(convert(envelope.data, _Transaction), occurred_at)
+            case "DEPOSIT_REVERSED":
+                deposit_id = convert(envelope.data, _Reversal).deposit_id
+                stage = Stage(deposit_id, "reverted", "REVERSED", f"waas:{deposit_id}", direction="in")
+            case "MANUAL_DEPOSIT_CREDITED":
+                stage = _manual_credit(convert(envelope.data, _ManualCredit), occurred_at)
+            case "WEBHOOK_TEST":
+                return Event(envelope.event_id, "", "", envelope.type, "test", occurred_at)
+            case _:
+                return Event(envelope.event_id, "", "", envelope.type, "accepted", occurred_at)
+        return _event(envelope.event_id, envelope.type, occurred_at, stage)
+
+    def _stage(self, row: _Transaction, occurred_at: float | None) -> Stage:
+        state = self.states.get(row.status.upper(), "pending")
+        deposit = row.kind == "DEPOSIT"
+        return Stage(
+            id=row.id,
+            state=state,
+            provider_status=row.status,
+            credit_key=f"waas:{row.id}",
+            # An undocumented status, such as a failure, comes after the two that start a transaction.
+            step={"SUBMITTED": 0, "CONFIRMING": 1}.get(row.status, 2),
+            payable=deposit and state == "final",
+            direction="in" if deposit else "out" if row.kind.startswith("WITHDRAW") else "other",
+            amount_raw=None if row.amount_raw is None else str(int(row.amount_raw)),
+            asset=_text(row.asset_id),
+            network=_text(row.network_key),
+            address=_text(row.address),
+            tx_hash=_text(row.tx_hash),
+            reference=_text(row.customer_ref_id),
+            occurred_at=zoned_time(row.created_at) or occurred_at,
+        )
+
+
+def _manual_credit(credit: _ManualCredit, occurred_at: float | None) -> Stage:
+    return Stage(
+        id=str(credit.case_id),
+        state="final",
+        provider_status="MANUAL_DEPOSIT_CREDITED",
+        credit_key=f"waas:{credit.case_id}",
+        payable=True,
+        direction="in",
+        amount_raw=str(int(credit.amount_raw)),
+        asset=_text(credit.asset_id),
+        reference=_text(credit.wallet_id),
+        occurred_at=occurred_at,
+    )
+
+
+def _event(event_id: str, event_type: str, occurred_at: float | None, stage: Stage) -> Event:
+    """The status is the scope: the same event may come again with a newer one, and that is news."""
+    digest = fingerprint(stage.id, stage.direction, stage.amount_raw, stage.asset, stage.address)
+    return Event(event_id, stage.provider_status, digest, event_type, "accepted", occurred_at, stage)
+
+
+READER = WaasReader

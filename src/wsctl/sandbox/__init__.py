@@ -1,0 +1,1 @@
+"""Stand-in providers on a local HTTP server."""

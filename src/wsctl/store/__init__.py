@@ -1,0 +1,1 @@
+"""Connections and migrations, for SQLite and PostgreSQL."""

@@ -1,0 +1,87 @@
+"""What wsctl needs from a database.
+
+SQL is written once, with `?` for a value, `IN ?` for a list of strings, and PostgreSQL's
+`FOR UPDATE SKIP LOCKED`. Each engine translates it. A connection belongs to one thread at a time.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from wsctl.errors import StoreUnavailable
+
+Row = tuple[Any, ...]
+LOCK_WAIT = 30
+
+
+class Contended(StoreUnavailable):
+    """The transaction lost a deadlock, and can simply run again."""
+
+
+class Database(ABC):
+    column_types: dict[str, str]
+    location: str
+
+    @abstractmethod
+    def query(self, sql: str, *params: object) -> list[Row]: ...
+
+    @abstractmethod
+    def stream(self, sql: str, *params: object) -> Iterator[Row]:
+        """Rows in flat memory."""
+
+    @abstractmethod
+    def each(self, sql: str, rows: Sequence[Row]) -> None:
+        """Run one statement for each row."""
+
+    @abstractmethod
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None: ...
+
+    @abstractmethod
+    def transaction(self, names: Iterable[str] | None = None) -> AbstractContextManager[None]:
+        """Commits to disk on leaving, and joins a transaction that is already open.
+
+        It excludes every other writer, or with `names` at least those that lock one of them.
+        """
+
+    def lock(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Add to the names that the open transaction holds."""
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads see one moment, and writers carry on."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    def resume_numbering(self, table: str) -> None:  # noqa: B027
+        """After rows were copied in with their `seq`."""
+
+    @abstractmethod
+    def reopen(self) -> "Database":
+        """Another connection, for another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def value(self, sql: str, *params: object) -> Any:
+        rows = self.query(sql, *params)
+        return rows[0][0] if rows else None
+
+    def meta(self, name: str) -> str | None:
+        value: str | None = self.value("SELECT value FROM meta WHERE name = ?", name)
+        return value
+
+    def set_meta(self, name: str, value: object) -> None:
+        if value is None:
+            self.query("DELETE FROM meta WHERE name = ?", name)
+        else:
+            upsert = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+            self.query(upsert, name, str(value))
+
+
+def where(*conditions: tuple[str, object]) -> tuple[str, list[object]]:
+    """A WHERE clause from the conditions whose value is given. One without a `?` takes True or False."""
+    given = [(sql, value) for sql, value in conditions if value is not None and value is not False]
+    clause = " AND ".join(sql for sql, _ in given) or "TRUE"
+    return f"WHERE {clause}", [value for sql, value in given for _ in range(sql.count("?"))]

@@ -1,0 +1,63 @@
+"""Times are Unix seconds inside wsctl, and RFC 3339 UTC outside."""
+
+import re
+import time
+from datetime import UTC, datetime
+from typing import overload
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LAST_SECOND = 253402300799  # of the year 9999
+
+
+@overload
+def rfc3339(moment: float) -> str: ...
+@overload
+def rfc3339(moment: None) -> None: ...
+def rfc3339(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")
+
+
+def zoned_time(text: object) -> float | None:
+    """The moment that a provider's text names. Without a zone it names none."""
+    try:
+        moment = datetime.fromisoformat(text) if isinstance(text, str) else None
+    except ValueError:
+        return None
+    if moment is None or moment.tzinfo is None:
+        return None
+    return seconds if 0 <= (seconds := moment.timestamp()) <= _LAST_SECOND else None
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90s`, `15m`, `2h`, `7d` or a bare number."""
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", text.strip().lower()):
+        return float(match[1]) * _UNITS.get(match[2], 1)
+    raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 2h or 7d")
+
+
+def parse_time(text: str, ages: int = -1) -> float:
+    """A time, a date, Unix seconds or an age. With `ages=1` an age counts forward. No zone means UTC."""
+    text = text.strip()
+    if re.fullmatch(r"\d{9,11}(\.\d+)?", text):
+        return float(text)
+    if re.fullmatch(r"\d{1,5}(\.\d+)? ?[smhd]", text.lower()):
+        return max(0.0, time.time() + ages * parse_duration(text))
+    moment = zoned_time(text.upper())
+    for suffix in ("Z", "T00:00Z"):
+        moment = zoned_time(text.upper() + suffix) if moment is None else moment
+    if moment is None:
+        raise ValueError(f"{text!r} is not a time (2026-10-17T04:00:00Z), a date (2026-10-17) or an age (2h)")
+    return moment
+
+
+def span(seconds: float) -> str:
+    """A length of time in its largest sensible unit."""
+    unit = next((unit for unit in "dhm" if abs(seconds) >= 2 * _UNITS[unit]), "s")
+    return f"{seconds / _UNITS[unit]:.0f}{unit}"
+
+
+def within(moment: float | None, since: float | None, until: float | None) -> bool:
+    """Half-open. A record without a time is never filtered out: it may be the one that matters."""
+    return moment is None or ((since is None or moment >= since) and (until is None or moment < until))
