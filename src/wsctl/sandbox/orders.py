@@ -1,0 +1,44 @@
+"""What the control API can be asked to do."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from wsctl.sandbox.web import Input
+
+ProviderName = Literal["waas", "pqpa", "walletshield"]
+_Text = Annotated[str, Meta(min_length=1, max_length=128)]
+
+
+class Emit(Input):
+    provider: ProviderName
+    scenario: _Text
+    count: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    amount: _Text | None = None
+    network: _Text | None = None
+    address: _Text | None = None
+    reference: _Text | None = None
+    deliver: bool = True
+    dead: bool = False
+
+
+class Fault(Input):
+    provider: ProviderName
+    kind: _Text
+    count: Annotated[int, Meta(ge=1)] = 1
+    skip: Annotated[int, Meta(ge=0)] = 0
+    match: str = ""
+    network: _Text | None = None
+
+
+class Advance(Input):
+    seconds: Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class Callback(Input):
+    url: str
+    event: Literal["recharge", "withdraw", "collect", "chain_event"] | None = None
+
+
+class About(Input):
+    provider: ProviderName

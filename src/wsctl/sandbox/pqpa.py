@@ -1,0 +1,149 @@
+"""A stand-in for PQPA. Its document gives the callbacks and one route; the task routes are invented."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from wsctl import jsontext
+from wsctl.providers.amounts import to_raw
+from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.pqpa import PROVIDER
+from wsctl.providers.pqpa.recipe import request_recipe
+from wsctl.providers.sender import Answer
+from wsctl.sandbox.accounts import API_KEYS, API_SECRETS
+from wsctl.sandbox.clock import Clock
+from wsctl.sandbox.courier import Courier, Delivery, Endpoint, callback_url
+from wsctl.sandbox.orders import Emit
+from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.signed import SignedRequests
+from wsctl.sandbox.standin import StandIn
+from wsctl.sandbox.web import Call, Input, Refused, Reply, Routes, found, invalid
+from wsctl.times import rfc3339
+from wsctl.urls import is_loopback
+
+DECIMALS = 18
+RETRIES = 10
+_KINDS = ("recharge", "withdraw", "collect", "chain_event")
+
+
+class _Page(Input):
+    page: Annotated[int, Meta(ge=1, le=10**9)] = 1
+    size: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class _Recharge(Input):
+    id: int
+
+
+class PqpaCourier(Courier):
+    scheme = PROVIDER.scheme
+    budget = RETRIES + 1
+
+    def retry_delay(self, delivery: Delivery, answer: Answer) -> float | None:
+        retries = len(delivery.round) - 1
+        return 60 * 2.0**retries if retries < RETRIES else None
+
+
+class Pqpa(StandIn):
+    provider = PROVIDER
+    units = ("amount",)
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        super().__init__(settings, clock)
+        self.courier = PqpaCourier(clock, settings.allow_remote_delivery)
+        self._signed = SignedRequests(request_recipe(sign_query=False), API_KEYS["pqpa"], API_SECRETS["pqpa"])
+        self._recharges: dict[int, Payload] = {}
+        key = PROVIDER.scheme.example_key
+        self._callbacks = {kind: Endpoint(kind, "", key, active=False) for kind in _KINDS}
+        self._routes: Routes[Payload] = Routes(
+            {
+                "GET /api/v1/wallet/recharge/get": self._recharge,
+                "GET /sandbox-only/tasks": self._tasks,
+                "GET /sandbox-only/tasks/{id}/attempts": self._attempts,
+                "POST /sandbox-only/tasks/{id}/resend": self._resend,
+            }
+        )
+        if settings.pqpa_callback:
+            self.set_callback(settings.pqpa_callback)
+
+    def set_callback(self, url: str, kind: str | None = None) -> None:
+        """What PQPA's console does: one URL for a kind of event, or for all."""
+        callback_url(url, "invalid_callback_url")
+        if not (self.settings.allow_remote_delivery or is_loopback(url)):
+            raise invalid("A callback URL beyond loopback needs `sandbox serve --allow-remote-delivery`.")
+        for name in [kind] if kind else _KINDS:
+            self._callbacks[name].url = url
+            self.courier.set_active(self._callbacks[name], True)
+
+    def authenticate(self, call: Call) -> None:
+        self._signed.check(call)
+
+    def answer(self, call: Call, request_id: str) -> Reply:
+        return Reply(200, {"code": 0, "msg": "success", "data": self._routes(call)})
+
+    def word(self, refused: Refused, request_id: str) -> Reply:
+        return Reply(refused.status, {"code": refused.status, "msg": refused.message, "data": None})
+
+    def sketch(self, order: Emit) -> tuple[Sketch, int]:
+        if order.network:
+            raise invalid("The sandbox's PQPA has one chain. Leave the network out.")
+        if order.reference and order.count > 1:
+            raise invalid("At PQPA the reference is the order number of one withdrawal. Leave the count out.")
+        return Sketch(self.rng, address=order.address, reference=order.reference), DECIMALS
+
+    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
+        last = events[-1]
+        if last["event"] == "recharge":
+            self._recharges[last["id"]] = last
+            if last["txStatus"] == "SETTLED":
+                network, asset = f"chain:{last['chainId']}", f"token:{last['chainTokenId']}"
+                self.ledger.credit(network, asset, to_raw(last["amount"], DECIMALS), DECIMALS)
+        endpoint = self._callbacks.get(last["event"], self._callbacks["chain_event"])
+        return [[Delivery(endpoint, str(e["id"]), e["event"], jsontext.encode(e)) for e in events]]
+
+    def _recharge(self, call: Call) -> Payload:
+        recharge = found(self._recharges.get(call.query(_Recharge).id), "recharge")
+        fields = {name: value for name, value in recharge.items() if name != "event"}
+        return fields | {"chainCode": "POLYGON", "tokenSymbol": "USDT"}
+
+    def _tasks(self, call: Call) -> Payload:
+        query, tasks = call.query(_Page), self.courier.deliveries
+        page = tasks[(query.page - 1) * query.size : query.page * query.size]
+        return {"list": [self._view(task) for task in page], "total": len(tasks)}
+
+    def _attempts(self, call: Call, task_id: str) -> Payload:
+        task = found(self.courier.numbered(task_id), "task")
+        attempts = [
+            {
+                "attemptNo": number,
+                "httpStatus": attempt.answer.status,
+                "responseBody": attempt.answer.body.decode(errors="replace"),
+                "error": attempt.error,
+                "durationMs": round(attempt.answer.seconds * 1000),
+                "createdAt": rfc3339(attempt.at),
+            }
+            for number, attempt in enumerate(task.attempts, 1)
+        ]
+        return {"list": attempts, "total": len(attempts)}
+
+    def _resend(self, call: Call, task_id: str) -> Payload:
+        task = found(self.courier.numbered(task_id), "task")
+        self.courier.requeue(task)
+        return self._view(task)
+
+    def _view(self, task: Delivery) -> Payload:
+        last, tries = task.last, task.round
+        failed = tries and not tries[-1].acknowledged  # between retries too
+        return {
+            "id": task.number,
+            "bizType": task.event_type.upper(),
+            "bizId": int(task.event_id),
+            "url": task.endpoint.url or None,
+            "status": "SUCCESS" if task.state == "delivered" else "FAILED" if failed else "PENDING",
+            "retryTimes": max(0, len(tries) - 1),
+            "httpStatus": last and last.answer.status,
+            "lastError": last and last.error,
+            "createdAt": rfc3339(task.created_at),
+            "lastAttemptAt": last and rfc3339(last.at),
+            "nextRetryTime": rfc3339(self.courier.next_attempt_at(task)),
+        }

@@ -1,0 +1,54 @@
+"""Running the sandbox: in the caller's event loop, or in a thread of its own."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from wsctl.receiver.server import run, serving
+from wsctl.sandbox.app import App
+from wsctl.sandbox.settings import Settings
+
+
+@asynccontextmanager
+async def running(settings: Settings, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
+    """Yields the sandbox's URL."""
+    app = App(settings)
+    async with serving(app.handle, host, port) as url:
+        couriers = [asyncio.create_task(stand_in.courier.run()) for stand_in in app.stand_ins.values()]
+        try:
+            yield url
+        finally:
+            for stand_in in app.stand_ins.values():
+                stand_in.faults.clear()  # or a hanging request would hold up the exit
+            for courier in couriers:
+                courier.cancel()
+            await asyncio.wait(couriers)
+
+
+@contextmanager
+def background(**settings: Any) -> Iterator[str]:
+    """Yields the URL of a sandbox on a free loopback port. The keywords are the fields of Settings."""
+    chosen = Settings(**settings)
+    started: Future[str] = Future()
+    finished: Future[None] = Future()
+
+    async def main() -> None:
+        try:
+            async with running(chosen) as url:
+                started.set_result(url)
+                await asyncio.wrap_future(finished)
+        except Exception as failure:
+            if started.done():
+                raise
+            started.set_exception(failure)
+
+    thread = threading.Thread(target=lambda: run(main()), name="sandbox", daemon=True)
+    thread.start()
+    try:
+        yield started.result()
+    finally:
+        finished.set_result(None)
+        thread.join()

@@ -1,0 +1,152 @@
+"""What the three stand-ins share: the path of a management request, and raising events."""
+
+import asyncio
+import os
+import random
+import re
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+from wsctl.providers.amounts import from_raw, to_raw, trim
+from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.provider import Provider
+from wsctl.receiver.server import Response
+from wsctl.sandbox import faults
+from wsctl.sandbox.clock import Clock
+from wsctl.sandbox.courier import Courier, Delivery
+from wsctl.sandbox.ledger import Ledger
+from wsctl.sandbox.orders import Emit, Fault
+from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.web import Call, Refused, Reply, invalid, respond
+
+LOGGED_REQUESTS = 20_000
+SHOWN_EVENT_IDS = 20
+# These two differ from a plain story only in how it is delivered.
+_PLAIN = {"reversal-first": "reorg", "duplicates": "deposit"}
+
+
+class StandIn(ABC):
+    provider: Provider
+    courier: Courier
+    units: tuple[str, ...]
+    """The forms in which the provider gives an amount."""
+    own_faults: tuple[str, ...] = ()
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self.settings, self.clock = settings, clock
+        self.rng = random.Random(None if settings.seed is None else f"{settings.seed} {self.provider.name}")
+        self.ledger = Ledger()
+        self.faults = faults.Faults()
+        self.requests: deque[dict[str, Any]] = deque(maxlen=LOGGED_REQUESTS)
+        self._rate_limit = faults.RateLimit(settings.rate_limit, clock)
+
+    @abstractmethod
+    def authenticate(self, call: Call) -> None: ...
+
+    @abstractmethod
+    def answer(self, call: Call, request_id: str) -> Reply: ...
+
+    @abstractmethod
+    def word(self, refused: Refused, request_id: str) -> Reply:
+        """An error, in this provider's form."""
+
+    @abstractmethod
+    def sketch(self, order: Emit) -> tuple[Sketch, int]:
+        """What the order's stories have in common, and the decimals of their asset."""
+
+    @abstractmethod
+    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
+        """Enter one story in the provider's records. Returns its deliveries to each recipient."""
+
+    def blocked_at_edge(self, call: Call) -> bool:
+        return False
+
+    async def handle(self, call: Call) -> Response | None:
+        fault = self.faults.strike(call)
+        blocked = fault == "cdn-403" or self.blocked_at_edge(call)
+        response = faults.cdn_block() if blocked else self._respond(call, fault)
+        self.requests.append(
+            {
+                "method": call.method,
+                "path": call.path,
+                "query": call.query_text,
+                "status": response.status,
+                "idempotency_key": call.headers.get("idempotency-key"),
+                "fault": fault,
+            }
+        )
+        if fault == "hang":
+            await self.faults.hang()
+        return None if fault in faults.UNANSWERED else response
+
+    def _respond(self, call: Call, fault: str | None) -> Response:
+        request_id = f"req_{os.urandom(8).hex()}"
+        stamp = ("x-request-id", request_id)
+        try:
+            if fault in faults.REFUSALS:
+                raise faults.refusal(fault)
+            self.authenticate(call)
+            self._rate_limit.admit()
+            return respond(self.answer(call, request_id), stamp)
+        except Refused as refused:
+            return respond(self.word(refused, request_id), stamp, *refused.headers)
+
+    def fault(self, order: Fault) -> None:
+        if order.kind == "clear":
+            self.faults.clear()
+        elif order.kind not in faults.KINDS:
+            known = ", ".join([*faults.KINDS, *self.own_faults, "clear"])
+            raise invalid(f"{self.provider.title} has no fault {order.kind!r}. It has: {known}.")
+        elif not re.fullmatch(r"([A-Z]+( (/.*)?)?)?", order.match):
+            raise invalid("A match is the start of 'METHOD /path', such as 'POST /v1/webhooks'.")
+        else:
+            self.faults.arm(order)
+
+    async def emit(self, order: Emit) -> dict[str, Any]:
+        if order.dead and not order.deliver:
+            raise invalid("An event that is not delivered has no delivery to be dead.")
+        common, decimals = self.sketch(order)
+        if order.amount is not None:
+            _check_amount(order.amount, decimals)
+        deliveries = held = 0
+        event_ids: dict[str, None] = {}
+        for number in range(1, order.count + 1):
+            amount = order.amount or from_raw(
+                self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals
+            )
+            sketch = replace(common, now=time.time(), amount=amount)
+            events = self.provider.fixtures.scenario(_PLAIN.get(order.scenario, order.scenario), sketch)
+            for story in self.publish(events, sketch):
+                self._dispatch(story, order)
+                if order.deliver:
+                    deliveries += len(story)
+                    held += sum(d.state == "waiting" and not d.endpoint.active for d in story)
+                if len(event_ids) < SHOWN_EVENT_IDS:
+                    event_ids |= dict.fromkeys(delivery.event_id for delivery in story)
+            if number % 200 == 0:
+                await asyncio.sleep(0.001)  # keep answering meanwhile
+        return {
+            "provider": order.provider,
+            "scenario": order.scenario,
+            "count": order.count,
+            "deliveries": deliveries,
+            "held": held,
+            "event_ids": list(event_ids)[:SHOWN_EVENT_IDS],
+        }
+
+    def _dispatch(self, story: list[Delivery], order: Emit) -> None:
+        if order.dead:
+            self.courier.bury(story)
+        elif order.deliver:
+            for delivery in story:
+                delivery.again = order.scenario == "duplicates"
+            self.courier.send(story[::-1] if order.scenario == "reversal-first" else story)
+
+
+def _check_amount(amount: str, decimals: int) -> None:
+    plain = re.fullmatch(r"(0|[1-9][0-9]{0,49})(\.[0-9]+)?", amount)
+    if not plain or len(trim(amount).partition(".")[2]) > decimals or not to_raw(amount, decimals):
+        raise invalid(f"The amount must be a positive number such as 12.5, with at most {decimals} decimals.")

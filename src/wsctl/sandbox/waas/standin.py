@@ -1,0 +1,113 @@
+"""WaaS's routes, authentication and events."""
+
+from wsctl import jsontext
+from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.recipe import parse_recipe
+from wsctl.providers.waas import EVENT_TYPES, PROVIDER
+from wsctl.sandbox import accounts
+from wsctl.sandbox.clock import Clock
+from wsctl.sandbox.courier import Delivery, Endpoint
+from wsctl.sandbox.orders import Emit
+from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.signed import SignedRequests
+from wsctl.sandbox.standin import StandIn
+from wsctl.sandbox.waas.deliveries import RETRY_SCHEDULE, WaasCourier
+from wsctl.sandbox.waas.endpoints import Endpoints
+from wsctl.sandbox.waas.transactions import DECIMALS, Transactions
+from wsctl.sandbox.web import Call, Refused, Reply, Routes, found
+
+DEFAULT_CUSTOMER = "customer-1"
+_OPEN_ROUTE = "/v1/webhooks/event_types"
+_ERRORS = {"invalid_request": (422, "BAD_REQUEST"), "resource_not_found": (404, "NOT_FOUND")}
+
+
+class Waas(StandIn):
+    provider = PROVIDER
+    units = ("amount_raw",)
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        super().__init__(settings, clock)
+        recipe = settings.auth_recipe
+        self._signed = SignedRequests(
+            parse_recipe(recipe), accounts.API_KEYS["waas"], accounts.waas_secret(recipe)
+        )
+        self._public_key = {"keyId": PROVIDER.scheme.example_key.id, "publicKey": accounts.waas_public_key()}
+        self._transactions = transactions = Transactions(self.ledger)
+        self.courier = courier = WaasCourier(clock, settings.allow_remote_delivery, transactions)
+        self._endpoints = endpoints = Endpoints(courier, self.rng)
+        self._routes: Routes[Reply] = Routes(
+            {
+                f"GET {_OPEN_ROUTE}": self._event_types,
+                "GET /v1/webhooks/public_key": lambda call: Reply(200, self._public_key),
+                "GET /v1/webhooks/deliveries": courier.page,
+                "POST /v1/webhooks/events/{id}/resend": self._resend,
+                "GET /v1/webhooks": endpoints.page,
+                "POST /v1/webhooks": endpoints.create,
+                "PATCH /v1/webhooks/{id}": endpoints.change,
+                "DELETE /v1/webhooks/{id}": endpoints.disable,
+                "POST /v1/webhooks/{id}/test": self._test,
+                "GET /v1/transactions": transactions.page,
+                "GET /v1/transactions/{id}": transactions.show,
+                "GET /v1/users/{id}/balances": transactions.balances,
+            }
+        )
+
+    def authenticate(self, call: Call) -> None:
+        if (call.method, call.path) != ("GET", _OPEN_ROUTE):
+            self._signed.check(call)
+
+    def answer(self, call: Call, request_id: str) -> Reply:
+        return self._routes(call)
+
+    def word(self, refused: Refused, request_id: str) -> Reply:
+        status, code = _ERRORS.get(refused.code, (refused.status, refused.code.upper()))
+        return Reply(status, {"code": code, "message": refused.message})
+
+    def sketch(self, order: Emit) -> tuple[Sketch, int]:
+        customer = order.reference or DEFAULT_CUSTOMER
+        return Sketch(self.rng, network=order.network, address=order.address, reference=customer), DECIMALS
+
+    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
+        if events[0]["type"] == "WEBHOOK_TEST":
+            return [[self._test_delivery(endpoint)] for endpoint in self._endpoints.active()]
+        self._transactions.record(events, sketch.reference or DEFAULT_CUSTOMER)
+        for event in events:
+            self.courier.by_event.setdefault(event["eventId"], [])  # known to resend, even if sent nowhere
+        return [
+            [_delivery(endpoint, e) for e in events if not endpoint.events or e["type"] in endpoint.events]
+            for endpoint in self._endpoints.active()
+        ]
+
+    def _test_delivery(self, endpoint: Endpoint) -> Delivery:
+        event = PROVIDER.fixtures.test(Sketch(self.rng))
+        event["data"]["endpointId"] = endpoint.id
+        return _delivery(endpoint, event)
+
+    def _test(self, call: Call, endpoint_id: str) -> Reply:
+        delivery = self._test_delivery(self._endpoints.get(endpoint_id))
+        self.courier.send([delivery])
+        return Reply(202, {"eventId": delivery.event_id})
+
+    def _resend(self, call: Call, event_id: str) -> Reply:
+        deliveries = found(self.courier.by_event.get(event_id), "event")
+        for delivery in deliveries:
+            self.courier.requeue(delivery)
+        return Reply(200, {"eventId": event_id, "requeued": len(deliveries)})
+
+    def _event_types(self, call: Call) -> Reply:
+        signature = {
+            "algorithm": "Ed25519",
+            **self._public_key,
+            "headers": PROVIDER.scheme.header_names,
+            "signedMessage": "<X-WaaS-Timestamp>.<raw request body>",
+            "signatureHeaderFormat": "keyId=v1,sig=<hex>",
+        }
+        return Reply(
+            200, {"eventTypes": EVENT_TYPES, "signature": signature, "retrySchedule": RETRY_SCHEDULE}
+        )
+
+
+def _delivery(endpoint: Endpoint, event: Payload) -> Delivery:
+    return Delivery(
+        endpoint, event["eventId"], event["type"], jsontext.encode(event), event["data"].get("id")
+    )

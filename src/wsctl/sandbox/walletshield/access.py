@@ -1,0 +1,51 @@
+"""What each API key may do."""
+
+from wsctl.providers.walletshield.addresses import canonical_address
+from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.sandbox.accounts import API_KEYS, WALLETSHIELD_READ_ONLY_KEY, WALLETSHIELD_TESTNET_KEY
+from wsctl.sandbox.web import Call, Refused, invalid
+
+_NETWORKS_OF = {
+    API_KEYS["walletshield"]: tuple(NETWORKS),
+    WALLETSHIELD_READ_ONLY_KEY: tuple(NETWORKS),
+    WALLETSHIELD_TESTNET_KEY: tuple(name for name, network in NETWORKS.items() if network.testnet),
+}
+
+
+def _key(call: Call) -> str:
+    scheme, _, key = call.headers.get("authorization", "").partition(" ")
+    return key if scheme.lower() == "bearer" else ""
+
+
+def authenticate(call: Call) -> None:
+    if _key(call) not in _NETWORKS_OF:
+        raise Refused(401, "invalid_api_key", "The API key is missing or not known.")
+    if call.method != "GET" and _key(call) == WALLETSHIELD_READ_ONLY_KEY:
+        raise Refused(403, "insufficient_scope", "This API key has no write scope.")
+
+
+def networks_of(call: Call) -> tuple[str, ...]:
+    return _NETWORKS_OF[_key(call)]
+
+
+def known_network(network: str) -> str:
+    if network not in NETWORKS:
+        raise invalid(f"There is no network {network!r:.100}. There are: {', '.join(NETWORKS)}.")
+    return network
+
+
+def check_network(call: Call, network: str | None) -> None:
+    if network is not None and known_network(network) not in networks_of(call):
+        raise Refused(403, "network_not_allowed", "This API key may not use that network.", network=network)
+
+
+def check_asset(asset: str) -> None:
+    if asset != "USDT":
+        raise Refused(422, "unsupported_asset", "The only asset is USDT.")
+
+
+def wallet(network: str, address: str) -> str:
+    try:
+        return canonical_address(network, address)
+    except ValueError as problem:
+        raise Refused(422, "invalid_address", f"That is no address on {network}: {problem}.") from None

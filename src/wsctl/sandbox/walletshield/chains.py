@@ -1,0 +1,149 @@
+"""The six networks: their heights, their health and the gaps in their collection."""
+
+import time
+from hashlib import sha256
+from typing import Annotated
+
+from msgspec import Meta
+
+from wsctl.providers.fixtures import Payload
+from wsctl.providers.walletshield.fixtures import token
+from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.sandbox.walletshield.access import check_network
+from wsctl.sandbox.walletshield.paging import Page, Pager
+from wsctl.sandbox.web import Call, Reply
+from wsctl.times import rfc3339
+
+MAX_ADDITIONAL_BLOCKS = 10_000
+_FIRST_BLOCK = 12_000_000
+_BLOCK_SECONDS = 3
+_FINALITY_BLOCKS = 20
+_GAP_BLOCKS = 100
+_STALL_SECONDS = 2 * 3600
+
+
+class _GapPage(Page, kw_only=True):
+    network: str
+    limit: Annotated[int, Meta(ge=1, le=200)] = 100
+
+
+class Chain:
+    def __init__(self, name: str) -> None:
+        self.name, self.facts = name, NETWORKS[name]
+        self.on_demand = self.facts.contract is not None  # exactly those that are reconciled
+        self.last_gap: Payload | None = None
+        self.stalled_at: int | None = None
+        self.unprocessed_block: int | None = None
+        self.down = False
+        self._started = time.monotonic()
+        self._mined = 0
+
+    @property
+    def head(self) -> int:
+        return _FIRST_BLOCK + self._mined + int((time.monotonic() - self._started) / _BLOCK_SECONDS)
+
+    @property
+    def collected(self) -> int:
+        return self.stalled_at or self.head
+
+    def mine(self, blocks: int = 1) -> int:
+        self._mined += blocks
+        return self.head
+
+    def block_hash(self, height: int) -> str:
+        digest = sha256(f"{self.name} {height}".encode()).hexdigest()
+        return f"{height:016x}{digest[16:]}" if self.facts.chain == "TRON" else f"0x{digest}"
+
+    def stall(self) -> None:
+        self.stalled_at = self.collected
+        self.mine(_STALL_SECONDS // _BLOCK_SECONDS)
+
+    def heal(self) -> None:
+        self.stalled_at, self.unprocessed_block, self.down = None, None, False
+
+    def view(self, state: str) -> Payload:
+        """`state` is the collection state, which follows from the subscriptions."""
+        contract, decimals = token(self.name)
+        healthy = state == "running" and not self.stalled_at
+        confirmations = {"min": 1, "max": MAX_ADDITIONAL_BLOCKS}
+        faucet = {
+            "native_token_url": None,
+            "test_usdt_url": None,
+            "instructions": "Use `wsctl sandbox emit`.",
+        }
+        return {
+            "network": self.name,
+            "chain": self.facts.chain,
+            "chain_id": self.facts.chain_id,
+            "is_testnet": self.facts.testnet,
+            "status": "unavailable" if self.down else "available" if healthy else "degraded",
+            "collection_mode": "on_demand" if self.on_demand else "continuous",
+            "collection_state": state,
+            "assets": [
+                {
+                    "asset": "USDT",
+                    "token_contract": contract,
+                    "decimals": decimals,
+                    "is_test_asset": self.facts.testnet,
+                }
+            ],
+            "confirmation_policies": [
+                {"mode": "finalized", "default": True},
+                {"mode": "confirmations", "default": False, "additional_blocks": confirmations},
+            ],
+            "faucet": faucet if self.facts.testnet else None,
+            "explorer_tx_url_template": f"https://explorer.example.invalid/{self.name}/tx/{{tx_hash}}",
+            "collection_progress": self._progress(state == "running"),
+            "processing_coverage": {
+                "status": "incomplete" if self.unprocessed_block else "no_known_gaps",
+                "unresolved_count": 1 if self.unprocessed_block else 0,
+                "first_block": self.unprocessed_block,
+                "last_block": self.unprocessed_block,
+            },
+            **({"last_collection_gap": self.last_gap} if self.last_gap else {}),
+        }
+
+    def _progress(self, running: bool) -> Payload:
+        collected = self.collected
+        lag = self.head - collected
+        return {
+            "head_block": collected + lag,
+            "finalized_block": collected + lag - _FINALITY_BLOCKS,
+            "collected_through": collected,
+            "matched_through": collected,
+            "observed_at": rfc3339(int(time.time())),
+            "lag_blocks": lag if running else None,
+            "processed_block_age_seconds": (lag + 1) * _BLOCK_SECONDS if running else None,
+            "last_error_code": "rpc_timeout" if running and self.stalled_at else None,
+        }
+
+
+class Gaps:
+    def __init__(self, pager: Pager) -> None:
+        self._pager = pager
+        self._all: list[Payload] = []
+
+    def skip(self, chain: Chain) -> Payload:
+        """Let the chain run on uncollected for a while."""
+        through = chain.mine(_GAP_BLOCKS + 1) - 1
+        now = rfc3339(int(time.time()))
+        span = {
+            "from_block": through - _GAP_BLOCKS + 1,
+            "through_block": through,
+            "restart_block": through + 1,
+            "reason": "balance_recovery" if chain.on_demand else "expired_backlog",
+            "transfer_details_available": False,
+        }
+        anchor = {"anchor_hash": chain.block_hash(through), "anchor_time": now, "cutoff_time": now}
+        chain.last_gap = span | anchor
+        self._all.append({"id": len(self._all) + 1, "network": chain.name, **span, "created_at": now})
+        return span
+
+    def page(self, call: Call) -> Reply:
+        query = call.query(_GapPage)
+        check_network(call, query.network)
+        page = self._pager.page(
+            query, self._all, lambda gap: gap["network"] == query.network, dict, resumable=True
+        )
+        caveat = {"scope": "network_collection_history", "payment_completeness_guaranteed": False}
+        return Reply(200, page.body | caveat)

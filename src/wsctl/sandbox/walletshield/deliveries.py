@@ -1,0 +1,122 @@
+"""WalletShield's deliveries: what is retried, for how long, and the routes that show it."""
+
+import random
+import re
+from typing import Literal
+
+from wsctl.providers.fixtures import Payload
+from wsctl.providers.sender import Answer
+from wsctl.providers.walletshield.signature import SCHEME
+from wsctl.sandbox.clock import Clock
+from wsctl.sandbox.courier import NOT_SENT, TIMEOUT, Courier, Delivery
+from wsctl.sandbox.walletshield.paging import Page, Pager
+from wsctl.sandbox.web import Call, Input, Refused, Reply, found
+from wsctl.times import rfc3339
+
+AFTER_SILENCE = (5, 60, 120, 240, 480)
+_LONGEST_WAIT = 3600
+
+
+class _Page(Page, kw_only=True):
+    delivery_id: str | None = None
+    subscription_id: str | None = None
+    webhook_endpoint_id: str | None = None
+    status: Literal["pending", "sending", "retry", "delivered", "manual", "cancelled"] | None = None
+
+
+class WalletShieldCourier(Courier):
+    scheme = SCHEME
+    budget = len(AFTER_SILENCE) + 1
+    typical_failure = Answer(None, b"", 0.004, "cannot connect: Connection refused")
+    lifetime = 3600
+
+    def __init__(self, clock: Clock, allow_remote: bool, pager: Pager, run: str) -> None:
+        super().__init__(clock, allow_remote)
+        self._pager = pager
+        self._prefix = f"dlv_{run}"
+
+    def id_of(self, delivery: Delivery) -> str:
+        return f"{self._prefix}{delivery.number:08}"
+
+    def retry_delay(self, delivery: Delivery, answer: Answer) -> float | None:
+        """Silence has a budget. An error that may pass has none, and runs into the lifetime instead."""
+        silences = sum(attempt.answer.status is None for attempt in delivery.round)
+        if answer.status is None:
+            return AFTER_SILENCE[silences - 1] if silences < self.budget and answer is not NOT_SENT else None
+        if not SCHEME.retries_after(answer.status):
+            return None
+        backoff = 5 * 2.0 ** min(len(delivery.round) - silences - 1, 10) * random.uniform(0.8, 1.2)
+        asked = re.fullmatch(r"[0-9]{1,9}", answer.retry_after or "")
+        return min(_LONGEST_WAIT, max(backoff, int(asked[0]) if asked else 0))
+
+    def body(self, delivery: Delivery) -> bytes:
+        """The event as the feed has it, and the delivery's id."""
+        return b'%b,"delivery_id":"%b"}' % (delivery.body[:-1], self.id_of(delivery).encode())
+
+    def page(self, call: Call) -> Reply:
+        query = call.query(_Page)
+        rows = self.deliveries
+        if query.delivery_id is not None:
+            rows = [one] if (one := self._get(query.delivery_id)) else []
+
+        def wanted(delivery: Delivery) -> bool:
+            return (
+                query.status in (None, _status(delivery))
+                and query.subscription_id in (None, delivery.subject)
+                and query.webhook_endpoint_id in (None, delivery.endpoint.id)
+            )
+
+        return self._pager.page(query, rows, wanted, self._view)
+
+    def retry(self, call: Call, delivery_id: str) -> Reply:
+        delivery = found(self._get(delivery_id), "delivery")
+        call.json(Input)
+        status = _status(delivery)
+        if status in ("delivered", "cancelled"):
+            raise Refused(409, "delivery_not_retryable", f"The delivery is {status}.")
+        if delivery.withdrawn:
+            raise Refused(409, "delivery_not_retryable", "The delivery's subscription is stopped.")
+        if status in ("retry", "manual"):
+            self.requeue(delivery)
+        return Reply(202, {"data": {"delivery_id": delivery_id, "status": _status(delivery)}})
+
+    def _get(self, delivery_id: str) -> Delivery | None:
+        delivery = self.numbered(delivery_id.removeprefix(self._prefix))
+        return delivery if delivery and self.id_of(delivery) == delivery_id else None
+
+    def _view(self, delivery: Delivery) -> Payload:
+        last = delivery.last
+        delivered = last if delivery.state == "delivered" else None
+        return {
+            "id": self.id_of(delivery),
+            "event_id": delivery.event_id,
+            "subscription_id": delivery.subject,
+            "webhook_endpoint_id": delivery.endpoint.id,
+            "status": _status(delivery),
+            "attempt_count": len(delivery.attempts) + (delivery.state == "sending"),
+            "next_attempt_at": rfc3339(self.next_attempt_at(delivery)),
+            "last_http_status": last and last.answer.status,
+            "last_error_code": _error_code(delivery),
+            "created_at": rfc3339(delivery.created_at),
+            "delivered_at": delivered and rfc3339(delivered.at + delivered.answer.seconds),
+        }
+
+
+def _status(delivery: Delivery) -> str:
+    if delivery.state == "waiting":
+        return "retry" if delivery.round else "pending"
+    return "manual" if delivery.state == "dead" else delivery.state
+
+
+def _error_code(delivery: Delivery) -> str | None:
+    """The document names only the first of these."""
+    if delivery.expired:
+        return "notification_expired"
+    if delivery.last is None or delivery.last.acknowledged:
+        return None
+    answer = delivery.last.answer
+    if answer is NOT_SENT:
+        return "sandbox_remote_delivery_not_allowed"
+    if answer.status is None:
+        return "timeout" if answer.seconds > TIMEOUT - 0.1 else "connection_failed"
+    return f"http_{answer.status}"

@@ -1,0 +1,179 @@
+"""WalletShield's address subscriptions, and the collection that they wake."""
+
+import time
+from dataclasses import dataclass, field
+from random import Random
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+from msgspec import field as default
+
+from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.walletshield.fixtures import token
+from wsctl.sandbox.courier import Courier, Endpoint
+from wsctl.sandbox.walletshield.access import check_asset, check_network, networks_of, wallet
+from wsctl.sandbox.walletshield.chains import MAX_ADDITIONAL_BLOCKS, Chain
+from wsctl.sandbox.walletshield.endpoints import Endpoints, over_quota
+from wsctl.sandbox.walletshield.paging import Page, Pager
+from wsctl.sandbox.web import Call, Input, Refused, Reply, found, invalid
+from wsctl.times import rfc3339
+
+MAX_SUBSCRIPTIONS = 100
+WAKING_SECONDS = 0.5
+
+
+class Terms(Input):
+    network: str
+    asset: str
+    address: str
+    webhook_endpoint_id: str
+    confirmation_policy: dict[str, Any] = default(default_factory=lambda: {"mode": "finalized"})
+    notify_detected: bool = False
+    client_reference: Annotated[str, Meta(max_length=128)] | None = None
+
+
+class _Page(Page, kw_only=True):
+    subscription_id: str | None = None
+    network: str | None = None
+    status: Literal["active", "initializing", "stopped"] | None = None
+    address: str | None = None
+    client_reference: str | None = None
+
+
+@dataclass(eq=False)
+class Subscription:
+    id: str
+    terms: Terms
+    chain: Chain
+    endpoint: Endpoint
+    ready_at: float
+    created_at: float = field(default_factory=time.time)
+    activated_at: float | None = None
+    anchor: int | None = None
+    stopped: Payload | None = None
+
+    @property
+    def status(self) -> str:
+        return "stopped" if self.stopped else "active" if self.anchor else "initializing"
+
+    def view(self) -> Payload:
+        stop = {name: self.stopped[name] for name in ("stopped_at", "stop_block")} if self.stopped else {}
+        return {
+            "id": self.id,
+            **{name: getattr(self.terms, name) for name in Terms.__struct_fields__},
+            "token_contract": token(self.chain.name)[0],
+            "status": self.status,
+            "start_block": self.anchor and self.anchor + 1,
+            "anchor_block": self.anchor,
+            "anchor_block_hash": self.anchor and self.chain.block_hash(self.anchor),
+            "activated_at": rfc3339(self.activated_at),
+            "created_at": rfc3339(self.created_at),
+            **stop,
+        }
+
+
+class Subscriptions:
+    def __init__(
+        self, chains: dict[str, Chain], endpoints: Endpoints, courier: Courier, pager: Pager, rng: Random
+    ) -> None:
+        self._chains, self._endpoints, self._courier = chains, endpoints, courier
+        self._pager, self._rng = pager, rng
+        self.all: list[Subscription] = []
+        self.live: list[Subscription] = []
+
+    def activate(self, until: float) -> None:
+        """Give a start block to those that are ready by this sandbox moment."""
+        for subscription in self.live:
+            if subscription.anchor is None and subscription.ready_at <= until:
+                subscription.anchor, subscription.activated_at = subscription.chain.head, time.time()
+
+    def collection_state(self, chain: Chain) -> str:
+        statuses = {subscription.status for subscription in self.live if subscription.chain is chain}
+        return (
+            "running" if "active" in statuses or not chain.on_demand else "starting" if statuses else "idle"
+        )
+
+    def networks(self, call: Call) -> Reply:
+        call.query(Input)
+        chains = [self._chains[name] for name in networks_of(call)]
+        return Reply(200, {"data": [chain.view(self.collection_state(chain)) for chain in chains]})
+
+    def create(self, call: Call) -> Reply:
+        terms = call.json(Terms)
+        check_network(call, terms.network)
+        check_asset(terms.asset)
+        terms.address = wallet(terms.network, terms.address)
+        _check_policy(terms)
+        chain, endpoint = self._chains[terms.network], self._endpoints.get(terms.webhook_endpoint_id)
+        for other in self.live:
+            if (other.chain, other.endpoint, other.terms.address) == (chain, endpoint, terms.address):
+                if other.terms != terms:
+                    message = "This endpoint watches that address on other terms."
+                    raise Refused(409, "subscription_conflict", message, subscription_id=other.id)
+                return Reply(200, {"data": other.view()})
+        if len(self.live) >= MAX_SUBSCRIPTIONS:
+            raise over_quota(MAX_SUBSCRIPTIONS, "subscriptions")
+        if chain.down:
+            raise Refused(503, "network_unavailable", f"{chain.name} is unavailable.", network=chain.name)
+        # A network that is being collected has a head to anchor to at once.
+        now = self._courier.clock.now()
+        ready_at = now if self.collection_state(chain) == "running" else now + WAKING_SECONDS
+        subscription = Subscription(f"sub_{Sketch(self._rng).hex(16)}", terms, chain, endpoint, ready_at)
+        self.all.append(subscription)
+        self.live.append(subscription)
+        self.activate(now)
+        return Reply(201, {"data": subscription.view()})
+
+    def page(self, call: Call) -> Reply:
+        query, visible = call.query(_Page), networks_of(call)
+        check_network(call, query.network)
+        if query.address is not None:
+            if query.network is None:
+                raise invalid("The address filter needs a network.")
+            query.address = wallet(query.network, query.address)
+
+        def wanted(subscription: Subscription) -> bool:
+            terms = subscription.terms
+            return (
+                terms.network in visible
+                and query.subscription_id in (None, subscription.id)
+                and query.network in (None, terms.network)
+                and query.status in (None, subscription.status)
+                and query.address in (None, terms.address)
+                and query.client_reference in (None, terms.client_reference)
+            )
+
+        return self._pager.page(query, self.all, wanted, Subscription.view)
+
+    def stop(self, call: Call, subscription_id: str) -> Reply:
+        subscription = found(next((s for s in self.all if s.id == subscription_id), None), "subscription")
+        check_network(call, subscription.chain.name)
+        if subscription.stopped is None:
+            deliveries = [d for d in self._courier.deliveries if d.subject == subscription_id]
+            subscription.stopped = {
+                "id": subscription_id,
+                "status": "stopped",
+                "stopped_at": rfc3339(time.time()),
+                "stop_block": subscription.anchor and subscription.chain.collected,
+                "cancelled_deliveries": sum(d.state == "waiting" for d in deliveries),
+                "in_flight_deliveries": sum(d.state == "sending" for d in deliveries),
+            }
+            self.live.remove(subscription)
+            for delivery in deliveries:
+                self._courier.cancel(delivery)
+        return Reply(200, {"data": subscription.stopped})
+
+
+def _check_policy(terms: Terms) -> None:
+    policy = terms.confirmation_policy
+    if policy == {"mode": "finalized"}:
+        return
+    blocks = policy.get("additional_blocks")
+    in_range = type(blocks) is int and 1 <= blocks <= MAX_ADDITIONAL_BLOCKS
+    if not in_range or policy != {"mode": "confirmations", "additional_blocks": blocks}:
+        problem = f"A policy is finalized, or confirmations with 1 to {MAX_ADDITIONAL_BLOCKS} more blocks."
+    elif terms.notify_detected:
+        problem = "notify_detected needs the finalized policy."
+    else:
+        return
+    raise Refused(422, "unsupported_confirmation_policy", problem)
