@@ -1,5 +1,6 @@
 """From files, folders and stdin to captures. The form is recognised by content."""
 
+import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
@@ -12,11 +13,12 @@ from msgspec import Struct
 from wsctl import jsontext
 from wsctl.captures import curl, json_forms, raw_http
 from wsctl.captures.capture import Capture, source_name
-from wsctl.captures.entry import Entry, UnknownForm
+from wsctl.captures.entry import Entry, UnknownForm, parse_headers
 from wsctl.errors import InputError
-from wsctl.files import MIB, decode_text, open_input
+from wsctl.files import MIB, decode_text, open_input, read_bytes
 from wsctl.providers import PROVIDERS, recognise
-from wsctl.providers.signing import MAX_BODY
+from wsctl.providers.provider import Provider
+from wsctl.providers.signing import MAX_BODY, Request
 
 MAX_DOCUMENT = 64 * MIB
 BLOCK = MIB // 2
@@ -89,6 +91,18 @@ class CaptureReader:
             if not (unknown and part.in_folder and part.first_line == 0):
                 raise InputError(f"Cannot read {source}: {problem}.", _FORMS if unknown else None) from None
             self.ignored.append(source)
+
+
+def from_body(path: Path, header_lines: list[str], assumed: Provider | None) -> Capture:
+    """A file that is nothing but the body, to its last byte, and headers as cURL takes them."""
+    try:
+        headers = parse_headers(os.fsencode(line).decode(errors="replace") for line in header_lines)
+    except ValueError as problem:
+        raise InputError(f"Cannot read -H: {problem}.") from None
+    if not (provider := recognise(headers) or assumed):
+        hint = "Pass each of the request's headers as -H 'Name: value'."
+        raise InputError("These headers are no provider's.", hint, code="nothing_to_verify")
+    return Capture(source_name(path), provider, Request(None, headers, read_bytes(path, MAX_BODY)))
 
 
 def _walk(folder: Path) -> Iterator[Path]:

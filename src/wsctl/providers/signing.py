@@ -4,6 +4,7 @@ import hmac
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
@@ -98,6 +99,10 @@ class Scheme(ABC):
     passing_causes: frozenset[str] = frozenset()
     """Refusals that may mend themselves, where a 4xx would stop the provider's retries."""
 
+    @cached_property
+    def header_keys(self) -> tuple[str, ...]:
+        return tuple(name.lower() for name in self.header_names)
+
     @abstractmethod
     def claim(self, headers: Mapping[str, str]) -> Claim: ...
 
@@ -109,7 +114,7 @@ class Scheme(ABC):
         return b"%b.%b" % (claim.timestamp.encode(), body)
 
     def signature(self, secret: str, message: bytes) -> bytes:
-        return hmac.digest(secret.encode(), message, "sha256")
+        return hmac.digest(secret.encode(errors="surrogateescape"), message, "sha256")
 
     def matches(self, secret: str, message: bytes, signature: bytes) -> bool:
         return hmac.compare_digest(self.signature(secret, message), signature)

@@ -1,0 +1,152 @@
+"""The ways in which common serialisers write one JSON value. Numbers keep their digits throughout."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.json import format as reformat
+
+from wsctl import jsontext
+from wsctl.captures import key_orders
+
+_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+_NOT_ASCII = "\x80-\U0010ffff"
+_SEPARATORS = "\u2028\u2029"
+
+
+def _escaper(characters: str, digits: str = "x", slash: bool = False) -> Callable[[str], str]:
+    # What is already escaped, and an exponent's sign, are matched so that they are passed over.
+    escaped = r'\\[^"]' if '"' in characters else r"\\."
+    singles = characters.replace('"', "")
+    pattern = rf'\\u(00[01].)|({escaped}|\d[eE]\+\d+[,\]}}])|\\"|[{singles}]'
+
+    def escape(match: re.Match[str]) -> str:
+        if match[2]:
+            return match[2]
+        units = match[1] or match[0][-1].encode("utf-16-be").hex(" ", 2)
+        return "".join(f"\\u{int(unit, 16):04{digits}}" for unit in units.split())
+
+    return lambda text: re.sub(pattern, escape, text.replace("/", "\\/") if slash else text)
+
+
+def _indented(text: bytes, indent: bytes, line_end: bytes = b"\n") -> bytes:
+    if indent.startswith(b" "):
+        return reformat(text, indent=len(indent)).replace(b"\n", line_end)
+    return re.sub(rb"\n( *)", lambda line: line_end + indent * len(line[1]), reformat(text, indent=1))
+
+
+def _as_jackson(text: bytes) -> bytes:
+    """Spaces before colons, and arrays that neither break nor indent."""
+    gaps = [b"\n"]
+
+    def space(token: re.Match[bytes]) -> bytes:
+        mark = token[0]
+        if mark == b"{":
+            gaps.append(max(gaps, key=lambda gap: (gap != b" ", len(gap))) + b"  ")
+        elif mark == b"[":
+            gaps.append(b" ")
+        elif mark in b"]}":
+            return gaps.pop().removesuffix(b"  ") + mark
+        elif mark != b",":
+            return {b":": b" : ", b"{}": b"{ }", b"[]": b"[ ]"}.get(mark, mark)
+        return mark + gaps[-1]
+
+    return re.sub(_STRING + rb"|\{\}|\[\]|[][{},:]", space, text)
+
+
+_ORDERS: dict[str, Callable[[Collection[str]], list[str]]] = {
+    "": list,
+    "its keys in the provider's order": key_orders.documented,
+    "sorted keys": sorted,
+    "its keys sorted by length": partial(sorted, key=lambda key: (len(key), key)),  # jsonb, MySQL
+    "its keys reversed": lambda keys: list(keys)[::-1],
+}
+_ESCAPES: dict[str, Callable[[str], str]] = {
+    "no needless escapes": str,
+    "\\/ for slashes": _escaper(_SEPARATORS, slash=True),
+    "\\uxxxx for what is not ASCII": _escaper("\x7f" + _NOT_ASCII),
+    "upper-case \\uXXXX for what is not ASCII": _escaper(_NOT_ASCII, "X"),
+    "PHP's escapes (\\/ and \\uxxxx)": _escaper(_NOT_ASCII, slash=True),
+    "\\/ and upper-case \\uXXXX": _escaper(_NOT_ASCII, "X", slash=True),
+    "Go's escapes (<, > and &)": _escaper("<>&" + _SEPARATORS),
+    "Go's escapes (<, > and &), in ASCII": _escaper("<>&" + _NOT_ASCII),
+    "Gson's escapes (<, >, &, = and ')": _escaper("<>&='" + _SEPARATORS),
+    ".NET's escapes (<, >, &, +, quotes and what is not ASCII)": _escaper("<>&+'`\"\x7f" + _NOT_ASCII, "X"),
+    "line separators escaped": _escaper("\x85" + _SEPARATORS),
+    "upper-case escapes for control characters": _escaper("\0", "X"),
+}
+_LAYOUTS: dict[str, Callable[[bytes], bytes]] = {
+    "no spaces": bytes,
+    "a space after each comma and colon": lambda text: reformat(text, indent=0),
+    **{f"an indent of {width}": partial(_indented, indent=b" " * width) for width in (2, 4, 3, 1)},
+    "an indent of a tab": partial(_indented, indent=b"\t"),
+    "an indent of 2 and CRLF": partial(_indented, indent=b"  ", line_end=b"\r\n"),
+    "an indent of 4 and CRLF": partial(_indented, indent=b"    ", line_end=b"\r\n"),
+    "a space after each colon": lambda text: _indented(text, b"", b""),
+    "Jackson's indentation": _as_jackson,
+}
+
+
+class Style(NamedTuple):
+    """Names from the tables above. An empty one leaves that trait as it is."""
+
+    layout: str
+    escapes: str = ""
+    order: str = ""
+    ending: str = ""
+
+    def __str__(self) -> str:
+        *traits, last = filter(None, self)
+        return f"{', '.join(traits)} and {last}" if traits else last
+
+    def write(self, body: bytes) -> bytes:
+        """Raises ValueError unless the body is JSON."""
+        return _LAYOUTS[self.layout](_compact(body, self.order, self.escapes)) + b"\n" * bool(self.ending)
+
+
+def styles(body: bytes) -> Iterator[Style]:
+    """The styles that make a difference to this body, the likeliest first."""
+    traits: dict[int, tuple[str, str]] = {}
+    with suppress(ValueError):
+        for order in _distinct(_ORDERS, partial(_ordered, body)):
+            for escapes in _ESCAPES if order else ("", *_ESCAPES):
+                traits.setdefault(hash(_compact(body, order, escapes)), (escapes, order))
+    for ending, layout, (escapes, order) in product(("", "a final newline"), _LAYOUTS, traits.values()):
+        yield Style(layout, escapes, order, ending)
+
+
+def _distinct(names: Collection[str], result: Callable[[str], str]) -> list[str]:
+    first: dict[int, str] = {}
+    for name in names:
+        first.setdefault(hash(result(name)), name)
+    return list(first.values())
+
+
+@lru_cache(maxsize=8)
+def _compact(body: bytes, order: str, escapes: str) -> bytes:
+    if not escapes:
+        return reformat(_unwrapped(body), indent=-1)
+    return _ESCAPES[escapes](_ordered(body, order)).encode()
+
+
+@lru_cache(maxsize=len(_ORDERS))
+def _ordered(body: bytes, order: str) -> str:
+    def arrange(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: fields[key] for key in _ORDERS[order](fields)}
+
+    value = json.loads(_unwrapped(body), object_hook=arrange, parse_int=msgspec.Raw, parse_float=msgspec.Raw)
+    return msgspec.json.encode(value).decode()
+
+
+@lru_cache(maxsize=1)
+def _unwrapped(body: bytes) -> bytes:
+    """Without a BOM, and without the quotes of a second serialisation. Also bounds the nesting."""
+    body = body.decode("utf-8-sig").encode()
+    if isinstance(inner := jsontext.decode(body), str):
+        jsontext.decode(body := inner.encode())
+    return body

@@ -1,0 +1,165 @@
+"""The changes that commonly break a signature, each with the way to undo it and the fix."""
+
+import base64
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+from wsctl.captures import proxies, serialisers
+from wsctl.captures.capture import Capture
+from wsctl.providers.signing import Trust
+
+_RAW_BYTES = "Verify the raw bytes of the request, before anything parses, trims or stores them."
+
+
+class Signed(NamedTuple):
+    """What goes into a signature. A key that is no text is held with surrogate escapes."""
+
+    secret: str
+    path: str
+    timestamp: str
+    body: bytes
+
+
+class Suspect(NamedTuple):
+    """`undo` turns the field as it was checked into the field as it was signed, or raises ValueError.
+    `tell` gets both, and says what happened and what to do."""
+
+    cause: str
+    field: str
+    undo: Callable[[Any], Any]
+    tell: Callable[[Any, Any], str]
+
+
+def suspects(capture: Capture, trust: Trust, checked: Signed) -> Iterator[Suspect]:
+    """The smallest changes first, since a larger one may undo a smaller one too."""
+    scheme = capture.provider.scheme
+    yield from _other_keys(trust)
+    yield from _whitespace()
+    yield Suspect("body_base64", "body", _from_base64, _saying(_BASE64))
+    yield Suspect("timestamp_unit", "timestamp", lambda stamp: stamp[:-3], _tell_unit)
+    yield Suspect("timestamp_unit", "timestamp", lambda stamp: stamp + "000", _tell_unit)
+    if scheme.symmetric:
+        yield from _key_encodings(checked.secret, scheme.example_key.secret)
+    if scheme.signs_path:
+        request = capture.request
+        known = filter(None, (request.path, *trust.paths))
+        for path in proxies.earlier_paths(known, request.headers, capture.provider.name):
+            yield Suspect("path_mismatch", "path", _becoming(path), _tell_path)
+    for style in serialisers.styles(checked.body):
+        detail = f"The JSON was parsed and written again: it was signed with {style}. {_RAW_BYTES}"
+        yield Suspect("body_reserialized", "body", style.write, _saying(detail))
+
+
+def _becoming(value: str) -> Callable[[object], str]:
+    return lambda _: value
+
+
+def _saying(detail: str) -> Callable[[object, object], str]:
+    return lambda *_: detail
+
+
+def _other_keys(trust: Trust) -> Iterator[Suspect]:
+    for key in trust.keys.values():
+        detail = (
+            f"It was signed with the key {key.id}, and its header names another. "
+            "Store each secret under the key id that the provider gave with it."
+        )
+        yield Suspect("wrong_key", "secret", _becoming(key.secret), _saying(detail))
+
+
+def _whitespace() -> Iterator[Suspect]:
+    def undo(bom: bytes, line_end: bytes | None, ending: bytes | None, body: bytes) -> bytes:
+        core = body.removeprefix(BOM_UTF8)
+        core = core if ending is None else core.strip()
+        return bom + (re.sub(rb"\r*\n", line_end, core) if line_end else core) + (ending or b"")
+
+    for traits in product((b"", BOM_UTF8), (None, b"\n", b"\r\n"), (b"", None, b"\n", b"\r\n")):
+        yield Suspect("body_whitespace", "body", partial(undo, *traits), _tell_whitespace)
+
+
+def _tell_whitespace(checked: bytes, signed: bytes) -> str:
+    def traits(body: bytes) -> dict[str, bool]:
+        return {
+            "a BOM": body.startswith(BOM_UTF8),
+            "CRLF line ends": b"\r\n" in body.strip(),
+            "a final newline": body.endswith(b"\n"),
+        }
+
+    was = traits(signed)
+    changes = [
+        f"{'gained' if has else 'lost'} {trait}"
+        for trait, has in traits(checked).items()
+        if has != was[trait]
+    ]
+    change = " and ".join(changes) or "gained or lost whitespace"
+    return f"The body has {change} since it was signed. {_RAW_BYTES}"
+
+
+_BASE64 = (
+    "The body is the base64 of what was signed. Decode it first, as when a gateway sets isBase64Encoded."
+)
+
+
+def _from_base64(text: bytes) -> bytes:
+    """Either alphabet, with or without padding, quotes and line breaks."""
+    bare = b"".join(text.split()).strip(b'"').rstrip(b"=")
+    return base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True)
+
+
+def _tell_unit(sent: str, signed: str) -> str:
+    return f"The header says {sent}, and {signed} was signed. Pass the timestamp on as text, unconverted."
+
+
+def _tell_path(checked: str, signed: str) -> str:
+    return (
+        f"It was signed for the path {signed}, not {checked}. Verify against the path that the provider "
+        f"calls: `--signed-path '{signed}'` here, and --callback-path in the profile."
+    )
+
+
+def _key_encodings(secret: str, example: str) -> Iterator[Suspect]:
+    def prefix(key: str) -> str:
+        return match[0] if (match := re.match(r"[A-Za-z]+_", key)) else ""
+
+    whole = secret.encode(errors="surrogateescape")
+    bare = whole[len(prefix(secret)) :]
+    keys = {
+        "without its prefix": bare,
+        f"with the prefix {prefix(example)} added": prefix(example).encode() + whole,
+        "with a final newline": whole + b"\n",
+        "with a final CRLF": whole + b"\r\n",
+        "with a final carriage return": whole + b"\r",
+        "with a final space": whole + b" ",
+        "with a final tab": whole + b"\t",
+        "with a leading space": b" " + whole,
+        "with a space on each side": b" %b " % whole,
+        "with a BOM": BOM_UTF8 + whole,
+        "in double quotes": b'"%b"' % whole,
+        "in single quotes": b"'%b'" % whole,
+        "without the whitespace or quotes around it": whole.strip(b"\"' \t\r\n"),
+        "base64-encoded": base64.b64encode(whole),
+        "hex-encoded": whole.hex().encode(),
+    }
+    decoders: dict[str, Callable[[bytes], bytes]] = {
+        "base64-decoded": _from_base64,
+        # Python's decoder drops what is not of its alphabet.
+        "leniently base64-decoded": lambda text: base64.b64decode(text + b"=="),
+        "hex-decoded": lambda text: bytes.fromhex(text.decode().removeprefix("0x")),
+    }
+    for how, decode in decoders.items():
+        for which, text in (("", whole), ("without its prefix and ", bare)):
+            with suppress(ValueError):
+                keys[which + how] = decode(text)
+    for how, key in keys.items():
+        detail = (
+            f"It was signed with the key {how}. "
+            "Both sides must use the secret exactly as it was issued: all of it, as UTF-8 text."
+        )
+        yield Suspect(
+            "key_encoding", "secret", _becoming(key.decode(errors="surrogateescape")), _saying(detail)
+        )

@@ -1,0 +1,148 @@
+"""Vectors: a request with its key and its time, in the JSON shape that WalletShield publishes."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from wsctl import jsontext
+from wsctl.captures.capture import Capture, source_name
+from wsctl.errors import InputError
+from wsctl.files import MIB, read_text
+from wsctl.providers import PROVIDERS, recognise
+from wsctl.providers.provider import Provider
+from wsctl.providers.signing import ANY_KEY, TOLERANCE, Key, Request, Trust, fold_headers
+
+MAX_FILE = 16 * MIB
+_SHAPE = (
+    "A vector has raw_body_utf8, headers, verification_now_unix_seconds, and signing_secret or public_key. "
+    "For a capture, leave out --vector."
+)
+
+_Seconds = Annotated[float, Meta(ge=0, le=10**15)]
+
+
+class _Fields(Struct):
+    raw_body_utf8: str
+    headers: dict[str, str | int]
+    verification_now_unix_seconds: _Seconds | None = None
+    allowed_clock_skew_seconds: _Seconds = TOLERANCE
+    signing_secret: str | None = None
+    public_key: str | None = None
+    path: str | None = None
+    tenant_id: str | None = None
+    provider: str = ""
+    expect: str = "valid"
+    timestamp: str | int | None = None
+    key_id: str | None = None
+    signature: str | None = None
+
+
+class Vector(Struct):
+    capture: Capture
+    trust: Trust
+    tolerance: float
+    expects_valid: bool
+    copies: dict[str, str]
+    """The top-level values that repeat what the headers say."""
+
+    def contradiction(self) -> tuple[str, str] | None:
+        """The cause and the detail, if a copy disagrees with the headers."""
+        said = _copies(self.capture.provider, self.capture.request)
+        for name, value in self.copies.items():
+            # A signature may be given without its header's label.
+            if (
+                name in said
+                and value != said[name]
+                and (name, value) != ("signature", said[name].split("=")[-1])
+            ):
+                return "id_mismatch" if name == "key_id" else "signature_mismatch", (
+                    f"The vector's `{name}` is {value:.160}, but its headers were signed with {said[name]}. "
+                    "Make the two agree."
+                )
+        return None
+
+
+def read_vectors(path: Path, now: float | None, signed_path: str | None) -> list[Vector]:
+    """`now` and `signed_path` override the file's."""
+    source = name = source_name(path)
+    vectors = []
+    try:
+        value = jsontext.decode_unambiguous(read_text(path, MAX_FILE).encode())
+        for number, item in enumerate(value if isinstance(value, list) else [value], 1):
+            source = f"{name}#{number}" if isinstance(value, list) else name
+            vectors.append(_vector(source, msgspec.convert(item, _Fields, strict=False), now, signed_path))
+    except ValueError as problem:
+        raise InputError(f"{source} is not a vector: {problem}.", _SHAPE, code="invalid_vector") from None
+    return vectors
+
+
+def _vector(source: str, fields: _Fields, now: float | None, signed_path: str | None) -> Vector:
+    headers = fold_headers([(name, str(value)) for name, value in fields.headers.items()])
+    provider = recognise(headers) or PROVIDERS.get(fields.provider.lower())
+    if provider is None:
+        raise ValueError("its headers are no provider's")
+    if fields.expect.lower() not in ("valid", "invalid"):
+        raise ValueError('`expect` is neither "valid" nor "invalid"')
+    scheme, path = provider.scheme, signed_path or fields.path
+    now = fields.verification_now_unix_seconds if now is None else now
+    secret = getattr(fields, _key_field(provider))
+    needs = {_key_field(provider): secret, "verification_now_unix_seconds": now}
+    for name, value in (needs | {"path": path or None} if scheme.signs_path else needs).items():
+        if value is None:
+            raise ValueError(f"it has no `{name}`, which a {provider.title} vector needs")
+    try:
+        key = Key(ANY_KEY, scheme.verifying_secret(secret))
+    except InputError as problem:
+        raise ValueError(f"its `{_key_field(provider)}` is unusable. {problem.message[:-1]}") from None
+    copies = {name: getattr(fields, name) for name in ("timestamp", "key_id", "signature")}
+    return Vector(
+        Capture(source, provider, Request(path, headers, fields.raw_body_utf8.encode(), now)),
+        Trust({ANY_KEY: key}, (path,) if path else (), fields.tenant_id),
+        fields.allowed_clock_skew_seconds,
+        fields.expect.lower() == "valid",
+        {name: str(value) for name, value in copies.items() if value is not None},
+    )
+
+
+def make_vector(capture: Capture, trust: Trust) -> dict[str, Any]:
+    """The same body and time under a throwaway key. No header of the capture is copied."""
+    provider, scheme, request = capture.provider, capture.provider.scheme, capture.request
+    try:
+        body = request.body.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"The body in {capture.source} is not UTF-8, which a vector cannot hold.") from None
+    if scheme.symmetric and any(key.secret in body for key in trust.keys.values()):
+        raise InputError(f"The body in {capture.source} holds the real secret, so no vector is made of it.")
+    claim = scheme.claim(request.headers)
+    key = Key(claim.key_id, scheme.new_secret())
+    now = int(claim.timestamp) // scheme.ticks_per_second
+    path = scheme.signed_paths(request, trust)[0]
+    signed = scheme.sign(request.body, path, key, now, os.urandom(16).hex())
+    signed.headers.pop((scheme.credential_header or "").lower(), None)
+    return {
+        _key_field(provider): scheme.verifying_secret(key.secret),
+        **({"path": path} if scheme.signs_path else {}),
+        **_copies(provider, signed),
+        "raw_body_utf8": body,
+        "verification_now_unix_seconds": now,
+        "allowed_clock_skew_seconds": TOLERANCE,
+        "headers": scheme.spell(signed.headers),
+    }
+
+
+def _key_field(provider: Provider) -> str:
+    return "signing_secret" if provider.scheme.symmetric else "public_key"
+
+
+def _copies(provider: Provider, request: Request) -> dict[str, str]:
+    claim = provider.scheme.claim(request.headers)
+    return {
+        "timestamp": claim.timestamp,
+        **({"key_id": claim.key_id} if claim.key_id != ANY_KEY else {}),
+        "signature": next(
+            value for value in request.headers.values() if claim.signature.hex() in value.lower()
+        ),
+    }

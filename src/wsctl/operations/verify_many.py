@@ -1,0 +1,109 @@
+"""Verifying a stream of captures on every core, in order and in bounded memory.
+
+Workers only check. Whatever needs the terminal or the run's state (a provider's keys, an error, a
+diagnosis) is left to this process, so the output is the same with any number of cores.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, msgpack
+
+from wsctl.captures.capture import Capture
+from wsctl.captures.reading import CaptureReader, Part
+from wsctl.errors import Error
+from wsctl.operations.verify import Verdict, Verifier, check
+from wsctl.providers import PROVIDERS
+from wsctl.providers.signing import Request, Trust
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+
+class _Checked(Struct):
+    verdicts: list[Verdict]
+    mismatches: dict[int, tuple[Request, str | None]]
+    """The request and the caveat behind each verdict that is still to be explained."""
+    skipped: int
+
+
+def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, 32)
+    pending: deque[tuple[Part, Future[bytes | None]]] = deque()
+
+    def finish(leave: int) -> Iterator[Verdict]:
+        while len(pending) > leave:
+            part, future = pending.popleft()
+            yield from _finished(part, future.result(), reader, verifier)
+
+    with ExitStack() as stack:
+        pool = None
+        for part in reader.parts():
+            # A file's first part is done here: most files have no other, and it shows whose keys are needed.
+            if part.first_line > 1 and cores > 1:
+                pool = pool or _start(cores, stack)
+                pending.append((part, pool.submit(_check, part, dict(verifier.trusts), verifier.now)))
+                yield from finish(2 * cores)
+            else:
+                yield from finish(0)
+                yield from _finished(part, None, reader, verifier)
+        yield from finish(0)
+
+
+def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
+    if done is None:
+        return map(verifier.judge, reader.captures(part))
+    checked = msgpack.decode(done, type=_Checked)
+    reader.skipped += checked.skipped
+    for place, (request, caveat) in checked.mismatches.items():
+        verdict = checked.verdicts[place]
+        capture = Capture(verdict.source, PROVIDERS[verdict.provider], request, caveat)
+        checked.verdicts[place] = verifier.explain(capture, verdict)
+    return iter(checked.verdicts)
+
+
+def _start(cores: int, stack: ExitStack) -> Executor:
+    from concurrent.futures import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(cores, initializer=_serve_the_parent)
+    stack.callback(pool.shutdown, cancel_futures=True)
+    return pool
+
+
+def _serve_the_parent() -> None:
+    """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that is killed."""
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch, daemon=True).start()
+
+
+def _check(part: Part, trusts: dict[str, Trust], now: float | None) -> bytes | None:
+    """None hands the part back."""
+    reader = CaptureReader([])
+    verdicts: list[Verdict] = []
+    mismatches = {}
+    try:
+        for capture in reader.captures(part):
+            if (trust := trusts.get(capture.provider.name)) is None:
+                return None
+            verdict = check(capture, trust, now)
+            if verdict.cause == "signature_mismatch":
+                mismatches[len(verdicts)] = capture.request, capture.caveat
+            verdicts.append(verdict)
+    except Error:
+        return None
+    return msgpack.encode(_Checked(verdicts, mismatches, reader.skipped))
