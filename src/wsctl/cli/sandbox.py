@@ -52,6 +52,8 @@ def serve(
     ] = None,
 ) -> None:
     """Run the stand-in providers until interrupted."""
+    import asyncio
+
     from wsctl.files import read_text
     from wsctl.receiver.server import run, until_signalled
     from wsctl.sandbox.accounts import WAAS_RECIPE
@@ -68,12 +70,13 @@ def serve(
         cli.out.warn(f"Whoever can reach {host} can steer this sandbox: its control API has no password.")
 
     async def main() -> int:
+        signalled = asyncio.create_task(until_signalled())  # before anyone is told that it is ready
         async with running(settings, host, port) as url:
             values = (
                 write_env_file(env_file, url, recipe) if env_file else environment(url, recipe, auth_recipe)
             )
             cli.out.record({"url": url, **values})
-            return await until_signalled()
+            return await signalled
 
     raise typer.Exit(run(main()))
 

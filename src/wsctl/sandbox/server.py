@@ -19,7 +19,8 @@ async def running(settings: Settings, host: str = "127.0.0.1", port: int = 0) ->
     async with serving(app.handle, host, port) as url:
         couriers = [asyncio.create_task(stand_in.courier.run()) for stand_in in app.stand_ins.values()]
         try:
-            yield url
+            # A wildcard is an address to bind, not one to call.
+            yield url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
         finally:
             for stand_in in app.stand_ins.values():
                 stand_in.faults.clear()  # or a hanging request would hold up the exit
