@@ -84,7 +84,7 @@ def _node():
 
 @contextmanager
 def walletshield_sample(tmp_path, keys, *arguments):
-    """`keys` maps key ids to secrets, and `arguments` go to the sample. It reads `keyring` for each request."""
+    """`keys` maps key ids to secrets. `arguments` go to the sample, which rereads `keyring` each time."""
     code, port = _walletshield_code(), _free_port()
     folder = _folder(tmp_path, port)
     script, database, keyring = folder / "receiver.py", folder / "receiver.sqlite", folder / "keys.json"
