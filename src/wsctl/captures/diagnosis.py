@@ -10,13 +10,14 @@ from wsctl.captures.suspects import Signed, Suspect, suspects
 from wsctl.providers.signing import Trust
 
 BUDGET = 60_000
-"""Attempts in one run, where a body counts once for each 4 KiB. Unlike a clock, it gives equal results."""
-_WEIGHT = 4096
+"""Attempts in one run, where a large body counts as many. Unlike a clock, it gives equal results."""
+_WEIGHT = 1024
 _TO_PREPARE = 50
 _REMEMBERED = 3
 _SHOWN = 4096
 
 _UNEXPLAINED = "No known change explains it. Check that the key is this endpoint's and the body untouched."
+_CUT_SHORT = "The search for a cause stopped at its limit for one run."
 _UNSEARCHED = "The search for causes has reached its limit for one run. Verify this capture on its own."
 
 
@@ -36,7 +37,7 @@ class Diagnoser:
         paths = scheme.signed_paths(request, trust)
         checked = [Signed(key.secret, path, claim.timestamp, request.body) for path in paths]
         lineup: Iterable[Suspect] = list(self._proved.values())
-        if self._budget > 0:
+        if searching := self._budget > 0:
             lineup = self._while_affordable(suspects(capture, trust, checked[0]), len(request.body))
         for suspect, before, after in _undone(lineup, checked):
             message = scheme.message(
@@ -49,16 +50,18 @@ class Diagnoser:
                 return suspect.cause, " ".join(
                     [detail, *(_doubts(capture) if suspect.field == "body" else ())]
                 )
-        if self._budget <= 0:
+        if not searching:
             return "signature_mismatch", _UNSEARCHED
         shown = _show(scheme.message(claim, paths[0], request.body))
-        return "signature_mismatch", " ".join([_UNEXPLAINED, *_doubts(capture), shown])
+        outcome = _UNEXPLAINED if self._budget > 0 else _CUT_SHORT
+        return "signature_mismatch", " ".join([outcome, *_doubts(capture), shown])
 
     def _while_affordable(self, lineup: Iterator[Suspect], size: int) -> Iterator[Suspect]:
         self._budget -= _TO_PREPARE
         for suspect in lineup:
             yield suspect
-            self._budget -= 1 + size // _WEIGHT
+            # Writing a body again costs far more than hashing it.
+            self._budget -= 1 + size // (_WEIGHT if suspect.cause == "body_reserialized" else 16 * _WEIGHT)
             if self._budget <= 0:
                 return
 

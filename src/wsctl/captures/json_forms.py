@@ -28,7 +28,7 @@ class _Own(Struct):
     headers: _Headers
     body: Any = None
     body_base64: str | None = None
-    method: str = "POST"
+    method: str | None = None
     path: str | None = None
     url: str | None = None
     received_at: Any = None
@@ -66,7 +66,7 @@ class _NgrokRequest(Struct):
 class _WebhookSite(Struct):
     headers: _Headers
     content: Any
-    method: str = "POST"
+    method: str | None = None
     url: str | None = None
     created_at: Any = None
 
@@ -130,7 +130,9 @@ def _own(own: _Own) -> Entry:
     if own.body is not None and own.body_base64 is not None:
         raise ValueError("it has both `body` and `body_base64`")
     url = own.path or own.url
-    request = Request(url and target(url), _fold(own.headers), b"", _moment(own.received_at), own.method)
+    request = Request(
+        url and target(url), _fold(own.headers), b"", _moment(own.received_at), own.method or "POST"
+    )
     encoded = own.body_base64 is not None
     entry = _with_body(request, own.body_base64 if encoded else own.body, encoded)
     entry.provider = own.provider
@@ -156,7 +158,11 @@ def _ngrok(item: dict[str, Any]) -> Entry:
 
 def _webhook_site(site: _WebhookSite) -> Entry:
     request = Request(
-        site.url and target(site.url), _fold(site.headers), b"", _moment(site.created_at), site.method
+        site.url and target(site.url),
+        _fold(site.headers),
+        b"",
+        _moment(site.created_at),
+        site.method or "POST",
     )
     return _with_body(request, site.content, False)
 

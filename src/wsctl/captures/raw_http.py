@@ -51,8 +51,8 @@ def _read_body(entry: Entry, data: bytes, start: int) -> int:
     if fitted := _fit(data, start, size, _AFTER_BODY):
         entry.request.body, end = fitted
         return end
-    if len(data) - start < size:
-        entry.flaw = f"its body is cut short, at {len(data) - start} of the {size} bytes in Content-Length"
+    if (left := _next_message(data, start, len(data)) - start) < size:
+        entry.flaw = f"its body is cut short, at {left} of the {size} bytes in Content-Length"
         return start
     entry.request.body = data[start : start + size]
     entry.caveat = f"Text follows the {size} bytes of Content-Length, so the body may have been edited."
@@ -74,11 +74,14 @@ def _read_chunks(entry: Entry, data: bytes, at: int) -> int:
 
 
 def _read_unframed(entry: Entry, data: bytes, start: int) -> int:
-    following = _NEXT_MESSAGE.search(data, start)
-    end = following.start() if following else len(data)
+    end = _next_message(data, start, len(data))
     entry.request.body = undo_crlf(data[start:end].rstrip(b"\r\n"))
     entry.caveat = "Without Content-Length, a raw request cannot hold the body's exact line ends."
     return end
+
+
+def _next_message(data: bytes, start: int, limit: int) -> int:
+    return found.start() if (found := _NEXT_MESSAGE.search(data, start, limit)) else limit
 
 
 def _fit(data: bytes, start: int, size: int, after: re.Pattern[bytes]) -> tuple[bytes, int] | None:
@@ -88,7 +91,7 @@ def _fit(data: bytes, start: int, size: int, after: re.Pattern[bytes]) -> tuple[
         return data[start:end], rest.end()
     if size > MAX_BODY:
         return None
-    window = data[start : end + size]
+    window = data[start : _next_message(data, start, end + size)]
     for line_end in (b"\n", b"\r\n"):
         body = _LINE_END.sub(line_end, window)[:size]
         last_line = len(window) - len(window.split(b"\n", body.count(b"\n"))[-1])

@@ -25,6 +25,7 @@ BLOCK = MIB // 2
 
 _JSON = re.compile(rb"\s*+(?:\{|\[\s*+[][{])")
 _BETWEEN_OBJECTS = re.compile(rb"(?<=\n\})\s*\n(?=\{)")
+_FENCED = re.compile(rb"```\w*\r?\n(.*)```\Z", re.DOTALL)
 _FORMS = (
     "wsctl reads its own JSON, raw HTTP, cURL, HAR, and the JSON of ngrok, webhook.site and AWS. "
     "For a body alone, use `wsctl verify --body FILE -H 'Name: value'`."
@@ -148,6 +149,8 @@ def _is_json(line: bytes) -> bool:
 
 
 def _document(source: str, data: bytes) -> Iterator[Entry]:
+    if fenced := _FENCED.match(data.strip()):  # copied from a chat or a ticket
+        data = fenced[1]
     if _JSON.match(data):
         for text in _BETWEEN_OBJECTS.split(data):  # as `jq .` prints several
             yield from _json(source, text)
@@ -157,7 +160,7 @@ def _document(source: str, data: bytes) -> Iterator[Entry]:
     elif raw_http.REQUEST_LINE.search(data):
         yield from raw_http.entries(data)
     elif decode_text(data, source).strip():
-        raise UnknownForm("it is no capture in a form that wsctl knows")
+        raise UnknownForm("it starts with neither JSON nor `curl`, and has no HTTP request line")
 
 
 def _json(source: str, data: bytes) -> Iterator[Entry]:

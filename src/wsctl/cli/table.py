@@ -72,6 +72,7 @@ class Table:
                 del widths[spec]
         self._names = [spec.rstrip("?~") for spec in widths]
         self._widths = list(widths.values())
+        self._template = _GAP.join([*(f"%-{width}s" for width in self._widths[:-1]), "%s"])
         self._indent = _span(widths) - self._widths[-1]
         self._room = terminal_width - self._indent if terminal_width and prose else None
         self._prose_below = bool(terminal_width and prose and _span(widths) > terminal_width)
@@ -93,6 +94,8 @@ class Table:
         return self._join(cells) + "\n"
 
     def _join(self, cells: list[str]) -> str:
+        if not self._colour and (line := self._template % tuple(cells)).isascii():
+            return line.rstrip()
         padded = [
             text + " " * (width - _width(text)) for text, width in zip(cells, self._widths, strict=True)
         ]

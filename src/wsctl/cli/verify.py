@@ -34,7 +34,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 def verify(
     cli: Cli,
     captures: Annotated[
-        list[Path] | None, typer.Argument(metavar="CAPTURE...", help="Files, folders, or - for stdin.")
+        list[Path] | None, typer.Argument(metavar="CAPTURE", help="Files, folders, or - for stdin.")
     ] = None,
     vector: Annotated[list[Path] | None, _option("FILE", "Check vectors, which bring their keys.")] = None,
     body: Annotated[Path | None, _option("FILE", "Check this body, with the headers in -H.")] = None,
@@ -146,11 +146,7 @@ def _report(cli: Cli, verdicts: Iterable[Verdict]) -> bool:
 def trust_from(cli: Cli, provider: Provider, key_file: Path | None, signed_path: str | None = None) -> Trust:
     """What to check this provider's captures against: the keys in `key_file`, or else its profile's."""
     trust = Trust(_file_keys(cli, provider, key_file)) if key_file else _profile_trust(cli, provider)
-    if signed_path is None:
-        return trust
-    from wsctl.captures.entry import target
-
-    return structs.replace(trust, paths=(target(signed_path) if "://" in signed_path else signed_path,))
+    return structs.replace(trust, paths=(signed_path,)) if signed_path else trust
 
 
 def _file_keys(cli: Cli, provider: Provider, path: Path) -> dict[str, Key]:

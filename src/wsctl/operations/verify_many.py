@@ -10,20 +10,25 @@ import os
 import signal
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, msgpack
 
 from wsctl.captures.capture import Capture
-from wsctl.captures.reading import CaptureReader, Part
+from wsctl.captures.reading import BLOCK, CaptureReader, Part
 from wsctl.errors import Error
 from wsctl.operations.verify import Verdict, Verifier, check
 from wsctl.providers import PROVIDERS
 from wsctl.providers.signing import Request, Trust
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Future
+
+_MOST_WORKERS = 16
+_SLOT = BLOCK + BLOCK // 2  # a part runs on to the end of its last line
+_shared: list[memoryview] = []
+"""In a worker, the ring."""
 
 
 class _Checked(Struct):
@@ -33,9 +38,31 @@ class _Checked(Struct):
     skipped: int
 
 
+class _Workers:
+    """Parts reach them through a ring of shared memory. A pipe would take a fifth of the whole run."""
+
+    def __init__(self, count: int, slots: int) -> None:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import RawArray
+
+        ring = RawArray("B", slots * _SLOT)
+        self._ring = memoryview(ring).cast("B")
+        self._starts = cycle(range(0, slots * _SLOT, _SLOT))
+        self.pool = ProcessPoolExecutor(count, initializer=_serve, initargs=(ring,))
+
+    def check(self, part: Part, verifier: Verifier) -> Future[bytes | None]:
+        start = next(self._starts)
+        place = slice(start, start + len(part.data))
+        self._ring[place] = part.data
+        return self.pool.submit(
+            _check, part.name, part.first_line, place, dict(verifier.trusts), verifier.now
+        )
+
+
 def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, 32)
+    cores = min(cores, _MOST_WORKERS)
+    slots = 2 * cores + 2
     pending: deque[tuple[Part, Future[bytes | None]]] = deque()
 
     def finish(leave: int) -> Iterator[Verdict]:
@@ -43,18 +70,21 @@ def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
             part, future = pending.popleft()
             yield from _finished(part, future.result(), reader, verifier)
 
-    with ExitStack() as stack:
-        pool = None
+    workers = None
+    try:
         for part in reader.parts():
             # A file's first part is done here: most files have no other, and it shows whose keys are needed.
-            if part.first_line > 1 and cores > 1:
-                pool = pool or _start(cores, stack)
-                pending.append((part, pool.submit(_check, part, dict(verifier.trusts), verifier.now)))
-                yield from finish(2 * cores)
+            if part.first_line > 1 and cores > 1 and len(part.data) <= _SLOT:
+                workers = workers or _Workers(cores, slots)
+                pending.append((part, workers.check(part, verifier)))
+                yield from finish(slots - 1)
             else:
                 yield from finish(0)
                 yield from _finished(part, None, reader, verifier)
         yield from finish(0)
+    finally:
+        if workers:
+            workers.pool.shutdown(cancel_futures=True)
 
 
 def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
@@ -69,15 +99,7 @@ def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: V
     return iter(checked.verdicts)
 
 
-def _start(cores: int, stack: ExitStack) -> Executor:
-    from concurrent.futures import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(cores, initializer=_serve_the_parent)
-    stack.callback(pool.shutdown, cancel_futures=True)
-    return pool
-
-
-def _serve_the_parent() -> None:
+def _serve(ring: Any) -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that is killed."""
     from multiprocessing import parent_process
     from threading import Thread
@@ -87,17 +109,18 @@ def _serve_the_parent() -> None:
             parent.join()
             os._exit(1)
 
+    _shared.append(memoryview(ring))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=watch, daemon=True).start()
 
 
-def _check(part: Part, trusts: dict[str, Trust], now: float | None) -> bytes | None:
+def _check(name: str, line: int, place: slice, trusts: dict[str, Trust], now: float | None) -> bytes | None:
     """None hands the part back."""
     reader = CaptureReader([])
     verdicts: list[Verdict] = []
     mismatches = {}
     try:
-        for capture in reader.captures(part):
+        for capture in reader.captures(Part(name, bytes(_shared[0][place]), line)):
             if (trust := trusts.get(capture.provider.name)) is None:
                 return None
             verdict = check(capture, trust, now)
