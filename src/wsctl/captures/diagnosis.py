@@ -9,9 +9,9 @@ from wsctl.captures.capture import Capture
 from wsctl.captures.suspects import Signed, Suspect, suspects
 from wsctl.providers.signing import Trust
 
-BUDGET = 60_000
+BUDGET = 100_000
 """Attempts in one run, where a large body counts as many. Unlike a clock, it gives equal results."""
-_WEIGHT = 1024
+_PAGE = 4096
 _TO_PREPARE = 50
 _REMEMBERED = 3
 _SHOWN = 4096
@@ -61,7 +61,7 @@ class Diagnoser:
         for suspect in lineup:
             yield suspect
             # Writing a body again costs far more than hashing it.
-            self._budget -= 1 + size // (_WEIGHT if suspect.cause == "body_reserialized" else 16 * _WEIGHT)
+            self._budget -= 1 + size // _PAGE * (8 if suspect.cause == "body_reserialized" else 1)
             if self._budget <= 0:
                 return
 
