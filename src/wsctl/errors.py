@@ -1,11 +1,15 @@
 """Every failure that an operator can meet, with its exit status."""
 
+from collections.abc import Sequence
+
 
 class Error(Exception):
     """Names the cause in `message` and the next step in `hint`."""
 
     exit_status = 2
     code = "error"
+    items: Sequence[str] = ()
+    """Lines that go under the message."""
 
     def __init__(
         self, message: str, hint: str | None = None, *, code: str | None = None, request_id: str | None = None
@@ -35,13 +39,19 @@ class InputError(Error):
 class ProviderError(Error):
     exit_status = 3
     code = "provider_refused"
-    details: dict[str, object] | None = None
 
 
-class Throttled(ProviderError):
-    """Turned away before the request itself was looked at."""
+class TurnedAway(ProviderError):
+    """Refused before the request itself was looked at, so it says nothing about an earlier attempt."""
 
+
+class Throttled(TurnedAway):
     code = "rate_limited"
+
+
+class CursorExpired(ProviderError):
+    code = "cursor_expired"
+    earliest: str | None = None
 
 
 class CredentialError(Error):

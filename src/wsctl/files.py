@@ -40,9 +40,7 @@ def decode_text(data: bytes, source: object) -> str:
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:
-        raise InputError(
-            f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8"
-        )
+        raise InputError(f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8")
     return text
 
 

@@ -17,9 +17,7 @@ def decode(data: bytes | str) -> Any:
     try:
         value = _decoder.decode(data)
     except (RecursionError, ArithmeticError):
-        raise ValueError(
-            f"JSON is nested deeper than {MAX_DEPTH} levels, or holds an absurd number"
-        ) from None
+        raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels, or holds an absurd number") from None
     opened = data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else MAX_DEPTH + 1
     if opened > MAX_DEPTH and _too_deep(value):
         raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels")
@@ -52,6 +50,22 @@ def pick(value: Any, path: str) -> Any:
     for name in filter(None, path.split(".")):
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def exact_rows(page: bytes, path: str) -> list[bytes]:
+    """The bytes of each row in the array at a dotted path. Raises ValueError if there is none."""
+    return [bytes(row) for row in msgspec.json.decode(exact_part(page, path), type=list[msgspec.Raw])]
+
+
+def exact_part(document: bytes, path: str) -> bytes:
+    try:
+        for name in filter(None, path.split(".")):
+            document = bytes(msgspec.json.decode(document, type=dict[str, msgspec.Raw])[name])
+    except KeyError:
+        raise ValueError(f"it has no field {path}") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return document
 
 
 def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:

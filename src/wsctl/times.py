@@ -1,9 +1,12 @@
 """Times are Unix seconds inside wsctl, and RFC 3339 UTC outside."""
 
+import os
 import re
 import time
 from datetime import UTC, datetime
 from typing import overload
+
+from wsctl.errors import UsageError
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LAST_SECOND = 253402300799  # of the year 9999
@@ -35,6 +38,13 @@ def parse_duration(text: str) -> float:
     if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", text.strip().lower()):
         return float(match[1]) * _UNITS.get(match[2], 1)
     raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 2h or 7d")
+
+
+def seconds_from_environment(name: str, default: float) -> float:
+    try:
+        return parse_duration(os.environ.get(name) or str(default)) or default
+    except ValueError as problem:
+        raise UsageError(f"{name}: {problem}.") from None
 
 
 def parse_time(text: str, ages: int = -1) -> float:

@@ -172,9 +172,7 @@ def test_timestamps(wsctl):
     assert "301 s old" in refusal(wsctl, pqpa(), "--now", NOW + 301)["detail"]
     assert verdicts(wsctl, pqpa() | {"received_at": NOW + 999}, "--now", NOW + 300)
     assert "Freshness was not judged" in verdicts(wsctl, pqpa() | {"received_at": None})[0]["detail"]
-    assert (
-        "Freshness" not in verdicts(wsctl, pqpa() | {"received_at": "2026-10-17T12:00:00+08:00"})[0]["detail"]
-    )
+    assert "Freshness" not in verdicts(wsctl, pqpa() | {"received_at": "2026-10-17T12:00:00+08:00"})[0]["detail"]
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,7 @@ EXPECTED = [(f"big:{number}", CAUSES.get(number)) for number in range(1, COUNT +
     ],
 )
 def test_a_large_file_keeps_its_order(wsctl, format, read):
-    result = wsctl.process(
-        "verify -o", format, save("".join(lines()), "big"), "--key-file", key_of("pqpa"), status=1
-    )
+    result = wsctl.process("verify -o", format, save("".join(lines()), "big"), "--key-file", key_of("pqpa"), status=1)
     assert read(result.out) == EXPECTED
     assert "skipped: 1." in result.err
 

@@ -18,9 +18,7 @@ NOWHERE = "https://client.example.invalid/hook"
 class Client(httpx.Client):
     def __init__(self, sandbox, provider):
         hooks = {"request": [self.prepare]}
-        super().__init__(
-            base_url=sandbox.base_url(provider), event_hooks=hooks, trust_env=False, verify=False
-        )
+        super().__init__(base_url=sandbox.base_url(provider), event_hooks=hooks, trust_env=False, verify=False)
         self.key, self.secret, self.skew = API_KEYS[provider], API_SECRETS.get(provider), 0
 
     def sign(self, request, target, names):

@@ -84,9 +84,7 @@ def test_garbage_is_never_a_500(box, waas, pqpa, shield):
         writes += [(shield, f"/v1/webhook-endpoints/{endpoint}/test"), (control, "/sandbox/advance")]
         for body in (b"", b"\xff", b"[]", b"[" * 9999, b'{"url":"\\ud800"}', b'{"seconds":1e999}'):
             for client, path in writes:
-                assert client.post(
-                    path, content=body, headers={"content-type": "application/json"}
-                ).is_client_error
+                assert client.post(path, content=body, headers={"content-type": "application/json"}).is_client_error
         assert control.get("/").status_code == 404 and control.get("/sandbox/emit").status_code == 405
     reads = [(waas, "/v1/transactions"), (pqpa, "/sandbox-only/tasks"), (shield, "/v1/events")]
     for query in ("limit=" + "9" * 5000, "page=-1", "cursor=%ff", "limit=1&limit=2", "createdFrom=0", "%00"):
@@ -100,18 +98,14 @@ def test_garbage_is_never_a_500(box, waas, pqpa, shield):
 def test_the_commands(wsctl, tmp_path):
     server = wsctl.start("sandbox serve --port 0 -o jsonl --env-file", tmp_path / "env")
     assert '"url"' in server.stdout.readline()
-    env = dict(
-        line.removeprefix("export ").split("=", 1) for line in (tmp_path / "env").read_text().splitlines()
-    )
+    env = dict(line.removeprefix("export ").split("=", 1) for line in (tmp_path / "env").read_text().splitlines())
     assert {name for provider in PROVIDERS.values() for name in provider.variables.values()} < env.keys()
     assert wsctl.json("profile show --provider waas", env=env)["missing"] == []
     assert "no webhook is sent" in wsctl("sandbox emit Deposit --provider waas --amount 2", env=env).err
     assert wsctl.json("sandbox totals --provider waas", env=env)[0]["amount_raw"] == "2000000"
     wsctl("sandbox fault 429 --provider pqpa", env=env)
     wsctl("sandbox advance 2h", env=env)
-    assert (
-        "Choose one of" in wsctl.error("sandbox emit nothing --provider waas", env=env, status=2)["message"]
-    )
+    assert "Choose one of" in wsctl.error("sandbox emit nothing --provider waas", env=env, status=2)["message"]
     server.send_signal(signal.SIGTERM)
     assert server.wait(10) == 0
     assert wsctl.error("sandbox totals --provider waas", env=env, status=5)["code"] == "unreachable"

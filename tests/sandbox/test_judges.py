@@ -13,9 +13,7 @@ from wsctl.sandbox.accounts import API_SECRETS
 def test_walletshields_receiver_accepts_deliveries_and_the_feed(box, shield, tmp_path):
     with judges.walletshield_sample(tmp_path, {}) as sample:
         endpoint = shield.register(sample.url)
-        sample.keyring.write_text(
-            json.dumps({endpoint["signing_key_id"]: {"secret": endpoint["signing_secret"]}})
-        )
+        sample.keyring.write_text(json.dumps({endpoint["signing_key_id"]: {"secret": endpoint["signing_secret"]}}))
         shield.watch(endpoint, notify_detected=True, client_reference="钱包")
         shield.watch(endpoint, network="tron-nile", address=TRON_WALLET)
         policy = {"mode": "confirmations", "additional_blocks": 5}
@@ -31,9 +29,7 @@ def test_walletshields_receiver_accepts_deliveries_and_the_feed(box, shield, tmp
             states = dict(db.execute("SELECT chain_status, count(*) FROM activities GROUP BY 1"))
         assert states == {"finalized": 6, "confirmed": 3, "reverted": 7}
         store = judges.walletshield_sample_module().ReceiverStore(sample.database)
-        assert store.import_page(shield.get("/v1/events").json()) == 0, (
-            "pulled and pushed events are the same"
-        )
+        assert store.import_page(shield.get("/v1/events").json()) == 0, "pulled and pushed events are the same"
 
 
 def test_waas_node_receiver_accepts_deliveries(box, waas, tmp_path):

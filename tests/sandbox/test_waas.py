@@ -36,9 +36,7 @@ def test_another_recipe():
     with sandbox_running(auth_recipe=text) as box:
         recipe, secret = parse_recipe(text), box.env("waas")["WAAS_API_SECRET"]
         stamp = recipe.stamp(time.time())
-        headers = recipe.sign(
-            "GET", "/waas/v1/webhooks", b"", api_key="", secret=secret, timestamp=stamp, nonce=""
-        )
+        headers = recipe.sign("GET", "/waas/v1/webhooks", b"", api_key="", secret=secret, timestamp=stamp, nonce="")
         assert httpx.get(f"{box.url}/waas/v1/webhooks", headers=headers).json() == []
         assert httpx.get(f"{box.url}/waas/v1/transactions", headers=headers).status_code == 401
 

@@ -17,9 +17,7 @@ def network(shield, name="ethereum-sepolia"):
 
 def test_keys_and_the_edge(shield):
     blocked = shield.get("/v1/networks", headers={"User-Agent": "Python-urllib/3.12"})
-    assert (
-        blocked.status_code == 403 and "cf-ray" in blocked.headers and "x-request-id" not in blocked.headers
-    )
+    assert blocked.status_code == 403 and "cf-ray" in blocked.headers and "x-request-id" not in blocked.headers
     endpoint = shield.register(NOWHERE)
     shield.key = accounts.WALLETSHIELD_TESTNET_KEY
     assert len(shield.data("/v1/networks")) == 3
@@ -142,9 +140,7 @@ def test_feed_cursors(box, shield):
 
 def test_balances_and_totals_count_money_once(box, shield):
     def balance():
-        return shield.data("/v1/balance-snapshots", network="bsc-mainnet", asset="USDT", address=WALLET)[
-            "balance"
-        ]
+        return shield.data("/v1/balance-snapshots", network="bsc-mainnet", asset="USDT", address=WALLET)["balance"]
 
     with pytest.raises(UsageError, match="No active subscription"):
         box.emit("walletshield", "deposit")

@@ -72,9 +72,7 @@ class Wsctl:
         """A process that is killed when the test ends."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         environment = os.environ | (env or {})
-        child = subprocess.Popen(
-            [*COMMAND, *_words(line, more)], env=environment, text=True, **streams | settings
-        )
+        child = subprocess.Popen([*COMMAND, *_words(line, more)], env=environment, text=True, **streams | settings)
         self._processes.append(child)
         return child
 
@@ -88,7 +86,5 @@ class Wsctl:
 
 
 def _expect(result, status):
-    assert status is None or result.status == status, (
-        f"exit {result.status}\n{result.out[-2000:]}\n{result.err}"
-    )
+    assert status is None or result.status == status, f"exit {result.status}\n{result.out[-2000:]}\n{result.err}"
     return result

@@ -40,16 +40,12 @@ class Diagnoser:
         if searching := self._budget > 0:
             lineup = self._while_affordable(suspects(capture, trust, checked[0]), len(request.body))
         for suspect, before, after in _undone(lineup, checked):
-            message = scheme.message(
-                structs.replace(claim, timestamp=after.timestamp), after.path, after.body
-            )
+            message = scheme.message(structs.replace(claim, timestamp=after.timestamp), after.path, after.body)
             if scheme.matches(after.secret, message, claim.signature):
                 if len(self._proved) < _REMEMBERED:
                     self._proved.setdefault(suspect.cause, suspect)
                 detail = suspect.tell(getattr(before, suspect.field), getattr(after, suspect.field))
-                return suspect.cause, " ".join(
-                    [detail, *(_doubts(capture) if suspect.field == "body" else ())]
-                )
+                return suspect.cause, " ".join([detail, *(_doubts(capture) if suspect.field == "body" else ())])
         if not searching:
             return "signature_mismatch", _UNSEARCHED
         shown = _show(scheme.message(claim, paths[0], request.body))

@@ -118,9 +118,7 @@ def entries(value: Any) -> Iterator[Entry]:
     elif value.keys() & {"httpMethod", "rawPath", "requestContext", "isBase64Encoded"}:
         yield _lambda(convert(value, _Lambda))
     elif "headers" in value:
-        yield (
-            _webhook_site(convert(value, _WebhookSite)) if "content" in value else _own(convert(value, _Own))
-        )
+        yield (_webhook_site(convert(value, _WebhookSite)) if "content" in value else _own(convert(value, _Own)))
     else:
         lists = (jsontext.pick(value, path) for path in ("log.entries", "requests", "data"))
         yield from entries(next((items for items in lists if isinstance(items, list)), None))
@@ -130,9 +128,7 @@ def _own(own: _Own) -> Entry:
     if own.body is not None and own.body_base64 is not None:
         raise ValueError("it has both `body` and `body_base64`")
     url = own.path or own.url
-    request = Request(
-        url and target(url), _fold(own.headers), b"", _moment(own.received_at), own.method or "POST"
-    )
+    request = Request(url and target(url), _fold(own.headers), b"", _moment(own.received_at), own.method or "POST")
     encoded = own.body_base64 is not None
     entry = _with_body(request, own.body_base64 if encoded else own.body, encoded)
     entry.provider = own.provider
@@ -142,9 +138,7 @@ def _own(own: _Own) -> Entry:
 def _har(entry: dict[str, Any]) -> Entry:
     har = convert(entry["request"], _HarRequest)
     body = har.post_data or _HarBody()
-    request = Request(
-        target(har.url), _fold(har.headers), b"", _moment(entry.get("startedDateTime")), har.method
-    )
+    request = Request(target(har.url), _fold(har.headers), b"", _moment(entry.get("startedDateTime")), har.method)
     return _with_body(request, body.text, body.encoding == "base64")
 
 
@@ -203,9 +197,7 @@ def _with_body(request: Request, body: object, encoded: bool) -> Entry:
 
 def _fold(headers: _Headers) -> dict[str, str]:
     if isinstance(headers, list):
-        return fold_headers(
-            [(pair.name, pair.value) if isinstance(pair, _Pair) else pair for pair in headers]
-        )
+        return fold_headers([(pair.name, pair.value) if isinstance(pair, _Pair) else pair for pair in headers])
     return fold_headers(
         [
             (name, ", ".join(value) if isinstance(value, list) else str(value))

@@ -129,9 +129,7 @@ def _split(name: str, file: BinaryIO, in_folder: bool) -> Iterator[Part]:
         data += following
         data += file.read(max(0, MAX_DOCUMENT + 1 - len(data)))
         if len(data) > MAX_DOCUMENT:
-            raise _too_large(
-                name, MAX_DOCUMENT, "A file with one JSON capture on each line can be of any size."
-            )
+            raise _too_large(name, MAX_DOCUMENT, "A file with one JSON capture on each line can be of any size.")
         yield Part(name, data, in_folder=in_folder)
         return
     line = 1

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.json import format as reformat
 
 from wsctl import jsontext
-from wsctl.captures import key_orders
+from wsctl.providers import key_orders
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _NOT_ASCII = "\x80-\U0010ffff"

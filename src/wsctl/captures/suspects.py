@@ -91,18 +91,12 @@ def _tell_whitespace(checked: bytes, signed: bytes) -> str:
         }
 
     was = traits(signed)
-    changes = [
-        f"{'gained' if has else 'lost'} {trait}"
-        for trait, has in traits(checked).items()
-        if has != was[trait]
-    ]
+    changes = [f"{'gained' if has else 'lost'} {trait}" for trait, has in traits(checked).items() if has != was[trait]]
     change = " and ".join(changes) or "gained or lost whitespace"
     return f"The body has {change} since it was signed. {_RAW_BYTES}"
 
 
-_BASE64 = (
-    "The body is the base64 of what was signed. Decode it first, as when a gateway sets isBase64Encoded."
-)
+_BASE64 = "The body is the base64 of what was signed. Decode it first, as when a gateway sets isBase64Encoded."
 
 
 def _from_base64(text: bytes) -> bytes:
@@ -160,6 +154,4 @@ def _key_encodings(secret: str, example: str) -> Iterator[Suspect]:
             f"It was signed with the key {how}. "
             "Both sides must use the secret exactly as it was issued: all of it, as UTF-8 text."
         )
-        yield Suspect(
-            "key_encoding", "secret", _becoming(key.decode(errors="surrogateescape")), _saying(detail)
-        )
+        yield Suspect("key_encoding", "secret", _becoming(key.decode(errors="surrogateescape")), _saying(detail))

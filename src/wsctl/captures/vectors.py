@@ -53,11 +53,7 @@ class Vector(Struct):
         said = _copies(self.capture.provider, self.capture.request)
         for name, value in self.copies.items():
             # A signature may be given without its header's label.
-            if (
-                name in said
-                and value != said[name]
-                and (name, value) != ("signature", said[name].split("=")[-1])
-            ):
+            if name in said and value != said[name] and (name, value) != ("signature", said[name].split("=")[-1]):
                 return "id_mismatch" if name == "key_id" else "signature_mismatch", (
                     f"The vector's `{name}` is {value:.160}, but its headers were signed with {said[name]}. "
                     "Make the two agree."
@@ -142,7 +138,5 @@ def _copies(provider: Provider, request: Request) -> dict[str, str]:
     return {
         "timestamp": claim.timestamp,
         **({"key_id": claim.key_id} if claim.key_id != ANY_KEY else {}),
-        "signature": next(
-            value for value in request.headers.values() if claim.signature.hex() in value.lower()
-        ),
+        "signature": next(value for value in request.headers.values() if claim.signature.hex() in value.lower()),
     }

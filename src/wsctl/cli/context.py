@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
@@ -12,12 +12,17 @@ from wsctl.errors import CredentialError, UsageError
 from wsctl.providers import PROVIDERS
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from wsctl.cli.output import Output
     from wsctl.profile.home import Home
     from wsctl.profile.profile import Profile
     from wsctl.profile.unlock import Unlocker
     from wsctl.providers.api import Api
     from wsctl.providers.provider import Provider
+    from wsctl.providers.signing import Key
+
+A = TypeVar("A")
 
 
 def mounted_under(ctx: typer.Context) -> tuple[Provider | None, str]:
@@ -54,9 +59,7 @@ class Cli(typer.Context):
         if len(names) > 1:
             raise UsageError("This command takes one --profile.")
         if self.named_provider and (names or group not in (None, self.named_provider)):
-            raise UsageError(
-                "--provider uses the environment alone: it cannot go with a profile or another provider."
-            )
+            raise UsageError("--provider uses the environment alone: it cannot go with a profile or another provider.")
         if self.named_provider:
             return None
         if names and group and (actual := self.home.provider(names[0])) is not group:
@@ -67,9 +70,7 @@ class Cli(typer.Context):
     def provider(self) -> Provider:
         """Known without unlocking. A command that this provider lacks stops here."""
         group, words = mounted_under(self)
-        provider = (
-            self.home.provider(self.profile_name) if self.profile_name else self.named_provider or group
-        )
+        provider = self.home.provider(self.profile_name) if self.profile_name else self.named_provider or group
         if provider:
             provider.require(words)
         in_environment = provider and any(os.environ.get(name) for name in provider.variables.values())
@@ -96,6 +97,36 @@ class Cli(typer.Context):
         self.profile.require_storage(what)
         return self.profile
 
+    def profile_of(self, provider: Provider) -> Profile | None:
+        """For commands that learn the provider from their input."""
+        if self.named_provider:
+            return self.profile if self.named_provider is provider else None
+        names = [name for name in self.meta.get("profile", []) if self.home.provider(name) is provider]
+        if len(names) > 1:
+            raise UsageError(f"{' and '.join(names)} are both {provider.title} profiles.", "Pick one.")
+        name = next(iter(names), None) if "profile" in self.meta else self.home.choose(provider)
+        return self.open(name) if name else None
+
+    def profile_with_keys(self, provider: Provider) -> Profile:
+        if (profile := self.profile_of(provider)) is None:
+            raise CredentialError(
+                f"There is no key for a {provider.title} webhook.",
+                f"Pass --key-file FILE, pick a {provider.title} profile with -p, or pass "
+                f"`--provider {provider.name}` to use its environment variables.",
+                code="no_profile",
+            )
+        profile.require(["api-secret" if profile.keys.signs_with_api_secret else "webhook-key"])
+        return profile
+
+    def keys_in(self, path: Path) -> list[Key]:
+        from wsctl.files import read_text
+        from wsctl.profile.keys import parse_key_file
+
+        if (slot := f"keys in {path}") not in self.meta:  # a pipe can be read only once
+            self.meta[slot] = parse_key_file(read_text(path), path)
+            self.out.redact.hide(key.secret for key in self.meta[slot])
+        return list(self.meta[slot])
+
     def open(self, name: str) -> Profile:
         from wsctl.profile.lifecycle import open_profile
 
@@ -104,6 +135,11 @@ class Cli(typer.Context):
     @cached_property
     def api(self) -> Api:
         return self.api_of(self.profile)
+
+    def api_as(self, kind: type[A]) -> A:
+        """For a provider's own commands."""
+        assert isinstance(self.api, kind)
+        return self.api
 
     def api_of(self, profile: Profile) -> Api:
         return profile.provider.api(profile.account(), self.out.note if self.meta.get("debug") else None)

@@ -30,9 +30,7 @@ def _shared_options(
     ] = None,
     profile: Annotated[
         list[str] | None,
-        _shared(
-            "--profile", "-p", metavar="NAME", autocompletion=offer(profile_names), help="Use this profile."
-        ),
+        _shared("--profile", "-p", metavar="NAME", autocompletion=offer(profile_names), help="Use this profile."),
     ] = None,
     provider: Annotated[
         Literal["waas", "pqpa", "walletshield"] | None,
@@ -46,9 +44,7 @@ class Command(TyperCommand):
     context_class = Cli
 
 
-def build(
-    function: Callable[..., Any], name: str | None = None, completion: bool = False, **settings: Any
-) -> Any:
+def build(function: Callable[..., Any], name: str | None = None, completion: bool = False, **settings: Any) -> Any:
     app = typer.Typer(add_completion=completion, rich_markup_mode=None)
     app.command(name, cls=Command, **settings)(function)
     return typer.main.get_command(app)
@@ -79,9 +75,7 @@ class Group(TyperGroup):
 
     def command(self, name: str, *examples: str, **settings: Any) -> Callable[[F], F]:
         def register(function: F) -> F:
-            self.mount(
-                name, command(*examples, **settings)(function), (function.__doc__ or "").split("\n")[0]
-            )
+            self.mount(name, command(*examples, **settings)(function), (function.__doc__ or "").split("\n")[0])
             return function
 
         return register
@@ -111,9 +105,7 @@ class Group(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         provider, words = mounted_under(ctx)
-        return [
-            name for name in self.commands if not (provider and provider.lacking(f"{words} {name}".strip()))
-        ]
+        return [name for name in self.commands if not (provider and provider.lacking(f"{words} {name}".strip()))]
 
 
 def provider_group(help: str) -> Group:

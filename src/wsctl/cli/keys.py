@@ -49,9 +49,7 @@ def set_(
     from wsctl.providers.signing import Key
 
     if cli.args:
-        hint = (
-            "Pipe it in, or type it at the prompt. If that was the secret, it is now in your shell's history."
-        )
+        hint = "Pipe it in, or type it at the prompt. If that was the secret, it is now in your shell's history."
         raise UsageError("A secret is never a command-line argument.", hint)
     _check_key_id(name, key_id)
     if expires_at and not key_id:
@@ -69,9 +67,7 @@ def set_(
 @group.command("list", "wsctl keys list")
 def list_(cli: Cli) -> None:
     """List what is stored, by fingerprint: the first 12 hex digits of its SHA-256."""
-    cli.out.rows(
-        StoredKey, _stored(cli), "name key_id fingerprint expires_at endpoint_id?", empty="No keys yet."
-    )
+    cli.out.rows(StoredKey, _stored(cli), "name key_id fingerprint expires_at endpoint_id?", empty="No keys yet.")
 
 
 @group.command("remove", "wsctl keys remove webhook-key --key-id key_123")
@@ -104,9 +100,7 @@ def export(
     name: Annotated[
         Literal["webhook-key", "forward-secret"], typer.Argument(case_sensitive=False, help="Which secret.")
     ] = "webhook-key",
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write it here, atomically, mode 0600.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here, atomically, mode 0600.")] = None,
 ) -> None:
     """Print the webhook keys as a keys.json, or the forward-secret for your app."""
     from wsctl.profile.keys import format_keyring
@@ -134,15 +128,11 @@ def generate(
     """Write a throwaway signing key, for `trigger` and `replay` to use as --key-file."""
     scheme = cli.provider.scheme
     secret = scheme.new_secret()
-    signing, verifying = (
-        out.with_name(out.name.removesuffix(".key") + suffix) for suffix in (".key", ".pub")
-    )
+    signing, verifying = (out.with_name(out.name.removesuffix(".key") + suffix) for suffix in (".key", ".pub"))
     write_private(signing, secret + "\n", replace=False)
     if not scheme.symmetric:
         write_private(verifying, scheme.verifying_secret(secret) + "\n")
-    cli.out.record(
-        {"signing_key": str(signing), "verifying_key": str(signing if scheme.symmetric else verifying)}
-    )
+    cli.out.record({"signing_key": str(signing), "verifying_key": str(signing if scheme.symmetric else verifying)})
 
 
 def _check_key_id(name: str, key_id: str | None) -> None:

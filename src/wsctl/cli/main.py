@@ -79,9 +79,7 @@ def run(args: list[str]) -> int:
             return 2
         error = UsageError(message, f"See `{ctx.command_path if ctx else 'wsctl'} --help`.")
     except OSError as failure:
-        error = InputError(
-            f"{failure.filename or 'System error'}: {failure.strerror or failure}.", code="os_error"
-        )
+        error = InputError(f"{failure.filename or 'System error'}: {failure.strerror or failure}.", code="os_error")
     except Exception as failure:
         if os.environ.get("WSCTL_TRACEBACK"):
             raise

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from wsctl import times
+from wsctl.errors import UsageError
 
 
 def _parser(parse: Callable[[str], float]) -> Callable[[str | float], float]:
@@ -20,15 +21,11 @@ def _parser(parse: Callable[[str], float]) -> Callable[[str | float], float]:
 
 
 def time_option(help: str, *names: str, ages: int = -1) -> Any:
-    return typer.Option(
-        *names, parser=_parser(lambda text: times.parse_time(text, ages)), metavar="TIME", help=help
-    )
+    return typer.Option(*names, parser=_parser(lambda text: times.parse_time(text, ages)), metavar="TIME", help=help)
 
 
 def duration_option(help: str, default: str | bool = False) -> Any:
-    return typer.Option(
-        parser=_parser(times.parse_duration), metavar="DURATION", help=help, show_default=default
-    )
+    return typer.Option(parser=_parser(times.parse_duration), metavar="DURATION", help=help, show_default=default)
 
 
 def choice_option(help: str, *names: str) -> Any:
@@ -57,16 +54,24 @@ def network_names() -> list[str]:
     return list(NETWORKS)
 
 
+def network_option() -> Any:
+    return typer.Option(metavar="NAME", autocompletion=offer(network_names), help="A network, such as tron-nile.")
+
+
+def assignments(words: list[str] | None, what: str) -> dict[str, str]:
+    if any(not word.partition("=")[0] or "=" not in word for word in words or ()):
+        raise UsageError(f"{what} is written NAME=VALUE.")
+    return dict(word.split("=", 1) for word in words or ())
+
+
 Since = Annotated[float | None, time_option("From this time, date or age (15m, 2h, 7d) on.")]
 Until = Annotated[float | None, time_option("Up to, and not including, this time, date or age.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
 Timeout = Annotated[float, duration_option("How long to wait.", "2m")]
-Network = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", autocompletion=offer(network_names), help="A network, such as tron-nile."),
-]
+Rate = Annotated[float, typer.Option(min=0.1, metavar="N", help="At most this many requests a minute.")]
+Network = Annotated[str | None, network_option()]
 KeyFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A file with one key, or a keys.json, instead of the profile's."),

@@ -66,10 +66,8 @@ class Output:
     def record(self, record: Struct | Mapping[str, Any], *, omit: Sequence[str] = ("raw",)) -> None:
         """Print one object. A table leaves out the fields in `omit`."""
         fields = structs.asdict(record) if isinstance(record, Struct) else record
-        if self.format == "json":
-            self.write(inert_json(jsontext.pretty(fields)) + "\n")
-        elif self.format == "jsonl":
-            self.write(_json_lines([fields]))
+        if self.format in ("json", "jsonl"):
+            self.document(fields)
         elif self.format == "csv":
             self.write(self._csv([list(fields), list(fields.values())]))
         else:
@@ -77,6 +75,10 @@ class Output:
             width = max(map(len, shown), default=0)
             for name, text in shown.items():
                 self.write(f"{name:{width}}  {paint(text) if self.colour else text}\n")
+
+    def document(self, value: object) -> None:
+        """Print any JSON value."""
+        self.write(json_lines([value]) if self.format == "jsonl" else inert_json(jsontext.pretty(value)) + "\n")
 
     def write(self, text: str) -> None:
         self.write_exact(self.redact(text))
@@ -104,11 +106,14 @@ class Output:
     def error(self, error: Error) -> None:
         fields = {name: getattr(error, name) for name in ("code", "message", "hint", "request_id")}
         if self.format in ("json", "jsonl"):
-            sys.stderr.write(self.redact(_json_lines([{"error": _encodable(fields)}])))
+            fields["message"] = "\n".join([error.message, *error.items])
+            sys.stderr.write(self.redact(json_lines([{"error": _encodable(fields)}])))
             return
         tags = [error.code] if error.exit_status > 2 else []
         tags += [f"request {error.request_id}"] if error.request_id else []
         self.note(error.message + (f" [{', '.join(tags)}]" if tags else ""), "error: ", "31")
+        for item in error.items:
+            self.note(item, "  ")
         if error.hint:
             self.note(error.hint, "hint: ", "36")
 
@@ -116,9 +121,7 @@ class Output:
         if yes:
             return
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise UsageError(
-                f"{question} There is no terminal to ask on.", "Pass --yes.", code="confirmation_required"
-            )
+            raise UsageError(f"{question} There is no terminal to ask on.", "Pass --yes.", code="confirmation_required")
         sys.stderr.write(f"{inert(question)} [y/N] ")
         sys.stderr.flush()
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -144,7 +147,7 @@ class Output:
     ) -> tuple[str, Callable[[list[Any], bool], str], str]:
         """What opens the list, how a chunk is written (told if it is the first), and what closes it."""
         if self.format == "jsonl":
-            return "", lambda chunk, _: _json_lines(chunk), ""
+            return "", lambda chunk, _: json_lines(chunk), ""
         if self.format == "json":
             return "[", _json_items, "\n]\n" if first else "]\n"
         if self.format == "csv":
@@ -158,9 +161,7 @@ class Output:
 
     def _csv(self, rows: Iterable[Sequence[Any]]) -> str:
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(
-            [self._csv_cell(value) for value in row] for row in rows
-        )
+        csv.writer(text, lineterminator="\n").writerows([self._csv_cell(value) for value in row] for row in rows)
         return text.getvalue()
 
     def _csv_cell(self, value: Any) -> str:
@@ -171,7 +172,7 @@ class Output:
         return "'" + inert(value) if _FORMULA.match(value) else inert(value)
 
 
-def _json_lines(records: Iterable[Any]) -> str:
+def json_lines(records: Iterable[Any]) -> str:
     return inert_json(b"".join([jsontext.encode(record) + b"\n" for record in records]).decode())
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import DryRun, Yes, choice_option, offer, profile_names
+from wsctl.cli.options import DryRun, Yes, assignments, choice_option, offer, profile_names
 from wsctl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,15 +25,9 @@ CallbackPaths = Annotated[
     list[str] | None,
     typer.Option("--callback-path", metavar="PATH", help="A path that the provider posts to."),
 ]
-TenantId = Annotated[
-    str | None, typer.Option(metavar="ID", help="WaaS: your tenant. Events of others are refused.")
-]
-AuthRecipe = Annotated[
-    str | None, typer.Option(metavar="FILE", help="WaaS: how management requests are signed.")
-]
-Store = Annotated[
-    str | None, typer.Option(metavar="URL", help="Keep the profile in PostgreSQL, to share it.")
-]
+TenantId = Annotated[str | None, typer.Option(metavar="ID", help="WaaS: your tenant. Events of others are refused.")]
+AuthRecipe = Annotated[str | None, typer.Option(metavar="FILE", help="WaaS: how management requests are signed.")]
+Store = Annotated[str | None, typer.Option(metavar="URL", help="Keep the profile in PostgreSQL, to share it.")]
 Unlock = Annotated[
     Literal["key", "passphrase", "keychain"] | None,
     choice_option("What locks it (default: the first of these that is at hand)."),
@@ -79,9 +73,7 @@ def list_(cli: Cli) -> None:
     """List the profiles, without unlocking them."""
     home = cli.home
     rows = (Listed(n, home.provider(n).name, n == home.active, str(home.path(n))) for n in home.names())
-    cli.out.rows(
-        Listed, rows, "name provider active path?", empty="No profiles yet: see `wsctl profile add`."
-    )
+    cli.out.rows(Listed, rows, "name provider active path?", empty="No profiles yet: see `wsctl profile add`.")
 
 
 @group.command("show", "wsctl profile show prod")
@@ -100,7 +92,7 @@ def use(cli: Cli, name: Name) -> None:
 @group.command("set", "wsctl profile set --callback-path /hooks/pqpa sign-query=true")
 def set_(
     cli: Cli,
-    assignments: Annotated[
+    words: Annotated[
         list[str] | None,
         typer.Argument(metavar="[SETTING=VALUE]...", help="An empty value removes the setting."),
     ] = None,
@@ -112,11 +104,9 @@ def set_(
     """Change settings. Those that only one provider has are in its page of the manual."""
     from wsctl.profile.settings import changed
 
-    words = list(assignments or [])
+    words = list(words or [])
     named = words.pop(0) if words and words[0] in cli.home.names() else None
-    if any("=" not in word for word in words):
-        raise UsageError("A setting is written SETTING=VALUE.")
-    values = _given(base_url, tenant_id, auth_recipe) | dict(word.split("=", 1) for word in words)
+    values = _given(base_url, tenant_id, auth_recipe) | assignments(words, "A setting")
     profile = cli.open(named) if named else cli.stored_profile("settings")
     if not values and not callback_paths:
         options = "; ".join(f"{name}: {option.meaning}" for name, option in profile.provider.options.items())

@@ -17,9 +17,7 @@ group = Group("Stand-ins for the three providers on this machine, for trying thi
 
 DEFAULT_PORT = 8990
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
-Url = Annotated[
-    str, typer.Option("--url", envvar="WSCTL_SANDBOX_URL", metavar="URL", help="Where the sandbox runs.")
-]
+Url = Annotated[str, typer.Option("--url", envvar="WSCTL_SANDBOX_URL", metavar="URL", help="Where the sandbox runs.")]
 
 
 class Total(Struct):
@@ -72,9 +70,7 @@ def serve(
     async def main() -> int:
         signalled = asyncio.create_task(until_signalled())  # before anyone is told that it is ready
         async with running(settings, host, port) as url:
-            values = (
-                write_env_file(env_file, url, recipe) if env_file else environment(url, recipe, auth_recipe)
-            )
+            values = write_env_file(env_file, url, recipe) if env_file else environment(url, recipe, auth_recipe)
             cli.out.record({"url": url, **values})
             return await signalled
 
@@ -110,9 +106,7 @@ def emit(
 ) -> None:
     """Make something happen at the --provider."""
     story = {"amount": amount, "network": network, "address": address, "reference": reference}
-    outcome = _remote(url).emit(
-        _provider(cli), scenario, count=count, deliver=not no_deliver, dead=dead, **story
-    )
+    outcome = _remote(url).emit(_provider(cli), scenario, count=count, deliver=not no_deliver, dead=dead, **story)
     cli.out.record(outcome, omit=["event_ids"])
     if not outcome["deliveries"] and not no_deliver:
         cli.out.warn("No active endpoint or subscription takes these events, so no webhook is sent.")
@@ -141,9 +135,7 @@ def fault(
     network: Network = None,
 ) -> None:
     """Make something go wrong at the --provider."""
-    cli.out.record(
-        _remote(url).fault(_provider(cli), kind, count=count, skip=skip, match=match, network=network)
-    )
+    cli.out.record(_remote(url).fault(_provider(cli), kind, count=count, skip=skip, match=match, network=network))
 
 
 @group.command("advance", "wsctl sandbox advance 25h")

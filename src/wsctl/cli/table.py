@@ -59,9 +59,7 @@ class Table:
     def __init__(self, columns: str, first: Sequence[Any], terminal_width: int | None, colour: bool) -> None:
         specs = columns.split()
         widths = {
-            spec: min(
-                _WIDEST_PADDED, max(_width(text) for text in [spec.rstrip("?~"), *_column(spec, first)])
-            )
+            spec: min(_WIDEST_PADDED, max(_width(text) for text in [spec.rstrip("?~"), *_column(spec, first)]))
             for spec in specs
         }
         prose = specs[-1] if specs[-1].endswith("~") and terminal_width else None
@@ -96,9 +94,7 @@ class Table:
     def _join(self, cells: list[str]) -> str:
         if not self._colour and (line := self._template % tuple(cells)).isascii():
             return line.rstrip()
-        padded = [
-            text + " " * (width - _width(text)) for text, width in zip(cells, self._widths, strict=True)
-        ]
+        padded = [text + " " * (width - _width(text)) for text, width in zip(cells, self._widths, strict=True)]
         padded[-1] = cells[-1]
         return _GAP.join(map(paint, padded) if self._colour else padded).rstrip()
 

@@ -3,7 +3,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec import structs
@@ -13,11 +13,14 @@ from wsctl.captures.capture import Capture
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, time_option
-from wsctl.errors import CredentialError, InputError, UsageError
-from wsctl.files import read_text, write_private
+from wsctl.errors import InputError, UsageError
+from wsctl.files import write_private
 from wsctl.operations.verify import Verdict, Verifier
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import Key, Trust
+
+if TYPE_CHECKING:
+    from wsctl.captures.reading import CaptureReader
 
 _MOST_SAVED = 1000
 
@@ -93,10 +96,7 @@ def _check_captures(
             yield from _saving(cli, verifier, captures, save)
         else:
             yield from map(verifier.judge, captures) if body else verify_all(reader, verifier)
-        for name in reader.ignored:
-            cli.out.warn(f"{name} is no capture, and was passed over.")
-        if reader.skipped:
-            cli.out.note(f"Requests that are no webhooks, and were skipped: {reader.skipped}.")
+        tell_skipped(cli, reader)
 
     with closing(verdicts()) as stream:  # stops the workers, also when the output's pipe closes
         return _report(cli, stream)
@@ -137,26 +137,26 @@ def _report(cli: Cli, verdicts: Iterable[Verdict]) -> bool:
     total = cli.out.rows(Verdict, counted(), "source provider valid cause detail~")
     valid = causes.pop(None, 0)
     if total > 1 and cli.out.format == "table":
-        cli.out.note(
-            ", ".join([f"{valid} of {total} valid", *(f"{n} {c}" for c, n in causes.most_common())]) + "."
-        )
+        cli.out.note(", ".join([f"{valid} of {total} valid", *(f"{n} {c}" for c, n in causes.most_common())]) + ".")
     return valid == total
+
+
+def tell_skipped(cli: Cli, reader: "CaptureReader") -> None:
+    for name in reader.ignored:
+        cli.out.warn(f"{name} is no capture, and was passed over.")
+    if reader.skipped:
+        cli.out.note(f"Requests that are no webhooks, and were skipped: {reader.skipped}.")
 
 
 def trust_from(cli: Cli, provider: Provider, key_file: Path | None, signed_path: str | None = None) -> Trust:
     """What to check this provider's captures against: the keys in `key_file`, or else its profile's."""
-    trust = Trust(_file_keys(cli, provider, key_file)) if key_file else _profile_trust(cli, provider)
+    trust = Trust(_file_keys(cli, provider, key_file)) if key_file else cli.profile_with_keys(provider).trust()
     return structs.replace(trust, paths=(signed_path,)) if signed_path else trust
 
 
 def _file_keys(cli: Cli, provider: Provider, path: Path) -> dict[str, Key]:
-    from wsctl.profile.keys import parse_key_file
-
-    if (slot := f"keys in {path}") not in cli.meta:  # a pipe can be read only once
-        cli.meta[slot] = parse_key_file(read_text(path), path)
     keys, problems = {}, []
-    for key in cli.meta[slot]:
-        cli.out.redact.hide([key.secret])
+    for key in cli.keys_in(path):
         try:
             keys[key.id] = structs.replace(key, secret=provider.scheme.verifying_secret(key.secret))
         except InputError as problem:  # a keys.json may hold other providers' keys too
@@ -164,25 +164,3 @@ def _file_keys(cli: Cli, provider: Provider, path: Path) -> dict[str, Key]:
     if not keys:
         raise InputError(f"{path}: {problems[0].message}", problems[0].hint, code=problems[0].code)
     return keys
-
-
-def _profile_trust(cli: Cli, provider: Provider) -> Trust:
-    profile = None
-    if cli.named_provider:
-        profile = cli.profile if cli.named_provider is provider else None
-    elif given := cli.meta.get("profile"):
-        names = [name for name in given if cli.home.provider(name) is provider]
-        if len(names) > 1:
-            raise UsageError(f"{' and '.join(names)} are both {provider.title} profiles.", "Pick one.")
-        profile = cli.open(names[0]) if names else None
-    elif name := cli.home.choose(provider):
-        profile = cli.open(name)
-    if profile is None:
-        raise CredentialError(
-            f"There is no key to check a {provider.title} webhook with.",
-            f"Pass --key-file FILE, pick a {provider.title} profile with -p, or pass "
-            f"`--provider {provider.name}` to use its environment variables.",
-            code="no_profile",
-        )
-    profile.require(["api-secret" if profile.keys.signs_with_api_secret else "webhook-key"])
-    return profile.trust()

@@ -50,9 +50,7 @@ def check(capture: Capture, trust: Trust, now: float | None, tolerance: float = 
         detail = f"{refusal.detail} {_FIXES.get(refusal.cause, '')}"
         return Verdict(capture.source, capture.provider.name, False, refusal.cause, detail)
     any_tenant = scheme.shared_between_tenants and not trust.tenant_id
-    return Verdict(
-        capture.source, capture.provider.name, True, None, _passed(key.id, now is None, any_tenant)
-    )
+    return Verdict(capture.source, capture.provider.name, True, None, _passed(key.id, now is None, any_tenant))
 
 
 @lru_cache(maxsize=64)

@@ -54,9 +54,7 @@ class _Workers:
         start = next(self._starts)
         place = slice(start, start + len(part.data))
         self._ring[place] = part.data
-        return self.pool.submit(
-            _check, part.name, part.first_line, place, dict(verifier.trusts), verifier.now
-        )
+        return self.pool.submit(_check, part.name, part.first_line, place, dict(verifier.trusts), verifier.now)
 
 
 def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:

@@ -1,9 +1,9 @@
 """A profile as one file that opens anywhere with a passphrase, and the way back, to either engine."""
 
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
+from wsctl.batches import batched
 from wsctl.errors import InputError, StoreUnavailable, UsageError
 from wsctl.files import private_file
 from wsctl.profile.home import Home, provider_of
@@ -40,9 +40,7 @@ def import_profile(home: Home, name: str, path: Path, store: str | None, method:
     with closing(Sqlite(path)) as source:
         provider = provider_of(source)
         if source.meta("store"):
-            raise InputError(
-                f"{path} only points to a PostgreSQL store.", "Make one with `wsctl profile export`."
-            )
+            raise InputError(f"{path} only points to a PostgreSQL store.", "Make one with `wsctl profile export`.")
         vault = Vault.unlock(source, _export_unlocker())
         migrate(source)
         create(home, name, provider, store, Unlocker(), method, fill, occupied)
@@ -65,16 +63,14 @@ def _copy(vault: Vault, target: Database, lock: Lock, key: bytes) -> Counts:
                 _copy_rows(source, target, table)
             counts[table], copied = (db.value(f"SELECT count(*) FROM {table}") for db in (source, target))
             if copied != counts[table]:
-                raise StoreUnavailable(
-                    f"Only {copied} of {counts[table]} rows of {table} arrived. Nothing was kept."
-                )
+                raise StoreUnavailable(f"Only {copied} of {counts[table]} rows of {table} arrived. Nothing was kept.")
     return counts
 
 
 def _copy_rows(source: Database, target: Database, table: str) -> None:
     columns = _columns(table)
     rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
-    while chunk := list(islice(rows, 1000)):
+    for chunk in batched(rows, 1000):
         target.insert(table, columns, chunk)
     if "seq" in columns:
         target.resume_numbering(table)

@@ -38,18 +38,12 @@ class Home:
 
     def path(self, name: str) -> Path:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,47}", name):
-            raise UsageError(
-                f"{name!r} is not a profile name.", "Use up to 48 letters, digits, - _ and dots."
-            )
+            raise UsageError(f"{name!r} is not a profile name.", "Use up to 48 letters, digits, - _ and dots.")
         return self.folder / f"{name}.db"
 
     def existing(self, name: str) -> Path:
         if not (path := self.path(name)).exists():
-            hint = (
-                f"There are: {', '.join(self.names())}."
-                if self.names()
-                else "Create it with `wsctl profile add`."
-            )
+            hint = f"There are: {', '.join(self.names())}." if self.names() else "Create it with `wsctl profile add`."
             raise CredentialError(f"There is no profile {name!r}.", hint, code="no_profile")
         return path
 
@@ -77,7 +71,5 @@ class Home:
             return current
         names = [name for name in self.names() if self.provider(name) is provider]
         if len(names) > 1:
-            raise UsageError(
-                f"There are several {provider.title} profiles: {', '.join(names)}.", "Pick one with -p."
-            )
+            raise UsageError(f"There are several {provider.title} profiles: {', '.join(names)}.", "Pick one with -p.")
         return names[0] if names else None

@@ -38,7 +38,17 @@ class Journal:
         self._vault.put(f"journal/{name}", entry)
 
     def end(self, name: str) -> None:
-        self._vault.delete(f"journal/{name}")
+        with self._vault.db.transaction():
+            self._vault.delete(f"journal/{name}")
+            for step, _ in self._vault.items(f"done/{name}/", float):
+                self._vault.delete(f"done/{name}/{step}")
+
+    def mark(self, name: str, step: str) -> None:
+        """Record one finished step of a long operation."""
+        self._vault.put(f"done/{name}/{step}", time.time())
+
+    def marks(self, name: str, max_age: float) -> set[str]:
+        return {step for step, at in self._vault.items(f"done/{name}/", float) if time.time() - at < max_age}
 
     def unfinished(self) -> list[Entry]:
         return [entry for _, entry in self._vault.items("journal/", Entry)]

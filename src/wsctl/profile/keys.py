@@ -67,11 +67,9 @@ class Keys:
 
     def add(self, *keys: Key, replace: bool = False) -> None:
         """All or none. A stored key is pinned: another one under its id is an error unless `replace`."""
-        if self.signs_with_api_secret:
+        if keys and self.signs_with_api_secret:
             hint = "Use `wsctl keys set api-secret`."
-            raise UsageError(
-                f"{self._provider.title} signs webhooks with the API secret.", hint, code="unsupported"
-            )
+            raise UsageError(f"{self._provider.title} signs webhooks with the API secret.", hint, code="unsupported")
         with self._vault.db.transaction():
             for key in keys:
                 if not re.fullmatch(r"[!-~]{1,128}", key.id):

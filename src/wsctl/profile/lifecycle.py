@@ -83,9 +83,7 @@ def create(
 ) -> None:
     """The file gets its name only when it is whole. `join` decides about a store that is already in use."""
     if (path := home.path(name)).exists():
-        raise UsageError(
-            f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists"
-        )
+        raise UsageError(f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists")
     remote = _reach(store, name) if store else None
     lock, key = unlocker.new_lock(method)
     home.folder.mkdir(0o700, parents=True, exist_ok=True)

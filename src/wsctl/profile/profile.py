@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from wsctl.errors import CredentialError
 from wsctl.profile.cursors import Cursors
@@ -16,6 +16,9 @@ from wsctl.providers.records import Account, Settings, missing_error
 from wsctl.providers.signing import ANY_KEY, Key, Trust
 from wsctl.store.schema import migrate
 from wsctl.store.sqlite import Sqlite
+
+if TYPE_CHECKING:
+    from wsctl.providers.events import Reader
 
 
 class Profile:
@@ -75,6 +78,9 @@ class Profile:
         settings = self.settings
         sign_query = settings.options.get("sign-query") == "true"
         return Trust(self.keys.webhook_keys(), settings.callback_paths, settings.tenant_id, sign_query)
+
+    def reader(self) -> "Reader":
+        return self.provider.reader(self.settings.options)
 
     def secrets(self) -> list[str]:
         """Everything that must never be printed."""

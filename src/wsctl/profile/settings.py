@@ -44,9 +44,7 @@ def _base_url(url: str) -> str:
 def _paths(paths: Sequence[str]) -> tuple[str, ...]:
     for path in paths:
         if not re.fullmatch(r"/[!-~]{0,2047}", path):
-            raise UsageError(
-                f"{path!r} is not a callback path.", "Give the URL's path, such as /hooks/deposits."
-            )
+            raise UsageError(f"{path!r} is not a callback path.", "Give the URL's path, such as /hooks/deposits.")
     return tuple(dict.fromkeys(paths))
 
 

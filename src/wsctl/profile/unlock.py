@@ -41,9 +41,7 @@ def from_environment(name: str) -> str | None:
 class Unlocker:
     """Finds secrets in `PREFIX_KEY` and `PREFIX_PASSPHRASE`, at a prompt, or in the keychain."""
 
-    def __init__(
-        self, prefix: str = "WSCTL", purpose: str = "Passphrase", passphrase: str | None = None
-    ) -> None:
+    def __init__(self, prefix: str = "WSCTL", purpose: str = "Passphrase", passphrase: str | None = None) -> None:
         self._key_variable, self._passphrase_variable = f"{prefix}_KEY", f"{prefix}_PASSPHRASE"
         self._purpose = purpose
         self._passphrase = passphrase
@@ -64,9 +62,7 @@ class Unlocker:
 
             costs = {"memory_cost": lock.memory_kib, "iterations": lock.iterations, "lanes": lock.lanes}
             # The same passphrase may be composed differently on another keyboard.
-            passphrase = unicodedata.normalize("NFC", self._read_passphrase()).encode(
-                errors="surrogateescape"
-            )
+            passphrase = unicodedata.normalize("NFC", self._read_passphrase()).encode(errors="surrogateescape")
             return Argon2id(salt=lock.salt, length=32, ad=None, secret=None, **costs).derive(passphrase)
         name = self._key_variable
         key = (from_environment(name) or "").strip()
@@ -134,7 +130,5 @@ def _use_keychain(lock: Lock, new_key: bytes | None = None) -> bytes:
             stored = keychain.get_password("wsctl", lock.salt.hex())
     if not stored:
         hint = "Unlock the keychain. On a server, use WSCTL_KEY or WSCTL_PASSPHRASE."
-        raise CredentialError(
-            "The OS keychain is unavailable, or has no key for this profile.", hint, code="locked"
-        )
+        raise CredentialError("The OS keychain is unavailable, or has no key for this profile.", hint, code="locked")
     return bytes.fromhex(stored)

@@ -41,9 +41,7 @@ def _wrapped_key(record: str | None) -> _WrappedKey:
     try:
         return msgspec.json.decode(record or "", type=_WrappedKey)
     except ValueError:
-        raise CredentialError(
-            "The profile's key record is damaged.", "Restore a backup.", code="tampered"
-        ) from None
+        raise CredentialError("The profile's key record is damaged.", "Restore a backup.", code="tampered") from None
 
 
 def lock_of(db: Database) -> Lock:
@@ -96,9 +94,7 @@ class Vault:
         sealed = _seal(self._cipher, name, msgspec.json.encode(value))
         with self.db.transaction():
             self._require_same_key()
-            upsert = (
-                "INSERT INTO sealed VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-            )
+            upsert = "INSERT INTO sealed VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
             self.db.query(upsert, name, sealed)
 
     def delete(self, name: str) -> bool:
@@ -127,6 +123,4 @@ class Vault:
 
     def _require_same_key(self) -> None:
         if self.db.meta("data_key") != self._record:
-            raise CredentialError(
-                "The profile was rekeyed meanwhile.", "Start again with the new key.", code="locked"
-            )
+            raise CredentialError("The profile was rekeyed meanwhile.", "Start again with the new key.", code="locked")

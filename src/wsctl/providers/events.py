@@ -60,6 +60,8 @@ class Event(Struct, gc=False):
     reverts: str | None = None
     """The id of an event in the same scope that this one takes back."""
     note: str | None = None
+    snapshot: bool = False
+    """A row that was pulled, where nothing was sent as an event. It is kept only if it says something new."""
 
     @property
     def rehearsal(self) -> bool:
@@ -95,6 +97,10 @@ class Reader(ABC):
     @abstractmethod
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         """Raises ValueError, with the reason, for what cannot be trusted with money."""
+
+    def as_pushed(self, pulled_body: bytes) -> bytes | None:
+        """The webhook that a pulled event stands for, if it is one."""
+        return None
 
     def read(self, body: bytes, *, pulled: bool = False) -> Event:
         """Never fails: what cannot be interpreted comes back quarantined."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wsctl.errors import UsageError
+from wsctl.providers.key_orders import documented
 from wsctl.times import rfc3339
 
 Payload = dict[str, Any]
@@ -67,7 +68,7 @@ class Fixtures(ABC):
 
     @abstractmethod
     def test(self, sketch: Sketch) -> Payload:
-        """An event that no receiver could credit."""
+        """An event that no receiver could credit. It carries the sketch's reference as free text."""
 
     @abstractmethod
     def unknown_type(self, sketch: Sketch) -> Payload: ...
@@ -77,7 +78,10 @@ class Fixtures(ABC):
         """A maker for each of the provider's event types."""
 
     def scenario(self, name: str, sketch: Sketch) -> list[Payload]:
-        """The events of one of SCENARIOS, or one event of the named type."""
+        """The events of one of SCENARIOS, or one event of the named type, with keys in the documented order."""
+        return [{key: event[key] for key in documented(event)} for event in self._story(name, sketch)]
+
+    def _story(self, name: str, sketch: Sketch) -> list[Payload]:
         match name.lower():
             case "deposit":
                 return self.deposit(sketch)

@@ -78,9 +78,7 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
         message = _fill(self.message, fields).encode(errors="surrogateescape")
         for _ in range({"none": 0, "sha256": 1, "double-sha256": 2}[self.prehash]):
             message = sha256(message).digest()
-        signature = (
-            ed25519.sign(key, message) if self.algorithm == "ed25519" else hmac.digest(key, message, "sha256")
-        )
+        signature = ed25519.sign(key, message) if self.algorithm == "ed25519" else hmac.digest(key, message, "sha256")
         fields["signature"] = self._encode(signature)
         return {name: _fill(template, fields) for name, template in self.headers.items()}
 
@@ -89,19 +87,11 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
             if self.key_encoding == "utf-8":
                 key = secret.encode()
             else:
-                key = (
-                    bytes.fromhex(secret)
-                    if self.key_encoding == "hex"
-                    else base64.b64decode(secret, validate=True)
-                )
+                key = bytes.fromhex(secret) if self.key_encoding == "hex" else base64.b64decode(secret, validate=True)
         except ValueError:
-            raise CredentialError(
-                f"The api-secret is not {self.key_encoding}, as the auth recipe says."
-            ) from None
+            raise CredentialError(f"The api-secret is not {self.key_encoding}, as the auth recipe says.") from None
         if self.algorithm == "ed25519" and len(key) != 32:
-            raise CredentialError(
-                f"An Ed25519 api-secret is a seed of 32 bytes, and this one has {len(key)}."
-            )
+            raise CredentialError(f"An Ed25519 api-secret is a seed of 32 bytes, and this one has {len(key)}.")
         return key
 
     def _encode(self, data: bytes) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from wsctl.errors import CredentialError
+from wsctl.providers.signing import Key
 from wsctl.times import rfc3339, zoned_time
 
 DeliveryStatus = Literal["pending", "delivered", "dead", "cancelled"]
@@ -64,6 +65,14 @@ class Delivery(Struct, gc=False):
         return zoned_time(self.created_at or self.last_attempt_at or self.next_attempt_at)
 
     @property
+    def when(self) -> str | None:
+        return rfc3339(self.moment)
+
+    @property
+    def last_error(self) -> str | None:
+        return self.cause if self.status != "delivered" and (self.error or self.http_status) else None
+
+    @property
     def cause(self) -> str:
         status = f"HTTP {self.http_status}" if self.http_status else None
         if self.error and status and str(self.http_status) not in self.error:
@@ -84,6 +93,14 @@ class Page(Struct):
 
     rows: list[bytes]
     cursor: str | None
+    unknown: list[str] = []
+    """Transfers that were asked for, and that the provider does not know."""
+
+
+class Rotation(Struct):
+    key: Key
+    previous_key_id: str | None
+    previous_expires_at: float | None
 
 
 class Check(Struct):
@@ -92,6 +109,8 @@ class Check(Struct):
     detail: str
     fix: str | None = None
     """The next step, as a command where there is one."""
+    items: list[str] = []
+    """Everything that `detail` only counts or samples."""
 
 
 def utc(text: object) -> str | None:

@@ -95,7 +95,8 @@ class Scheme(ABC):
     signs_path = False
     shared_between_tenants = False
     ticks_per_second = 1
-    ack_body = "ok"
+    ack_rule = "with any 2xx"
+    ack_body = '{"ok":true}'
     passing_causes: frozenset[str] = frozenset()
     """Refusals that may mend themselves, where a 4xx would stop the provider's retries."""
 
@@ -163,6 +164,16 @@ class Scheme(ABC):
         self.check_body(request, trust)
         return key
 
+    def verify_saved(self, request: Request, trust: Trust) -> Key:
+        """For a capture of any age: the key must have been valid when it was signed."""
+        key = self.verify(request, trust, None)
+        if key.expired(int(self.claim(request.headers).timestamp) / self.ticks_per_second):
+            raise Refusal("key_expired", f"The key {key.id} had expired when it was signed.")
+        return key
+
+    def is_signed(self, request: Request) -> bool:
+        return any(name in request.headers for name in self.header_keys)
+
     def sign(self, body: bytes, path: str, key: Key, now: float, nonce: str) -> Request:
         claim = Claim(key.id, str(int(now * self.ticks_per_second)), b"", nonce)
         claim.signature = self.signature(key.secret, self.message(claim, path, body))
@@ -182,9 +193,7 @@ class Scheme(ABC):
             return Refusal("timestamp_unit", f"The timestamp is in {sent}, and must be in {wanted}.")
         age = now - stamp / self.ticks_per_second
         side = "old" if age > 0 else "in the future"
-        return Refusal(
-            "timestamp_stale", f"The timestamp is {abs(age):.0f} s {side}; the window is {tolerance:g} s."
-        )
+        return Refusal("timestamp_stale", f"The timestamp is {abs(age):.0f} s {side}; the window is {tolerance:g} s.")
 
 
 class Header:
@@ -205,9 +214,7 @@ class Header:
     def require(self, headers: Mapping[str, str], signed: object) -> None:
         """An unsigned header must say what the signed body says."""
         if self.read(headers) != signed:
-            raise Refusal(
-                "id_mismatch", f"{self.name} is {headers[self.key]}, but the body says {signed!r:.140}."
-            )
+            raise Refusal("id_mismatch", f"{self.name} is {headers[self.key]}, but the body says {signed!r:.140}.")
 
 
 def timestamp_header(name: str) -> Header:

@@ -55,18 +55,14 @@ class _App:
 
     async def __rsgi__(self, scope: Any, protocol: Any) -> None:
         headers = fold_headers(scope.headers.items())
-        length = (
-            None if "transfer-encoding" in headers else int(headers.get("content-length", "0").split(",")[0])
-        )
+        length = None if "transfer-encoding" in headers else int(headers.get("content-length", "0").split(",")[0])
         size = MAX_BODY if length is None else length
         self.in_flight += 1
         self._buffered += size if size <= MAX_BODY else 0
         try:
             if size > MAX_BODY:
                 response: Response | None = _TOO_LARGE
-            elif (
-                self._buffered > MAX_BUFFERED and size > MAX_BODY // 64
-            ):  # large bodies cannot crowd out events
+            elif self._buffered > MAX_BUFFERED and size > MAX_BODY // 64:  # large bodies cannot crowd out events
                 response = OVERLOADED
             elif isinstance(body := await _read(protocol, length), Response):
                 response = body
@@ -147,9 +143,7 @@ async def until_signalled() -> int:
     loop = asyncio.get_running_loop()
     received: asyncio.Queue[int] = asyncio.Queue()
     for number, status in ((signal.SIGINT, 130), (signal.SIGTERM, 0)):
-        signal.signal(
-            number, lambda *_, status=status: loop.call_soon_threadsafe(received.put_nowait, status)
-        )
+        signal.signal(number, lambda *_, status=status: loop.call_soon_threadsafe(received.put_nowait, status))
     return await received.get()
 
 
@@ -176,9 +170,7 @@ def _check(tls: Tls) -> None:
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.cert, tls.key, password="")
     except OSError as error:
-        raise InputError(
-            f"{tls.cert} and {tls.key} are not a PEM certificate and its key: {error}."
-        ) from None
+        raise InputError(f"{tls.cert} and {tls.key} are not a PEM certificate and its key: {error}.") from None
 
 
 async def _accepting(address: str, port: int, running: asyncio.Task[None]) -> None:

@@ -50,9 +50,7 @@ class App:
             except UsageError as problem:
                 raise invalid(f"{problem.message} {problem.hint or ''}".strip()) from None
         except Refused as refused:
-            return respond(
-                Reply(refused.status, {"error": {"code": refused.code, "message": refused.message}})
-            )
+            return respond(Reply(refused.status, {"error": {"code": refused.code, "message": refused.message}}))
 
     async def _emit(self, call: Call) -> object:
         order = call.json(Emit)

@@ -16,9 +16,7 @@ class SignedRequests:
     def __init__(self, recipe: Recipe, api_key: str, secret: str) -> None:
         for name in ("{timestamp}", "{nonce}"):
             if name in recipe.message and not any(name in value for value in recipe.headers.values()):
-                raise InputError(
-                    f"The auth recipe signs {name}, but no header carries it.", code="invalid_recipe"
-                )
+                raise InputError(f"The auth recipe signs {name}, but no header carries it.", code="invalid_recipe")
         self._recipe, self._api_key, self._secret = recipe, api_key, secret
 
     def check(self, call: Call) -> None:
@@ -64,8 +62,7 @@ class SignedRequests:
             nonce=sent.get("nonce", ""),
         )
         return all(
-            hmac.compare_digest(value.encode(), call.headers[name.lower()].encode())
-            for name, value in expected.items()
+            hmac.compare_digest(value.encode(), call.headers[name.lower()].encode()) for name, value in expected.items()
         )
 
 

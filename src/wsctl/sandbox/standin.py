@@ -114,9 +114,7 @@ class StandIn(ABC):
         deliveries = held = 0
         event_ids: dict[str, None] = {}
         for number in range(1, order.count + 1):
-            amount = order.amount or from_raw(
-                self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals
-            )
+            amount = order.amount or from_raw(self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals)
             sketch = replace(common, now=time.time(), amount=amount)
             events = self.provider.fixtures.scenario(_PLAIN.get(order.scenario, order.scenario), sketch)
             for story in self.publish(events, sketch):

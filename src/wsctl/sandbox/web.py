@@ -96,6 +96,4 @@ class Routes(Generic[T]):
 def respond(reply: Reply, *headers: tuple[str, str]) -> Response:
     if reply.body is None:
         return Response(reply.status, b"", list(headers))
-    return Response(
-        reply.status, jsontext.encode(reply.body), [("content-type", "application/json"), *headers]
-    )
+    return Response(reply.status, jsontext.encode(reply.body), [("content-type", "application/json"), *headers])

@@ -40,6 +40,7 @@ class Postgres(Database):
         self._space = crc32(schema.encode()) << 31
         self._db: psycopg.Connection[Row] | None = None
         self._open_blocks = 0
+        self._holds_everything = False
         self._cursors = count()
 
     def query(self, sql: str, *params: object) -> list[Row]:
@@ -70,15 +71,21 @@ class Postgres(Database):
     @contextmanager
     def transaction(self, names: Iterable[str] | None = None) -> Iterator[None]:
         keys = None if names is None else self._keys(names)
+        held_before = self._holds_everything
         with self._block():
-            # The timeout frees the locks of a machine that froze.
-            opening = "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), "
-            if keys is None or len(keys) > _MAX_NAMED_LOCKS:
-                self.query(opening + "pg_advisory_xact_lock(?)", self._space + _WHOLE_STORE)
-            else:
-                self.query(opening + "pg_advisory_xact_lock_shared(?)", self._space + _WHOLE_STORE)
-                self._lock(keys)
-            yield
+            try:
+                self._holds_everything |= keys is None or len(keys) > _MAX_NAMED_LOCKS
+                mode = "" if self._holds_everything else "_shared"
+                # The timeout frees the locks of a machine that froze.
+                self.query(
+                    "SELECT set_config('idle_in_transaction_session_timeout', '60s', true),"
+                    f" pg_advisory_xact_lock{mode}(?)",
+                    self._space + _WHOLE_STORE,
+                )
+                self._lock(keys or [])
+                yield
+            finally:
+                self._holds_everything = held_before
 
     def lock(self, names: Iterable[str]) -> None:
         self._lock(self._keys(names))
@@ -92,9 +99,7 @@ class Postgres(Database):
             yield
 
     def has_table(self, name: str) -> bool:
-        return bool(
-            self.query("SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?", self.schema, name)
-        )
+        return bool(self.query("SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?", self.schema, name))
 
     def create_schema(self) -> None:
         with self.transaction():
@@ -116,7 +121,7 @@ class Postgres(Database):
         return sorted({self._space + (crc32(name.encode()) >> 1) for name in names})
 
     def _lock(self, keys: list[int]) -> None:
-        if keys:
+        if keys and not self._holds_everything:
             listed = "{" + ",".join(map(str, keys)) + "}"
             self.query("SELECT count(pg_advisory_xact_lock(key)) FROM unnest(?::bigint[]) AS key", listed)
 
@@ -146,9 +151,7 @@ class Postgres(Database):
             if error.pgconn and (error.pgconn.needs_password or error.pgconn.used_password):
                 hint = "Check PGPASSWORD or ~/.pgpass, and that PostgreSQL accepts connections."
                 raise CredentialError(message, hint, code="store_password") from None
-            raise StoreUnavailable(
-                message, "Check that PostgreSQL is up and that this role may write."
-            ) from None
+            raise StoreUnavailable(message, "Check that PostgreSQL is up and that this role may write.") from None
 
     def _connect(self) -> psycopg.Connection[Row]:
         defaults = {name: value for name, value in _CONNECTION.items() if name not in self._given}

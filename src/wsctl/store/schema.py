@@ -75,10 +75,10 @@ MIGRATIONS = [
         attempts INTEGER NOT NULL,
         error TEXT,
         created_at DOUBLE PRECISION NOT NULL,
-        due_at DOUBLE PRECISION NOT NULL,
+        due_at DOUBLE PRECISION,
         body {bytes} NOT NULL
     );
-    CREATE INDEX outbox_due ON outbox (due_at) WHERE state = 'pending';
+    CREATE INDEX outbox_due ON outbox (due_at) WHERE due_at IS NOT NULL;
     CREATE INDEX outbox_unsent ON outbox (stream, seq) WHERE state <> 'delivered'
     """,
 ]

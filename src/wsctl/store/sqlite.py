@@ -48,9 +48,7 @@ class Sqlite(Database):
                 self._db.executemany(sql, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        self.each(
-            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows
-        )
+        self.each(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
 
     def transaction(self, names: Iterable[str] | None = None) -> AbstractContextManager[None]:
         return self._begin("BEGIN IMMEDIATE")

@@ -23,9 +23,7 @@ class Pqpa(Provider):
         "attempts-route": Option("lists one task's attempts: 'METHOD /path?task={id}'", _ROUTE),
         "attempts-items": Option("dotted path of the attempts in that answer; . for a bare array"),
         "resend-route": Option("resends one task: 'METHOD /path/{id}', then any JSON body", _ROUTE),
-        "recharge-object": Option(
-            "dotted path of the recharge in the answer of recharge/get; . for all of it"
-        ),
+        "recharge-object": Option("dotted path of the recharge in the answer of recharge/get; . for all of it"),
     }
     lacks = {
         "webhooks": "Set callback URLs in PQPA's console, and tell wsctl their paths with "

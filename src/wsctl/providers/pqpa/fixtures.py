@@ -84,7 +84,8 @@ class PqpaFixtures(Fixtures):
 
     def test(self, sketch: Sketch) -> Payload:
         """PQPA has no test event. The nearest harmless one reports nothing leaving an address."""
-        return _chain_event(sketch) | {"amount": "0", "directionMatched": "OUT"}
+        remark = {"wsctlRemark": sketch.reference} if sketch.reference else {}
+        return _chain_event(sketch) | {"amount": "0", "directionMatched": "OUT"} | remark
 
     def unknown_type(self, sketch: Sketch) -> Payload:
         return _base(sketch, "wsctl_unknown_type") | {"amount": "0"}

@@ -17,6 +17,7 @@ class PqpaScheme(Scheme):
     example_key = Key(ANY_KEY, "pqpa_example_NOT_A_REAL_SECRET")
     signs_path = True
     ticks_per_second = 1000
+    ack_rule = 'with exactly HTTP 200 and {"code":0}'
     ack_body = '{"code":0}'
 
     def claim(self, headers: Mapping[str, str]) -> Claim:

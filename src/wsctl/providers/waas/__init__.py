@@ -37,9 +37,7 @@ class Waas(Provider):
         "webhooks rotate-secret": "WaaS signs with its platform key. See `wsctl waas public-key`.",
         "--network": "A WaaS test event has no network or scenario. Leave the option out.",
     }
-    pause_warning = (
-        "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."
-    )
+    pause_warning = "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."
     unchecked = {
         "late reversals": "WaaS lists transactions by creation time, so sync does not revisit a completed "
         "deposit whose reversal webhook was lost.",

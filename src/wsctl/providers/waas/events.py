@@ -72,7 +72,9 @@ class WaasReader(Reader):
         if pulled and "eventId" not in payload:
             row = convert(payload, _Transaction)
             stage = self._stage(row, None)
-            return _event(f"{row.id}:{row.status}", "transaction", zoned_time(row.updated_at), stage)
+            event = _event(f"{row.id}:{row.status}", "transaction", zoned_time(row.updated_at), stage)
+            event.snapshot = True
+            return event
         envelope = convert(payload, _Envelope)
         require(envelope.type in EVENT_TYPES, "unknown event type")
         occurred_at = zoned_time(envelope.created_at)

@@ -59,7 +59,9 @@ class WaasFixtures(Fixtures):
 
     def test(self, sketch: Sketch) -> Payload:
         return envelope(
-            sketch, "WEBHOOK_TEST", {"message": "test event from WaaS", "endpointId": sketch.uuid()}
+            sketch,
+            "WEBHOOK_TEST",
+            {"message": sketch.reference or "test event from WaaS", "endpointId": sketch.uuid()},
         )
 
     def unknown_type(self, sketch: Sketch) -> Payload:

@@ -15,9 +15,7 @@ class WalletShield(Provider):
         ),
     }
     lacks = {"--event": "Subscriptions choose what is sent: `wsctl walletshield subscriptions create`."}
-    pause_warning = (
-        "What waits for over 60 minutes is not sent automatically. `wsctl events sync` fetches it."
-    )
+    pause_warning = "What waits for over 60 minutes is not sent automatically. `wsctl events sync` fetches it."
     unchecked = {"old events": "WalletShield's feed reaches back only 90 days."}
 
 

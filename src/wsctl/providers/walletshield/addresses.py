@@ -35,6 +35,4 @@ def _eip55(digits: str) -> str:
     from Crypto.Hash import keccak  # hashlib.sha3_256 is not Keccak
 
     digest = keccak.new(digest_bits=256, data=digits.encode()).hexdigest()
-    return "".join(
-        digit.upper() if nibble >= "8" else digit for digit, nibble in zip(digits, digest, strict=False)
-    )
+    return "".join(digit.upper() if nibble >= "8" else digit for digit, nibble in zip(digits, digest, strict=False))

@@ -1,5 +1,6 @@
 """WalletShield's events: the stages of an activity, balance reconciliations, and tests."""
 
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert, field
@@ -102,14 +103,16 @@ class WalletShieldReader(Reader):
                 return _test(payload)
         raise ValueError("unknown event type")
 
+    def as_pushed(self, pulled_body: bytes) -> bytes:
+        delivery_id = f"dlv_replay_{sha256(pulled_body).hexdigest()[:24]}"
+        return pulled_body.replace(b"{", f'{{"delivery_id":"{delivery_id}",'.encode(), 1)
+
     def _activity(self, event: _Activity) -> Event:
         status = event.confirmation_status
         event_type, policy, state, step = _STATUSES[status]
         if event.event_type != event_type or policy not in (None, event.confirmation_policy.mode):
             raise ValueError("confirmation_status does not fit the event type or the policy")
-        if event.simulated or event.event_index_scope != (
-            "transaction" if event.chain == "TRON" else "block"
-        ):
+        if event.simulated or event.event_index_scope != ("transaction" if event.chain == "TRON" else "block"):
             raise ValueError("simulated or event_index_scope does not fit a real event on this chain")
         _check_links(event)
         check_amount(event.amount, event.amount_raw, event.decimals, "amount")
@@ -125,10 +128,7 @@ class WalletShieldReader(Reader):
             event.direction == "in"
             and event.event_kind == "transfer"
             and not event.is_testnet
-            and (
-                status == "finalized"
-                or (status == "confirmed" and self.options.get("credit-confirmed") == "true")
-            )
+            and (status == "finalized" or (status == "confirmed" and self.options.get("credit-confirmed") == "true"))
         )
         stage = Stage(
             id=transfer_id,
@@ -171,9 +171,7 @@ def _check_links(event: _Activity) -> None:
     elif event.reverts_event_id is not None:
         raise ValueError("only a reversal has reverts_event_id")
     elif event.confirmation_status == "detected":
-        require(
-            event.activity_id and event.reverts_activity_id is None, "the detection's activity ids are wrong"
-        )
+        require(event.activity_id and event.reverts_activity_id is None, "the detection's activity ids are wrong")
 
 
 def _reconciled(payload: dict[str, Any]) -> Event:
@@ -182,9 +180,7 @@ def _reconciled(payload: dict[str, Any]) -> Event:
     occurred_at = zoned_time(event.occurred_at)
     require(occurred_at is not None, "occurred_at is no real time")
     digest = fingerprint(payload["observed_before"]["balance_raw"], payload["delta_raw"])
-    return Event(
-        event.event_id, payload["subscription_id"], digest, event.event_type, "audit_only", occurred_at
-    )
+    return Event(event.event_id, payload["subscription_id"], digest, event.event_type, "audit_only", occurred_at)
 
 
 def _test(payload: dict[str, Any]) -> Event:
@@ -192,9 +188,7 @@ def _test(payload: dict[str, Any]) -> Event:
     check_amount(event.amount, event.amount_raw, event.decimals, "amount")
     require(event.simulated and event.is_testnet, "a test event must be simulated, on a testnet")
     require(all(payload.get(name, "") is None for name in _NULL_IN_A_TEST), "a test event has chain fields")
-    return Event(
-        event.event_id, event.delivery_id, "", event.event_type, "test", zoned_time(event.occurred_at)
-    )
+    return Event(event.event_id, event.delivery_id, "", event.event_type, "test", zoned_time(event.occurred_at))
 
 
 READER = WalletShieldReader

@@ -28,9 +28,7 @@ class Waas(StandIn):
     def __init__(self, settings: Settings, clock: Clock) -> None:
         super().__init__(settings, clock)
         recipe = settings.auth_recipe
-        self._signed = SignedRequests(
-            parse_recipe(recipe), accounts.API_KEYS["waas"], accounts.waas_secret(recipe)
-        )
+        self._signed = SignedRequests(parse_recipe(recipe), accounts.API_KEYS["waas"], accounts.waas_secret(recipe))
         self._public_key = {"keyId": PROVIDER.scheme.example_key.id, "publicKey": accounts.waas_public_key()}
         self._transactions = transactions = Transactions(self.ledger)
         self.courier = courier = WaasCourier(clock, settings.allow_remote_delivery, transactions)
@@ -102,12 +100,8 @@ class Waas(StandIn):
             "signedMessage": "<X-WaaS-Timestamp>.<raw request body>",
             "signatureHeaderFormat": "keyId=v1,sig=<hex>",
         }
-        return Reply(
-            200, {"eventTypes": EVENT_TYPES, "signature": signature, "retrySchedule": RETRY_SCHEDULE}
-        )
+        return Reply(200, {"eventTypes": EVENT_TYPES, "signature": signature, "retrySchedule": RETRY_SCHEDULE})
 
 
 def _delivery(endpoint: Endpoint, event: Payload) -> Delivery:
-    return Delivery(
-        endpoint, event["eventId"], event["type"], jsontext.encode(event), event["data"].get("id")
-    )
+    return Delivery(endpoint, event["eventId"], event["type"], jsontext.encode(event), event["data"].get("id"))

@@ -142,8 +142,6 @@ class Gaps:
     def page(self, call: Call) -> Reply:
         query = call.query(_GapPage)
         check_network(call, query.network)
-        page = self._pager.page(
-            query, self._all, lambda gap: gap["network"] == query.network, dict, resumable=True
-        )
+        page = self._pager.page(query, self._all, lambda gap: gap["network"] == query.network, dict, resumable=True)
         caveat = {"scope": "network_collection_history", "payment_completeness_guaranteed": False}
         return Reply(200, page.body | caveat)

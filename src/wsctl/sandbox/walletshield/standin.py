@@ -118,9 +118,7 @@ class WalletShield(StandIn):
         return [
             self._tell(subscription, events)
             for subscription in self._subscriptions.live
-            if subscription.anchor
-            and subscription.chain is chain
-            and subscription.terms.address == sketch.address
+            if subscription.anchor and subscription.chain is chain and subscription.terms.address == sketch.address
         ]
 
     def _tell(self, subscription: Subscription, events: list[Payload]) -> list[Delivery]:
@@ -139,10 +137,7 @@ class WalletShield(StandIn):
                 unheard.add(event["event_id"])
                 continue
             copy = event | own
-            if (
-                copy.get("confirmation_status") == "finalized"
-                and terms.confirmation_policy["mode"] != "finalized"
-            ):
+            if copy.get("confirmation_status") == "finalized" and terms.confirmation_policy["mode"] != "finalized":
                 copy["confirmation_status"] = "confirmed"
             deliveries[event["event_id"]] = delivery = delivery_of(copy, subscription.endpoint)
             self._feed.add(copy, delivery.body)

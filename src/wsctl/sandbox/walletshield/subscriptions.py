@@ -89,9 +89,7 @@ class Subscriptions:
 
     def collection_state(self, chain: Chain) -> str:
         statuses = {subscription.status for subscription in self.live if subscription.chain is chain}
-        return (
-            "running" if "active" in statuses or not chain.on_demand else "starting" if statuses else "idle"
-        )
+        return "running" if "active" in statuses or not chain.on_demand else "starting" if statuses else "idle"
 
     def networks(self, call: Call) -> Reply:
         call.query(Input)

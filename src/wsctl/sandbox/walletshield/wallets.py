@@ -54,9 +54,7 @@ class Wallets:
         check_asset(query.asset)
         address = wallet(query.network, query.address)
         watchers = (s for s in self._subscriptions.all if s.terms.address == address)
-        chain = found(
-            next((s.chain for s in watchers if s.chain.name == query.network), None), "subscription"
-        )
+        chain = found(next((s.chain for s in watchers if s.chain.name == query.network), None), "subscription")
         contract, decimals = token(chain.name)
         balance = self._balances.get((chain, address))
         pinned = balance if chain.facts.chain != "TRON" else None  # TRON nodes tell only the latest balance

@@ -1,0 +1,120 @@
+"""What the inbox says. `status` and `reconcile` both ask it."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from wsctl.checks.report import findings
+from wsctl.inbox import outbox, queries
+from wsctl.profile.profile import Profile
+from wsctl.providers.records import Check
+from wsctl.times import rfc3339, span
+
+_SYNC_IS_OLD = 3600
+
+
+def holds(profile: Profile) -> Check:
+    held = [
+        f"{transfer.id} ({transfer.hold})"
+        for transfer in queries.transfers(profile.db, held=True)
+        if transfer.state != "reverted"
+    ]
+    fix = profile.command("transfers list --held")
+    return findings("holds", held, "fail", "on hold until you release them", "No transfer is on hold.", fix)
+
+
+def quarantine(profile: Profile) -> Check:
+    events = [f"{event.event_id} ({event.note})" for event in queries.events(profile.db, state="quarantined")]
+    fix = profile.command("events list --state quarantined")
+    return findings(
+        "quarantine", events, "warn", "authentic events were not understood", "No event is quarantined.", fix
+    )
+
+
+def stuck(profile: Profile, after: float) -> Check:
+    found = queries.transfers(profile.db, state="pending", until=time.time() - after)
+    items = [f"{transfer.id} ({transfer.provider_status})" for transfer in found]
+    fix = profile.command("transfers list --state pending")
+    return findings("stuck transfers", items, "warn", f"pending for over {span(after)}", "None is overdue.", fix)
+
+
+def accepted_gaps(profile: Profile) -> Check:
+    gaps = [
+        f"{rfc3339(gap.last_read_at) or 'the start'} (accepted {rfc3339(int(gap.accepted_at))})"
+        for gap in profile.cursors.gaps()
+    ]
+    found = "times events left the feed unread, after"
+    return findings("cursor gaps", gaps, "warn", found, "No cursor has expired.", "Check those periods on the chain.")
+
+
+def recency(profile: Profile) -> Iterator[Check]:
+    now, event_at, sync_at = time.time(), queries.last_event_at(profile.db), queries.last_sync_at(profile.db)
+    if event_at is None and sync_at is None:
+        yield Check("inbox", "skip", "It is not in use: nothing was received or synced.")
+        return
+    yield (
+        Check("last event", "pass", f"{span(now - event_at)} ago.")
+        if event_at
+        else Check("last event", "skip", "None yet.")
+    )
+    if sync_at and now - sync_at < _SYNC_IS_OLD:
+        yield Check("last sync", "pass", f"{span(now - sync_at)} ago.")
+    else:
+        yield Check(
+            "last sync",
+            "warn",
+            f"{span(now - sync_at)} ago." if sync_at else "Never.",
+            profile.command("events sync"),
+        )
+
+
+def forwards(profile: Profile) -> Iterator[Check]:
+    backlog = outbox.backlog(profile.db)
+    if outbox.forward_since(profile.db) is None and backlog.oldest is None:
+        return
+    if backlog.oldest is None:
+        yield Check("forwards", "pass", "Your app has every message.")
+        return
+    age = time.time() - backlog.oldest
+    detail = f"{backlog.pending} waiting ({backlog.failing} failing), {backlog.dead} dead; the oldest for {span(age)}."
+    if backlog.dead:
+        yield Check("forwards", "fail", detail, profile.command("forwards retry"))
+    elif backlog.failing:
+        yield Check("forwards", "warn", detail, profile.command("forwards list --state failing"))
+    else:
+        yield (
+            Check("forwards", "warn", detail, profile.command("listen"))
+            if age > 60
+            else Check("forwards", "pass", detail)
+        )
+
+
+def expiring_keys(profile: Profile) -> Iterator[Check]:
+    """The old key of a rotation is meant to expire. One without a successor is not."""
+    now, keys = time.time(), profile.keys.webhook_keys().values()
+    for key in keys:
+        if key.expires_at is None:
+            continue
+        when = (
+            f"{key.id} expired {span(now - key.expires_at)} ago"
+            if key.expired(now)
+            else f"{key.id} expires in {span(key.expires_at - now)}"
+        )
+        successors = [
+            k for k in keys if key.endpoint_id in (None, k.endpoint_id) and (k.expires_at or math.inf) > key.expires_at
+        ]
+        if not successors:
+            fix = profile.command(f"webhooks rotate-secret {key.endpoint_id or 'ID'}")
+            yield Check("keys", "fail" if key.expired(now) else "warn", f"{when}, and nothing replaces it.", fix)
+        elif not key.expired(now):
+            yield Check("keys", "pass", f"{when}; {successors[0].id} replaces it.")
+
+
+def unfinished(profile: Profile) -> Iterator[Check]:
+    for entry in profile.journal.unfinished():
+        yield Check(
+            "unfinished",
+            "warn",
+            f"An operation from {span(time.time() - entry.started_at)} ago has not ended.",
+            entry.command,
+        )

@@ -1,0 +1,175 @@
+"""`smoke --receiver`: playing the provider against any receiver. Nothing that is sent could be credited."""
+
+import asyncio
+import json
+import random
+import time
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wsctl import jsontext
+from wsctl.operations.replay import webhook_headers
+from wsctl.operations.signer import Signer
+from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.records import Check, Verdict
+from wsctl.providers.sender import Answer, Sender
+from wsctl.providers.signing import TOLERANCE, Key, Request
+
+_SLOW = "Store the event and answer at once. Do the work afterwards."
+
+
+class Probe(NamedTuple):
+    name: str
+    sent: str
+    request: Request
+    fix: str
+    authentic: bool = False
+    severity: Verdict = "fail"
+
+
+class ReceiverSmoke:
+    def __init__(self, url: str, signer: Signer, path: str, tenant_id: str, timeout: float) -> None:
+        self._url, self._signer, self._path, self._tenant_id, self._timeout = (
+            url,
+            signer,
+            path,
+            tenant_id,
+            timeout,
+        )
+        self._provider, self._scheme = signer.provider, signer.scheme
+        self._key = signer.key_for(b"", authentic=True)
+
+    async def run(self) -> list[Check]:
+        body = self._body()
+        valid = Probe("valid event", "a signed test event", self._signed(body), self._basics(), True)
+        others = [*self._authentic(body), *self._forged()]
+        async with Sender(self._timeout) as sender:
+            first = await self._post(sender, valid)
+            if first.status is None:
+                return self._unanswered(valid, first, others)
+            answers = await asyncio.gather(*(self._post(sender, probe) for probe in others))
+        accepted = self._acknowledged(first)
+        rows = [
+            self._judge(probe, answer, accepted)
+            for probe, answer in zip([valid, *others], [first, *answers], strict=True)
+        ]
+        return [rows[0], self._speed(first), *rows[1:]]
+
+    def _authentic(self, first_body: bytes) -> list[Probe]:
+        spaced = json.dumps(self._event("a/b é"), indent=3, sort_keys=True).replace("/", "\\/").encode() + b"\n"
+        unknown = jsontext.encode(self._provider.fixtures.unknown_type(Sketch(tenant_id=self._tenant_id)))
+        exact = "Verify the request's raw bytes, before any parsing or decoding."
+        return [
+            Probe(
+                "repeated",
+                "the same event again",
+                self._signed(first_body),
+                "Acknowledge an event that you already have: the provider repeats it when an answer is lost.",
+                True,
+            ),
+            Probe(
+                "reformatted",
+                "an event signed with other spacing, key order and escapes",
+                self._signed(spaced),
+                exact,
+                True,
+            ),
+            Probe("non-ASCII", "an event with UTF-8 text", self._signed(self._body("充值 café 🙂")), exact, True),
+            Probe(
+                "unknown type",
+                "a signed event of a new type",
+                self._signed(unknown),
+                "Store it apart and acknowledge it, so that a new type is not lost.",
+                True,
+                "warn",
+            ),
+        ]
+
+    def _forged(self) -> list[Probe]:
+        scheme, verify = self._scheme, "Check the signature of every request before you act on it."
+        tampered = self._signed(self._body("wsctl smoke 1"))
+        tampered.body = tampered.body.replace(b"wsctl smoke 1", b"wsctl smoke 2")
+        unsigned, malformed = self._signed(self._body()), self._signed(self._body())
+        del unsigned.headers[self._provider.telltales[0]]
+        claim = scheme.claim(malformed.headers)
+        short = scheme.headers(replace(claim, signature=claim.signature[:4]), malformed.body)
+        malformed.headers[self._provider.telltales[0]] = short[self._provider.telltales[0]]
+        other_key = self._signed(self._body(), key=Key(self._key.id, scheme.new_secret()))
+        stale = self._signed(self._body(), now=time.time() - 2 * TOLERANCE)
+        shape = "Check that the signature is there, and its length, before you compare it. Then answer 401."
+        probes = [
+            Probe("tampered", "an event with one byte changed after signing", tampered, verify),
+            Probe("wrong key", "an event signed with another key", other_key, verify),
+            Probe(
+                "stale",
+                "an event signed 10 minutes ago",
+                stale,
+                f"Refuse a timestamp over {TOLERANCE} s from your clock.",
+            ),
+            Probe("unsigned", "an event without its signature header", unsigned, shape),
+            Probe("malformed", "an event with a signature of 8 hex digits", malformed, shape),
+        ]
+        if scheme.shared_between_tenants:
+            foreign = jsontext.encode(self._provider.fixtures.test(Sketch(tenant_id=Sketch().uuid())))
+            fix = "One key signs for every tenant, so any of them can send you deposits. Refuse another tenantId."
+            probes.append(Probe("other tenant", "a signed event of another tenant", self._signed(foreign), fix))
+        return probes
+
+    def _judge(self, probe: Probe, answer: Answer, accepts_valid: bool) -> Check:
+        exchange = f"Sent {probe.sent}; got {answer}"
+        acknowledged = self._acknowledged(answer)
+        # 503 is how a receiver asks for a retry. Another 5xx, or silence, is a crash.
+        crashed = answer.status is None or (answer.status >= 500 and answer.status != 503)
+        if probe.authentic and not acknowledged:
+            return Check(probe.name, probe.severity, f"{exchange}, which is no acknowledgement.", probe.fix)
+        if not probe.authentic and (acknowledged or crashed):
+            problem = (
+                f"which {self._provider.title} takes as an acknowledgement" if acknowledged else "which is a crash"
+            )
+            return Check(probe.name, "fail", f"{exchange}, {problem}.", probe.fix)
+        if not probe.authentic and not accepts_valid:
+            return Check(probe.name, "skip", "It was refused, but so was the valid event.")
+        return Check(probe.name, "pass", f"{'Acknowledged' if acknowledged else 'Refused'} with HTTP {answer.status}.")
+
+    def _speed(self, answer: Answer) -> Check:
+        detail = f"Answered in {answer.seconds * 1000:.0f} ms of the {self._timeout:g} s allowed."
+        return (
+            Check("in time", "warn", detail, _SLOW)
+            if answer.seconds > self._timeout / 2
+            else Check("in time", "pass", detail)
+        )
+
+    def _unanswered(self, valid: Probe, answer: Answer, others: list[Probe]) -> list[Check]:
+        detail, late = f"Sent {valid.sent}; {answer}.", answer.seconds >= self._timeout * 0.99
+        failed = (
+            Check("in time", "fail", detail, _SLOW)
+            if late
+            else Check(valid.name, "fail", detail, "Start the receiver, or check the URL.")
+        )
+        names = [valid.name, "in time", *(probe.name for probe in others)]
+        return [
+            failed if name == failed.check else Check(name, "skip", "The receiver did not answer.") for name in names
+        ]
+
+    def _basics(self) -> str:
+        known = [f"the key{'' if self._scheme.signs_path else ' ' + self._key.id}"]
+        known += [f"the callback path {self._path}"] * self._scheme.signs_path
+        known += [f"the tenant {self._tenant_id}"] * self._scheme.shared_between_tenants
+        answer = f"verify the raw bytes, and answer {self._scheme.ack_rule}"
+        return f"The receiver must have {' and '.join(known)}, {answer}."
+
+    def _event(self, text: str | None = None) -> Payload:
+        return self._provider.fixtures.test(Sketch(random.Random(), tenant_id=self._tenant_id, reference=text))
+
+    def _body(self, text: str | None = None) -> bytes:
+        return jsontext.encode(self._event(text))
+
+    def _signed(self, body: bytes, key: Key | None = None, now: float | None = None) -> Request:
+        return self._signer.sign(body, key or self._key, self._path, self._url, now)
+
+    def _acknowledged(self, answer: Answer) -> bool:
+        return answer.status is not None and self._scheme.acknowledges(answer.status, answer.body)
+
+    async def _post(self, sender: Sender, probe: Probe) -> Answer:
+        return await sender.post(self._url, webhook_headers(self._provider, probe.request), probe.request.body)

@@ -1,0 +1,80 @@
+"""Did we miss money? What a provider cannot tell us is reported as not checked, never as clean."""
+
+from collections.abc import Iterator
+
+from wsctl.batches import batched
+from wsctl.checks import inbox
+from wsctl.checks.report import attempt, findings
+from wsctl.inbox import queries
+from wsctl.operations.deliveries import Filter, find
+from wsctl.operations.sync import sync
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+from wsctl.providers.records import Check
+
+
+def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
+    """Behind the operator's own receiver the inbox gets no webhooks, so what sync brings was not missed."""
+    before = queries.last_seq(profile.db)
+    result = sync(profile, api)
+    if own_receiver:
+        yield Check("sync", "pass", f"Read {result.read} events from the provider.")
+    elif api.feed_note and not result.new:
+        yield Check(
+            "missed webhooks",
+            "skip",
+            f"Not checked beyond {result.read} pending transfers, which are unchanged.",
+        )
+    else:
+        recovered = queries.synced_after(profile.db, before)
+        found, clean = "events had not come by webhook, and sync recovered them", "Sync found nothing new."
+        yield findings("missed webhooks", recovered, "warn", found, clean, profile.command("events list --source sync"))
+    if unknown := result.unknown_to_provider:
+        yield findings("refresh", unknown, "warn", "pending transfers are unknown to the provider", "")
+
+
+def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: float, complete: bool) -> Iterator[Check]:
+    """Everything that follows the sync. `complete` says that the sync has read all that the provider has."""
+    yield from attempt("dead deliveries", lambda: _dead(profile, api, since, complete))
+    yield inbox.stuck(profile, stuck_after)
+    yield inbox.holds(profile)
+    yield inbox.quarantine(profile)
+    yield inbox.accepted_gaps(profile)
+    yield from attempt("collection gaps", api.coverage)
+    yield from attempt("token contracts", lambda: _contracts(profile, api))
+    for name, reason in profile.provider.unchecked.items():
+        yield Check(name, "skip", f"Not checked. {reason}")
+
+
+def _dead(profile: Profile, api: Api, since: float | None, complete: bool) -> Iterator[Check]:
+    covered: list[str] = []
+    absent: list[str] = []
+    for deliveries in batched(find(api, Filter("dead", since=since)), 500):
+        known = {event.event_id for event in queries.events(profile.db, ids=[d.event_id or "" for d in deliveries])}
+        for delivery in deliveries:
+            safe = delivery.event_id in known or (complete and api.harmless_if_dead(delivery))
+            (covered if safe else absent).append(delivery.id)
+    fix = profile.command("deliveries retry --status dead --wait")
+    yield findings("dead, not in inbox", absent, "fail", "dead deliveries match no event in the inbox", "None.", fix)
+    found = "dead deliveries are tests, or the inbox has what they say; a receiver of your own does not"
+    yield findings("dead, in inbox", covered, "warn", found, "None.", fix)
+
+
+def _contracts(profile: Profile, api: Api) -> Iterator[Check]:
+    name = "token contracts"
+    if (registered := api.contracts()) is None:
+        yield Check(name, "skip", f"Not checked. {profile.provider.title} publishes no list of contracts.")
+        return
+    seen = queries.contracts(profile.db)
+    wrong = [
+        f"{count} on {network} in {contract}"
+        for network, contract, count in seen
+        if network in registered and registered[network] != contract
+    ]
+    found, clean = (
+        "contracts are not the network's registered one",
+        "Every transfer is in its network's registered token.",
+    )
+    yield findings(name, wrong, "fail", found, clean, "Do not credit those. Ask the provider.")
+    if others := sorted({network for network, _, _ in seen} - {*registered}):
+        yield Check(f"{name} elsewhere", "skip", f"Not checked. No contract is listed for {', '.join(others)}.")

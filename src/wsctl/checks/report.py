@@ -1,0 +1,56 @@
+"""Shared by all checks: rows from lists of findings, and JUnit XML."""
+
+from collections.abc import Callable, Iterable, Sequence
+from xml.etree import ElementTree
+
+from wsctl.errors import CredentialError, Error
+from wsctl.providers.records import Check, Verdict
+from wsctl.redaction import inert
+
+_SAMPLED = 5
+
+
+def findings(name: str, items: list[str], status: Verdict, found: str, clean: str, fix: str | None = None) -> Check:
+    """`pass` with `clean` if there are no items. Otherwise `found` follows their count, and a few are named."""
+    if not items:
+        return Check(name, "pass", clean)
+    more = f" and {len(items) - _SAMPLED} more" if len(items) > _SAMPLED else ""
+    return Check(name, status, f"{len(items)} {found}: {', '.join(items[:_SAMPLED])}{more}.", fix, items)
+
+
+def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
+    """A check that could not run has failed, and the others go on. Rejected credentials stop them all."""
+    try:
+        return list(check())
+    except CredentialError:
+        raise
+    except Error as error:
+        if error.code == "route_not_set":
+            return [Check(name, "skip", f"Not checked: {error.message}", "wsctl profile set NAME=VALUE")]
+        request = f" (request {error.request_id})" if error.request_id else ""
+        return [Check(name, "fail", f"Could not be checked: {error.message}{request}", error.hint)]
+
+
+def junit(suite: str, checks: Sequence[Check], failing: Sequence[str]) -> str:
+    counts = {
+        "tests": len(checks),
+        "failures": sum(check.status in failing for check in checks),
+        "errors": 0,
+        "skipped": sum(check.status == "skip" for check in checks),
+    }
+    root = ElementTree.Element("testsuites")
+    parent = ElementTree.SubElement(root, "testsuite", {"name": suite} | {k: str(v) for k, v in counts.items()})
+    for check in checks:
+        case = ElementTree.SubElement(parent, "testcase", classname=suite, name=_xml(check.check))
+        text = "\n".join(map(_xml, filter(None, [check.detail, check.fix, *check.items])))
+        if check.status in failing or check.status == "skip":
+            tag = "skipped" if check.status == "skip" else "failure"
+            ElementTree.SubElement(case, tag, message=_xml(check.detail)).text = text
+        else:
+            ElementTree.SubElement(case, "system-out").text = f"{check.status}: {text}"
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _xml(text: str) -> str:
+    return inert(text).replace("\ufffe", "").replace("\uffff", "")

@@ -1,0 +1,58 @@
+"""The on-call screen."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from wsctl.checks import account, inbox
+from wsctl.checks.report import attempt
+from wsctl.inbox import queries
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+from wsctl.providers.records import Check
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def at_provider(profile: Profile, api: Api, since: float) -> Iterator[Check]:
+    """The requests go out side by side. They are few: about five for an account in good health."""
+    trust = profile.trust()
+
+    def endpoints() -> Iterator[Check]:
+        if not profile.provider.lacking("webhooks"):
+            found = list(api.endpoints())
+            yield account.endpoints(profile, found)
+            yield account.webhook_key(profile, api, trust, found)
+
+    asks: dict[str, Callable[[], Iterable[Check]]] = {
+        "endpoints": endpoints,
+        "dead deliveries": lambda: account.deliveries(profile, api, "dead", since),
+        "failing deliveries": lambda: account.deliveries(profile, api, "failing", None),
+        "networks": api.health,
+    }
+    with ThreadPoolExecutor(len(asks)) as pool:
+        for checks in pool.map(attempt, asks, asks.values()):
+            yield from checks
+    if (clock := account.clock(api)).status in ("warn", "fail"):
+        yield clock
+
+
+def at_home(profile: Profile) -> Iterator[Check]:
+    yield from inbox.recency(profile)
+    if queries.last_event_at(profile.db):
+        yield from (
+            _chart(profile),
+            inbox.holds(profile),
+            inbox.quarantine(profile),
+            inbox.stuck(profile, 3600),
+        )
+    yield from inbox.forwards(profile)
+    yield from inbox.expiring_keys(profile)
+    yield from inbox.unfinished(profile)
+
+
+def _chart(profile: Profile) -> Check:
+    now = time.time()
+    counts = queries.intake_counts(profile.db, [now - 120 * steps for steps in range(30, -1, -1)])
+    bars = "".join(_BARS[(count * len(_BARS) - 1) // max(counts)] if count else "·" for count in counts)
+    return Check("intake", "pass", f"{bars} {sum(counts)} in 1h")

@@ -1,0 +1,84 @@
+import posixpath
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import command
+from wsctl.cli.options import assignments
+from wsctl.errors import InputError, UsageError
+
+
+@command(
+    "wsctl api GET /v1/deliveries -f status=manual -F limit=5",
+    "wsctl api PATCH /v1/webhook-endpoints/wh_123 --input change.json",
+)
+def api(
+    cli: Cli,
+    method: Annotated[
+        Literal["GET", "POST", "PUT", "PATCH", "DELETE"],
+        typer.Argument(case_sensitive=False, help="The HTTP method."),
+    ],
+    path: Annotated[str, typer.Argument(help="A path on the profile's host, with any query.")],
+    raw_fields: Annotated[
+        list[str] | None, typer.Option("--raw-field", "-f", metavar="NAME=TEXT", help="A string field.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option("--field", "-F", metavar="NAME=JSON", help="A number, boolean, null or JSON field."),
+    ] = None,
+    input_file: Annotated[
+        Path | None, typer.Option("--input", metavar="FILE", help="The JSON body; - for stdin.")
+    ] = None,
+) -> None:
+    """Make any request with the profile's credentials, and print the answer.
+
+    Fields go into the query of a GET or DELETE, and otherwise into a JSON body.
+    """
+    from wsctl import jsontext
+    from wsctl.files import read_text
+    from wsctl.operations.writes import write
+    from wsctl.providers.api import text
+    from wsctl.providers.http import Reply
+    from wsctl.redaction import inert
+
+    path = _checked(cli, method, path)
+    values: dict[str, Any] = assignments(raw_fields, "-f")
+    values |= {name: jsontext.decode_or_text(value.encode()) for name, value in assignments(fields, "-F").items()}
+    in_query = method in ("GET", "DELETE") or input_file is not None
+    params = {name: text(value) for name, value in values.items()} if in_query else None
+    body = None if in_query else jsontext.encode(values)
+    if input_file:
+        try:
+            jsontext.decode(body := read_text(input_file).encode())
+        except ValueError as problem:
+            raise InputError(f"{input_file} is not JSON: {problem}.") from None
+
+    def send(key: str | None) -> Reply:
+        return cli.api.http.request(method, path, params=params, body=body, key=key)
+
+    if method in ("GET", "DELETE"):
+        reply = send(None)
+    else:
+        reply = write(cli.profile, cli.api, f"api {method} {shlex.quote(path)} …", [method, path, params, body], send)
+    answer = jsontext.decode_or_text(reply.body)
+    if isinstance(answer, str):
+        cli.out.write("".join(inert(line) + "\n" for line in answer.splitlines()))
+    else:
+        cli.out.document(answer)
+
+
+def _checked(cli: Cli, method: str, path: str) -> str:
+    route = unquote(unquote(path.partition("?")[0]))
+    if re.match(r"\w+:|//", path) or re.search(r"[\\#\s]", path) or ".." in route.split("/") or not path.isprintable():
+        raise UsageError("PATH is a path on the profile's own host, such as /v1/networks.")
+    # However a server might read the path, a secret must not come back where nothing stores it.
+    plain = posixpath.normpath("/" + re.sub(r";[^/]*", "", route).lower().strip("/"))
+    if instead := cli.api.returns_secret(method, plain):
+        hint = f"Use `wsctl {instead}`, which stores it."
+        raise UsageError("That call returns a secret that is shown only once.", hint, code="one_time_secret")
+    return "/" + path.removeprefix("/")

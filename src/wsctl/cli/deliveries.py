@@ -1,0 +1,181 @@
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import DryRun, Limit, Rate, Since, Timeout, Until, Yes, offer
+from wsctl.errors import UsageError
+from wsctl.times import span
+
+if TYPE_CHECKING:
+    from wsctl.operations.deliveries import Filter
+    from wsctl.operations.retry import Outcome, Retry
+    from wsctl.providers.records import Delivery
+
+group = Group("The provider's attempts to deliver webhooks.")
+
+Status = Annotated[
+    str | None,
+    typer.Option(
+        "--status",
+        metavar="STATUS",
+        autocompletion=offer(lambda: ("pending", "failing", "delivered", "dead", "cancelled")),
+        help="pending, failing, delivered, dead, cancelled, or the provider's own word.",
+    ),
+]
+EndpointId = Annotated[str | None, typer.Option("--endpoint", metavar="ID", help="Only those to this endpoint.")]
+EventId = Annotated[str | None, typer.Option(metavar="ID", help="Only those of this event.")]
+ErrorText = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose last error has this text.")]
+
+
+@group.command("list", "wsctl deliveries list --status dead --since 24h")
+def list_(
+    cli: Cli,
+    status: Status = None,
+    endpoint: EndpointId = None,
+    event_id: EventId = None,
+    since: Since = None,
+    until: Until = None,
+    error: ErrorText = None,
+    limit: Limit = None,
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if anything matches.")] = False,
+) -> None:
+    """List deliveries."""
+    from msgspec.structs import replace
+
+    from wsctl.operations.deliveries import Filter, find
+    from wsctl.providers.records import Delivery
+
+    wanted = _checked(cli, Filter(status, endpoint, event_id, since, until, error))
+    columns = "id status attempts when? event_id? endpoint_id? last_error~"
+    found = _with_advice(cli, find(cli.api, wanted), advice := set[str]())
+    count = cli.out.rows(Delivery, found, columns, limit=limit, empty="No deliveries match.")
+    for hint in advice:
+        cli.out.note(hint)
+    if cli.out.format == "table" and (status or "").lower() == "dead":
+        if next(find(cli.api, replace(wanted, status="failing")), None):
+            cli.out.warn("Others are failing, and not dead yet: `wsctl deliveries list --status failing`.")
+        else:
+            cli.out.note("None is failing now.")
+    raise typer.Exit(bool(exit_code and count))
+
+
+@group.command("show", "wsctl deliveries show dlv_123")
+def show(cli: Cli, delivery_id: Annotated[str, typer.Argument(metavar="ID", help="The delivery.")]) -> None:
+    """Show one delivery. On PQPA this includes each attempt."""
+    from msgspec.structs import asdict
+
+    from wsctl import jsontext
+    from wsctl.redaction import inert
+
+    [delivery] = _by_id(cli, [delivery_id])
+    history = cli.api.attempts(delivery.id)
+    cli.out.record(asdict(delivery) | {"attempt_history": history}, omit=("raw", "attempt_history"))
+    if cli.out.format == "table":
+        for number, attempt in enumerate(history or (), 1):
+            cli.out.write(f"attempt {number}: {inert(jsontext.encode(attempt).decode())}\n")
+    if hint := cli.api.advice(delivery):
+        cli.out.note(hint)
+
+
+@group.command("retry", "wsctl deliveries retry dlv_123", "wsctl deliveries retry --status dead --since 12h --wait")
+def retry(
+    cli: Cli,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Deliveries to retry.")] = None,
+    status: Status = None,
+    endpoint: EndpointId = None,
+    event_id: EventId = None,
+    since: Since = None,
+    until: Until = None,
+    error: ErrorText = None,
+    limit: Limit = None,
+    rate: Rate = 100,
+    wait: Annotated[bool, typer.Option("--wait", help="Try one first, and follow all to their end.")] = False,
+    timeout: Timeout = 120,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Have the provider send deliveries again.
+
+    Filters without --status or --event-id mean the dead ones. After Ctrl-C, run it again: none is
+    retried twice.
+    """
+    from itertools import islice
+
+    from msgspec.structs import replace
+
+    from wsctl.operations.deliveries import Filter, find
+    from wsctl.operations.retry import Outcome, Retry
+
+    wanted = _checked(cli, Filter(status, endpoint, event_id, since, until, error))
+    if bool(ids) == (wanted != Filter()):
+        raise UsageError("Say what to retry: either ids, or filters such as --status dead.")
+    if not (ids or status or event_id):
+        wanted = replace(wanted, status="dead")
+    plan = Retry(cli.profile, cli.api, _by_id(cli, ids) if ids else list(islice(find(cli.api, wanted), limit)))
+    _show_plan(cli, plan, rate)
+    columns = "id outcome event_id? detail~"
+    if dry_run:
+        cli.out.rows(Outcome, plan.planned(), columns, empty=None)
+        return
+    if plan.requests and not ids:
+        cli.out.confirm(f"Retry {len(plan.deliveries)} deliveries?", yes)
+    outcomes: list[Outcome] = []
+    try:
+        with cli.out.progress("Retrying", len(plan.requests)) as advance:
+            command = "deliveries retry " + (shlex.join(ids) if ids else wanted.options())
+            for outcome in plan.run(command, rate, timeout if wait else None, advance):
+                outcomes.append(outcome)
+    except KeyboardInterrupt:
+        cli.out.note("Interrupted. Run the same command again to go on.")
+        raise
+    finally:
+        cli.out.rows(Outcome, outcomes, columns, empty=None)
+    raise typer.Exit(_summarise(cli, outcomes))
+
+
+def _with_advice(cli: Cli, deliveries: Iterable["Delivery"], advice: set[str]) -> Iterator["Delivery"]:
+    for delivery in deliveries:
+        if hint := cli.api.advice(delivery):
+            advice.add(hint)
+        yield delivery
+
+
+def _checked(cli: Cli, wanted: "Filter") -> "Filter":
+    if wanted.endpoint_id:
+        cli.provider.require("--endpoint")
+    return wanted
+
+
+def _by_id(cli: Cli, ids: list[str]) -> list["Delivery"]:
+    from wsctl.providers.api import not_found
+
+    found = cli.api.find_deliveries(set(ids))
+    return [found.get(name) or not_found("delivery", name, "deliveries list") for name in dict.fromkeys(ids)]
+
+
+def _show_plan(cli: Cli, plan: "Retry", rate: float) -> None:
+    if not plan.requests:
+        cli.out.note("Nothing to retry.")
+        return
+    requests = len(plan.requests)
+    cli.out.note(f"To retry: {len(plan.deliveries)}, in {requests} requests and about {span(requests * 60 / rate)}.")
+    for cause, count in plan.causes()[:20]:
+        cli.out.note(cause, f"{count:7}  ")
+    if cli.api.resends_whole_events:
+        cli.out.note("One request is sent for each event, and every endpoint gets it again, also those that have it.")
+
+
+def _summarise(cli: Cli, outcomes: list["Outcome"]) -> int:
+    counts = Counter(outcome.outcome for outcome in outcomes)
+    if counts:
+        cli.out.note(", ".join(f"{count} {name}" for name, count in counts.most_common()) + ".")
+    if counts["queued"]:
+        cli.out.note("Queued is not delivered. --wait follows them.")
+    if counts["refused"]:
+        return 3
+    return 1 if counts["dead"] or counts["failing"] or counts["cancelled"] else 5 if counts["pending"] else 0

@@ -1,0 +1,185 @@
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import KeyFile, Limit, Network, Since, Until, choice_option, duration_option
+from wsctl.errors import CheckFailed, Unavailable, UsageError
+
+group = Group("The inbox: every authentic event, kept whole.")
+
+State = Annotated[
+    Literal["accepted", "test", "audit_only", "quarantined", "conflict"] | None,
+    choice_option("Only those so filed."),
+]
+Type = Annotated[str | None, typer.Option("--type", "--event-type", metavar="TYPE", help="Only this event type.")]
+Source = Annotated[Literal["webhook", "sync", "import"] | None, choice_option("Only those that came this way.")]
+
+
+@group.command("list", "wsctl events list --state quarantined")
+def list_(
+    cli: Cli,
+    state: State = None,
+    type_: Type = None,
+    source: Source = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = None,
+) -> None:
+    """List events by the time they were received, newest first."""
+    from wsctl.inbox import queries
+    from wsctl.inbox.records import EventRecord, event_record
+
+    profile = cli.stored_profile("events")
+    found = queries.events(
+        profile.db, state=state, type=type_, source=source, since=since, until=until, newest_first=True
+    )
+    records = (event_record(profile.provider.name, event) for event in found)
+    cli.out.rows(EventRecord, records, "event_id type state received_at? source? note?", limit=limit)
+
+
+@group.command("show", "wsctl events show evt_123")
+def show(
+    cli: Cli,
+    event_id: Annotated[str, typer.Argument(metavar="ID", help="The event.")],
+    seq: Annotated[int | None, typer.Option(metavar="N", help="Which one, if several have this id.")] = None,
+) -> None:
+    """Show one event with its whole payload."""
+    from wsctl.inbox import queries
+    from wsctl.inbox.records import event_record
+
+    profile = cli.stored_profile("events")
+    found = [event for event in queries.events(profile.db, ids=[event_id]) if seq in (None, event.seq)]
+    if not found:
+        raise CheckFailed(f"The inbox has no event {event_id}.", queries.freshness(profile.db), code="not_found")
+    record = event_record(profile.provider.name, found[0])
+    cli.out.record(record)
+    if cli.out.format == "table":
+        cli.out.document(record.raw)
+    if others := ", ".join(f"--seq {event.seq} ({event.state})" for event in found[1:]):
+        cli.out.note(f"Other events have this id: {others}.")
+
+
+@group.command("sync", "wsctl events sync", "wsctl events sync --network tron-nile --follow")
+def sync(
+    cli: Cli,
+    subscription: Annotated[
+        str | None,
+        typer.Option("--subscription", "--subscription-id", metavar="ID", help="Only this subscription."),
+    ] = None,
+    network: Network = None,
+    type_: Type = None,
+    activity: Annotated[
+        str | None, typer.Option("--activity", "--activity-id", metavar="ID", help="Only this activity.")
+    ] = None,
+    accept_gap: Annotated[
+        bool, typer.Option("--accept-gap", help="Go on past events that left the feed, and record the gap.")
+    ] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep going until interrupted.")] = False,
+    interval: Annotated[float, duration_option("The pause between rounds of --follow.", "10s")] = 10,
+) -> None:
+    """Pull what the webhooks missed. It is safe to kill, and doubles nothing.
+
+    The filters are WalletShield's, and each set of them has a cursor of its own.
+    """
+    from wsctl.operations.sync import sync
+
+    profile = cli.stored_profile("events")
+    given = {
+        "subscription_id": subscription,
+        "network": network and network.lower(),
+        "event_type": type_ and type_.lower(),
+        "activity_id": activity,
+    }
+    filters = {name: value for name, value in given.items() if value}
+    if note := cli.api.feed_note:
+        cli.out.note(note)
+    if "event_type" in filters:
+        cli.out.warn("One event type alone misses the reversals.")
+    first = True
+    while first or follow:
+        time.sleep(0 if first else max(interval, 0.1))
+        try:
+            with cli.out.progress("Syncing", None) as advance:
+                result = sync(profile, cli.api, filters, accept_gap=accept_gap and first, advance=advance)
+        except Unavailable as error:
+            if first:
+                raise
+            cli.out.warn(error.message)
+            continue
+        if first or result.new:
+            cli.out.record(
+                result,
+                omit=[name for name in ("unknown_to_provider", "gap_accepted") if not getattr(result, name)],
+            )
+        first = False
+
+
+@group.command("import", "wsctl events import captures/", "wsctl events import events-page.json --trust")
+def import_(
+    cli: Cli,
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Captures, folders, pages of a feed, or -.")],
+    vouched: Annotated[bool, typer.Option("--trust", help="Also take what has no signature: pages of a feed.")] = False,
+    key_file: KeyFile = None,
+) -> None:
+    """File captures that verify, or saved pages of the provider's feed. Exits 1 if any is refused."""
+    from msgspec.structs import replace
+
+    from wsctl.captures.reading import CaptureReader
+    from wsctl.cli.verify import tell_skipped, trust_from
+    from wsctl.operations.imports import Importer
+
+    profile = cli.stored_profile("events")
+    if profile.provider.scheme.shared_between_tenants:
+        profile.require(["tenant-id"])
+    trust = profile.trust()
+    if key_file:
+        trust = replace(trust, keys=trust_from(cli, profile.provider, key_file).keys)
+    importer = Importer(profile, trust, vouched, cli.out.warn)
+    captures = CaptureReader([path for path in paths if not importer.take_page(path)])
+    importer.take_captures(captures)
+    tell_skipped(cli, captures)
+    result = importer.result
+    if not (result.read or result.refused):
+        raise UsageError("There is no event in that.", code="nothing_to_import")
+    cli.out.record(result)
+    raise typer.Exit(bool(result.refused))
+
+
+@group.command("export", "wsctl events export --since 7d > week.jsonl")
+def export(
+    cli: Cli,
+    state: State = None,
+    type_: Type = None,
+    source: Source = None,
+    since: Since = None,
+    until: Until = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, atomically, not to stdout.")] = None,
+) -> None:
+    """Write events as captures, one a line and oldest first, for `verify`, `replay` and `events import`."""
+    from wsctl.batches import batched
+    from wsctl.captures.capture import capture_line
+    from wsctl.files import private_file
+    from wsctl.inbox import queries
+
+    profile = cli.stored_profile("events")
+    found = queries.events(profile.db, state=state, type=type_, source=source, since=since, until=until)
+    lines = (capture_line(profile.provider, event.request()) for event in found)
+    if out:
+        with private_file(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(lines)
+    else:
+        for chunk in batched(lines, 500):
+            cli.out.write_exact("".join(chunk))
+
+
+@group.command("reprocess", "wsctl events reprocess")
+def reprocess(cli: Cli) -> None:
+    """Read quarantined events again after an upgrade, and apply changed settings to unsettled transfers."""
+    from wsctl.inbox.amend import reprocess
+
+    counts = reprocess(cli.stored_profile("events"))
+    cli.out.record({name: counts[name] for name in ("recovered", "quarantined", "transfers_changed")})

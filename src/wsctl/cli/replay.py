@@ -1,0 +1,243 @@
+from collections.abc import Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import command
+from wsctl.cli.options import DryRun, KeyFile, Network, Since, Until, assignments, duration_option, offer
+from wsctl.cli.signing import KeyId, Remote, SignedPath, TenantId, check_target, signer_for, tenant_for
+from wsctl.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from wsctl.captures.capture import Capture
+    from wsctl.operations.replay import Outgoing
+
+To = Annotated[str | None, typer.Option("--to", metavar="URL", help="Send them to this receiver.")]
+LiveKey = Annotated[bool, typer.Option("--live-key", help="Sign what could move money with the profile's real key.")]
+Repeat = Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Play each this many times.")]
+Shuffle = Annotated[bool, typer.Option("--shuffle", help="Play them in a random order.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Make the randomness repeatable.")]
+Concurrency = Annotated[int, typer.Option(min=1, max=512, metavar="N", help="Requests in flight at once.")]
+Deadline = Annotated[float, duration_option("How long an answer may take.", "10s")]
+
+
+def _scenarios() -> Iterable[str]:
+    from wsctl.providers.fixtures import SCENARIOS
+
+    return SCENARIOS
+
+
+@command(
+    "wsctl replay captures/ --key-file webhook.key",
+    "wsctl replay --stored --since 2h --to http://127.0.0.1:3000/hook",
+)
+def replay(
+    cli: Cli,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[CAPTURE]...", help="Files, folders, or -.")] = None,
+    stored: Annotated[bool, typer.Option("--stored", help="Play the inbox's events, not files.")] = False,
+    event_ids: Annotated[list[str] | None, typer.Option("--event-id", metavar="ID", help="This stored event.")] = None,
+    since: Since = None,
+    until: Until = None,
+    to: To = None,
+    as_is: Annotated[bool, typer.Option("--as-is", help="Send the old signature, not a fresh one.")] = False,
+    key_file: KeyFile = None,
+    key_id: KeyId = None,
+    live_key: LiveKey = False,
+    signed_path: SignedPath = None,
+    vouched: Annotated[
+        bool, typer.Option("--trust", help="Offline, also take exported events without a signature.")
+    ] = False,
+    repeat: Repeat = 1,
+    shuffle: Shuffle = False,
+    seed: Seed = None,
+    concurrency: Concurrency = 1,
+    timeout: Deadline = 10,
+    dry_run: DryRun = False,
+    yes: Remote = False,
+) -> None:
+    """Run captures through the real intake in a scratch store, and print the transfers that result.
+
+    With --to, send them instead: body untouched, signed afresh, and judged by the provider's own rule for
+    an acknowledgement. It exits 1 if any is refused.
+    """
+    from wsctl.operations.replay import arrange, prepare
+
+    stored = stored or bool(event_ids) or since is not None or until is not None
+    if stored == bool(paths):
+        raise UsageError("Say what to replay: either captures, or --stored, --event-id, --since or --until.")
+    if to:
+        check_target(to, "--to", yes or dry_run)
+    captures = _stored(cli, event_ids, since, until) if stored else _read(cli, paths or [])
+    if to:
+        signers = cache(lambda provider: signer_for(cli, provider, key_file, key_id, live_key))
+        outgoing, left_out = prepare(captures, to, None if as_is else signers, signed_path, authentic=stored)
+        if left_out:
+            cli.out.warn(f"Left out: {left_out} rows that were pulled by sync, and never were webhooks.")
+        _send(cli, to, arrange(outgoing, repeat, shuffle, seed), concurrency, timeout, dry_run)
+    else:
+        played = arrange([*captures], repeat, shuffle, seed) if shuffle or repeat > 1 else captures
+        _offline(cli, played, key_file, signed_path, vouched, stored)
+
+
+@command(
+    "wsctl trigger deposit --provider walletshield",
+    "wsctl trigger reorg --to http://127.0.0.1:3000/hook --key-file test.key",
+)
+def trigger(
+    cli: Cli,
+    scenario: Annotated[
+        str | None,
+        typer.Argument(
+            autocompletion=offer(_scenarios),
+            help="deposit, reorg, reversal-first, duplicates, withdrawal, failed-withdrawal, unknown-type, test, "
+            "or one of the provider's event types.",
+        ),
+    ] = None,
+    body: Annotated[Path | None, typer.Option(metavar="FILE", help="Sign these exact bytes instead.")] = None,
+    changes: Annotated[list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Edit a field.")] = None,
+    amount: Annotated[str, typer.Option(metavar="DECIMAL", help="The amount, in whole tokens.")] = "12.5",
+    network: Network = None,
+    tenant_id: TenantId = None,
+    to: To = None,
+    key_file: KeyFile = None,
+    key_id: KeyId = None,
+    live_key: LiveKey = False,
+    signed_path: SignedPath = None,
+    repeat: Repeat = 1,
+    shuffle: Shuffle = False,
+    seed: Seed = None,
+    concurrency: Concurrency = 1,
+    timeout: Deadline = 10,
+    dry_run: DryRun = False,
+    yes: Remote = False,
+) -> None:
+    """Make up signed events, and print them as captures or send them --to a receiver.
+
+    Printed without --key-file or --live-key, they are signed with a public example key.
+    """
+    import random
+
+    from wsctl import jsontext
+    from wsctl.captures.capture import capture_line
+    from wsctl.files import read_bytes
+    from wsctl.operations.replay import Outgoing, arrange
+    from wsctl.operations.signer import Signer
+    from wsctl.operations.trigger import checked_amount, edited
+    from wsctl.providers.fixtures import Sketch
+
+    if bool(scenario) == bool(body) or (body and changes):
+        raise UsageError("Give either a scenario, which --set may edit, or --body FILE.")
+    if to:
+        check_target(to, "--to", yes or dry_run)
+    provider = cli.provider
+    if body:
+        bodies = [read_bytes(body)]
+    else:
+        tenant = tenant_for(cli, provider, tenant_id)
+        sketch = Sketch(random.Random(seed), amount=checked_amount(amount), tenant_id=tenant, network=network)
+        events = edited(provider.fixtures.scenario(scenario or "", sketch), assignments(changes, "--set"))
+        bodies = [jsontext.encode(event) for event in events]
+    if to or key_file or live_key:
+        signer = signer_for(cli, provider, key_file, key_id, live_key)
+    else:
+        signer = Signer(provider, [provider.scheme.example_key])
+        cli.out.note("Signed with the public example key. Pass --key-file to use your own.")
+    path, reader = signed_path or signer.path_for(to), provider.reader({})
+    outgoing = [
+        Outgoing(
+            f"{scenario or body}#{n}",
+            provider,
+            reader.read(data).type,
+            partial(signer.sign, data, signer.key_for(data), path, to),
+        )
+        for n, data in enumerate(bodies, 1)
+    ]
+    outgoing = arrange(outgoing, repeat, shuffle, seed)
+    if to:
+        _send(cli, to, outgoing, concurrency, timeout, dry_run)
+    elif cli.out.format == "json":
+        cli.out.write_exact("[" + ",".join(capture_line(provider, item.request()) for item in outgoing) + "]\n")
+    else:
+        for item in outgoing:
+            cli.out.write_exact(capture_line(provider, item.request()))
+
+
+def _read(cli: Cli, paths: list[Path]) -> Iterable["Capture"]:
+    from wsctl.captures.reading import CaptureReader
+    from wsctl.cli.verify import tell_skipped
+
+    yield from (reader := CaptureReader(paths))
+    tell_skipped(cli, reader)
+
+
+def _stored(cli: Cli, ids: list[str] | None, since: float | None, until: float | None) -> Iterable["Capture"]:
+    from wsctl.captures.capture import Capture
+    from wsctl.inbox import queries
+
+    profile = cli.stored_profile("events")
+    for event in queries.events(profile.db, ids=ids or None, since=since, until=until):
+        yield Capture(event.event_id, profile.provider, event.request())
+
+
+def _offline(
+    cli: Cli,
+    captures: Iterable["Capture"],
+    key_file: Path | None,
+    signed_path: str | None,
+    vouched: bool,
+    stored: bool,
+) -> None:
+    from itertools import groupby
+
+    from wsctl.cli.transfers import COLUMNS
+    from wsctl.cli.verify import trust_from
+    from wsctl.inbox import queries
+    from wsctl.inbox.records import TransferRecord, transfer_record
+    from wsctl.operations.imports import Importer
+    from wsctl.profile.profile import Profile
+    from wsctl.providers.records import Settings
+
+    scratch: dict[str, tuple[Profile, Importer]] = {}
+    for provider, run in groupby(captures, lambda capture: capture.provider):
+        if provider.name not in scratch:
+            real = None if key_file else cli.profile_of(provider)
+            profile = Profile.scratch(provider, real.settings if real else Settings())
+            trust = None if stored else trust_from(cli, provider, key_file, signed_path)
+            scratch[provider.name] = profile, Importer(profile, trust, vouched or stored, cli.out.warn)
+        scratch[provider.name][1].take_captures(run)
+    if not scratch:
+        raise InputError("There is no webhook to replay.", code="nothing_to_replay")
+    records = (
+        transfer_record(name, t) for name, (profile, _) in scratch.items() for t in queries.transfers(profile.db)
+    )
+    cli.out.rows(TransferRecord, records, COLUMNS, empty="No transfer results.")
+    for name, (_, importer) in scratch.items():
+        done = importer.result
+        cli.out.note(
+            f"{name}: {done.new} filed ({done.quarantined} quarantined, {done.conflicts} in conflict), "
+            f"{done.duplicates} duplicates, {done.refused} refused."
+        )
+    raise typer.Exit(any(importer.result.refused for _, importer in scratch.values()))
+
+
+def _send(cli: Cli, url: str, outgoing: list["Outgoing"], concurrency: int, timeout: float, dry_run: bool) -> None:
+    import asyncio
+
+    from wsctl.operations.replay import Sent, send_all, summary
+
+    if not outgoing:
+        raise InputError("There is no webhook to send.", code="nothing_to_replay")
+    if dry_run:
+        cli.out.rows(Sent, (Sent(item.source, item.type) for item in outgoing), "source type")
+        cli.out.note(f"Would send {len(outgoing)} requests to {url}.")
+        return
+    with cli.out.progress("Sending", len(outgoing)) as advance:
+        results = asyncio.run(send_all(url, outgoing, concurrency, timeout, advance))
+    cli.out.rows(Sent, results, "source type? acknowledged milliseconds? detail~")
+    cli.out.note(summary(results))
+    if all(result.http_status is None for result in results):
+        raise typer.Exit(5)
+    raise typer.Exit(not all(result.acknowledged for result in results))

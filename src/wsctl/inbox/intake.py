@@ -1,0 +1,170 @@
+"""The one way in, for pushed, pulled and imported events. Events, transfers and outbox commit together."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from wsctl import jsontext
+from wsctl.inbox import outbox, states
+from wsctl.inbox.ledger import Ledger
+from wsctl.inbox.records import EVENT_COLUMNS, StoredEvent
+from wsctl.profile.profile import Profile
+from wsctl.providers.events import Event, Reader, Stage
+from wsctl.providers.signing import Request, Scheme
+from wsctl.store.database import Contended
+
+DUPLICATE = "duplicate"
+_OTHER_CONTENT = "the same event came with other content"
+
+
+class Arrival(Struct, gc=False):
+    event: Event
+    body: bytes
+    source: str
+    received_at: float
+    path: str | None = None
+    headers: str | None = None
+
+
+def pushed(scheme: Scheme, reader: Reader, request: Request, source: str, received_at: float) -> Arrival:
+    """Of the headers only the signature's own are kept, so that no credential is ever stored."""
+    headers = request.headers
+    kept = jsontext.encode({name: headers[name] for name in scheme.header_keys if name in headers}).decode()
+    path = request.path and request.path.partition("?")[0]  # a query may hold the operator's own token
+    return Arrival(reader.read(request.body), request.body, source, received_at, path, kept)
+
+
+def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> Arrival:
+    return Arrival(reader.read(body, pulled=True), body, source, received_at)
+
+
+def take_in(profile: Profile, arrivals: Sequence[Arrival]) -> list[str]:
+    """File the events, and return the state of each, or DUPLICATE."""
+    event_ids = [arrival.event.id for arrival in arrivals]
+    event_ids += [arrival.event.reverts for arrival in arrivals if arrival.event.reverts]
+    transfer_ids = [arrival.event.stage.id for arrival in arrivals if arrival.event.stage]
+
+    def attempt() -> list[str]:
+        with profile.db.transaction(event_ids + transfer_ids):
+            batch = _Batch(profile, arrivals, event_ids, transfer_ids)
+            outcomes = [batch.file(arrival) for arrival in arrivals]
+            batch.save()
+        return outcomes
+
+    for _ in range(3):
+        with suppress(Contended):
+            return attempt()
+    return attempt()
+
+
+class _Batch:
+    def __init__(
+        self, profile: Profile, arrivals: Sequence[Arrival], event_ids: list[str], transfer_ids: list[str]
+    ) -> None:
+        self._db, self._provider = profile.db, profile.provider.name
+        self._new: list[StoredEvent] = []
+        # For each event, the transfer that each of its versions (by digest) belongs to.
+        self._versions: dict[tuple[str, str], dict[str, tuple[str | None, str | None]]] = {}
+        self._taken_back: set[tuple[str, str]] = set()
+        columns = "SELECT event_id, scope, digest, transfer_id, subscription_id, reverts FROM events"
+        sql = f"{columns} WHERE event_id IN ? UNION ALL {columns} WHERE reverts IN ? AND reverts IS NOT NULL"
+        related = self._db.query(sql, event_ids, event_ids)
+        for row in related:
+            self._remember(*row)
+        linked = {row[3] for row in related if row[3]}.difference(transfer_ids)
+        self._db.lock(linked)
+        self._ledger = Ledger(self._db, self._provider, [*transfer_ids, *linked])
+        subscriptions = {stage.subscription_id for arrival in arrivals if (stage := arrival.event.stage)} - {""}
+        sql = "SELECT id FROM stopped_subscriptions WHERE id IN ?"
+        self._stopped = {name for (name,) in self._db.query(sql, [*subscriptions])} if subscriptions else set()
+
+    def file(self, arrival: Arrival) -> str:
+        event, stage = arrival.event, arrival.event.stage
+        rivals = self._versions.get((event.id, event.scope))
+        if (rivals and event.digest in rivals) or (event.snapshot and stage and self._already_says(stage)):
+            return DUPLICATE
+        stored = StoredEvent(
+            event.id,
+            event.scope,
+            event.digest,
+            event.type,
+            event.state,
+            event.note,
+            stage.id if stage else None,
+            stage.subscription_id if stage else None,
+            event.reverts,
+            arrival.source,
+            event.occurred_at,
+            arrival.received_at,
+            arrival.path,
+            arrival.headers,
+            arrival.body,
+        )
+        if rivals:
+            stored.state, stored.note = "conflict", _OTHER_CONTENT
+        if stage:
+            self._apply(stored, stage)
+        elif stored.state == "accepted" and self._ledger.forwards(event.occurred_at or arrival.received_at):
+            self._ledger.messages.append(outbox.event_message(self._provider, stored))
+        if rivals or event.reverts:
+            self._reach_others(stored)
+        self._remember(event.id, event.scope, event.digest, stored.transfer_id, stored.subscription_id, event.reverts)
+        self._new.append(stored)
+        return stored.state
+
+    def save(self) -> None:
+        self._db.insert("events", EVENT_COLUMNS[:-1], [astuple(event)[:-1] for event in self._new])
+        self._ledger.save()
+
+    def _already_says(self, stage: Stage) -> bool:
+        known = self._ledger.get(stage.id, stage.subscription_id)
+        return known is not None and not states.absorb(after := copy(known), stage) and after == known
+
+    def _apply(self, event: StoredEvent, stage: Stage) -> None:
+        moved = False
+        if transfer := self._ledger.get(stage.id, stage.subscription_id):
+            if event.event_id not in transfer.event_ids.split("\n"):
+                transfer.event_ids += f"\n{event.event_id}"
+            before = transfer.state
+            if conflict := states.absorb(transfer, stage):
+                event.state, event.note = "conflict", conflict
+            moved = transfer.state != before or event.state == "conflict"
+        else:
+            self._ledger.add(transfer := states.first_sight(stage, event.received_at, event.event_id))
+        if event.state == "conflict":
+            states.hold(transfer, _OTHER_CONTENT)
+        elif stage.subscription_id in self._stopped:
+            event.state, event.note = "audit_only", states.STOPPED
+            states.hold(transfer, states.STOPPED)
+        if self._taken_back and (event.event_id, event.scope) in self._taken_back:
+            states.revert(transfer)
+        # An event without a time of its own happened now if it moves a known transfer, and else is as old as that.
+        assumed = event.received_at if moved else transfer.occurred_at or transfer.first_received_at
+        self._ledger.changed(transfer, event.occurred_at or assumed)
+
+    def _reach_others(self, event: StoredEvent) -> None:
+        """The event that this one contradicts or takes back may belong to another transfer."""
+        for event_id in (event.event_id, event.reverts):
+            for owner in self._versions.get((event_id or "", event.scope), {}).values():
+                if transfer := self._ledger.get(*owner):
+                    if event_id == event.reverts:
+                        states.revert(transfer)
+                    else:
+                        states.hold(transfer, _OTHER_CONTENT)
+                    self._ledger.changed(transfer, event.occurred_at or event.received_at)
+
+    def _remember(
+        self,
+        event_id: str,
+        scope: str,
+        digest: str,
+        transfer_id: str | None,
+        subscription_id: str | None,
+        reverts: str | None,
+    ) -> None:
+        self._versions.setdefault((event_id, scope), {})[digest] = (transfer_id, subscription_id)
+        if reverts:
+            self._taken_back.add((reverts, scope))

@@ -1,0 +1,58 @@
+"""The transfers that one transaction works on, and the messages that their changes call for."""
+
+from collections.abc import Iterable
+
+from wsctl.inbox import outbox
+from wsctl.inbox.records import SELECT_TRANSFERS, insert_transfers, load_transfer, update_transfers
+from wsctl.inbox.states import Transfer, compare_sightings, spokesman
+from wsctl.store.database import Database
+
+
+class Ledger:
+    """Reads all that it needs at once and writes at once, so a batch costs a handful of statements."""
+
+    def __init__(self, db: Database, provider: str, transfer_ids: Iterable[str]) -> None:
+        self._db, self._provider = db, provider
+        self.forward_since = outbox.forward_since(db)
+        self.messages: list[outbox.Message] = []
+        self._by_id: dict[str, list[Transfer]] = {}
+        self._added: list[Transfer] = []
+        self._stored: list[Transfer] = []
+        self._rows = db.query(f"{SELECT_TRANSFERS} WHERE id IN ?", list(transfer_ids))
+        for row in self._rows:
+            self._stored.append(transfer := load_transfer(row))
+            self._by_id.setdefault(transfer.id, []).append(transfer)
+
+    def get(self, transfer_id: str | None, subscription_id: str | None) -> Transfer | None:
+        for transfer in self._by_id.get(transfer_id or "", ()):
+            if transfer.subscription_id == subscription_id:
+                return transfer
+        return None
+
+    def add(self, transfer: Transfer) -> None:
+        self._added.append(transfer)
+        self._by_id.setdefault(transfer.id, []).append(transfer)
+
+    def changed(self, transfer: Transfer, occurred_at: float) -> None:
+        if len(self._by_id[transfer.id]) > 1:
+            compare_sightings(self._sightings(transfer))
+        self.announce(transfer, occurred_at)
+
+    def announce(self, transfer: Transfer, occurred_at: float) -> None:
+        """Queue the money's present state. The outbox drops what it has said before."""
+        if self.forwards(occurred_at):
+            speaker = spokesman(self._sightings(transfer))
+            self.messages.append(outbox.transfer_message(self._provider, speaker, occurred_at))
+
+    def forwards(self, occurred_at: float) -> bool:
+        return self.forward_since is not None and occurred_at >= self.forward_since
+
+    def save(self) -> int:
+        """Returns how many messages were queued."""
+        insert_transfers(self._db, self._added)
+        pairs = zip(self._stored, self._rows, strict=True)
+        update_transfers(self._db, [transfer for transfer, row in pairs if transfer != load_transfer(row)])
+        return outbox.enqueue(self._db, self.messages)
+
+    def _sightings(self, transfer: Transfer) -> list[Transfer]:
+        return [other for other in self._by_id[transfer.id] if other.credit_key == transfer.credit_key]

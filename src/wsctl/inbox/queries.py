@@ -1,0 +1,136 @@
+"""Finding events and transfers."""
+
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+
+from wsctl.inbox.records import SELECT_EVENTS, SELECT_TRANSFERS, StoredEvent, load_transfer
+from wsctl.inbox.states import Transfer
+from wsctl.store.database import Database, where
+from wsctl.times import span
+
+MOMENT = "coalesce(occurred_at, first_received_at)"
+"""When a transfer happened, or else when it was first heard of: PQPA gives no times."""
+
+
+def events(
+    db: Database,
+    *,
+    ids: list[str] | None = None,
+    state: str | None = None,
+    type: str | None = None,
+    source: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    newest_first: bool = False,
+) -> Iterator[StoredEvent]:
+    clause, params = where(
+        ("event_id IN ?", ids),
+        ("state = ?", state),
+        ("state <> 'accepted'", state not in (None, "accepted")),  # names the partial index
+        ("lower(type) = ?", type and type.lower()),
+        ("source = ?", source),
+        ("received_at >= ?", since),
+        ("received_at < ?", until),
+    )
+    order = _order(("received_at", "seq"), newest_first, selective=ids is not None)
+    return (StoredEvent(*row) for row in db.stream(f"{SELECT_EVENTS} {clause} {order}", *params))
+
+
+def events_of(db: Database, transfer: Transfer) -> list[StoredEvent]:
+    owner = (transfer.id, transfer.subscription_id)
+    found = events(db, ids=transfer.event_ids.split("\n"))
+    return [event for event in found if (event.transfer_id, event.subscription_id) == owner]
+
+
+def transfers(
+    db: Database,
+    *,
+    ids: list[str] | None = None,
+    tx_hashes: list[str] | None = None,
+    address: str | None = None,
+    reference: str | None = None,
+    state: str | None = None,
+    held: bool = False,
+    since: float | None = None,
+    until: float | None = None,
+    newest_first: bool = False,
+) -> Iterator[Transfer]:
+    hashes = tx_hashes and [prefix + bare_hash(tx_hash) for tx_hash in tx_hashes for prefix in ("", "0x")]
+    selective = held or any(value is not None for value in (ids, hashes, address, reference))
+    unusual = state not in (None, "final")
+    clause, params = where(
+        ("id IN ?", ids),
+        ("lower(tx_hash) IN ? AND tx_hash IS NOT NULL", hashes),
+        ("lower(address) = ? AND address IS NOT NULL", address and address.lower()),
+        # Only hex addresses mean the same in any letter case.
+        ("address = ?", address if address and not address.lower().startswith("0x") else None),
+        ("reference = ?", reference),
+        ("state || '' = ?" if selective else "state = ?", state),
+        ("state <> 'final'", unusual and not selective),
+        ("hold IS NOT NULL", held),
+        (f"{MOMENT} >= ?", since),
+        (f"{MOMENT} < ?", until),
+    )
+    order = _order((MOMENT, "seq"), newest_first, selective or unusual)
+    return map(load_transfer, db.stream(f"{SELECT_TRANSFERS} {clause} {order}", *params))
+
+
+def bare_hash(tx_hash: str) -> str:
+    return tx_hash.strip().lower().removeprefix("0x")
+
+
+def pending_ids(db: Database) -> list[str]:
+    return [row[0] for row in db.query("SELECT id FROM transfers WHERE state = 'pending' AND state <> 'final'")]
+
+
+def last_seq(db: Database) -> int:
+    return int(db.value("SELECT max(seq) FROM events") or 0)
+
+
+def synced_after(db: Database, seq: int) -> list[str]:
+    return [
+        row[0] for row in db.query("SELECT event_id FROM events WHERE seq > ? AND source = 'sync' ORDER BY seq", seq)
+    ]
+
+
+def contracts(db: Database) -> list[tuple[str, str, int]]:
+    """How many transfers each network has in each token contract."""
+    return db.query("SELECT network, contract, count(*) FROM transfers WHERE contract IS NOT NULL GROUP BY 1, 2")
+
+
+def count_events(db: Database, state: str) -> int:
+    return int(db.value("SELECT count(*) FROM events WHERE state = ? AND state <> 'accepted'", state))
+
+
+def count_holds(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM transfers WHERE hold IS NOT NULL AND state <> 'reverted'"))
+
+
+def last_event_at(db: Database) -> float | None:
+    moment: float | None = db.value("SELECT max(received_at) FROM events")
+    return moment
+
+
+def last_sync_at(db: Database) -> float | None:
+    moment = db.meta("last_sync")
+    return float(moment) if moment else None
+
+
+def freshness(db: Database) -> str:
+    """How much a miss in the inbox can mean."""
+    at = last_sync_at(db)
+    when = f"The last sync was {span(time.time() - at)} ago" if at else "It has never been synced"
+    return f"{when}: `wsctl events sync` fetches what is newer."
+
+
+def intake_counts(db: Database, edges: list[float]) -> list[int]:
+    """How many events came between each edge and the next."""
+    sql = "SELECT count(*) FROM events WHERE received_at >= ? AND received_at < ?"
+    return [db.value(sql, start, end) for start, end in pairwise(edges)]
+
+
+def _order(columns: tuple[str, str], newest_first: bool, selective: bool) -> str:
+    """`+ 0` keeps the planner from walking the time index when another index finds the few rows."""
+    direction = " DESC" if newest_first else ""
+    return f"ORDER BY {columns[0]}{' + 0' * selective}{direction}, {columns[1]}{direction}"

@@ -1,0 +1,85 @@
+"""Exact sums. Money that two subscriptions saw counts once, and nothing adds across networks or assets."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
+
+from msgspec import Struct
+
+from wsctl.inbox.queries import MOMENT
+from wsctl.inbox.records import SELECT_TRANSFERS, load_transfer
+from wsctl.inbox.states import Transfer, spokesman
+from wsctl.providers.amounts import EXACT, trim
+from wsctl.store.database import Database, where
+
+
+class Total(Struct):
+    """`amount` is of final transfers with no hold. A sum is null if the provider does not give that form."""
+
+    network: str | None
+    asset: str | None
+    direction: str | None
+    count: int = 0
+    amount: str | None = None
+    amount_raw: str | None = None
+    reverted_count: int = 0
+    reverted_amount: str | None = None
+    reverted_amount_raw: str | None = None
+    pending_count: int = 0
+    held_count: int = 0
+    unknown_count: int = 0
+    """Final transfers whose amount the provider has not given."""
+    uncreditable_count: int = 0
+    """Final incoming transfers that are no creditable deposit, such as a mint. They are not in the sum."""
+
+    @property
+    def complete(self) -> bool:
+        return not (self.held_count or self.unknown_count)
+
+    @property
+    def final(self) -> str | None:
+        return self.amount or (self.amount_raw and f"{self.amount_raw} raw")
+
+    @property
+    def reverted(self) -> str | None:
+        return self.reverted_amount or (self.reverted_amount_raw and f"{self.reverted_amount_raw} raw")
+
+
+def sightings(db: Database, since: float | None, until: float | None) -> Iterator[list[Transfer]]:
+    """The transfers of each credit key."""
+    clause, params = where((f"{MOMENT} >= ?", since), (f"{MOMENT} < ?", until))
+    rows = map(load_transfer, db.stream(f"{SELECT_TRANSFERS} {clause} ORDER BY id, credit_key", *params))
+    return (list(group) for _, group in groupby(rows, attrgetter("credit_key")))
+
+
+def totals(db: Database, since: float | None, until: float | None, testnets: bool) -> list[Total]:
+    found: dict[tuple[str | None, ...], Total] = {}
+    for transfer in map(spokesman, sightings(db, since, until)):
+        if bool(transfer.testnet) == testnets and (transfer.state != "failed" or transfer.hold):
+            group = (transfer.network, transfer.asset, transfer.direction)
+            _add(found.get(group) or found.setdefault(group, Total(*group)), transfer)
+    return [found[group] for group in sorted(found, key=str)]
+
+
+def _add(total: Total, transfer: Transfer) -> None:
+    if transfer.state == "reverted":
+        total.reverted_count += 1
+        total.reverted_amount = _plus(total.reverted_amount, transfer.amount)
+        total.reverted_amount_raw = _plus(total.reverted_amount_raw, transfer.amount_raw)
+    elif transfer.hold:
+        total.held_count += 1
+    elif transfer.state == "pending":
+        total.pending_count += 1
+    elif transfer.amount is None and transfer.amount_raw is None:
+        total.unknown_count += 1
+    elif transfer.direction == "in" and not (transfer.payable or transfer.testnet):
+        total.uncreditable_count += 1
+    else:
+        total.count += 1
+        total.amount = _plus(total.amount, transfer.amount)
+        total.amount_raw = _plus(total.amount_raw, transfer.amount_raw)
+
+
+def _plus(total: str | None, amount: str | None) -> str | None:
+    return total if amount is None else trim(f"{EXACT.add(Decimal(total or 0), Decimal(amount)):f}")

@@ -1,0 +1,117 @@
+"""Finding deliveries, and following them to their end."""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import cast, get_args
+
+from msgspec import Struct
+
+from wsctl.errors import UsageError
+from wsctl.operations.writes import polling, write
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+from wsctl.providers.records import Delivery, DeliveryStatus, Queued
+from wsctl.times import rfc3339, within
+
+
+class Filter(Struct, frozen=True):
+    status: str | None = None
+    endpoint_id: str | None = None
+    event_id: str | None = None
+    since: float | None = None
+    until: float | None = None
+    error: str | None = None
+
+    def options(self) -> str:
+        """As they would be typed."""
+        names = ("--status", "--endpoint", "--event-id", "--since", "--until", "--error")
+        values = (
+            self.status,
+            self.endpoint_id,
+            self.event_id,
+            rfc3339(self.since),
+            rfc3339(self.until),
+            self.error,
+        )
+        return " ".join(f"{name} {shlex.quote(value)}" for name, value in zip(names, values, strict=True) if value)
+
+
+def find(api: Api, wanted: Filter) -> Iterator[Delivery]:
+    own_statuses, has_status = _status_filter(api, wanted.status)
+    lists = (api.deliveries(status or None, wanted.endpoint_id) for status in own_statuses or [""])
+    listed = chain.from_iterable(lists)
+    timed = wanted.since is not None or wanted.until is not None
+    return (
+        delivery
+        for delivery in (_distinct(listed) if len(own_statuses) > 1 else listed)
+        if has_status(delivery)
+        and wanted.event_id in (None, delivery.event_id)
+        and (not timed or within(delivery.moment, wanted.since, wanted.until))
+        and (wanted.error is None or wanted.error.lower() in delivery.cause.lower())
+    )
+
+
+def _status_filter(api: Api, word: str | None) -> tuple[list[str], Callable[[Delivery], bool]]:
+    """The provider's own statuses to ask for, and the test for what comes back."""
+    if word is None:
+        return [], lambda _: True
+    word = word.lower()
+    if word == "failing":
+        return api.failing_statuses(), api.is_failing
+    if word in get_args(DeliveryStatus):
+        return api.provider_statuses(cast(DeliveryStatus, word)), lambda delivery: delivery.status == word
+    for own in api.statuses:
+        if own.lower() == word:
+            return [own], lambda delivery: delivery.provider_status.lower() == word
+    known = dict.fromkeys([*get_args(DeliveryStatus), "failing", *(own.lower() for own in api.statuses)])
+    raise UsageError(f"{word!r} is not a delivery status.", f"Choose one of: {', '.join(known)}.")
+
+
+def _distinct(deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
+    """A delivery may move on between two lists."""
+    seen = set()
+    for delivery in deliveries:
+        if delivery.id not in seen:
+            seen.add(delivery.id)
+            yield delivery
+
+
+def follow(api: Api, before: list[Delivery], timeout: float, *, until_failure: bool = False) -> dict[str, Delivery]:
+    """The latest state of deliveries that were just requeued. One that has not moved is left out."""
+    waiting = {delivery.id: delivery for delivery in before}
+    latest = {}
+    for _ in polling(timeout):
+        for delivery in api.find_deliveries(waiting).values():
+            if _progress(delivery) != _progress(waiting[delivery.id]) or delivery.id in latest:
+                latest[delivery.id] = delivery
+                if delivery.status != "pending" or (until_failure and api.is_failing(delivery)):
+                    del waiting[delivery.id]
+        if not waiting:
+            break
+    return latest
+
+
+def _progress(delivery: Delivery) -> tuple[object, ...]:
+    return delivery.provider_status, delivery.attempts, delivery.last_attempt_at
+
+
+def send_test(profile: Profile, api: Api, endpoint_id: str, network: str | None, scenario: str | None) -> Queued:
+    def send(key: str) -> Queued:
+        return api.send_test(endpoint_id, network, scenario, key)
+
+    options = "".join(f" --{name} {value}" for name, value in (("network", network), ("scenario", scenario)) if value)
+    return write(profile, api, f"webhooks test {endpoint_id}{options}", ["test", endpoint_id, network, scenario], send)
+
+
+def await_test(api: Api, endpoint_id: str, queued: Queued, timeout: float) -> Delivery | None:
+    """The test's delivery once it has ended, or as it stands when the time is up."""
+    delivery = None
+    for _ in polling(timeout):
+        if delivery_id := queued.delivery_id or (delivery and delivery.id):
+            delivery = api.delivery(delivery_id)
+        else:
+            delivery = next(find(api, Filter(endpoint_id=endpoint_id, event_id=queued.event_id)), None)
+        if delivery and delivery.status != "pending":
+            break
+    return delivery

@@ -1,0 +1,81 @@
+"""Filing events from files: captures that verify, or saved pages of a feed that the operator vouches for."""
+
+import time
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from wsctl import jsontext
+from wsctl.batches import batched
+from wsctl.captures.capture import Capture
+from wsctl.errors import UsageError
+from wsctl.files import MIB
+from wsctl.inbox.intake import Arrival, pulled, pushed, take_in
+from wsctl.operations.sync import Tally
+from wsctl.profile.profile import Profile
+from wsctl.providers.events import Reader
+from wsctl.providers.signing import Refusal, Trust
+
+MAX_PAGE = 1024 * MIB
+
+
+class Imported(Tally):
+    refused: int = 0
+
+
+class Importer:
+    """With `vouched`, it also takes what has no signature. Without `trust`, the inbox has verified them before."""
+
+    def __init__(self, profile: Profile, trust: Trust | None, vouched: bool, warn: Callable[[str], None]) -> None:
+        self.result = Imported()
+        self._profile, self._trust, self._vouched, self._warn = profile, trust, vouched, warn
+        self._reader, self._scheme = profile.reader(), profile.provider.scheme
+
+    def take_page(self, path: Path) -> bool:
+        """False if the file is no page of the feed."""
+        if (rows := _page_rows(path, self._reader)) is None:
+            return False
+        if not self._vouched:
+            raise UsageError(f"{path} is a page of the feed, which has no signatures.", "Pass --trust to take it.")
+        now = time.time()
+        self.take(pulled(self._reader, row, "import", now) for row in rows)
+        return True
+
+    def take_captures(self, captures: Iterable[Capture]) -> None:
+        self.take(self._authentic(captures))
+
+    def take(self, arrivals: Iterable[Arrival]) -> None:
+        for batch in batched(arrivals, 2000):
+            self.result.add(take_in(self._profile, batch))
+
+    def _authentic(self, captures: Iterable[Capture]) -> Iterator[Arrival]:
+        for capture in captures:
+            try:
+                yield self._admit(capture)
+            except Refusal as refusal:
+                self.result.refused += 1
+                self._warn(f"{capture.source}: {refusal.cause}: {refusal.detail}")
+
+    def _admit(self, capture: Capture) -> Arrival:
+        request, scheme = capture.request, self._scheme
+        if capture.provider is not self._profile.provider:
+            raise Refusal("wrong_provider", f"It is from {capture.provider.title}.")
+        if scheme.is_signed(request):
+            if self._trust:
+                scheme.verify_saved(request, self._trust)
+            return pushed(scheme, self._reader, request, "import", time.time())
+        if not self._vouched:
+            raise Refusal("unsigned", "It was pulled from the feed, and has no signature. Pass --trust.")
+        return pulled(self._reader, request.body, "import", time.time())
+
+
+def _page_rows(path: Path, reader: Reader) -> list[bytes] | None:
+    """The rows of a saved page, or None if the file is something else."""
+    if reader.page_field is None or not path.is_file() or not 0 < path.stat().st_size <= MAX_PAGE:
+        return None
+    try:
+        rows = jsontext.exact_rows(path.read_bytes().removeprefix(BOM_UTF8), reader.page_field)
+        # webhook.site's export has a `data` array too.
+        return None if rows and "headers" in jsontext.decode(rows[0]) else rows
+    except (ValueError, TypeError):
+        return None

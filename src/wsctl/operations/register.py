@@ -1,0 +1,77 @@
+"""Registering an endpoint: once, and with its verification key stored before anything is printed."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wsctl.errors import Error, OutcomeUnknown
+from wsctl.operations.writes import journalled, still_remembered
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+from wsctl.providers.records import Endpoint
+from wsctl.urls import check_url
+
+
+class Registered(NamedTuple):
+    endpoint: Endpoint
+    created: bool
+
+
+def register(
+    profile: Profile,
+    api: Api,
+    url: str,
+    description: str | None,
+    events: Sequence[str] | None,
+    send_again: bool,
+) -> Registered:
+    check_url(url, "--url")
+    if api.issues_secrets:
+        profile.require_storage("the signing secret, which is shown only once,")
+    profile.require(profile.provider.needs_to_manage)
+    profile.keys.add(*api.platform_keys())
+    name, command = f"register/{url}", profile.command(f"webhooks register --url {shlex.quote(url)}")
+
+    earlier = profile.journal.get(name)
+    if not (earlier and still_remembered(earlier, api)):
+        if existing := _active(api, url):
+            profile.journal.end(name)
+            return Registered(existing, created=False)
+        if earlier and (send_again or api.remembers_keys_for):
+            profile.journal.end(name)
+
+    entry, resumed = profile.journal.begin(name, command, {"description": description, "events": events})
+    if resumed and not api.remembers_keys_for:
+        raise _unknown(command)
+    with journalled(profile, name, resumed):
+        try:
+            endpoint, key = api.register(url, entry.state["description"], entry.state["events"], entry.key)
+        except OutcomeUnknown:
+            if api.remembers_keys_for:
+                raise
+            endpoint, key = _look_after_loss(api, url, command), None
+        if key:
+            profile.keys.add(key, replace=True)
+    return Registered(endpoint, created=True)
+
+
+def _active(api: Api, url: str) -> Endpoint | None:
+    return next((e for e in api.endpoints() if e.url == url and e.status == "active"), None)
+
+
+def _look_after_loss(api: Api, url: str, command: str) -> Endpoint:
+    """Without idempotency keys, a second request would make a second endpoint."""
+    try:
+        endpoint = _active(api, url)
+    except Error:
+        endpoint = None
+    if endpoint is None:
+        raise _unknown(command)
+    return endpoint
+
+
+def _unknown(command: str) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        "A request to register this URL got no answer, and the endpoint is not listed. It may yet appear.",
+        f"Run `{command}` to look again. Once you are sure that it failed, add --send-again.",
+    )

@@ -1,0 +1,90 @@
+"""Pulling what the webhooks missed. A page and its cursor commit together, so a kill skips nothing."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import Struct
+
+from wsctl.errors import CursorExpired, UsageError
+from wsctl.inbox import queries
+from wsctl.inbox.amend import mark_stopped
+from wsctl.inbox.intake import DUPLICATE, pulled, take_in
+from wsctl.profile.cursors import cursor_name
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+
+
+class Tally(Struct):
+    """What became of a run of events. `new` includes the quarantined and the conflicting."""
+
+    read: int = 0
+    new: int = 0
+    duplicates: int = 0
+    quarantined: int = 0
+    conflicts: int = 0
+
+    def add(self, outcomes: Iterable[str]) -> None:
+        counts = Counter(outcomes)
+        self.read += counts.total()
+        self.new += counts.total() - counts[DUPLICATE]
+        self.duplicates += counts[DUPLICATE]
+        self.quarantined += counts["quarantined"]
+        self.conflicts += counts["conflict"]
+
+
+class Synced(Tally):
+    unknown_to_provider: list[str] = []
+    """Pending transfers that could not be refreshed."""
+    gap_accepted: bool = False
+
+
+def sync(
+    profile: Profile,
+    api: Api,
+    filters: Mapping[str, str] | None = None,
+    *,
+    accept_gap: bool = False,
+    advance: Callable[[int], None] = lambda events: None,
+) -> Synced:
+    filters = filters or {}
+    if unsupported := [name for name in filters if name not in api.feed_filters]:
+        raise UsageError(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.", code="unsupported")
+    profile.require(profile.provider.needs_to_manage)
+    started, result = time.time(), Synced()
+    while True:
+        try:
+            if _pull(profile, api, filters, result, advance):
+                break
+        except CursorExpired as expired:
+            if not accept_gap or not expired.earliest or result.gap_accepted:
+                raise
+            profile.cursors.skip_gap(cursor_name(filters), expired.earliest)
+            result.gap_accepted = True
+    if not filters:
+        # Only now, so that what a subscription saw before it was stopped is not held.
+        mark_stopped(profile, api.stopped_subscriptions())
+        with profile.db.transaction():
+            profile.db.set_meta("last_sync", started)
+    return result
+
+
+def _pull(
+    profile: Profile, api: Api, filters: Mapping[str, str], result: Synced, advance: Callable[[int], None]
+) -> bool:
+    """False if another process moved the cursor, and reading must go on from there."""
+    name, reader = cursor_name(filters), profile.reader()
+    cursor = profile.cursors.get(name)
+    for page in api.feed(filters, cursor, lambda: queries.pending_ids(profile.db)):
+        now = time.time()
+        arrivals = [pulled(reader, row, "sync", now) for row in page.rows]
+        with profile.db.transaction():
+            outcomes = take_in(profile, arrivals) if arrivals else []
+            ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
+        result.add(outcomes)
+        result.unknown_to_provider += page.unknown
+        advance(len(arrivals))
+        if not ours:
+            return False
+        cursor = page.cursor or cursor
+    return True

@@ -1,0 +1,93 @@
+"""Sending a write so that neither a lost answer nor a crash does it twice."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from wsctl.errors import Error, OutcomeUnknown, ProviderError, StoreUnavailable
+from wsctl.profile.journal import Entry
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+from wsctl.providers.events import fingerprint
+
+T = TypeVar("T")
+
+
+def still_remembered(entry: Entry, api: Api) -> bool:
+    """Whether the provider would answer the entry's key with the first result."""
+    return time.time() - entry.started_at < api.remembers_keys_for - 60
+
+
+def took_no_effect(error: Error, resumed: bool) -> bool:
+    """A refusal of the request itself is final. Any other failure says nothing about an earlier run."""
+    return type(error) is ProviderError or not (resumed or isinstance(error, OutcomeUnknown | StoreUnavailable))
+
+
+@contextmanager
+def journalled(profile: Profile, name: str, resumed: bool) -> Iterator[None]:
+    """Ends the entry when the block succeeds, or fails in a way that leaves nothing to finish."""
+    try:
+        yield
+    except Error as error:
+        if took_no_effect(error, resumed):
+            profile.journal.end(name)
+        raise
+    profile.journal.end(name)
+
+
+def write(
+    profile: Profile,
+    api: Api,
+    command: str,
+    request: object,
+    send: Callable[[str], T],
+    *,
+    sets_state: bool = False,
+) -> T:
+    """Call `send` with an idempotency key that is stored first, and reused until the outcome is known.
+
+    A reused key gets the first answer again, however the resource has changed since. So a request
+    that only `sets_state` is then sent once more under a new key.
+    """
+    if not api.remembers_keys_for:
+        return send("")
+    name = _entry_name(request)
+    entry, resumed = profile.journal.begin(name, profile.command(command), {"request": request})
+    if resumed and not still_remembered(entry, api):
+        profile.journal.end(name)
+        return write(profile, api, command, request, send)
+    with journalled(profile, name, resumed):
+        result = send(entry.key)
+    return write(profile, api, command, request, send) if resumed and sets_state else result
+
+
+def abandon(profile: Profile, request: object) -> None:
+    """Forget an interrupted write that a later one has overtaken."""
+    profile.journal.end(_entry_name(request))
+
+
+def _entry_name(request: object) -> str:
+    return f"write/{fingerprint(request)}"
+
+
+class Pace:
+    """Spaces calls evenly, at so many a minute."""
+
+    def __init__(self, per_minute: float) -> None:
+        self._interval = 60 / per_minute
+        self._next = 0.0
+
+    def wait(self) -> None:
+        time.sleep(max(0.0, self._next - time.monotonic()))
+        self._next = time.monotonic() + self._interval
+
+
+def polling(timeout: float) -> Iterator[None]:
+    """Yields at once, then at growing intervals, and a last time when the timeout is over."""
+    deadline, interval = time.monotonic() + timeout, 0.1
+    yield
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(interval, left))
+        interval = min(interval * 1.5, 10)
+        yield

@@ -1,0 +1,214 @@
+"""Management requests: timeouts, retries where they are safe, and low-level errors translated once."""
+
+import random
+import re
+import ssl
+import time
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from wsctl import __version__, jsontext
+from wsctl.errors import (
+    CredentialError,
+    Error,
+    OutcomeUnknown,
+    ProviderError,
+    Throttled,
+    Unavailable,
+    UsageError,
+)
+from wsctl.redaction import MASK
+from wsctl.times import seconds_from_environment
+from wsctl.urls import check_url, is_loopback
+
+Trace = Callable[[str], None]
+Params = Mapping[str, str | int | None]
+
+MAX_ANSWER = 64 << 20
+_TRIES = 4
+_TRIES_WHEN_THROTTLED = 10
+_LONGEST_WAIT = 120
+_NETWORK_HINT = "Check the base URL, the network, HTTPS_PROXY and, for a private CA, SSL_CERT_FILE."
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
+_SHOWN_HEADERS = {
+    *("host", "user-agent", "accept", "accept-encoding", "connection", "content-type", "content-length"),
+    *("date", "server", "idempotency-key", "x-request-id", "retry-after", "cf-ray"),
+}
+
+
+class Reply:
+    def __init__(self, response: httpx.Response, body: bytes) -> None:
+        self.status = response.status_code
+        self.headers = response.headers
+        self.body = body
+        self.request_id: str | None = response.headers.get("x-request-id")
+
+    def json(self) -> Any:
+        try:
+            return jsontext.decode(self.body) if self.body else None
+        except ValueError as problem:
+            raise self.unexpected(f"it is not JSON: {problem}") from None
+
+    def fields(self) -> dict[str, Any]:
+        """The JSON object in an error, if there is one."""
+        document = jsontext.decode_or_text(self.body)
+        return document if isinstance(document, dict) else {}
+
+    def error(self, message: object, code: object = None, hint: str | None = None) -> Error:
+        """The kind of error that the HTTP status stands for."""
+        kind: type[Error] = ProviderError
+        if self.status in (401, 403):
+            kind, hint = CredentialError, hint or "Check the profile's credentials and base URL."
+        elif self.status == 429:
+            kind = Throttled
+        elif self.status >= 500 or self.status == 408:
+            kind = Unavailable
+        elif 300 <= self.status < 400:
+            hint = "wsctl never sends credentials after a redirect. Check the base URL."
+        text = f"HTTP {self.status}: {str(message)[:500]}" if message else f"HTTP {self.status}."
+        return kind(text, hint, code=str(code or f"http_{self.status}"), request_id=self.request_id)
+
+    def unexpected(self, problem: object) -> Error:
+        message = f"The answer is not what the provider documents: {problem}."
+        return OutcomeUnknown(message, "See it with --debug.", code="unexpected_answer", request_id=self.request_id)
+
+
+class Client:
+    """`sign` adds credentials to each attempt. `judge` turns a reply into the provider's error, if it is one."""
+
+    def __init__(
+        self,
+        base_url: str,
+        sign: Callable[[httpx.Request], httpx.Request],
+        judge: Callable[[Reply], Error | None],
+        trace: Trace | None,
+    ) -> None:
+        self.base_url = check_url(base_url, "The base URL", private=True)
+        self.clock_skew: float | None = None
+        """How far this machine is ahead of the provider, by the last answer's Date."""
+        self._sign, self._judge, self._trace = sign, judge, trace
+        self._timeout = seconds_from_environment("WSCTL_TIMEOUT", 30)
+        # Plain HTTP needs no certificates loaded, and must not carry credentials through a proxy.
+        tls = base_url.lower().startswith("https")
+        self._http = httpx.Client(
+            headers={"User-Agent": f"wsctl/{__version__}", "Accept": "application/json"},
+            timeout=httpx.Timeout(self._timeout, connect=min(10, self._timeout)),
+            verify=httpx.create_ssl_context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=not is_loopback(base_url),
+        )
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: object = None,
+        key: str | None = None,
+        repeatable: bool | None = None,
+        signed: bool = True,
+    ) -> Reply:
+        """A request is sent again only if that cannot do its work twice: it never arrived, it was
+        throttled, it is `repeatable` (by default, a read), or it has an idempotency `key`."""
+        writes = method != "GET" or repeatable is False
+        repeatable = bool(key) or (method in ("GET", "DELETE") if repeatable is None else repeatable)
+        may_have_acted = False
+        for attempt in range(1, _TRIES_WHEN_THROTTLED + 1):
+            wait = random.uniform(0.1, 0.25 * 2 ** min(attempt, 6))
+            try:
+                reply = self._send(self._build(method, path, params, body, key), signed)
+                if (error := self._judge(reply)) is None:
+                    return reply
+                wait = _retry_after(reply) or wait
+                arrived = True
+            except httpx.RequestError as failure:
+                arrived = not isinstance(failure, _NEVER_SENT)
+                error = Unavailable(f"No answer from {self.base_url}: {_reason(failure)}.", _NETWORK_HINT)
+            may_have_acted |= writes and arrived and isinstance(error, Unavailable)
+            again = isinstance(error, Unavailable) and attempt < _TRIES and (repeatable or not arrived)
+            if not (again or isinstance(error, Throttled)) or wait > _LONGEST_WAIT:
+                break
+            if attempt < _TRIES_WHEN_THROTTLED:
+                self._show(f"* {error.message} Trying again in {wait:.1f} s.")
+                time.sleep(wait)
+        assert error
+        if may_have_acted and type(error) is not ProviderError:
+            message = f"{error.message.rstrip('.')}. The request may have taken effect."
+            hint = "Run the same command again: it is safe." if repeatable else "Look before you send it again."
+            raise OutcomeUnknown(message, hint, request_id=error.request_id)
+        raise error
+
+    def _build(self, method: str, path: str, params: Params | None, body: object, key: str | None) -> httpx.Request:
+        headers = {"Idempotency-Key": key} if key else {}
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+            body = body if isinstance(body, bytes) else jsontext.encode(body)
+        url = httpx.URL(self.base_url + path)
+        if given := {name: value for name, value in (params or {}).items() if value is not None}:
+            url = url.copy_merge_params(given)
+        return self._http.build_request(method, url, content=body, headers=headers)
+
+    def _send(self, request: httpx.Request, signed: bool) -> Reply:
+        started = time.monotonic()
+        request = self._sign(request) if signed else request
+        self._show(f"> {request.method} {request.url}", request.headers, request.content)
+        response = self._http.send(request, stream=True)
+        try:
+            body = bytearray()
+            for chunk in response.iter_bytes():
+                body += chunk
+                # httpx times each read, so an answer that trickles needs a deadline of its own.
+                if len(body) > MAX_ANSWER or time.monotonic() - started > 2 * self._timeout:
+                    raise httpx.ReadError("the answer is too slow, or over 64 MiB")
+        finally:
+            response.close()
+        reply = Reply(response, bytes(body))
+        self._show(f"< {reply.status} in {time.monotonic() - started:.3f} s", reply.headers, reply.body)
+        if date := _http_date(reply.headers.get("date")):
+            self.clock_skew = time.time() - date
+        return reply
+
+    def _show(self, line: str, headers: httpx.Headers | None = None, body: bytes = b"") -> None:
+        if not self._trace:
+            return
+        self._trace(line)
+        for name, value in (headers or {}).items():
+            # A recipe may put a credential in any header, so only known ones are shown.
+            self._trace(f"{line[0]} {name}: {value if name in _SHOWN_HEADERS else MASK}")
+        if isinstance(document := jsontext.decode_or_text(body), dict | list):
+            self._trace(f"{line[0]} {jsontext.encode(document).decode()}")
+        elif body:  # it could hide a secret from the masking, which goes by field name
+            self._trace(f"{line[0]} ({len(body)} bytes that are not JSON)")
+
+
+def segment(value: str) -> str:
+    """An id as one segment of a path."""
+    if not value.strip("."):
+        raise UsageError(f"{value!r} is not an id.")
+    return quote(value, safe="")
+
+
+def _http_date(text: str | None) -> float | None:
+    try:
+        return parsedate_to_datetime(text or "").timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def _retry_after(reply: Reply) -> float | None:
+    text = reply.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d{1,9}", text, re.ASCII):
+        return float(text)
+    date = _http_date(text)
+    return max(0, date - time.time()) if date else None
+
+
+def _reason(failure: httpx.RequestError) -> str:
+    if isinstance(failure, httpx.TimeoutException):
+        return "it timed out"
+    # This one quotes the header that it could not send.
+    return "a header is not valid" if isinstance(failure, httpx.LocalProtocolError) else str(failure).rstrip(".")

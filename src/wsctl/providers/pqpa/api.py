@@ -1,0 +1,168 @@
+"""PQPA documents one route. The three for callback tasks, and the shape of every answer, are settings."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import httpx
+
+from wsctl import jsontext
+from wsctl.errors import Error, ProviderError, UsageError
+from wsctl.providers.api import Api, Unsettled, parse, stalled, text
+from wsctl.providers.http import Reply, segment
+from wsctl.providers.pqpa import PROVIDER
+from wsctl.providers.pqpa.recipe import request_recipe
+from wsctl.providers.records import Check, Delivery, DeliveryStatus, Page, utc
+
+RETRIES = 10
+_TASK_SETTINGS = ("tasks-route", "tasks-items", "tasks-fields", "tasks-delivered")
+_AUTH_HINT = (
+    "Check the api-key, the api-secret and the clock. If PQPA signs the query too, run "
+    "`wsctl profile set sign-query=true`."
+)
+
+
+class PqpaApi(Api):
+    statuses = {"FAILED": "dead"}
+    feed_note = PROVIDER.unchecked["unseen deposits"]
+
+    def sign(self, request: httpx.Request) -> None:
+        self._sign_by(request_recipe(self.options.get("sign-query") == "true"), request)
+
+    def judge(self, reply: Reply) -> Error | None:
+        fields = reply.fields()
+        code = text(fields.get("code"))
+        if reply.status < 300 and code in (None, "0"):
+            return None
+        hint = _AUTH_HINT if reply.status == 401 or code == "401" else None
+        return reply.error(fields.get("msg") or fields.get("message"), code, hint)
+
+    def probe(self) -> Check:
+        if "tasks-route" in self.options:
+            next(self.deliveries(), None)
+            return Check("credentials", "pass", "Accepted: callback tasks can be listed.")
+        try:
+            self._recharge("1")
+        except ProviderError as error:
+            detail = f"Not proved: recharge 1 got {error.message} (code {error.code}), and PQPA documents no codes."
+            return Check("credentials", "warn", detail, "wsctl profile set tasks-route=…")
+        return Check("credentials", "pass", "Accepted: a recharge can be read.")
+
+    def recharge(self, recharge_id: str) -> tuple[dict[str, Any], Any]:
+        """The recharge, and the whole answer."""
+        reply = self._recharge(recharge_id)
+        return jsontext.decode(self._recharge_in(reply)), reply.json()
+
+    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
+        for transfer_id in unsettled():
+            kind, _, number = transfer_id.partition(":")
+            if kind == "recharge":
+                try:
+                    yield Page([self._recharge_in(self._recharge(number))], None)
+                except ProviderError as error:
+                    if type(error) is not ProviderError:
+                        raise
+                    yield Page([], None, [f"{transfer_id} ({error.message})"])
+
+    def provider_statuses(self, status: DeliveryStatus) -> list[str]:
+        return []  # the route has no known filter, and FAILED is pending as well as dead
+
+    def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
+        route, items, _, _ = self._require(*_TASK_SETTINGS)
+        first_ids: set[str] = set()
+        for number in count(1):
+            tasks = parse(self._call(route, "page", str(number)), lambda doc: [*map(self._task, _array(doc, items))])
+            if tasks and tasks[0].id in first_ids:
+                raise stalled("callback tasks")
+            yield from (task for task in tasks if status is None or task.provider_status.upper() == status.upper())
+            if not tasks or "{page}" not in route:
+                return
+            first_ids.add(tasks[0].id)
+
+    def is_failing(self, delivery: Delivery) -> bool:
+        return delivery.status == "pending" and delivery.provider_status == "FAILED"
+
+    def attempts(self, delivery_id: str) -> list[Any]:
+        route, items = self._require("attempts-route", "attempts-items")
+        return parse(self._call(route, "id", delivery_id), lambda document: _array(document, items))
+
+    def why_not_retry(self, delivery: Delivery) -> str | None:
+        self._require("resend-route")
+        return None if delivery.provider_status == "FAILED" else f"it is {delivery.provider_status}"
+
+    def retry(self, delivery: Delivery, key: str) -> None:
+        self._call(self._require("resend-route")[0], "id", delivery.id, repeatable=False)
+
+    def _require(self, *names: str) -> list[str]:
+        if missing := [name for name in names if name not in self.options]:
+            meanings = "; ".join(f"{name}: {PROVIDER.options[name].meaning}" for name in missing)
+            raise UsageError(
+                f"PQPA does not document this route, so it must be set: {', '.join(missing)}.",
+                f"Take them from your PQPA documentation, and run `wsctl profile set NAME=VALUE`. {meanings}.",
+                code="route_not_set",
+            )
+        return [self.options[name] for name in names]
+
+    def _call(self, route: str, name: str, value: str, *, repeatable: bool = True) -> Reply:
+        method, path, body = [*route.split(" ", 2), ""][:3]
+        placeholder = f"{{{name}}}"
+        in_json = json.dumps(value)
+        # Bare in the template, a number stays a number. Anything else goes in as one JSON string.
+        body = body.replace(f'"{placeholder}"', in_json).replace(placeholder, value if value.isdigit() else in_json)
+        path = path.replace(placeholder, segment(value))
+        return self.http.request(method, path, body=body.encode() or None, repeatable=repeatable)
+
+    @cached_property
+    def _fields(self) -> dict[str, str]:
+        fields = dict(pair.strip().split("=") for pair in self.options["tasks-fields"].split(","))
+        if missing := {"id", "status", "retries"} - {*fields}:
+            raise UsageError(f"The setting tasks-fields must name {', '.join(sorted(missing))}.", code="route_not_set")
+        return fields
+
+    def _task(self, raw: dict[str, Any]) -> Delivery:
+        field = {name: jsontext.pick(raw, path) for name, path in self._fields.items()}
+        if absent := [self._fields[name] for name in ("id", "status", "retries") if field[name] is None]:
+            raise ValueError(f"a task has no {absent[0]} (see the setting tasks-fields)")
+        own, retries = str(field["status"]), int(field["retries"])
+        status: DeliveryStatus = "pending"
+        if own == self.options["tasks-delivered"]:
+            status = "delivered"
+        elif own == "FAILED" and retries >= RETRIES:
+            status = "dead"
+        return Delivery(
+            id=str(field["id"]),
+            event_id=text(field.get("event_id")),
+            endpoint_id=None,
+            status=status,
+            provider_status=own,
+            attempts=retries + (own == "FAILED" or status == "delivered"),
+            http_status=field.get("http_status"),
+            error=text(field.get("error")),
+            created_at=utc(field.get("created_at")),
+            last_attempt_at=utc(field.get("last_attempt_at")),
+            next_attempt_at=utc(field.get("next_attempt_at")) if status == "pending" else None,
+            raw=raw,
+        )
+
+    def _recharge(self, recharge_id: str) -> Reply:
+        return self.http.request("GET", "/api/v1/wallet/recharge/get", params={"id": recharge_id})
+
+    def _recharge_in(self, reply: Reply) -> bytes:
+        """Unless the profile says where it is, it is the one object that has a `txStatus`."""
+        document = reply.json()
+        paths = [self.options["recharge-object"]] if "recharge-object" in self.options else [".", *reply.fields()]
+        found = [path for path in paths if jsontext.pick(document, f"{path}.txStatus") is not None]
+        if len(found) != 1:
+            raise reply.unexpected("no recharge with a txStatus is in it (see the setting recharge-object)")
+        return jsontext.exact_part(reply.body, found[0])
+
+
+def _array(document: Any, path: str) -> list[Any]:
+    if not isinstance(rows := jsontext.pick(document, path), list):
+        raise ValueError(f"there is no array at {path}")
+    return rows
+
+
+API = PqpaApi

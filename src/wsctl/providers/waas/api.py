@@ -1,0 +1,220 @@
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import httpx
+from msgspec import Struct
+
+from wsctl import jsontext
+from wsctl.errors import Error, ProviderError
+from wsctl.providers.api import Api, Unsettled, parse, stalled, text
+from wsctl.providers.http import Params, Reply, segment
+from wsctl.providers.recipe import Recipe, parse_recipe
+from wsctl.providers.records import Delivery, Endpoint, Page, Queued, utc
+from wsctl.providers.signing import Key
+from wsctl.times import rfc3339
+
+PAGE = 200
+OVERLAP = 15 * 60
+"""How far before the watermark a sync starts, for rows that became visible late."""
+
+_HINTS = {
+    "BAD_REQUEST": "Check the URL and the event types. `wsctl waas event-types` lists them.",
+    "LIMIT_EXCEEDED": "WaaS allows 10 active endpoints. Pause one with `wsctl webhooks pause ID`.",
+    "NOT_FOUND": "Check the id, and that it belongs to this profile's tenant.",
+}
+
+
+class Transaction(Struct):
+    """WaaS documents `id`, `kind` and `status`. The other fields are null unless the answer has them."""
+
+    id: str
+    kind: str | None
+    status: str | None
+    amount_raw: str | None
+    asset: str | None
+    network: str | None
+    tx_hash: str | None
+    created_at: str | None
+    raw: dict[str, Any]
+
+
+def _transaction(raw: dict[str, Any]) -> Transaction:
+    fields = (text(raw.get(name)) for name in ("kind", "status", "amountRaw", "assetId", "networkKey", "txHash"))
+    kind, status, amount_raw, asset, network, tx_hash = fields
+    return Transaction(
+        str(raw["id"]), kind, status, amount_raw, asset, network, tx_hash, utc(raw.get("createdAt")), raw
+    )
+
+
+def _endpoint(raw: dict[str, Any]) -> Endpoint:
+    return Endpoint(
+        id=raw["id"],
+        url=raw["url"],
+        status="active" if raw["status"] == "ACTIVE" else "paused",
+        description=raw.get("description"),
+        events=raw.get("events"),
+        created_at=utc(raw.get("createdAt")),
+        raw=raw,
+    )
+
+
+def _key(raw: dict[str, Any]) -> Key:
+    return Key(raw["keyId"], raw["publicKey"].lower())
+
+
+class WaasApi(Api):
+    statuses = {"PENDING": "pending", "DELIVERED": "delivered", "DEAD": "dead"}
+    resends_whole_events = True
+
+    def sign(self, request: httpx.Request) -> None:
+        self._sign_by(self._recipe, request)
+
+    def judge(self, reply: Reply) -> Error | None:
+        if reply.status < 300:
+            return None
+        # The error body is not documented, so its code and message are read where they usually are.
+        fields = reply.fields()
+        fields = fields["error"] if isinstance(fields.get("error"), dict) else fields
+        code = text(fields.get("code"))
+        hint = "Check the api-key, the api-secret, the auth recipe and the clock." if reply.status == 401 else None
+        return reply.error(fields.get("message") or fields.get("error"), code, hint or _HINTS.get(code or ""))
+
+    def endpoints(self) -> Iterator[Endpoint]:
+        return iter(parse(self.http.request("GET", "/v1/webhooks"), lambda rows: [*map(_endpoint, rows)]))
+
+    def register(
+        self, url: str, description: str | None, events: Sequence[str] | None, key: str
+    ) -> tuple[Endpoint, None]:
+        fields = {"url": url, "description": description, "events": events}
+        body = {name: value for name, value in fields.items() if value is not None}
+        return parse(self.http.request("POST", "/v1/webhooks", body=body), _endpoint), None
+
+    def change(self, endpoint_id: str, changes: Mapping[str, Any], key: str) -> Endpoint:
+        body = dict(changes)
+        if "status" in body:
+            body["active"] = body.pop("status") == "active"
+        reply = self.http.request("PATCH", f"/v1/webhooks/{segment(endpoint_id)}", body=body, repeatable=True)
+        return parse(reply, _endpoint)
+
+    def send_test(self, endpoint_id: str, network: str | None, scenario: str | None, key: str) -> Queued:
+        reply = self.http.request("POST", f"/v1/webhooks/{segment(endpoint_id)}/test")
+        return parse(reply, lambda raw: Queued(raw["eventId"], None, raw))
+
+    def event_types(self) -> list[str]:
+        return parse(self._catalogue(), lambda raw: list(raw["eventTypes"]))
+
+    def platform_keys(self) -> list[Key]:
+        if self.account.missing:  # the catalogue needs no credentials
+            return [parse(self._catalogue(), lambda raw: _key(raw["signature"]))]
+        return [parse(self.http.request("GET", "/v1/webhooks/public_key"), _key)]
+
+    def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
+        before = None
+        while True:
+            page = self._deliveries({"status": status, "endpointId": endpoint_id, "limit": PAGE, "before": before})
+            if page and page[-1].id == before:
+                raise stalled("deliveries")
+            yield from page
+            if len(page) < PAGE:
+                return
+            before = page[-1].id
+
+    def delivery(self, delivery_id: str) -> Delivery | None:
+        """There is no route for one delivery, but it should head the page before the next id."""
+        if not (delivery_id.isascii() and delivery_id.isdigit() and len(delivery_id) < 19):
+            return None
+        page = self._deliveries({"limit": 1, "before": int(delivery_id) + 1})
+        return page[0] if page and page[0].id == delivery_id else super().delivery(delivery_id)
+
+    def harmless_if_dead(self, delivery: Delivery) -> bool:
+        return delivery.raw.get("eventType") in (
+            "WEBHOOK_TEST",
+            "TRANSACTION_CREATED",
+            "TRANSACTION_STATUS_UPDATED",
+        )
+
+    def retry(self, delivery: Delivery, key: str) -> None:
+        self.http.request("POST", f"/v1/webhooks/events/{segment(delivery.event_id or '')}/resend")
+
+    def transactions(self, since: float | None) -> Iterator[Transaction]:
+        for rows in self._transaction_pages(rfc3339(since)):
+            yield from (_transaction(jsontext.decode(row)) for row in rows)
+
+    def transaction(self, transaction_id: str) -> Transaction:
+        return parse(self._fetch(transaction_id), _transaction)
+
+    def balances(self, customer: str) -> Any:
+        return self.http.request("GET", f"/v1/users/{segment(customer)}/balances").json()
+
+    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
+        """The cursor is a watermark. It moves only with the last page, so a broken sync starts over."""
+        started = time.time()
+        for rows in self._transaction_pages(rfc3339(float(cursor) - OVERLAP) if cursor else None):
+            yield Page(rows, None)
+        watermark = started - (self.http.clock_skew or 0)
+        yield Page([], f"{watermark:.0f}")
+        # `createdFrom` never revisits an older transaction that has moved on.
+        for transaction_id in unsettled():
+            try:
+                yield Page([self._fetch(transaction_id).body], None)
+            except ProviderError as error:
+                if error.code not in ("NOT_FOUND", "http_404"):
+                    raise
+                yield Page([], None, [transaction_id])
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        return parse_recipe(self.account.settings.auth_recipe or "")
+
+    def _catalogue(self) -> Reply:
+        return self.http.request("GET", "/v1/webhooks/event_types", signed=False)
+
+    def _fetch(self, transaction_id: str) -> Reply:
+        return self.http.request("GET", f"/v1/transactions/{segment(transaction_id)}")
+
+    def _deliveries(self, params: Params) -> list[Delivery]:
+        reply = self.http.request("GET", "/v1/webhooks/deliveries", params=params)
+        return parse(reply, lambda page: [*map(self._delivery, page["items"])])
+
+    def _delivery(self, raw: dict[str, Any]) -> Delivery:
+        status = self.statuses.get(raw["status"], "pending")
+        return Delivery(
+            id=str(raw["id"]),
+            event_id=raw["eventId"],
+            endpoint_id=raw.get("endpointId"),
+            status=status,
+            provider_status=raw["status"],
+            attempts=raw.get("attempt"),
+            http_status=raw.get("responseStatus"),
+            error=raw.get("lastError"),
+            created_at=None,
+            last_attempt_at=utc(raw.get("lastAttemptAt")),
+            next_attempt_at=utc(raw.get("nextAt")) if status == "pending" else None,
+            raw=raw,
+        )
+
+    def _transaction_pages(self, created_from: str | None) -> Iterator[list[bytes]]:
+        """How this pages is not documented, so only an empty page ends it, and a repeat is an error."""
+        items = self.options.get("transactions-items", "items")
+        page_param = self.options.get("transactions-page-param", "before")
+        last_ids: set[str] = set()
+        last_id = None
+        while True:
+            params: Params = {"createdFrom": created_from, "limit": PAGE, page_param: last_id}
+            reply = self.http.request("GET", "/v1/transactions", params=params)
+            try:
+                rows = jsontext.exact_rows(reply.body, items)
+                ids = [str(jsontext.decode(row)["id"]) for row in rows]
+            except (ValueError, TypeError, KeyError) as problem:
+                raise reply.unexpected(f"{problem} (see the setting transactions-items)") from None
+            if not rows:
+                return
+            if not last_ids.isdisjoint(ids):
+                raise stalled("transactions")
+            last_ids.add(last_id := ids[-1])
+            yield rows
+
+
+API = WaasApi

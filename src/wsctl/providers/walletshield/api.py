@@ -1,0 +1,254 @@
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+
+from wsctl.errors import CursorExpired, Error, ProviderError, TurnedAway
+from wsctl.providers.api import Api, Unsettled, not_found, parse, stalled
+from wsctl.providers.http import Params, Reply, segment
+from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, utc
+from wsctl.providers.signing import Key
+from wsctl.providers.walletshield import health, records
+from wsctl.providers.walletshield.records import Raw
+from wsctl.times import zoned_time
+
+T = TypeVar("T")
+PAGE = 1000
+ENDPOINTS = "/v1/webhook-endpoints"
+
+HINTS = {
+    "invalid_request": "Correct the request. Sending it again will not help.",
+    "invalid_cursor": "Start the feed again with `wsctl cursors reset`. Nothing is doubled.",
+    "invalid_api_key": "Check that the API key is whole and current: `wsctl keys set api-key`.",
+    "network_not_allowed": "`wsctl walletshield networks` lists the networks of this API key.",
+    "insufficient_scope": "Ask WalletShield for a key with the read and write scopes.",
+    "resource_not_found": "Check the id, and that it belongs to this API key.",
+    "idempotency_conflict": "That key was used for another request. Look at the resource before you try again.",
+    "subscription_conflict": "A subscription cannot be changed. Stop the old one, then create it again.",
+    "endpoint_not_paused": "Something resumed the endpoint meanwhile. Run the command again.",
+    "delivery_not_retryable": "It is delivered or cancelled, or its subscription is stopped. Try `wsctl events sync`.",
+    "cursor_filter_mismatch": "Start the feed again with `wsctl cursors reset`. Nothing is doubled.",
+    "cursor_expired": "Events have left the feed unread. Check that period on the chain, then run "
+    "`wsctl events sync --accept-gap`.",
+    "invalid_address": "Check the address against its network.",
+    "unsupported_asset": "Only the USDT contract in `wsctl walletshield networks` is watched.",
+    "unsupported_confirmation_policy": "`wsctl walletshield networks -o json` lists each network's policies.",
+    "invalid_callback_url": "The URL must be public HTTPS with a trusted certificate, and no password or redirect.",
+    "rate_limited": "The usual quota is 120 requests a minute. Wait, or lower --rate.",
+    "subscription_limit_exceeded": "Stop a subscription, or ask WalletShield for a higher limit.",
+    "network_unavailable": "Hold new transfers until `wsctl walletshield networks` shows it available.",
+    "service_unavailable": "Try again later.",
+}
+
+
+class _Page(msgspec.Struct):
+    data: list[msgspec.Raw]
+    has_more: bool
+    next_cursor: str | None = None
+
+
+def _endpoint(raw: Raw) -> Endpoint:
+    return Endpoint(
+        id=raw["id"],
+        url=raw["url"],
+        status="active" if raw["status"] == "active" else "paused",
+        description=raw.get("description"),
+        events=None,
+        created_at=utc(raw.get("created_at")),
+        raw={name: value for name, value in raw.items() if name != "signing_secret"},
+    )
+
+
+class WalletShieldApi(Api):
+    statuses = {
+        "pending": "pending",
+        "sending": "pending",
+        "retry": "pending",
+        "delivered": "delivered",
+        "manual": "dead",
+        "cancelled": "cancelled",
+    }
+    feed_filters = ("subscription_id", "network", "event_type", "activity_id")
+    remembers_keys_for = 24 * 3600
+    issues_secrets = True
+    pauses_to_change_url = True
+
+    def sign(self, request: httpx.Request) -> None:
+        request.headers["Authorization"] = f"Bearer {self.account.secrets['api-key']}"
+
+    def judge(self, reply: Reply) -> Error | None:
+        if reply.status < 300:
+            return None
+        if reply.status == 403 and not reply.request_id:
+            ray = reply.headers.get("cf-ray", "none")
+            message = f"WalletShield's CDN blocked the request before the API saw it (CF-Ray: {ray})."
+            return TurnedAway(
+                message, "This is no permission problem. Give WalletShield the CF-Ray.", code="cdn_blocked"
+            )
+        body = reply.fields()
+        fields = body["error"] if isinstance(body.get("error"), dict) else {}
+        code = str(fields.get("code") or "")
+        error = reply.error(fields.get("message"), code, HINTS.get(code))
+        error.request_id = error.request_id or body.get("request_id")
+        if code in ("subscription_limit_exceeded", "network_not_allowed"):  # final, and the key is fine
+            error = ProviderError(error.message, error.hint, code=code, request_id=error.request_id)
+        if code == "cursor_expired" and isinstance(details := fields.get("details"), dict):
+            error = CursorExpired(error.message, error.hint, request_id=error.request_id)
+            error.earliest = details.get("earliest_cursor")
+        return error
+
+    def returns_secret(self, method: str, path: str) -> str | None:
+        match = re.search(rf"{ENDPOINTS}(/[^/]+/rotate-secret)?$", path) if method == "POST" else None
+        return match and ("webhooks rotate-secret ID" if match[1] else "webhooks register --url URL")
+
+    def endpoints(self) -> Iterator[Endpoint]:
+        return self._list(ENDPOINTS, {}, _endpoint)
+
+    def register(
+        self, url: str, description: str | None, events: Sequence[str] | None, key: str
+    ) -> tuple[Endpoint, Key]:
+        def created(raw: Raw) -> tuple[Endpoint, Key]:
+            return _endpoint(raw), Key(raw["signing_key_id"], raw["signing_secret"], None, raw["id"])
+
+        body = {"url": url} | ({"description": description} if description else {})
+        return self._write("POST", ENDPOINTS, body, key, created)
+
+    def change(self, endpoint_id: str, changes: Mapping[str, Any], key: str) -> Endpoint:
+        return self._write("PATCH", f"{ENDPOINTS}/{segment(endpoint_id)}", dict(changes), key, _endpoint)
+
+    def rotate(self, endpoint_id: str, overlap: int, key: str) -> Rotation:
+        def rotated(raw: Raw) -> Rotation:
+            new = Key(raw["key_id"], raw["signing_secret"], None, endpoint_id)
+            return Rotation(new, raw.get("previous_key_id"), zoned_time(raw.get("previous_key_expires_at")))
+
+        path = f"{ENDPOINTS}/{segment(endpoint_id)}/rotate-secret"
+        return self._write("POST", path, {"overlap_seconds": overlap}, key, rotated)
+
+    def send_test(self, endpoint_id: str, network: str | None, scenario: str | None, key: str) -> Queued:
+        body = {"network": (network or "ethereum-sepolia").lower(), "scenario": scenario or "incoming"}
+        path = f"{ENDPOINTS}/{segment(endpoint_id)}/test"
+        return self._write("POST", path, body, key, lambda raw: Queued(raw["event_id"], raw["delivery_id"], raw))
+
+    def signing_key_id(self, endpoint: Endpoint) -> str | None:
+        return endpoint.raw.get("signing_key_id")
+
+    def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
+        return self._list("/v1/deliveries", {"status": status, "webhook_endpoint_id": endpoint_id}, self._delivery)
+
+    def delivery(self, delivery_id: str) -> Delivery | None:
+        found = self._list("/v1/deliveries", {"delivery_id": delivery_id}, self._delivery)
+        return next((delivery for delivery in found if delivery.id == delivery_id), None)
+
+    def failing_statuses(self) -> list[str]:
+        return ["retry"]
+
+    def is_failing(self, delivery: Delivery) -> bool:
+        return delivery.provider_status == "retry"
+
+    def harmless_if_dead(self, delivery: Delivery) -> bool:
+        return delivery.raw.get("subscription_id", "") is None
+
+    def advice(self, delivery: Delivery) -> str | None:
+        if delivery.status == "dead" and delivery.error == "notification_expired":
+            return "notification_expired: it waited over 60 minutes. `wsctl events sync` fetches it from the feed."
+        return None
+
+    def why_not_retry(self, delivery: Delivery) -> str | None:
+        if delivery.provider_status in ("retry", "manual"):
+            return None
+        return "it is already queued" if delivery.status == "pending" else f"it is {delivery.status}"
+
+    def retry(self, delivery: Delivery, key: str) -> None:
+        self.http.request("POST", f"/v1/deliveries/{segment(delivery.id)}/retry", body={}, key=key)
+
+    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
+        for page, _ in self._pages("/v1/events", filters, cursor):
+            yield Page([bytes(row) for row in page.data], page.next_cursor)
+
+    def networks(self) -> list[records.NetworkState]:
+        reply = self.http.request("GET", "/v1/networks")
+        return parse(reply, lambda answer: [*map(records.network_state, answer["data"])])
+
+    def subscriptions(self, **filters: str | None) -> Iterator[records.Subscription]:
+        return self._list("/v1/subscriptions", filters, records.subscription)
+
+    def subscription(self, subscription_id: str) -> records.Subscription:
+        found = (watch for watch in self.subscriptions(subscription_id=subscription_id) if watch.id == subscription_id)
+        return next(found, None) or not_found("subscription", subscription_id, "walletshield subscriptions list")
+
+    def subscribe(self, body: Raw, key: str) -> records.Subscription:
+        return self._write("POST", "/v1/subscriptions", body, key, records.subscription)
+
+    def stop(self, subscription_id: str) -> Raw:
+        return self._write("DELETE", f"/v1/subscriptions/{segment(subscription_id)}", None, None, dict)
+
+    def stopped_subscriptions(self) -> list[str]:
+        return [watch.id for watch in self.subscriptions(status="stopped") if watch.status == "stopped"]
+
+    def balances(self, network: str, address: str) -> list[records.Balance]:
+        def snapshots(answer: Raw) -> list[records.Balance]:
+            # The document does not say whether `data` is the snapshot or a list of them.
+            data = answer["data"]
+            return [*map(records.balance, data if isinstance(data, list) else [data])]
+
+        params = {"network": network, "asset": "USDT", "address": address}
+        return parse(self.http.request("GET", "/v1/balance-snapshots", params=params), snapshots)
+
+    def gaps(self, network: str, subscriptions: list[records.Subscription]) -> Iterator[records.Gap]:
+        params: Params = {"network": network, "limit": 200}
+        return self._list("/v1/collection-gaps", params, lambda raw: records.gap(raw, subscriptions))
+
+    def health(self) -> list[Check]:
+        return list(health.collection(self.networks(), list(self.subscriptions())))
+
+    def coverage(self) -> list[Check]:
+        networks, subscriptions = self.networks(), list(self.subscriptions())
+        watched = [n for n in networks if any(watch.network == n.network for watch in subscriptions)]
+        gaps = [gap for network in watched for gap in self.gaps(network.network, subscriptions)]
+        return [health.gaps(gaps), health.processing(watched), *health.collection(networks, subscriptions)]
+
+    def contracts(self) -> dict[str, str]:
+        return {network.network: network.contract for network in self.networks() if network.contract}
+
+    def _write(self, method: str, path: str, body: Raw | None, key: str | None, make: Callable[[Raw], T]) -> T:
+        return parse(self.http.request(method, path, body=body, key=key), lambda answer: make(answer["data"]))
+
+    def _pages(self, path: str, params: Params, cursor: str | None = None) -> Iterator[tuple[_Page, Reply]]:
+        while True:
+            reply = self.http.request("GET", path, params={"limit": PAGE, **params, "cursor": cursor})
+            try:
+                page = msgspec.json.decode(reply.body, type=_Page)
+            except (ValueError, RecursionError) as problem:
+                raise reply.unexpected(problem) from None
+            yield page, reply
+            if not page.has_more:
+                return
+            if page.next_cursor in (None, cursor):
+                raise stalled(path)
+            cursor = page.next_cursor
+
+    def _list(self, path: str, params: Params, make: Callable[[Raw], T]) -> Iterator[T]:
+        for _, reply in self._pages(path, params):
+            yield from parse(reply, lambda answer: [*map(make, answer["data"])])
+
+    def _delivery(self, raw: Raw) -> Delivery:
+        scheduled = raw["status"] in ("pending", "retry")  # under `manual` the time means nothing
+        return Delivery(
+            id=raw["id"],
+            event_id=raw.get("event_id"),
+            endpoint_id=raw.get("webhook_endpoint_id"),
+            status=self.statuses.get(raw["status"], "pending"),
+            provider_status=raw["status"],
+            attempts=raw.get("attempt_count"),
+            http_status=raw.get("last_http_status"),
+            error=raw.get("last_error_code"),
+            created_at=utc(raw.get("created_at")),
+            last_attempt_at=None,
+            next_attempt_at=utc(raw.get("next_attempt_at")) if scheduled else None,
+            raw=raw,
+        )
+
+
+API = WalletShieldApi

@@ -1,0 +1,72 @@
+"""What the networks' own reports mean for this account's subscriptions."""
+
+from collections.abc import Iterable, Iterator
+
+from wsctl.providers.records import Check
+from wsctl.providers.walletshield.records import Gap, NetworkState, Subscription
+from wsctl.times import span
+
+STALLED_AFTER = 30 * 60
+"""Seconds since the last processed block. Ethereum alone takes about 15 minutes to finalize one."""
+
+
+def collection(networks: list[NetworkState], subscriptions: list[Subscription]) -> Iterator[Check]:
+    """A row for each network that a subscription depends on."""
+    by_name = {network.network: network for network in networks}
+    live = [watch for watch in subscriptions if watch.status != "stopped"]
+    if not live:
+        fix = "wsctl walletshield subscriptions create --endpoint ID --network N --address A"
+        yield Check("subscriptions", "warn", "No address is being watched.", fix)
+    for name in sorted({watch.network for watch in live}):
+        watches = [watch for watch in live if watch.network == name]
+        yield _collection_on(name, by_name.get(name), watches)
+
+
+def _collection_on(name: str, network: NetworkState | None, watches: list[Subscription]) -> Check:
+    look = "wsctl walletshield networks"
+    if network is None:
+        return Check(name, "fail", "It has subscriptions, but this API key no longer sees it.", look)
+    covering = sum(watch.covering for watch in watches)
+    detail = f"{network.health}, {covering} of {len(watches)} subscriptions active"
+    if network.lag_blocks is not None:
+        detail += f", {network.lag_blocks} blocks behind"
+    if network.lag_seconds is not None:
+        detail += f", last block {span(network.lag_seconds)} ago"
+    if network.error:
+        detail += f", {network.error}"
+    stalled = covering and (network.health == "idle" or (network.lag_seconds or 0) > STALLED_AFTER)
+    if stalled or network.health == "unavailable":
+        return Check(name, "fail", f"Collection has stalled: {detail}.", look)
+    healthy = network.health == "available" and covering == len(watches)
+    return Check(name, "pass" if healthy else "warn", f"{detail.capitalize()}.", None if healthy else look)
+
+
+def processing(networks: Iterable[NetworkState]) -> Check:
+    reports = {network.network: network.raw.get("processing_coverage") or {} for network in networks}
+    incomplete = [
+        f"{name} has {report.get('unresolved_count')} unresolved faults in blocks "
+        f"{report.get('first_block')} to {report.get('last_block')}"
+        for name, report in reports.items()
+        if report.get("status") == "incomplete"
+    ]
+    if incomplete:
+        detail = f"{'; '.join(incomplete)}. Events there may come late or never."
+        return Check("processing coverage", "warn", detail, "wsctl walletshield networks -o json")
+    if silent := [name for name, report in reports.items() if not report]:
+        return Check("processing coverage", "skip", f"Not checked: {', '.join(silent)} reports none.")
+    return Check("processing coverage", "pass", "WalletShield knows of no unresolved fault.")
+
+
+def gaps(found: Iterable[Gap]) -> Check:
+    overlapping = [
+        f"{gap.network} {gap.from_block} to {gap.through_block} ({', '.join(gap.subscriptions[:3])})"
+        for gap in found
+        if gap.subscriptions
+    ]
+    if not overlapping:
+        return Check("collection gaps", "pass", "No recorded gap overlaps a subscription.")
+    detail = (
+        f"{len(overlapping)} never scanned under a subscription: {'; '.join(overlapping[-5:])}. "
+        "No event there does not mean no payment: check those blocks on the chain."
+    )
+    return Check("collection gaps", "fail", detail, "wsctl walletshield gaps")

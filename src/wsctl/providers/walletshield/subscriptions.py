@@ -1,0 +1,123 @@
+"""Checking subscriptions before any is sent: one from the command line, or a spreadsheet of them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from wsctl.errors import InputError
+from wsctl.providers.walletshield.addresses import canonical_address
+from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.providers.walletshield.records import Raw, Subscription
+from wsctl.sheets import read_sheet
+
+_COLUMNS = {
+    "network": "network",
+    "address": "address",
+    "reference": "reference",
+    "clientreference": "reference",
+}
+
+
+class Terms(Struct, frozen=True):
+    endpoint_id: str
+    notify_detected: bool
+    confirmations: int | None
+
+
+class Wanted(Struct, frozen=True):
+    network: str
+    address: str
+    reference: str | None
+    terms: Terms
+
+    def body(self) -> Raw:
+        blocks = self.terms.confirmations
+        return {
+            "network": self.network,
+            "asset": "USDT",
+            "address": self.address,
+            "webhook_endpoint_id": self.terms.endpoint_id,
+            "confirmation_policy": {"mode": "confirmations", "additional_blocks": blocks}
+            if blocks
+            else {"mode": "finalized"},
+            "notify_detected": self.terms.notify_detected,
+            **({"client_reference": self.reference} if self.reference else {}),
+        }
+
+    def is_met_by(self, watch: Subscription) -> bool:
+        terms = Terms(watch.endpoint_id, watch.notify_detected, watch.confirmations)
+        return self == Wanted(watch.network, watch.address, watch.reference or None, terms)
+
+
+def canonical(network: str, address: str) -> tuple[str, str]:
+    """Raises ValueError with the reason."""
+    network = network.strip().lower()
+    if network not in NETWORKS:
+        raise ValueError(f"{network!r} is not one of {', '.join(NETWORKS)}")
+    try:
+        return network, canonical_address(network, address.strip())
+    except ValueError as problem:
+        raise ValueError(f"{address!r:.80} is not an address on {network}: {problem}") from None
+
+
+def wanted(network: str, address: str, reference: str | None, terms: Terms) -> Wanted:
+    if reference and (len(reference) > 128 or "\n" in reference):
+        raise ValueError("a reference is one line of at most 128 characters")
+    return Wanted(*canonical(network, address), reference or None, terms)
+
+
+class Watched:
+    """The live subscriptions, by what they watch."""
+
+    def __init__(self, subscriptions: Iterable[Subscription]) -> None:
+        self._by_address: dict[tuple[str, str], list[Subscription]] = {}
+        for watch in subscriptions:
+            if watch.status != "stopped":
+                self._by_address.setdefault((watch.network, watch.address), []).append(watch)
+
+    def here(self, want: Wanted) -> Subscription | None:
+        return next((watch for watch in self._on(want) if watch.endpoint_id == want.terms.endpoint_id), None)
+
+    def elsewhere(self, want: Wanted) -> list[Subscription]:
+        return [watch for watch in self._on(want) if watch.endpoint_id != want.terms.endpoint_id]
+
+    def obstacles(self, lines: Mapping[Wanted, int], allowed_networks: Collection[str]) -> dict[int, str]:
+        """The rows that WalletShield would refuse."""
+        problems = {}
+        for want, line in lines.items():
+            if want.network not in allowed_networks:
+                problems[line] = f"this API key has no access to {want.network}"
+            elif (old := self.here(want)) and not want.is_met_by(old):
+                problems[line] = f"{old.id} watches this address with another reference or policy; stop it first"
+        return problems
+
+    def _on(self, want: Wanted) -> list[Subscription]:
+        return self._by_address.get((want.network, want.address), [])
+
+
+def read_subscriptions(path: Path, terms: Terms) -> dict[Wanted, int]:
+    """Each distinct row with its line. Any bad row is an error that names them all."""
+    first: dict[tuple[str, str], tuple[Wanted, int]] = {}
+    problems = {}
+    for line, cells, problem in read_sheet(path, _COLUMNS, ("network", "address")):
+        try:
+            if problem:
+                raise ValueError(problem)
+            want = wanted(cells["network"], cells["address"], cells.get("reference"), terms)
+            earlier, earlier_line = first.setdefault((want.network, want.address), (want, line))
+            if earlier != want:
+                raise ValueError(f"line {earlier_line} has this address with another reference")
+        except ValueError as bad:
+            problems[line] = str(bad)
+    refuse_rows(path, problems)
+    if not first:
+        raise InputError(f"{path} has no rows below its header.")
+    return dict(first.values())
+
+
+def refuse_rows(path: Path, problems: dict[int, str]) -> None:
+    if problems:
+        error = InputError(f"{path} has {len(problems)} bad rows.", "Nothing was sent.", code="bad_rows")
+        error.items = [f"line {line}: {problem}" for line, problem in problems.items()]
+        raise error

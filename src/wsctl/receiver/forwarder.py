@@ -1,0 +1,70 @@
+"""Sending the outbox to the operator's app. It shares the store's thread, but never waits on it for the app."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from wsctl.errors import Error
+from wsctl.inbox import outbox
+from wsctl.inbox.outbox import Lease
+from wsctl.operations.forwarding import Destination
+from wsctl.providers.sender import Sender
+from wsctl.receiver.lane import Lane
+from wsctl.receiver.log import Log
+from wsctl.redaction import inert
+
+IN_FLIGHT = 64
+_IDLE = 0.25
+
+
+class Forwarder:
+    def __init__(self, lane: Lane, log: Log, timeout: float, stopping: asyncio.Event) -> None:
+        self._lane, self._log, self._timeout = lane, log, timeout
+        self._sending: set[asyncio.Task[None]] = set()
+        self._results: list[tuple[Lease, str | None]] = []
+        self._stopping = stopping
+
+    async def run(self) -> None:
+        """Until `stopping` is set, and then until what is in flight is recorded."""
+        async with Sender(self._timeout) as sender:
+            while not self._stopping.is_set():
+                target = self._lane.destination
+                room = IN_FLIGHT - len(self._sending) if target else 0
+                for message in await self._exchange(room):
+                    assert target
+                    self._sending.add(task := asyncio.create_task(self._send(sender, target, message)))
+                    task.add_done_callback(self._sending.discard)
+                await self._rest()
+            await asyncio.gather(*self._sending)
+            await self._exchange(0)
+
+    async def _exchange(self, room: int) -> list[Lease]:
+        results, self._results = self._results, []
+        if not (results or room):
+            return []
+        try:
+            # If this process dies, another may take a message once its lease has run out.
+            return await self._lane.in_store(outbox.exchange, self._lane.profile.db, results, room, self._timeout * 1.5)
+        except Error:  # the lane reports the store's troubles
+            self._results += results
+            await asyncio.sleep(1)
+            return []
+
+    async def _rest(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_IDLE):
+                await self._lane.stirred.wait()
+        await asyncio.sleep(0.002)  # so that several answers share a commit
+        self._lane.stirred.clear()
+
+    async def _send(self, sender: Sender, target: Destination, message: Lease) -> None:
+        answer = await sender.post(target.url, target.headers(message.id, message.body, time.time()), message.body)
+        error = None if answer.status and 200 <= answer.status < 300 else inert(str(answer))
+        outcome = "delivered" if error is None else "dead" if message.attempts >= outbox.MAX_ATTEMPTS else "failed"
+        self._log.forwards[self._lane.name, outcome] += 1
+        if error:
+            self._log.problem(
+                self._lane.name, f"Forwarding {message.id}, attempt {message.attempts}: {error}", "warning"
+            )
+        self._results.append((message, error))
+        self._lane.stirred.set()

@@ -1,0 +1,91 @@
+"""Everything that `listen` runs, and the order in which it stops."""
+
+import asyncio
+import gc
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from wsctl.errors import Error
+from wsctl.profile.profile import Profile
+from wsctl.receiver.lane import Lane
+from wsctl.receiver.log import Log
+from wsctl.receiver.rejected import Rejected
+from wsctl.receiver.server import Tls, serving, until_signalled
+from wsctl.receiver.webhooks import Drills, Webhooks
+
+if TYPE_CHECKING:
+    from wsctl.providers.api import Api
+
+
+class Plan(NamedTuple):
+    host: str
+    port: int
+    tls: Tls | None
+    metrics: tuple[str, int] | None
+    sync_every: float
+    forward_timeout: float
+    save_rejected: Path | None
+    drills: Drills
+
+
+async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Profile], "Api"], log: Log) -> int:
+    """Serve until a signal comes, and return the exit status."""
+    for profile in profiles:
+        for need, command in profile.missing(set(profile.provider.needs_to_receive) - {"tenant-id"}).items():
+            log.problem(profile.name, f"Webhooks are refused until there is a {need}: `{command}`", "warning")
+    lanes = [Lane(profile, log) for profile in profiles]
+    webhooks = Webhooks(lanes, log, plan.drills, Rejected(plan.save_rejected) if plan.save_rejected else None)
+    stopping = asyncio.Event()
+    signalled = asyncio.create_task(until_signalled())
+    keepers = [asyncio.create_task(job) for lane in lanes for job in (lane.commit_forever(), lane.watch_forever())]
+    forwarders = [asyncio.create_task(_forward(lane, log, plan.forward_timeout, stopping)) for lane in lanes]
+    async with AsyncExitStack() as servers:
+        url = await servers.enter_async_context(serving(webhooks, plan.host, plan.port, plan.tls))
+        if plan.metrics:
+            from wsctl.receiver.metrics import Metrics
+
+            metrics_url = await servers.enter_async_context(serving(Metrics(lanes, log), *plan.metrics))
+            log.info(None, f"Metrics are at {metrics_url}/metrics")
+        for profile in profiles if plan.sync_every else ():
+            threading.Thread(target=_sync_forever, args=(profile, api_of, plan.sync_every, log), daemon=True).start()
+        gc.freeze()
+        log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
+        # Only the signal should end. If another task does, its fault stops the process, for a supervisor to see.
+        done, _ = await asyncio.wait([signalled, *keepers, *forwarders], return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+        log.info(None, "Finishing the requests under way")
+        stopping.set()
+    await asyncio.wait(forwarders, timeout=plan.forward_timeout + 5)
+    return signalled.result()
+
+
+async def _forward(lane: Lane, log: Log, timeout: float, stopping: asyncio.Event) -> None:
+    while not (lane.destination or stopping.is_set()):
+        await asyncio.sleep(0.1)
+    if lane.destination:
+        from wsctl.receiver.forwarder import Forwarder
+
+        await Forwarder(lane, log, timeout, stopping).run()
+
+
+def _sync_forever(shared: Profile, api_of: Callable[[Profile], "Api"], every: float, log: Log) -> None:
+    """It may be cut off at any moment, which a sync is made for."""
+    while True:
+        try:
+            profile = shared.reopen()
+            with closing(profile.db):
+                if not profile.missing(profile.provider.needs_to_manage):
+                    from wsctl.operations.sync import sync
+
+                    if recovered := sync(profile, api_of(profile)).new:
+                        log.info(profile.name, f"Sync fetched {recovered} events that had not come by webhook")
+        except Error as error:
+            log.problem(shared.name, f"Sync failed: {error.message} {error.hint or ''}".strip())
+        except Exception as fault:
+            log.problem(shared.name, f"Sync failed: {fault!r}")
+        time.sleep(every)

@@ -1,0 +1,78 @@
+"""What `listen` reports. A slow or broken reader of the log must never hold up an acknowledgement."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from wsctl.providers.events import Event
+
+_MAX_BACKLOG = 50_000
+
+
+class Line(Struct, omit_defaults=True, gc=False):
+    time: datetime
+    level: str
+    profile: str | None = None
+    status: int | None = None
+    outcome: str | None = None
+    """An event's state, `duplicate`, or why the request was refused."""
+    type: str | None = None
+    event_id: str | None = None
+    transfer_id: str | None = None
+    amount: str | None = None
+    asset: str | None = None
+    message: str | None = None
+    url: str | None = None
+
+
+class Log:
+    def __init__(self, show: Callable[[list[Line]], None], hide: Callable[[Iterable[str]], None]) -> None:
+        self.hide = hide
+        self.requests = Counter[tuple[str, int, str]]()
+        self.forwards = Counter[tuple[str, str]]()
+        self.dropped = 0
+        self._show = show
+        self._lines: deque[Line] = deque()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._write, daemon=True)
+        self._thread.start()
+
+    def event(self, profile: str, status: int, outcome: str, event: Event) -> None:
+        self.requests[profile, status, outcome] += 1
+        level = "info" if status == 200 and outcome not in ("quarantined", "conflict") else "warning"
+        line = Line(datetime.now(UTC), level, profile, status, outcome, event.type, event.id, message=event.note)
+        if stage := event.stage:
+            line.transfer_id, line.amount, line.asset = stage.id, stage.amount, stage.asset
+        self._add(line)
+
+    def refusal(self, profile: str, status: int, cause: str, detail: str) -> None:
+        self.requests[profile, status, cause] += 1
+        self._add(Line(datetime.now(UTC), "warning", profile or None, status, cause, message=detail))
+
+    def info(self, profile: str | None, message: str, url: str | None = None) -> None:
+        self._add(Line(datetime.now(UTC), "info", profile, message=message, url=url))
+
+    def problem(self, profile: str | None, message: str, level: str = "error") -> None:
+        self._add(Line(datetime.now(UTC), level, profile, message=message))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join(2)
+
+    def _add(self, line: Line) -> None:
+        if len(self._lines) < _MAX_BACKLOG:
+            self._lines.append(line)
+        else:
+            self.dropped += 1
+
+    def _write(self) -> None:
+        closed = False
+        while not closed:
+            closed = self._closed.wait(0.05)
+            if lines := [self._lines.popleft() for _ in range(len(self._lines))]:
+                with suppress(OSError, SystemExit):  # a full disk, or a closed pipe
+                    self._show(lines)

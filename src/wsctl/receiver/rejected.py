@@ -1,0 +1,37 @@
+"""Refused requests, kept as captures for `wsctl verify`. Anyone can send them, so they are bounded."""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from wsctl.captures.capture import capture_line
+from wsctl.errors import Error
+from wsctl.files import write_private
+from wsctl.providers.provider import Provider
+from wsctl.providers.signing import Request
+
+KEPT = 100
+_BACKLOG = 16
+
+
+class Rejected:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._folder = folder
+        self._thread = ThreadPoolExecutor(1, "rejected")
+        self._writing: deque[Future[None]] = deque(maxlen=_BACKLOG)
+
+    def keep(self, provider: Provider, request: Request, cause: str, now: float) -> None:
+        if len(self._writing) == _BACKLOG and not self._writing[0].done():
+            return
+        names = ("content-type", *provider.scheme.header_keys)  # never a credential
+        headers = {name: request.headers[name] for name in names if name in request.headers}
+        line = capture_line(provider, Request(request.path, headers, request.body, now))
+        self._writing.append(self._thread.submit(self._write, f"rejected-{now:.6f}-{cause}.json", line))
+
+    def _write(self, name: str, line: str) -> None:
+        with suppress(Error, OSError):
+            write_private(self._folder / name, line)
+            for old in sorted(self._folder.glob("rejected-[0-9]*.json"))[:-KEPT]:
+                old.unlink()

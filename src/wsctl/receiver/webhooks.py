@@ -1,0 +1,98 @@
+"""Answering a provider: verify, store, and only then acknowledge."""
+
+import time
+from collections.abc import Sequence
+
+from wsctl.errors import UsageError
+from wsctl.inbox.intake import pushed
+from wsctl.providers.signing import Refusal, Request
+from wsctl.receiver.lane import Lane
+from wsctl.receiver.log import Log
+from wsctl.receiver.rejected import Rejected
+from wsctl.receiver.server import Response
+
+# No refusal is a 200: PQPA takes any 200 with "ok" in it, as in "token", for an acknowledgement.
+_TRY_LATER = Response(503, b"cannot store it now", [("retry-after", "5")])
+_JSON = [("content-type", "application/json")]
+_MENDED_BY_NEW_KEYS = ("unknown_key_id", "signature_mismatch", "key_expired", "wrong_tenant")
+
+
+class Drills:
+    """Failures on purpose, to prove a provider's retries. They never touch real money."""
+
+    def __init__(self, fail_first: int, drop_after_commit: bool) -> None:
+        self.failures_left = fail_first
+        self.drop = drop_after_commit
+
+
+class Webhooks:
+    def __init__(self, lanes: Sequence[Lane], log: Log, drills: Drills, rejected: Rejected | None) -> None:
+        self._lanes, self._log, self._drills, self._rejected = lanes, log, drills, rejected
+        self._acks = {lane: Response(200, lane.scheme.ack_body.encode(), _JSON) for lane in lanes}
+        owners: dict[str, str] = {}
+        for lane in lanes:
+            for path in lane.paths:
+                if owners.setdefault(_route(path), lane.name) != lane.name:
+                    raise UsageError(
+                        f"The profiles {owners[_route(path)]} and {lane.name} both have the callback path {path}.",
+                        f"Give one another: `{lane.profile.command('profile set --callback-path PATH')}`.",
+                    )
+
+    async def __call__(self, request: Request) -> Response | None:
+        if request.method != "POST":
+            return self._other(request)
+        lane = self._lanes[0] if len(self._lanes) == 1 else self._find(request)
+        if lane is None:
+            self._log.refusal("", 404, "unknown_path", f"No profile has the callback path {_route(request.path)}.")
+            return Response(404, b"no profile has this callback path")
+        now = time.time()
+        try:
+            lane.scheme.verify(request, lane.trust_for(request), now)
+        except Refusal as refusal:
+            if response := await self._reconsider(lane, request, refusal, now):
+                return response
+        arrival = pushed(lane.scheme, lane.reader, request, "webhook", now)
+        event, drills = arrival.event, self._drills
+        if drills.failures_left and event.rehearsal:
+            drills.failures_left -= 1
+            self._log.event(lane.name, 503, "failed_on_purpose", event)
+            return _TRY_LATER
+        outcome = await lane.submit(arrival)
+        self._log.event(lane.name, 200 if outcome else 503, outcome or "not_stored", event)
+        if outcome is None:
+            return _TRY_LATER
+        if drills.drop and event.rehearsal:
+            drills.drop = False
+            self._log.info(lane.name, f"Dropped the answer to {event.id} on purpose.")
+            return None
+        return self._acks[lane]
+
+    async def _reconsider(self, lane: Lane, request: Request, refusal: Refusal, now: float) -> Response | None:
+        """None if the request verifies after all, with a key that was stored a moment ago."""
+        keys_are_current = True
+        if refusal.cause in _MENDED_BY_NEW_KEYS:
+            keys_are_current = await lane.reload()
+            try:
+                lane.scheme.verify(request, lane.trust_for(request), now)
+                return None
+            except Refusal as again:
+                refusal = again
+        status = 401 if keys_are_current and refusal.cause not in lane.scheme.passing_causes else 503
+        self._log.refusal(lane.name, status, refusal.cause, refusal.detail)
+        if self._rejected:
+            self._rejected.keep(lane.profile.provider, request, refusal.cause, now)
+        return Response(status, b'{"error":"%b"}' % refusal.cause.encode(), _JSON)
+
+    def _find(self, request: Request) -> Lane | None:
+        route = _route(request.path)
+        return next((lane for lane in self._lanes if any(_route(path) == route for path in lane.paths)), None)
+
+    def _other(self, request: Request) -> Response:
+        if _route(request.path) != "/healthz":
+            return Response(405, b"webhooks are sent with POST", [("allow", "POST")])
+        healthy = all(lane.healthy for lane in self._lanes)
+        return Response(200, b"ok") if healthy else Response(503, b"the store cannot be written")
+
+
+def _route(path: str | None) -> str:
+    return (path or "").partition("?")[0].rstrip("/") or "/"

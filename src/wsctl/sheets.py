@@ -1,0 +1,87 @@
+"""Reading a CSV file as spreadsheets really save it."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from wsctl.errors import InputError
+from wsctl.files import MIB, read_text
+
+MAX_SHEET = 256 * MIB
+_TITLE_ROWS = 50
+_PADDING = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff"
+_Header = tuple[str, int, list[str | None]]
+"""The delimiter, the line, and the name of each column."""
+
+
+class SheetRow(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    problem: str | None
+
+
+def read_sheet(
+    path: Path, columns: Mapping[str, str], required: Collection[str] = (), bare_list: str | None = None
+) -> Iterator[SheetRow]:
+    """The rows below the header. `columns` maps each accepted heading, as bare lower-case letters, to the
+    name of its cell. The header is the first row that has all of `required`, and at least one column.
+
+    With `bare_list`, a file of one column may have no header, and that is the name of its cells.
+    """
+    text = read_text(path, MAX_SHEET)
+    delimiter, header_line, header = _find_header(text, columns, required, path) or _no_header(
+        text, columns, required, bare_list, path
+    )
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{path}: line {header_line} has the column {repeated[0]} twice.")
+    # The csv module would take the rest of the file for one cell. Its strict mode refuses stray spaces too.
+    end = "\0"
+    for line, cells in _rows(f"{text}\n{end}", delimiter, path):
+        if cells == [end]:
+            return
+        if cells and cells[-1].endswith(end):
+            raise InputError(f"{path}: a quote is opened and never closed, in the cell {cells[-1][:30]!r}.")
+        if line > header_line and any(cells) and _names(cells, columns) != header:
+            problem = "it has more cells than the header" if any(cells[len(header) :]) else None
+            cells += [""] * (len(header) - len(cells))
+            yield SheetRow(line, {name: cell for name, cell in zip(header, cells, strict=False) if name}, problem)
+
+
+def _find_header(text: str, columns: Mapping[str, str], required: Collection[str], path: Path) -> _Header | None:
+    candidates = []
+    for delimiter in ",;\t|":
+        for line, cells in islice(_rows(text[: 64 * 1024], delimiter, path), _TITLE_ROWS):
+            names = _names(cells, columns)
+            if any(names) and all(name in names for name in required):
+                candidates.append((sum(map(bool, names)), len(names), -line, delimiter, names))
+    if not candidates:
+        return None
+    # A title may look like a heading, but the header has more of them.
+    _, _, minus_line, delimiter, names = max(candidates, key=lambda candidate: candidate[:3])
+    return delimiter, -minus_line, names
+
+
+def _no_header(
+    text: str, columns: Mapping[str, str], required: Collection[str], bare_list: str | None, path: Path
+) -> _Header:
+    if bare_list and not re.search(r"[,;\t|]", text):
+        return ",", 0, [bare_list]
+    wanted = " and ".join(required) or "one of " + ", ".join(dict.fromkeys(columns.values()))
+    raise InputError(f"{path} has no header row with {wanted} in its first {_TITLE_ROWS} lines.")
+
+
+def _names(cells: list[str], columns: Mapping[str, str]) -> list[str | None]:
+    return [columns.get(re.sub(r"[\W_]", "", cell.lower())) if len(cell) < 40 else None for cell in cells]
+
+
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip(_PADDING) for cell in cells]
+    except csv.Error as problem:
+        raise InputError(f"{path}: line {reader.line_num} is not CSV: {problem}.") from None
