@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.support import eventually, provider_document
+from tests.support import eventually, free_port, provider_document
 
 
 def _between(document, start, end):
@@ -25,8 +25,12 @@ def _between(document, start, end):
     return text[first : text.index(end, first)]
 
 
-def _walletshield_code():
+def walletshield_code():
     return _between("walletshield.md", "#!/usr/bin/env python3", "\n```")
+
+
+def waas_python_code():
+    return _between("waas.txt", "import os\nimport time", "\nGo\n")
 
 
 def _module(name, code):
@@ -38,19 +42,13 @@ def _module(name, code):
 
 @cache
 def walletshield_sample_module():
-    return _module("walletshield_sample", _walletshield_code())
+    return _module("walletshield_sample", walletshield_code())
 
 
 def waas_python_verifier(public_key_hex):
     """The sample's `verify_webhook(raw_body, timestamp, signature_header)`."""
-    code = _between("waas.txt", "import os\nimport time", "\nGo\n")
     with patch.dict(os.environ, WAAS_WEBHOOK_PUBLIC_KEY_HEX=public_key_hex):
-        return _module("waas_sample", code).verify_webhook
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        return _module("waas_sample", waas_python_code()).verify_webhook
 
 
 @contextmanager
@@ -85,7 +83,7 @@ def _node():
 @contextmanager
 def walletshield_sample(tmp_path, keys, *arguments):
     """`keys` maps key ids to secrets. `arguments` go to the sample, which rereads `keyring` each time."""
-    code, port = _walletshield_code(), _free_port()
+    code, port = walletshield_code(), free_port()
     folder = _folder(tmp_path, port)
     script, database, keyring = folder / "receiver.py", folder / "receiver.sqlite", folder / "keys.json"
     script.write_text(code, "utf-8")
@@ -99,7 +97,7 @@ def walletshield_sample(tmp_path, keys, *arguments):
 
 @contextmanager
 def waas_node_sample(tmp_path, public_key_hex):
-    code, node, port = _between("waas.txt", "import { createPublicKey", "\nPython\n"), _node(), _free_port()
+    code, node, port = _between("waas.txt", "import { createPublicKey", "\nPython\n"), _node(), free_port()
     code, changed = re.subn(r"\.listen\(8080\)", f'.listen({port}, "127.0.0.1")', code)
     assert changed == 1
     script = _folder(tmp_path, port) / "receiver.mjs"
@@ -111,7 +109,7 @@ def waas_node_sample(tmp_path, public_key_hex):
 
 @contextmanager
 def pqpa_express_sample(tmp_path, secret):
-    code, node, port = _between("pqpa.txt", "import crypto from", "\n下一步"), _node(), _free_port()
+    code, node, port = _between("pqpa.txt", "import crypto from", "\n下一步"), _node(), free_port()
     given = os.environ.get("WSCTL_TEST_NODE_MODULES")
     places = [Path(given), Path(given) / "node_modules"] if given else []
     modules = next((place for place in places if (place / "express").is_dir()), None)

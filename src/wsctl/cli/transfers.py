@@ -163,9 +163,18 @@ def _timeline(cli: Cli, transfer: "Transfer") -> list[Moment]:
     events = queries.events_of(cli.profile.db, transfer)
     for event in sorted(events, key=lambda event: event.occurred_at or event.received_at):
         stage = read_again(reader, event).stage
-        said = (stage.provider_status, stage.amount or stage.amount_raw) if stage else (None, None)
-        times = (rfc3339(event.occurred_at), rfc3339(event.received_at))
         moments.append(
-            Moment(event.seq, event.event_id, event.type, *said, event.state, event.source, *times, event.note)
+            Moment(
+                seq=event.seq,
+                event_id=event.event_id,
+                type=event.type,
+                stage=stage.provider_status if stage else None,
+                value=stage.amount or stage.amount_raw if stage else None,
+                state=event.state,
+                source=event.source,
+                occurred_at=rfc3339(event.occurred_at),
+                received_at=rfc3339(event.received_at),
+                note=event.note,
+            )
         )
     return moments

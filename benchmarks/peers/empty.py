@@ -1,0 +1,5 @@
+"""An empty Typer command."""
+
+import typer
+
+typer.run(lambda: None)

@@ -1,0 +1,126 @@
+import hmac
+import json
+import shutil
+import subprocess
+import time
+
+import httpx
+import pytest
+
+from benchmarks.harness import compare, peak_megabytes, peer, row
+from benchmarks.inbox import write_page
+from benchmarks.load import deposits, flood, signed, wire
+from tests.support import eventually, free_port
+from tests.support.judges import walletshield_sample
+from tests.support.postgres import postgres_running
+from wsctl.providers import PROVIDERS
+
+USUAL = 30_000
+KEY = PROVIDERS["walletshield"].scheme.example_key
+
+
+def requests(provider, count):
+    return [wire(signed(provider, event)) for event in deposits(provider, count)]
+
+
+def whole(url, batch, connections=64):
+    load = flood(url, batch, connections)
+    assert len(load.acknowledged) == len(batch), load.statuses
+    return load
+
+
+def listen(bench, provider, count, connections=64):
+    batch = requests(provider, count)
+    with bench.server("listen --port 0") as receiver:
+        return whole(receiver.url, batch, connections), peak_megabytes(receiver)
+
+
+def sample(bench, connections=64):
+    with walletshield_sample(bench.folder, {KEY.id: KEY.secret}) as receiver:
+        return whole(receiver.url, requests("walletshield", 3000), connections)
+
+
+def beside(case, ours, name, theirs):
+    row(case, ours[0], ours[1], name, theirs, f"{ours[0].per_second / theirs.per_second:.2f}× the rate")
+
+
+def run(bench):
+    theirs = sample(bench)
+    for size in bench.sizes(USUAL):
+        bench.profile("walletshield")
+        beside(f"`listen`, {size:,} WalletShield", listen(bench, "walletshield", size), "sample receiver", theirs)
+    for provider in ("pqpa", "waas"):
+        bench.profile(provider)
+        case = f"`listen`, {USUAL:,} {PROVIDERS[provider].title}"
+        beside(case, listen(bench, provider, USUAL), "sample receiver", theirs)
+    bench.profile("walletshield")
+    beside("`listen`, one connection", listen(bench, "walletshield", 5000, 1), "sample receiver", sample(bench, 1))
+    bench.profile("walletshield")
+    beside(f"`listen`, {USUAL:,} WalletShield", listen(bench, "walletshield", USUAL), "`webhook`", go_webhook(bench))
+
+
+def go_webhook(bench):
+    """Debian's `webhook` checks an HMAC, and here runs nothing: a second rule fails, which it answers with 200."""
+    program = shutil.which("webhook") or pytest.skip("Debian's webhook package is not installed")
+    signature = {"source": "header", "name": "X-Signature"}
+    checks = {"type": "payload-hmac-sha256", "secret": KEY.secret, "parameter": signature}
+    never = {"type": "value", "value": "never", "parameter": {"source": "payload", "name": "event_type"}}
+    hook = {
+        "id": "hook",
+        "execute-command": "/bin/true",
+        "trigger-rule": {"and": [{"match": checks}, {"match": never}]},
+    }
+    (hooks := bench.folder / "hooks.json").write_text(json.dumps([hook]))
+    batch, port = [], free_port()
+    for request in (signed("walletshield", event) for event in deposits("walletshield", USUAL)):
+        request.path = "/hooks/hook"
+        request.headers["x-signature"] = hmac.digest(KEY.secret.encode(), request.body, "sha256").hex()
+        batch.append(wire(request))
+    with subprocess.Popen([program, "-hooks", hooks, "-ip", "127.0.0.1", "-port", str(port)]) as server:
+        time.sleep(1)
+        try:
+            return whole(f"http://127.0.0.1:{port}", batch)
+        finally:
+            server.terminate()
+
+
+def on_postgres(bench):
+    with postgres_running() as cluster:
+        bench.profile("walletshield", f"--store {cluster.url}")
+        beside(
+            f"`listen` on PostgreSQL, {USUAL:,}", listen(bench, "walletshield", USUAL), "sample receiver", sample(bench)
+        )
+        drain(bench, "PostgreSQL", 20_000, f"--store {cluster.url}")
+
+
+def forwarding(bench):
+    for size in bench.sizes(10_000):
+        drain(bench, "SQLite", size)
+
+
+def drain(bench, engine, size, options=""):
+    bench.profile("walletshield", options)
+    with bench.server(peer("app")) as app, httpx.Client(trust_env=False) as client:
+        bench.wsctl(f"forwards enable {app.url} --since 1h")
+        write_page(bench.folder / "page.json", size)
+        bench.wsctl("events import page.json --trust")
+        with bench.server("listen --port 0") as receiver:
+            started = time.perf_counter()
+            eventually(lambda: client.get(app.url).json() == size, 600)
+            rate = size / (time.perf_counter() - started)
+            row(f"forwarding from {engine}, {size:,}", f"{rate:,.0f}/s", peak_megabytes(receiver))
+
+
+def with_a_million(bench):
+    bench.profile("walletshield")
+    empty, _ = listen(bench, "walletshield", USUAL)
+    bench.profile("walletshield")
+    nothing = bench.time("transfers list --reference none", 10)
+    for _ in range(10):
+        event = write_page(bench.folder / "page.json", 100_000)[0]
+        bench.wsctl("events import page.json --trust")
+    subprocess.run(["sync"], check=True)
+    beside("`listen` with 1,000,000 stored", listen(bench, "walletshield", USUAL), "an empty inbox", empty)
+    for option, field in (("tx-hash", "tx_hash"), ("address", "address"), ("reference", "client_reference")):
+        found = bench.time(f"transfers list --{option} {event[field]}", 10)
+        compare(f"`transfers list --{option}` in 1,000,000", found, "an empty inbox", nothing)
