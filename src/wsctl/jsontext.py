@@ -27,8 +27,9 @@ def decode(data: bytes | str) -> Any:
 def decode_unambiguous(data: bytes) -> Any:
     """Also refuses a repeated key, which two parsers may read differently."""
     value = decode(data)
+    again = encode(value)
     # Without escapes every quote bounds a string, so a dropped key shows as missing quotes.
-    if b"\\" in data or data.count(b'"') != encode(value).count(b'"'):
+    if again != data and (b"\\" in data or data.count(b'"') != again.count(b'"')):
         json.loads(data, object_pairs_hook=_refuse_repeats)
     return value
 

@@ -51,7 +51,7 @@ def list_(
     profile = cli.stored_profile("transfers")
     found = queries.transfers(
         profile.db,
-        tx_hashes=None if tx_hash is None else [tx_hash],
+        tx_hash=tx_hash,
         address=address and address.strip(),
         reference=reference,
         state=state,

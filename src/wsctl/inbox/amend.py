@@ -62,7 +62,11 @@ def reprocess(profile: Profile) -> Counter[str]:
                     counts["quarantined"] += 1
                     continue
                 db.query("DELETE FROM events WHERE seq = ?", seq)
-                take_in(profile, [Arrival(event, old.body, old.source, old.received_at, old.path, old.headers)])
+                take_in(
+                    db,
+                    profile.provider.name,
+                    [Arrival(event, old.body, old.source, old.received_at, old.path, old.headers)],
+                )
                 counts["recovered"] += 1
     unsettled = """SELECT id, subscription_id FROM transfers WHERE releases = 0 AND (state = 'pending'
         OR (state = 'final' AND direction = 'in' AND NOT payable AND testnet IS NOT TRUE))"""

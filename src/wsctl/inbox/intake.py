@@ -4,23 +4,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import astuple
 
 from wsctl import jsontext
 from wsctl.inbox import outbox, states
 from wsctl.inbox.ledger import Ledger
 from wsctl.inbox.records import EVENT_COLUMNS, StoredEvent
-from wsctl.profile.profile import Profile
 from wsctl.providers.events import Event, Reader, Stage
 from wsctl.providers.signing import Request, Scheme
-from wsctl.store.database import Contended
+from wsctl.store.database import Contended, Database
 
 DUPLICATE = "duplicate"
 _OTHER_CONTENT = "the same event came with other content"
 
 
-class Arrival(Struct, gc=False):
+class Arrival(Struct, array_like=True, gc=False):
     event: Event
     body: bytes
     source: str
@@ -41,15 +40,15 @@ def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> Arri
     return Arrival(reader.read(body, pulled=True), body, source, received_at)
 
 
-def take_in(profile: Profile, arrivals: Sequence[Arrival]) -> list[str]:
+def take_in(db: Database, provider: str, arrivals: Sequence[Arrival]) -> list[str]:
     """File the events, and return the state of each, or DUPLICATE."""
     event_ids = [arrival.event.id for arrival in arrivals]
     event_ids += [arrival.event.reverts for arrival in arrivals if arrival.event.reverts]
     transfer_ids = [arrival.event.stage.id for arrival in arrivals if arrival.event.stage]
 
     def attempt() -> list[str]:
-        with profile.db.transaction(event_ids + transfer_ids):
-            batch = _Batch(profile, arrivals, event_ids, transfer_ids)
+        with db.transaction(event_ids + transfer_ids):
+            batch = _Batch(db, provider, arrivals, event_ids, transfer_ids)
             outcomes = [batch.file(arrival) for arrival in arrivals]
             batch.save()
         return outcomes
@@ -60,11 +59,23 @@ def take_in(profile: Profile, arrivals: Sequence[Arrival]) -> list[str]:
     return attempt()
 
 
+def pack(arrivals: Sequence[Arrival]) -> bytes:
+    """For `take_in_packed` in a Writer. Pickling them would take several times as long."""
+    return msgpack.encode(arrivals)
+
+
+def take_in_packed(db: Database, provider: str, packed: bytes) -> list[str]:
+    return take_in(db, provider, _unpack(packed))
+
+
+_unpack = msgpack.Decoder(list[Arrival]).decode
+
+
 class _Batch:
     def __init__(
-        self, profile: Profile, arrivals: Sequence[Arrival], event_ids: list[str], transfer_ids: list[str]
+        self, db: Database, provider: str, arrivals: Sequence[Arrival], event_ids: list[str], transfer_ids: list[str]
     ) -> None:
-        self._db, self._provider = profile.db, profile.provider.name
+        self._db, self._provider = db, provider
         self._new: list[StoredEvent] = []
         # For each event, the transfer that each of its versions (by digest) belongs to.
         self._versions: dict[tuple[str, str], dict[str, tuple[str | None, str | None]]] = {}

@@ -7,6 +7,7 @@ from itertools import pairwise
 from wsctl.inbox.records import SELECT_EVENTS, SELECT_TRANSFERS, StoredEvent, load_transfer
 from wsctl.inbox.states import Transfer
 from wsctl.store.database import Database, where
+from wsctl.store.schema import GENERATION
 from wsctl.times import span
 
 MOMENT = "coalesce(occurred_at, first_received_at)"
@@ -47,7 +48,7 @@ def transfers(
     db: Database,
     *,
     ids: list[str] | None = None,
-    tx_hashes: list[str] | None = None,
+    tx_hash: str | None = None,
     address: str | None = None,
     reference: str | None = None,
     state: str | None = None,
@@ -56,13 +57,17 @@ def transfers(
     until: float | None = None,
     newest_first: bool = False,
 ) -> Iterator[Transfer]:
-    hashes = tx_hashes and [prefix + bare_hash(tx_hash) for tx_hash in tx_hashes for prefix in ("", "0x")]
-    selective = held or any(value is not None for value in (ids, hashes, address, reference))
+    tx_hash = tx_hash and bare_hash(tx_hash)
+    searching = any(value is not None for value in (tx_hash, address, reference))
+    selective = searching or held or ids is not None
     unusual = state not in (None, "final")
     clause, params = where(
         ("id IN ?", ids),
-        ("lower(tx_hash) IN ? AND tx_hash IS NOT NULL", hashes),
-        ("lower(address) = ? AND address IS NOT NULL", address and address.lower()),
+        (f"seq / {GENERATION} IN ?", _generations(db) if searching else None),
+        (_ends_with("tx_hash"), tx_hash[-6:] if tx_hash and len(tx_hash) >= 6 else None),
+        ("lower(tx_hash) IN ?", None if tx_hash is None else [tx_hash, f"0x{tx_hash}"]),
+        (_ends_with("address"), address.lower()[-6:] if address and len(address) >= 6 else None),
+        ("lower(address) = ?", address and address.lower()),
         # Only hex addresses mean the same in any letter case.
         ("address = ?", address if address and not address.lower().startswith("0x") else None),
         ("reference = ?", reference),
@@ -128,6 +133,14 @@ def intake_counts(db: Database, edges: list[float]) -> list[int]:
     """How many events came between each edge and the next."""
     sql = "SELECT count(*) FROM events WHERE received_at >= ? AND received_at < ?"
     return [db.value(sql, start, end) for start, end in pairwise(edges)]
+
+
+def _generations(db: Database) -> list[int]:
+    return list(range((db.value("SELECT max(seq) FROM transfers") or 0) // GENERATION + 2))
+
+
+def _ends_with(column: str) -> str:
+    return f"lower(substr({column}, length({column}) - 5)) = ?"
 
 
 def _order(columns: tuple[str, str], newest_first: bool, selective: bool) -> str:

@@ -3,6 +3,8 @@
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from wsctl import jsontext
@@ -10,13 +12,15 @@ from wsctl.batches import batched
 from wsctl.captures.capture import Capture
 from wsctl.errors import UsageError
 from wsctl.files import MIB
-from wsctl.inbox.intake import Arrival, pulled, pushed, take_in
+from wsctl.inbox.intake import Arrival, pack, pulled, pushed, take_in, take_in_packed
 from wsctl.operations.sync import Tally
 from wsctl.profile.profile import Profile
 from wsctl.providers.events import Reader
 from wsctl.providers.signing import Refusal, Trust
+from wsctl.store.writer import Writer
 
 MAX_PAGE = 1024 * MIB
+_BATCH = 2000
 
 
 class Imported(Tally):
@@ -45,8 +49,17 @@ class Importer:
         self.take(self._authentic(captures))
 
     def take(self, arrivals: Iterable[Arrival]) -> None:
-        for batch in batched(arrivals, 2000):
-            self.result.add(take_in(self._profile, batch))
+        """One batch is stored while the next is read, once there are enough to pay for a second process."""
+        db, provider = self._profile.db, self._profile.provider.name
+        batches = batched(arrivals, _BATCH)
+        for batch in islice(batches, 1 if self._profile.name else None):
+            self.result.add(take_in(db, provider, batch))
+        with closing(Writer(db)) as writer:
+            outcomes: Callable[[], list[str]] = list
+            for packed in map(pack, batches):
+                self.result.add(outcomes())
+                outcomes = writer.start(take_in_packed, provider, packed)
+            self.result.add(outcomes())
 
     def _authentic(self, captures: Iterable[Capture]) -> Iterator[Arrival]:
         for capture in captures:

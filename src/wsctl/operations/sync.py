@@ -79,7 +79,7 @@ def _pull(
         now = time.time()
         arrivals = [pulled(reader, row, "sync", now) for row in page.rows]
         with profile.db.transaction():
-            outcomes = take_in(profile, arrivals) if arrivals else []
+            outcomes = take_in(profile.db, profile.provider.name, arrivals) if arrivals else []
             ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
         result.add(outcomes)
         result.unknown_to_provider += page.unknown

@@ -20,7 +20,7 @@ Text = Annotated[str, Meta(pattern=r"\A[^\x00]{0,512}\Z")]
 _is_id = re.compile(r"[!-~]{1,128}").fullmatch
 
 
-class Stage(Struct, gc=False):
+class Stage(Struct, array_like=True, gc=False):
     """One event's account of a transfer. What it does not say is None."""
 
     id: str
@@ -47,7 +47,7 @@ class Stage(Struct, gc=False):
     occurred_at: float | None = None
 
 
-class Event(Struct, gc=False):
+class Event(Struct, array_like=True, gc=False):
     """Two events are the same one if `id` and `scope` agree, and then `digest` must agree too."""
 
     id: str

@@ -1,4 +1,4 @@
-"""Sending the outbox to the operator's app. It shares the store's thread, but never waits on it for the app."""
+"""Sending the outbox to the operator's app. A slow app holds no lock, so it never slows an acknowledgement."""
 
 import asyncio
 import time
@@ -44,7 +44,7 @@ class Forwarder:
             return []
         try:
             # If this process dies, another may take a message once its lease has run out.
-            return await self._lane.in_store(outbox.exchange, self._lane.profile.db, results, room, self._timeout * 1.5)
+            return await self._lane.write(outbox.exchange, results, room, self._timeout * 1.5)
         except Error:  # the lane reports the store's troubles
             self._results += results
             await asyncio.sleep(1)

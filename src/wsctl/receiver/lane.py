@@ -1,20 +1,25 @@
-"""One profile inside `listen`: its keys, its database thread, and the commits that its requests share."""
+"""One profile inside `listen`: its keys, its writer, and the commits that its requests share."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from wsctl.errors import Error
-from wsctl.inbox.intake import Arrival, take_in
 from wsctl.operations.forwarding import destination
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
+from wsctl.receiver.filing import Filed, file_requests, probe, read_filed
 from wsctl.receiver.log import Log
+from wsctl.store.database import Database
+from wsctl.store.writer import Writer
 
+P = ParamSpec("P")
 T = TypeVar("T")
 COMMIT_DEADLINE = 8
 """The providers wait 10 seconds, and a 503 is a better answer than none."""
@@ -23,15 +28,14 @@ MAX_QUEUED = 2000
 
 class _Batch:
     def __init__(self) -> None:
-        self.arrivals: list[Arrival] = []
-        loop = asyncio.get_running_loop()
-        self.outcomes: asyncio.Future[list[str | None] | None] = loop.create_future()
-        self._deadline = loop.call_later(COMMIT_DEADLINE, self.settle, None)
+        self.requests: list[Request] = []
+        self.stored: asyncio.Future[list[bool]] = asyncio.get_running_loop().create_future()
+        self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, self.settle, [])
 
-    def settle(self, outcomes: list[str | None] | None) -> None:
+    def settle(self, stored: list[bool]) -> None:
         self._deadline.cancel()
-        if not self.outcomes.done():
-            self.outcomes.set_result(outcomes)
+        if not self.stored.done():
+            self.stored.set_result(stored)
 
 
 class Lane:
@@ -43,7 +47,8 @@ class Lane:
         self.stirred = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
-        self._thread = ThreadPoolExecutor(1, f"store-{self.name}")
+        self._writer = Writer(profile.db)
+        self._writer_thread, self._reader_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._waiting: _Batch | None = None
         self._work = asyncio.Event()
         self._reloading = asyncio.Lock()
@@ -51,9 +56,16 @@ class Lane:
         self._problem: str | None = None
         self._load()
 
-    async def in_store(self, function: Callable[..., T], *args: Any) -> T:
-        """Run on the one thread that uses this profile's connection."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
+    async def write(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run it in the one process that writes for this profile."""
+        call = partial(self._writer.call, function, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self._writer_thread, call)
+
+    async def open(self) -> None:
+        await self._commit([])
+
+    async def close(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._writer_thread, self._writer.close)
 
     def trust_for(self, request: Request) -> Trust:
         if self._trust.paths or not self.scheme.signs_path:
@@ -62,16 +74,16 @@ class Lane:
         own = self.scheme.signed_paths(request, self._trust)
         return replace(self._trust, paths=(*own, *self.paths))
 
-    async def submit(self, arrival: Arrival) -> str | None:
-        """The event's state once it is on disk, or None if that cannot be promised."""
-        if (batch := self._waiting) is None or batch.outcomes.done():
+    async def store(self, request: Request) -> bool:
+        """True once the event is on disk. False if that cannot be promised."""
+        if (batch := self._waiting) is None or batch.stored.done():
             batch = self._waiting = _Batch()
             self._work.set()
-        if (index := len(batch.arrivals)) >= MAX_QUEUED:
-            return None
-        batch.arrivals.append(arrival)
-        outcomes = await batch.outcomes
-        return outcomes[index] if outcomes else None
+        if (index := len(batch.requests)) >= MAX_QUEUED:
+            return False
+        batch.requests.append(request)
+        stored = await batch.stored
+        return bool(stored) and stored[index]
 
     async def reload(self) -> bool:
         """Read the keys afresh. Requests that ask at the same time share one read."""
@@ -79,7 +91,7 @@ class Lane:
         try:
             async with asyncio.timeout(COMMIT_DEADLINE), self._reloading:
                 if self._loaded_at < asked_at:
-                    await self.in_store(self._load)
+                    await asyncio.get_running_loop().run_in_executor(self._reader_thread, self._load)
         except (Error, TimeoutError) as error:
             self._report(error)
             return False
@@ -91,8 +103,11 @@ class Lane:
             await self._work.wait()
             self._work.clear()
             batch, self._waiting = self._waiting, None
-            if batch and not batch.outcomes.done():
-                batch.settle(await self._commit(batch.arrivals))
+            if batch and not batch.stored.done():
+                filed = await self._commit(batch.requests)
+                if not batch.stored.done():
+                    self._log.events(self.name, 200, [event for event in filed if event])
+                batch.settle([event is not None for event in filed])
                 self.stirred.set()
 
     async def watch_forever(self) -> None:
@@ -102,22 +117,27 @@ class Lane:
             # A load balancer sends nothing to an unhealthy server, so no request would show it has recovered.
             if readable and self.healthy:
                 self._problem = None
-            else:
-                await self._attempt(self._probe)
+            elif not self.healthy:
+                await self.close()  # start afresh
+                await self._attempt(self.write(probe))
 
-    async def _commit(self, arrivals: list[Arrival]) -> list[str | None] | None:
+    async def _commit(self, requests: list[Request]) -> Sequence[Filed | None]:
         try:
-            return await self._attempt(lambda: [*take_in(self.profile, arrivals)])
+            writing = self.write(
+                file_requests, self.profile.provider.name, self.reader.options, msgpack.encode(requests)
+            )
+            filed = await self._attempt(writing)
+            return read_filed(filed) if filed else [None] * len(requests)
         except Exception as fault:
-            if len(arrivals) == 1:
-                self._log.problem(self.name, f"Cannot store the event {arrivals[0].event.id}: {fault!r}")
-                return None
+            if len(requests) == 1:
+                self._log.problem(self.name, f"Cannot store an event: {fault!r}")
+                return [None]
         # One bad event must not fail the others.
-        return [(await self._commit([arrival]) or [None])[0] for arrival in arrivals]
+        return [(await self._commit([request]))[0] for request in requests]
 
-    async def _attempt(self, write: Callable[[], T]) -> T | None:
+    async def _attempt(self, writing: Awaitable[T]) -> T | None:
         try:
-            result = await self.in_store(write)
+            result = await writing
         except Error as error:
             self.healthy = False
             self._report(error)
@@ -126,10 +146,6 @@ class Lane:
             self.healthy, self._problem = True, None
             self._log.info(self.name, "The store works again.")
         return result
-
-    def _probe(self) -> None:
-        with self.profile.db.transaction(()):
-            self.profile.db.set_meta("last_probe", time.time())
 
     def _load(self) -> None:
         started, profile = time.monotonic(), self.profile

@@ -39,6 +39,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
             log.problem(profile.name, f"Webhooks are refused until there is a {need}: `{command}`", "warning")
     lanes = [Lane(profile, log) for profile in profiles]
     webhooks = Webhooks(lanes, log, plan.drills, Rejected(plan.save_rejected) if plan.save_rejected else None)
+    await asyncio.gather(*(lane.open() for lane in lanes))
     stopping = asyncio.Event()
     signalled = asyncio.create_task(until_signalled())
     keepers = [asyncio.create_task(job) for lane in lanes for job in (lane.commit_forever(), lane.watch_forever())]
@@ -53,6 +54,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         for profile in profiles if plan.sync_every else ():
             threading.Thread(target=_sync_forever, args=(profile, api_of, plan.sync_every, log), daemon=True).start()
         gc.freeze()
+        gc.set_threshold(20_000)
         log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
         # Only the signal should end. If another task does, its fault stops the process, for a supervisor to see.
         done, _ = await asyncio.wait([signalled, *keepers, *forwarders], return_when=asyncio.FIRST_COMPLETED)
@@ -61,6 +63,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         log.info(None, "Finishing the requests under way")
         stopping.set()
     await asyncio.wait(forwarders, timeout=plan.forward_timeout + 5)
+    await asyncio.gather(*(lane.close() for lane in lanes))
     return signalled.result()
 
 

@@ -7,10 +7,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from wsctl.providers.events import Event
+from wsctl.receiver.filing import Filed
 
 _MAX_BACKLOG = 50_000
+_LEVELS = dict.fromkeys(("accepted", "duplicate", "test", "audit_only"), "info")
 
 
 class Line(Struct, omit_defaults=True, gc=False):
@@ -22,10 +24,10 @@ class Line(Struct, omit_defaults=True, gc=False):
     """An event's state, `duplicate`, or why the request was refused."""
     type: str | None = None
     event_id: str | None = None
+    message: str | None = None
     transfer_id: str | None = None
     amount: str | None = None
     asset: str | None = None
-    message: str | None = None
     url: str | None = None
 
 
@@ -41,13 +43,10 @@ class Log:
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
-    def event(self, profile: str, status: int, outcome: str, event: Event) -> None:
-        self.requests[profile, status, outcome] += 1
-        level = "info" if status == 200 and outcome not in ("quarantined", "conflict") else "warning"
-        line = Line(datetime.now(UTC), level, profile, status, outcome, event.type, event.id, message=event.note)
-        if stage := event.stage:
-            line.transfer_id, line.amount, line.asset = stage.id, stage.amount, stage.asset
-        self._add(line)
+    def events(self, profile: str, status: int, events: list[Filed]) -> None:
+        now = datetime.now(UTC)
+        self.requests.update([(profile, status, event.outcome) for event in events])
+        self._add(*(Line(now, _LEVELS.get(e.outcome, "warning"), profile, status, *astuple(e)) for e in events))
 
     def refusal(self, profile: str, status: int, cause: str, detail: str) -> None:
         self.requests[profile, status, cause] += 1
@@ -63,11 +62,11 @@ class Log:
         self._closed.set()
         self._thread.join(2)
 
-    def _add(self, line: Line) -> None:
+    def _add(self, *lines: Line) -> None:
         if len(self._lines) < _MAX_BACKLOG:
-            self._lines.append(line)
+            self._lines.extend(lines)
         else:
-            self.dropped += 1
+            self.dropped += len(lines)
 
     def _write(self) -> None:
         closed = False

@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 
 from wsctl.errors import UsageError
-from wsctl.inbox.intake import pushed
 from wsctl.providers.signing import Refusal, Request
+from wsctl.receiver.filing import filed
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
@@ -23,6 +23,10 @@ class Drills:
     def __init__(self, fail_first: int, drop_after_commit: bool) -> None:
         self.failures_left = fail_first
         self.drop = drop_after_commit
+
+    @property
+    def armed(self) -> bool:
+        return self.drop or self.failures_left > 0
 
 
 class Webhooks:
@@ -51,21 +55,24 @@ class Webhooks:
         except Refusal as refusal:
             if response := await self._reconsider(lane, request, refusal, now):
                 return response
-        arrival = pushed(lane.scheme, lane.reader, request, "webhook", now)
-        event, drills = arrival.event, self._drills
-        if drills.failures_left and event.rehearsal:
-            drills.failures_left -= 1
-            self._log.event(lane.name, 503, "failed_on_purpose", event)
-            return _TRY_LATER
-        outcome = await lane.submit(arrival)
-        self._log.event(lane.name, 200 if outcome else 503, outcome or "not_stored", event)
-        if outcome is None:
-            return _TRY_LATER
-        if drills.drop and event.rehearsal:
-            drills.drop = False
-            self._log.info(lane.name, f"Dropped the answer to {event.id} on purpose.")
-            return None
-        return self._acks[lane]
+        request.received_at = now
+        if self._drills.armed and lane.reader.read(request.body).rehearsal:
+            return await self._drill(lane, request)
+        return self._acks[lane] if await lane.store(request) else self._not_stored(lane, request, "not_stored")
+
+    async def _drill(self, lane: Lane, request: Request) -> Response | None:
+        if self._drills.failures_left:
+            self._drills.failures_left -= 1
+            return self._not_stored(lane, request, "failed_on_purpose")
+        self._drills.drop = False
+        if not await lane.store(request):
+            return self._not_stored(lane, request, "not_stored")
+        self._log.info(lane.name, "Dropped that answer on purpose.")
+        return None
+
+    def _not_stored(self, lane: Lane, request: Request, why: str) -> Response:
+        self._log.events(lane.name, 503, [filed(why, lane.reader.read(request.body))])
+        return _TRY_LATER
 
     async def _reconsider(self, lane: Lane, request: Request, refusal: Refusal, now: float) -> Response | None:
         """None if the request verifies after all, with a key that was stored a moment ago."""

@@ -1,11 +1,11 @@
 """What wsctl needs from a database.
 
-SQL is written once, with `?` for a value, `IN ?` for a list of strings, and PostgreSQL's
+SQL is written once, with `?` for a value, `IN ?` for a list, and PostgreSQL's
 `FOR UPDATE SKIP LOCKED`. Each engine translates it. A connection belongs to one thread at a time.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -58,11 +58,14 @@ class Database(ABC):
         """After rows were copied in with their `seq`."""
 
     @abstractmethod
-    def reopen(self) -> "Database":
-        """Another connection, for another thread."""
+    def opener(self) -> Callable[[], "Database"]:
+        """Makes another connection, in any thread or process."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def reopen(self) -> "Database":
+        return self.opener()()
 
     def value(self, sql: str, *params: object) -> Any:
         rows = self.query(sql, *params)

@@ -1,6 +1,6 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from zlib import crc32
 
@@ -109,8 +109,8 @@ class Postgres(Database):
     def resume_numbering(self, table: str) -> None:
         self.query(f"SELECT setval(pg_get_serial_sequence(?, 'seq'), max(seq)) FROM {table}", table)
 
-    def reopen(self) -> "Postgres":
-        return Postgres(self.address, self.password, self.schema)
+    def opener(self) -> Callable[[], Database]:
+        return partial(Postgres, self.address, self.password, self.schema)
 
     def close(self) -> None:
         if self._db:

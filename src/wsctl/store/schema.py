@@ -3,6 +3,10 @@
 from wsctl.errors import InputError
 from wsctl.store.database import Database
 
+GENERATION = 1024
+"""The indexes by hash, address and reference start with `seq / 1024`. New rows then touch a few pages however
+large the store is, where random keys would touch a page each. A search probes once for each generation."""
+
 MIGRATIONS = [
     """
     CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -60,9 +64,9 @@ MIGRATIONS = [
     );
     CREATE UNIQUE INDEX transfers_by_id ON transfers (id, subscription_id);
     CREATE INDEX transfers_by_time ON transfers ((coalesce(occurred_at, first_received_at)));
-    CREATE INDEX transfers_by_hash ON transfers ((lower(tx_hash))) WHERE tx_hash IS NOT NULL;
-    CREATE INDEX transfers_by_address ON transfers ((lower(address))) WHERE address IS NOT NULL;
-    CREATE INDEX transfers_by_reference ON transfers (reference) WHERE reference IS NOT NULL;
+    CREATE INDEX transfers_by_hash ON transfers ((seq / 1024), (lower(substr(tx_hash, length(tx_hash) - 5))));
+    CREATE INDEX transfers_by_address ON transfers ((seq / 1024), (lower(substr(address, length(address) - 5))));
+    CREATE INDEX transfers_by_reference ON transfers ((seq / 1024), reference) WHERE reference IS NOT NULL;
     CREATE INDEX transfers_not_final ON transfers (state) WHERE state <> 'final';
     CREATE INDEX transfers_held ON transfers (hold) WHERE hold IS NOT NULL;
 

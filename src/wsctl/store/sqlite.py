@@ -1,7 +1,8 @@
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 from wsctl import jsontext
@@ -26,7 +27,7 @@ class Sqlite(Database):
             self._db.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
                 "PRAGMA cache_size = -24000; PRAGMA wal_autocheckpoint = 8000;"
-                "PRAGMA journal_size_limit = 67108864"
+                "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
             )
 
     def use_write_ahead_log(self) -> None:
@@ -48,7 +49,14 @@ class Sqlite(Database):
                 self._db.executemany(sql, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        self.each(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
+        """Many rows to a statement, which opens each index once. Powers of two keep the statements few."""
+        done = 0
+        while done < len(rows):
+            count = min(512, 1 << (len(rows) - done).bit_length() - 1)
+            values = [*chain.from_iterable(rows[done : done + count])]
+            with self._translated():
+                self._db.execute(_insert(table, tuple(columns), count), values)
+            done += count
 
     def transaction(self, names: Iterable[str] | None = None) -> AbstractContextManager[None]:
         return self._begin("BEGIN IMMEDIATE")
@@ -59,8 +67,9 @@ class Sqlite(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
-    def reopen(self) -> "Sqlite":
-        return Sqlite(self.path) if self.path else self
+    def opener(self) -> Callable[[], Database]:
+        assert self.path, "a store in memory has one connection"
+        return partial(Sqlite, self.path.absolute())
 
     def close(self) -> None:
         self._db.close()
@@ -91,6 +100,12 @@ class Sqlite(Database):
 @cache
 def _dialect(sql: str) -> str:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))").replace("FOR UPDATE SKIP LOCKED", "")
+
+
+@cache
+def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
+    row = f"({', '.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join([row] * rows)}"
 
 
 def _bound(params: Row) -> list[object]:
