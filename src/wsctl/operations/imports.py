@@ -1,10 +1,10 @@
 """Filing events from files: captures that verify, or saved pages of a feed that the operator vouches for."""
 
+import asyncio
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from wsctl import jsontext
@@ -50,16 +50,21 @@ class Importer:
 
     def take(self, arrivals: Iterable[Arrival]) -> None:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
-        db, provider = self._profile.db, self._profile.provider.name
         batches = batched(arrivals, _BATCH)
         for batch in islice(batches, 1 if self._profile.name else None):
-            self.result.add(take_in(db, provider, batch))
-        with closing(Writer(db)) as writer:
-            outcomes: Callable[[], list[str]] = list
+            self.result.add(take_in(self._profile.db, self._profile.provider.name, batch))
+        if second := next(batches, None):
+            asyncio.run(self._overlapped(chain([second], batches)))
+
+    async def _overlapped(self, batches: Iterable[list[Arrival]]) -> None:
+        writer, storing = Writer(self._profile.db), None
+        try:
             for packed in map(pack, batches):
-                self.result.add(outcomes())
-                outcomes = writer.start(take_in_packed, provider, packed)
-            self.result.add(outcomes())
+                self.result.add(await storing if storing else ())
+                storing = await writer.start(take_in_packed, self._profile.provider.name, packed)
+            self.result.add(await storing if storing else ())
+        finally:
+            await writer.close()
 
     def _authentic(self, captures: Iterable[Capture]) -> Iterator[Arrival]:
         for capture in captures:

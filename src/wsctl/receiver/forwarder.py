@@ -44,7 +44,7 @@ class Forwarder:
             return []
         try:
             # If this process dies, another may take a message once its lease has run out.
-            return await self._lane.write(outbox.exchange, results, room, self._timeout * 1.5)
+            return await self._lane.writer.call(outbox.exchange, results, room, self._timeout * 1.5)
         except Error:  # the lane reports the store's troubles
             self._results += results
             await asyncio.sleep(1)

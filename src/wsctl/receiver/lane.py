@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TypeVar
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -16,10 +15,8 @@ from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.filing import Filed, file_requests, probe, read_filed
 from wsctl.receiver.log import Log
-from wsctl.store.database import Database
 from wsctl.store.writer import Writer
 
-P = ParamSpec("P")
 T = TypeVar("T")
 COMMIT_DEADLINE = 8
 """The providers wait 10 seconds, and a 503 is a better answer than none."""
@@ -47,8 +44,8 @@ class Lane:
         self.stirred = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
-        self._writer = Writer(profile.db)
-        self._writer_thread, self._reader_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self.writer = Writer(profile.db)
+        self._reader_thread = ThreadPoolExecutor(1)
         self._waiting: _Batch | None = None
         self._work = asyncio.Event()
         self._reloading = asyncio.Lock()
@@ -56,16 +53,12 @@ class Lane:
         self._problem: str | None = None
         self._load()
 
-    async def write(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run it in the one process that writes for this profile."""
-        call = partial(self._writer.call, function, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._writer_thread, call)
-
     async def open(self) -> None:
         await self._commit([])
 
-    async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._writer_thread, self._writer.close)
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        """Two commits are under way at once, so the writer never waits for its next batch."""
+        return [self._commit_forever(), self._commit_forever(), self._watch_forever()]
 
     def trust_for(self, request: Request) -> Trust:
         if self._trust.paths or not self.scheme.signs_path:
@@ -97,7 +90,7 @@ class Lane:
             return False
         return True
 
-    async def commit_forever(self) -> None:
+    async def _commit_forever(self) -> None:
         """While one batch is being synced the next one gathers, so the busier it is, the more share a sync."""
         while True:
             await self._work.wait()
@@ -110,7 +103,7 @@ class Lane:
                 batch.settle([event is not None for event in filed])
                 self.stirred.set()
 
-    async def watch_forever(self) -> None:
+    async def _watch_forever(self) -> None:
         while True:
             await asyncio.sleep(1)
             readable = await self.reload()
@@ -118,12 +111,12 @@ class Lane:
             if readable and self.healthy:
                 self._problem = None
             elif not self.healthy:
-                await self.close()  # start afresh
-                await self._attempt(self.write(probe))
+                await self.writer.close()  # start afresh
+                await self._attempt(self.writer.call(probe))
 
     async def _commit(self, requests: list[Request]) -> Sequence[Filed | None]:
         try:
-            writing = self.write(
+            writing = self.writer.call(
                 file_requests, self.profile.provider.name, self.reader.options, msgpack.encode(requests)
             )
             filed = await self._attempt(writing)

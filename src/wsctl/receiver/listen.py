@@ -42,7 +42,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
     await asyncio.gather(*(lane.open() for lane in lanes))
     stopping = asyncio.Event()
     signalled = asyncio.create_task(until_signalled())
-    keepers = [asyncio.create_task(job) for lane in lanes for job in (lane.commit_forever(), lane.watch_forever())]
+    keepers = [asyncio.create_task(job) for lane in lanes for job in lane.jobs()]
     forwarders = [asyncio.create_task(_forward(lane, log, plan.forward_timeout, stopping)) for lane in lanes]
     async with AsyncExitStack() as servers:
         url = await servers.enter_async_context(serving(webhooks, plan.host, plan.port, plan.tls))
@@ -63,7 +63,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         log.info(None, "Finishing the requests under way")
         stopping.set()
     await asyncio.wait(forwarders, timeout=plan.forward_timeout + 5)
-    await asyncio.gather(*(lane.close() for lane in lanes))
+    await asyncio.gather(*(lane.writer.close() for lane in lanes))
     return signalled.result()
 
 

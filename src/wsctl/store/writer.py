@@ -1,85 +1,81 @@
 """A second process for the database's share of the work, so that it runs beside Python's and not in turns with it."""
 
-import gc
+import asyncio
 import pickle
-import signal
-import subprocess
 import sys
+from asyncio.subprocess import PIPE
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from wsctl.errors import StoreUnavailable
 from wsctl.store.database import Database
+from wsctl.store.writer_process import HEADER, frame
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Writer:
-    """Runs functions on a connection of its own, one at a time. The process starts when it is needed, and
-    ends with its pipe, so it cannot outlive a parent that is killed."""
+    """Runs functions on a connection of its own, in order. The process starts when it is needed, and ends
+    with its pipe, so it cannot outlive a parent that is killed."""
 
     def __init__(self, db: Database) -> None:
-        self._db = db
-        self._process: subprocess.Popen[bytes] | None = None
+        self._connect = db.opener()
+        self._process: asyncio.subprocess.Process | None = None
+        self._waiting: deque[asyncio.Future[Any]] = deque()
+        self._starting = asyncio.Lock()
 
-    def call(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return self.start(function, *args, **kwargs)()
+    async def call(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await (await self.start(function, *args, **kwargs))
 
-    def start(
+    async def start(
         self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> Callable[[], T]:
-        """Returns what waits for the result. Call that before starting anything else."""
-        if self._process is None:
-            command = [sys.executable, "-P", "-m", __name__]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            self._send(self._db.opener())
-        self._send((function, args, kwargs))
-        return self._receive
-
-    def close(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            with suppress(OSError, subprocess.TimeoutExpired):
-                process.communicate(timeout=5)
-            process.kill()
-
-    def _send(self, message: object) -> None:
-        assert self._process and self._process.stdin
-        with suppress(OSError):  # `_receive` reports a process that has died
-            pickle.dump(message, self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
-
-    def _receive(self) -> Any:
-        assert self._process and self._process.stdout
-        try:
-            result, error = pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            self.close()
-            raise StoreUnavailable("The process that writes to the store has died.") from None
-        if error:
-            raise error
+    ) -> asyncio.Future[T]:
+        """Returns once the work is handed over, with the future of its result."""
+        requests = (self._process or await self._spawn()).stdin
+        assert requests
+        self._waiting.append(result := asyncio.get_running_loop().create_future())
+        with suppress(OSError, RuntimeError):  # `_collect` reports a process that has died
+            requests.write(frame((function, args, kwargs)))
+            await requests.drain()
         return result
 
+    async def close(self) -> None:
+        """What was handed over is finished first."""
+        async with self._starting:
+            if (process := self._process) and process.stdin:
+                process.stdin.close()
+                await asyncio.wait([self._collecting], timeout=5)
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await self._collecting
 
-def _serve() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when the work is done
-        signal.signal(number, signal.SIG_IGN)
-    gc.set_threshold(100_000)
-    requests, answers = sys.stdin.buffer, open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
-    connect, db = pickle.load(requests), None
-    while True:
-        function, args, kwargs = pickle.load(requests)
-        try:
-            db = db or connect()
-            outcome = function(db, *args, **kwargs), None
-        except Exception as error:
-            outcome = None, error  # type: ignore[assignment]
-        pickle.dump(outcome, answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
+    async def _spawn(self) -> asyncio.subprocess.Process:
+        async with self._starting:
+            if self._process is None:
+                self._process = await asyncio.create_subprocess_exec(
+                    sys.executable, "-P", "-m", "wsctl.store.writer_process", stdin=PIPE, stdout=PIPE
+                )
+                assert self._process.stdin
+                self._process.stdin.transport.set_write_buffer_limits(0)
+                self._process.stdin.write(frame(self._connect))
+                self._collecting = asyncio.create_task(self._collect(self._process))
+            return self._process
 
+    async def _collect(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdout
+        with suppress(asyncio.IncompleteReadError, OSError):
+            while True:
+                size = int.from_bytes(await process.stdout.readexactly(HEADER))
+                self._settle(*pickle.loads(await process.stdout.readexactly(size)))
+        self._process = None
+        while self._waiting:
+            self._settle(None, StoreUnavailable("The process that writes to the store has ended."))
+        await process.wait()
 
-if __name__ == "__main__":
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        _serve()
+    def _settle(self, result: object, error: Exception | None) -> None:
+        future = self._waiting.popleft()
+        if not future.done():
+            future.set_exception(error) if error else future.set_result(result)
