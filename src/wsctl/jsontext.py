@@ -53,20 +53,27 @@ def pick(value: Any, path: str) -> Any:
     return value
 
 
-def exact_rows(page: bytes, path: str) -> list[bytes]:
-    """The bytes of each row in the array at a dotted path. Raises ValueError if there is none."""
-    return [bytes(row) for row in msgspec.json.decode(exact_part(page, path), type=list[msgspec.Raw])]
+def exact_rows(page: bytes, path: str) -> list[msgspec.Raw]:
+    """Views of each row in the array at a dotted path. Raises ValueError if there is none."""
+    return _exact(page, path, list[msgspec.Raw])  # type: ignore[no-any-return]
 
 
 def exact_part(document: bytes, path: str) -> bytes:
+    return bytes(_exact(document, path, msgspec.Raw))
+
+
+def _exact(document: bytes, path: str, kind: Any) -> Any:
+    """In one pass, and without a copy."""
+    names = [name for name in path.split(".") if name]
+    for name in reversed(names):
+        kind = msgspec.defstruct("Holder", [("inner", kind)], rename={"inner": name})
     try:
-        for name in filter(None, path.split(".")):
-            document = bytes(msgspec.json.decode(document, type=dict[str, msgspec.Raw])[name])
-    except KeyError:
-        raise ValueError(f"it has no field {path}") from None
+        value = msgspec.json.decode(document, type=kind)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    return document
+    for _ in names:
+        value = value.inner
+    return value
 
 
 def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from msgspec import Raw
+
 from wsctl import jsontext
 from wsctl.batches import batched
 from wsctl.captures.capture import Capture
@@ -20,7 +22,7 @@ from wsctl.providers.signing import Refusal, Trust
 from wsctl.store.writer import Writer
 
 MAX_PAGE = 1024 * MIB
-_BATCH = 2000
+_SMALL, _LARGE = 2000, 8000
 
 
 class Imported(Tally):
@@ -42,7 +44,7 @@ class Importer:
         if not self._vouched:
             raise UsageError(f"{path} is a page of the feed, which has no signatures.", "Pass --trust to take it.")
         now = time.time()
-        self.take(pulled(self._reader, row, "import", now) for row in rows)
+        self.take(pulled(self._reader, bytes(row), "import", now) for row in rows)
         return True
 
     def take_captures(self, captures: Iterable[Capture]) -> None:
@@ -50,18 +52,20 @@ class Importer:
 
     def take(self, arrivals: Iterable[Arrival]) -> None:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
-        batches = batched(arrivals, _BATCH)
-        for batch in islice(batches, 1 if self._profile.name else None):
-            self.result.add(take_in(self._profile.db, self._profile.provider.name, batch))
-        if second := next(batches, None):
-            asyncio.run(self._overlapped(chain([second], batches)))
+        source = iter(arrivals)
+        for batch in islice(batched(source, _SMALL), 1 if self._profile.name else None):
+            if self._profile.name and len(batch) == _SMALL:
+                asyncio.run(self._overlapped(chain([batch], _growing_batches(source))))
+            else:
+                self.result.add(take_in(self._profile.db, self._profile.provider.name, batch))
 
-    async def _overlapped(self, batches: Iterable[list[Arrival]]) -> None:
+    async def _overlapped(self, batches: Iterator[list[Arrival]]) -> None:
         writer, storing = Writer(self._profile.db), None
         try:
             for packed in map(pack, batches):
+                handed_over = await writer.start(take_in_packed, self._profile.provider.name, packed)
                 self.result.add(await storing if storing else ())
-                storing = await writer.start(take_in_packed, self._profile.provider.name, packed)
+                storing = handed_over
             self.result.add(await storing if storing else ())
         finally:
             await writer.close()
@@ -87,13 +91,25 @@ class Importer:
         return pulled(self._reader, request.body, "import", time.time())
 
 
-def _page_rows(path: Path, reader: Reader) -> list[bytes] | None:
+def _growing_batches(arrivals: Iterator[Arrival]) -> Iterator[list[Arrival]]:
+    """Small ones get the writer started, and large ones commit more cheaply. None is over about 20 MiB."""
+    batch, size, limit = [], 0, _SMALL
+    for arrival in arrivals:
+        batch.append(arrival)
+        size += len(arrival.body)
+        if len(batch) == limit or size > 16 * MIB:
+            yield batch
+            batch, size, limit = [], 0, min(limit + _SMALL // 2, _LARGE)
+    yield batch
+
+
+def _page_rows(path: Path, reader: Reader) -> list[Raw] | None:
     """The rows of a saved page, or None if the file is something else."""
     if reader.page_field is None or not path.is_file() or not 0 < path.stat().st_size <= MAX_PAGE:
         return None
     try:
         rows = jsontext.exact_rows(path.read_bytes().removeprefix(BOM_UTF8), reader.page_field)
         # webhook.site's export has a `data` array too.
-        return None if rows and "headers" in jsontext.decode(rows[0]) else rows
+        return None if rows and "headers" in jsontext.decode(bytes(rows[0])) else rows
     except (ValueError, TypeError):
         return None

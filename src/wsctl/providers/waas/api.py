@@ -205,7 +205,7 @@ class WaasApi(Api):
             params: Params = {"createdFrom": created_from, "limit": PAGE, page_param: last_id}
             reply = self.http.request("GET", "/v1/transactions", params=params)
             try:
-                rows = jsontext.exact_rows(reply.body, items)
+                rows = [*map(bytes, jsontext.exact_rows(reply.body, items))]
                 ids = [str(jsontext.decode(row)["id"]) for row in rows]
             except (ValueError, TypeError, KeyError) as problem:
                 raise reply.unexpected(f"{problem} (see the setting transactions-items)") from None
