@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.cli import Wsctl
+from tests.support.postgres import postgres_running
+from tests.support.sandbox import receiver_running, sandbox_running
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -27,3 +29,34 @@ def wsctl(tmp_path, monkeypatch):
     cli = Wsctl(tmp_path / "home")
     yield cli
     cli.kill_all()
+
+
+@pytest.fixture
+def sandbox():
+    with sandbox_running(seed=1) as running:
+        yield running
+
+
+@pytest.fixture
+def app():
+    """A receiver of the operator's own, which records requests and acknowledges for every provider."""
+    with receiver_running(lambda request: (200, '{"code":0}')) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with postgres_running() as running:
+        yield running
+
+
+@pytest.fixture
+def postgres(cluster):
+    """The address of an empty database."""
+    return cluster.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request):
+    """Options for `profile add`, once for each engine."""
+    return ["--store", request.getfixturevalue("postgres")] if request.param == "postgresql" else []

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,20 @@ from tests.support import free_port
 class Cluster:
     def __init__(self, programs, folder):
         self._programs, self._folder, self._port = programs, folder, free_port()
+        self._names = count()
         self.url = f"postgresql://postgres@127.0.0.1:{self._port}/postgres"
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(folder, self._user)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+
+    def new_database(self):
+        import psycopg
+
+        name = f"db{next(self._names)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url.removesuffix("postgres") + name
 
     def start(self):
         options = f"-p {self._port} -k {self._folder} -c listen_addresses=127.0.0.1"

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from wsctl.operations.deliveries import Filter, await_test, find, send_test
+from wsctl.operations.deliveries import Filter, await_test, died_since, find, send_test
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Check, Endpoint, Verdict
@@ -64,8 +64,8 @@ def clock(api: Api) -> Check:
 
 def deliveries(profile: Profile, api: Api, status: str, since: float | None) -> Iterator[Check]:
     """The dead or the failing ones, grouped by cause."""
-    wanted = Filter(status, since=since)
-    causes = Counter(delivery.cause for delivery in islice(find(api, wanted), _COUNTED + 1))
+    found = died_since(api, since) if status == "dead" else find(api, Filter(status))
+    causes = Counter(delivery.cause for delivery in islice(found, _COUNTED + 1))
     name, period = f"{status} deliveries", f" since {rfc3339(int(since))}" if since is not None else ""
     if not causes:
         yield Check(name, "pass", f"None{period}.")

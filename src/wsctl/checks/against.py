@@ -1,12 +1,12 @@
 """Comparing the provider's deposits with the operator's own records."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from wsctl.checks.report import findings
 from wsctl.errors import InputError
-from wsctl.inbox import queries
+from wsctl.inbox.queries import bare_hash
 from wsctl.inbox.states import Transfer, spokesman
 from wsctl.inbox.totals import sightings
 from wsctl.providers.records import Check
@@ -57,62 +57,57 @@ def read_records(path: Path) -> list[str]:
 def compare(
     db: Database, records: list[str], since: float, until: float | None, testnets: bool, complete: bool
 ) -> Iterator[Check]:
-    """Test money is expected in the records only if asked for, or if there is no other.
-
-    Unless the inbox is `complete`, that it lacks something proves nothing.
-    """
-    rows = Counter(map(queries.bare_hash, records))
-    spelling = {queries.bare_hash(record): record for record in records}
+    """Unless the inbox is `complete`, that it lacks something proves nothing."""
+    # Test money counts only if asked for, or if there is no other.
+    testnets = testnets or not db.query("SELECT 1 FROM transfers WHERE testnet IS NOT TRUE LIMIT 1")
+    wanted = set(map(bare_hash, records))
     named: dict[str, list[Transfer]] = defaultdict(list)
-    expected: dict[str, tuple[str, bool]] = {}
-    real_money = False
+    expected: dict[str, str] = {}
     for group in sightings(db, None, None):
         transfer = spokesman(group)
-        real_money |= not transfer.testnet
-        names = _names(group) & rows.keys()
-        for name in names:
+        for name in _names(group) & wanted:
             named[name].append(transfer)
-        if _is_deposit(transfer) and within(transfer.occurred_at or transfer.first_received_at, since, until):
-            expected[transfer.credit_key] = _describe(transfer), bool(transfer.testnet)
+        if _is_deposit(transfer, testnets) and within(transfer.occurred_at or transfer.first_received_at, since, until):
+            expected[transfer.credit_key] = _describe(transfer)
 
-    extra, unknown, doubled, reverted = [], [], [], []
-    recorded: set[str] = set()
-    for name, count in rows.items():
-        found = named.get(name, [])
-        good = [transfer for transfer in found if _is_deposit(transfer)]
-        # One transaction may hold several deposits, and each needs a row.
-        recorded.update(t.credit_key for t in sorted(good, key=lambda t: t.credit_key in recorded)[:count])
-        if good:
-            if count > len(good):
-                doubled.append(spelling[name])
-        elif not found:
-            unknown.append(f"{spelling[name]} (unknown)")
-        elif any(transfer.state == "reverted" for transfer in found):
-            reverted.append(spelling[name])
-        elif found[0].direction == "in" and not _is_event(name, found[0]):
-            extra.append(f"{spelling[name]} ({'held' if found[0].hold else found[0].provider_status})")
-    missing = [
-        description
-        for key, (description, testnet) in expected.items()
-        if key not in recorded and (not testnet or testnets or not real_money)
-    ]
-    found_in = {
-        "missing": missing,
-        "extra": extra + unknown * complete,
-        "reverted": reverted,
-        "doubled": doubled,
-    }
-    for name, (problem, clean, fix) in _ROWS.items():
-        check = findings(name, found_in[name], "fail", problem, clean, fix)
+    found: dict[str, list[str]] = defaultdict(list)
+    claims: dict[str, list[str]] = defaultdict(list)
+    # One transaction may hold several deposits. Its rows take those that no exact id has named.
+    for record in sorted(records, key=lambda record: len(named[bare_hash(record)])):
+        candidates = named[name := bare_hash(record)]
+        if deposits := [transfer for transfer in candidates if _is_deposit(transfer, testnets)]:
+            deposit = min(deposits, key=lambda transfer: len(claims[transfer.credit_key]))
+            claim = name if _is_event(name, deposit) else "a credit"  # each stage has an event id of its own
+            if claim in claims[deposit.credit_key]:
+                found["doubled"].append(record)
+            claims[deposit.credit_key].append(claim)
+        elif problem := _problem(name, candidates):
+            found[problem[0]].append(f"{record} ({problem[1]})")
+    found["missing"] = [description for key, description in expected.items() if not claims.get(key)]
+    found["extra"] += found["unknown"] if complete else []
+
+    for name, (words, clean, fix) in _ROWS.items():
+        check = findings(name, found[name], "fail", words, clean, fix)
         if check.status == "pass" and not complete and name != "doubled":
-            check = Check(
-                name,
-                "skip",
-                f"Not checked in full: the inbox may lack deposits, and lacks {len(unknown)} of your records.",
-                None,
-                unknown,
-            )
+            detail = f"Not checked in full: the inbox may lack deposits. It lacks {len(found['unknown'])} of yours."
+            check = Check(name, "skip", detail, None, found["unknown"])
         yield check
+    if found["outgoing"]:
+        yield findings("not incoming", found["outgoing"], "warn", "of your records are no deposits", "")
+
+
+def _problem(name: str, transfers: list[Transfer]) -> tuple[str, str] | None:
+    """What is wrong with a record that names no deposit: the finding, and a word on it."""
+    if not transfers:
+        return "unknown", "unknown"
+    transfer = max(transfers, key=lambda transfer: (transfer.direction == "in", transfer.state == "reverted"))
+    if transfer.state == "reverted":
+        return "reverted", transfer.provider_status
+    if transfer.direction != "in":
+        return "outgoing", str(transfer.direction)
+    if transfer.state == "pending" and _is_event(name, transfer):
+        return None  # noting an early stage is no credit
+    return "extra", "held" if transfer.hold else "testnet" if transfer.testnet else transfer.provider_status
 
 
 def _names(group: list[Transfer]) -> set[str]:
@@ -120,17 +115,17 @@ def _names(group: list[Transfer]) -> set[str]:
     names = {name for t in group for name in (t.id, t.credit_key, t.tx_hash, *t.event_ids.split("\n")) if name}
     if group[0].direction == "in":
         names.add(group[0].id.rpartition(":")[2])  # the provider's own number, without the kind
-    return set(map(queries.bare_hash, names))
+    return set(map(bare_hash, names))
 
 
 def _is_event(name: str, transfer: Transfer) -> bool:
-    """Noting the event of an early stage is no credit."""
-    return transfer.state == "pending" and name in map(queries.bare_hash, transfer.event_ids.split("\n"))
+    return name in map(bare_hash, transfer.event_ids.split("\n"))
 
 
-def _is_deposit(transfer: Transfer) -> bool:
-    rehearsed = transfer.testnet and transfer.direction == "in" and transfer.state == "final" and not transfer.hold
-    return transfer.creditable or bool(rehearsed)
+def _is_deposit(transfer: Transfer, testnets: bool) -> bool:
+    if transfer.testnet:
+        return testnets and transfer.direction == "in" and transfer.state == "final" and not transfer.hold
+    return transfer.creditable
 
 
 def _describe(transfer: Transfer) -> str:

@@ -8,9 +8,10 @@ from wsctl.checks.report import findings
 from wsctl.inbox import outbox, queries
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check
-from wsctl.times import rfc3339, span
+from wsctl.times import rfc3339, span, within
 
 _SYNC_IS_OLD = 3600
+_DAY = 86400
 
 
 def holds(profile: Profile) -> Check:
@@ -38,10 +39,25 @@ def stuck(profile: Profile, after: float) -> Check:
     return findings("stuck transfers", items, "warn", f"pending for over {span(after)}", "None is overdue.", fix)
 
 
-def accepted_gaps(profile: Profile) -> Check:
+def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
+    """Money that came in and that the app will not credit by itself."""
+    db = profile.db
+    if found := queries.uncreditable_ids(db, since):
+        problem = "final incoming transfers are not creditable, such as mints or merely confirmed ones"
+        yield findings("not creditable", found, "warn", problem, "", profile.command("transfers show ID"))
+    # A deposit that began just before forwarding did may have ended after, unseen by either system.
+    if (start := outbox.forward_since(db)) and (
+        found := queries.unforwarded_ids(db, max(start - _DAY, since or 0), start)
+    ):
+        problem = "deposits date from before forwarding began, were first seen after, and were not forwarded"
+        yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards enable URL --since TIME"))
+
+
+def accepted_gaps(profile: Profile, since: float | None) -> Check:
     gaps = [
         f"{rfc3339(gap.last_read_at) or 'the start'} (accepted {rfc3339(int(gap.accepted_at))})"
         for gap in profile.cursors.gaps()
+        if within(gap.accepted_at, since, None)
     ]
     found = "times events left the feed unread, after"
     return findings("cursor gaps", gaps, "warn", found, "No cursor has expired.", "Check those periods on the chain.")

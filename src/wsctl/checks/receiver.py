@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from wsctl import jsontext
 from wsctl.operations.replay import webhook_headers
 from wsctl.operations.signer import Signer
+from wsctl.providers.events import SMOKE_TYPE
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.records import Check, Verdict
 from wsctl.providers.sender import Answer, Sender
@@ -58,7 +59,7 @@ class ReceiverSmoke:
 
     def _authentic(self, first_body: bytes) -> list[Probe]:
         spaced = json.dumps(self._event("a/b é"), indent=3, sort_keys=True).replace("/", "\\/").encode() + b"\n"
-        unknown = jsontext.encode(self._provider.fixtures.unknown_type(Sketch(tenant_id=self._tenant_id)))
+        unknown = jsontext.encode(self._event() | {self._provider.reader.type_field: SMOKE_TYPE})
         exact = "Verify the request's raw bytes, before any parsing or decoding."
         return [
             Probe(
@@ -172,4 +173,6 @@ class ReceiverSmoke:
         return answer.status is not None and self._scheme.acknowledges(answer.status, answer.body)
 
     async def _post(self, sender: Sender, probe: Probe) -> Answer:
-        return await sender.post(self._url, webhook_headers(self._provider, probe.request), probe.request.body)
+        return await sender.post(
+            self._url, webhook_headers(self._provider, probe.request, self._url), probe.request.body
+        )

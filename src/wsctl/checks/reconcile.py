@@ -6,7 +6,7 @@ from wsctl.batches import batched
 from wsctl.checks import inbox
 from wsctl.checks.report import attempt, findings
 from wsctl.inbox import queries
-from wsctl.operations.deliveries import Filter, find
+from wsctl.operations.deliveries import died_since
 from wsctl.operations.sync import sync
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -15,6 +15,8 @@ from wsctl.providers.records import Check
 
 def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
     """Behind the operator's own receiver the inbox gets no webhooks, so what sync brings was not missed."""
+    if api.feed_note:  # such a sync may make no request at all
+        yield api.probe()
     before = queries.last_seq(profile.db)
     result = sync(profile, api)
     if own_receiver:
@@ -39,8 +41,9 @@ def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: floa
     yield inbox.stuck(profile, stuck_after)
     yield inbox.holds(profile)
     yield inbox.quarantine(profile)
-    yield inbox.accepted_gaps(profile)
-    yield from attempt("collection gaps", api.coverage)
+    yield from inbox.uncredited(profile, since)
+    yield inbox.accepted_gaps(profile, since)
+    yield from attempt("collection gaps", lambda: api.coverage(since))
     yield from attempt("token contracts", lambda: _contracts(profile, api))
     for name, reason in profile.provider.unchecked.items():
         yield Check(name, "skip", f"Not checked. {reason}")
@@ -49,7 +52,7 @@ def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: floa
 def _dead(profile: Profile, api: Api, since: float | None, complete: bool) -> Iterator[Check]:
     covered: list[str] = []
     absent: list[str] = []
-    for deliveries in batched(find(api, Filter("dead", since=since)), 500):
+    for deliveries in batched(died_since(api, since), 500):
         known = {event.event_id for event in queries.events(profile.db, ids=[d.event_id or "" for d in deliveries])}
         for delivery in deliveries:
             safe = delivery.event_id in known or (complete and api.harmless_if_dead(delivery))

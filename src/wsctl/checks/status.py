@@ -19,7 +19,9 @@ def at_provider(profile: Profile, api: Api, since: float) -> Iterator[Check]:
     trust = profile.trust()
 
     def endpoints() -> Iterator[Check]:
-        if not profile.provider.lacking("webhooks"):
+        if profile.provider.lacking("webhooks"):
+            yield api.probe()
+        else:
             found = list(api.endpoints())
             yield account.endpoints(profile, found)
             yield account.webhook_key(profile, api, trust, found)

@@ -80,7 +80,7 @@ def reconcile(
         Path | None,
         typer.Option(metavar="FILE", help="Your CSV of transfer ids, event ids or transaction hashes."),
     ] = None,
-    since: Annotated[float | None, time_option("Where the file, and the dead deliveries, start.")] = None,
+    since: Annotated[float | None, time_option("Leave out older deposits, dead deliveries and gaps.")] = None,
     until: Until = None,
     testnets: Annotated[bool, typer.Option("--testnets", help="Expect testnet deposits in the file too.")] = False,
     stuck_after: Annotated[float, duration_option("When a pending transfer is overdue.", "1h")] = 3600,

@@ -110,13 +110,15 @@ def retry(
 
     from wsctl.operations.deliveries import Filter, find
     from wsctl.operations.retry import Outcome, Retry
+    from wsctl.providers.events import fingerprint
 
     wanted = _checked(cli, Filter(status, endpoint, event_id, since, until, error))
     if bool(ids) == (wanted != Filter()):
         raise UsageError("Say what to retry: either ids, or filters such as --status dead.")
     if not (ids or status or event_id):
         wanted = replace(wanted, status="dead")
-    plan = Retry(cli.profile, cli.api, _by_id(cli, ids) if ids else list(islice(find(cli.api, wanted), limit)))
+    found = _by_id(cli, ids) if ids else list(islice(find(cli.api, wanted), limit))
+    plan = Retry(cli.profile, cli.api, found, fingerprint(ids) if ids else "filters")
     _show_plan(cli, plan, rate)
     columns = "id outcome event_id? detail~"
     if dry_run:

@@ -178,6 +178,7 @@ def rekey(cli: Cli, name: OptionalName = None, unlock: Unlock = None, yes: Yes =
     cli.out.confirm(f"The present key will no longer open {name}. Go on?", yes)
     cli.out.record({"name": name, "unlock": lifecycle.rekey(cli.home, name, unlock)})
     cli.out.note("Restart any `wsctl listen` on this profile with the new key.")
+    cli.out.note("Other machines that share its store must `wsctl profile remove` it, and add it again.")
 
 
 def _given(base_url: str | None, tenant_id: str | None, auth_recipe: str | None) -> dict[str, str]:

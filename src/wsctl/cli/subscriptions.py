@@ -56,7 +56,9 @@ def create(
     from wsctl.providers.walletshield.subscriptions import Watched, wanted
 
     try:
-        want = wanted(*checked_address(network, address), reference, _terms(endpoint, notify_detected, confirmations))
+        want = wanted(
+            *checked_address(network, address), reference, _terms(cli, endpoint, notify_detected, confirmations)
+        )
     except ValueError as problem:
         raise UsageError(f"{problem}.") from None
     api = walletshield_api(cli)
@@ -152,10 +154,10 @@ def import_(
 
     The whole sheet is checked before anything is sent, and a rerun creates nothing twice.
     """
-    from wsctl.operations.writes import Pace
+    from wsctl.operations.writes import Pace, abandon
     from wsctl.providers.walletshield.subscriptions import Watched, read_subscriptions, refuse_rows
 
-    lines = read_subscriptions(file, _terms(endpoint, notify_detected, confirmations))
+    lines = read_subscriptions(file, _terms(cli, endpoint, notify_detected, confirmations))
     api = walletshield_api(cli)
     api.endpoint(endpoint)
     watched = Watched(api.subscriptions())
@@ -163,7 +165,8 @@ def import_(
     rows = {}
     for want, line in lines.items():
         _warn_if_watched(cli, watched, want)
-        old = watched.here(want)
+        if (old := watched.here(want)) and not dry_run:
+            abandon(cli.profile, want.body())  # an interrupted run did create it
         rows[want] = Imported(
             line, "exists" if old else "planned", old.id if old else None, want.network, want.address, want.reference
         )
@@ -185,11 +188,13 @@ def import_(
         )
 
 
-def _terms(endpoint: str, notify_detected: bool, confirmations: int | None) -> "Terms":
+def _terms(cli: Cli, endpoint: str, notify_detected: bool, confirmations: int | None) -> "Terms":
     from wsctl.providers.walletshield.subscriptions import Terms
 
     if notify_detected and confirmations:
         raise UsageError("--notify-detected works only with the finalized policy, not with --confirmations.")
+    if confirmations and cli.profile.settings.options.get("credit-confirmed") != "true":
+        cli.out.warn("Its deposits are creditable only with `wsctl profile set credit-confirmed=true`.")
     return Terms(endpoint, notify_detected, confirmations)
 
 

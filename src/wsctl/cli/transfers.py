@@ -98,14 +98,20 @@ def totals(
 
     Reversals are summed apart. It exits 1 if a hold or an unknown amount makes a sum incomplete.
     """
+    from wsctl.inbox.queries import count_events
     from wsctl.inbox.totals import Total, totals
 
-    found = totals(cli.stored_profile("transfers").db, since, until, testnets)
+    db = cli.stored_profile("transfers").db
+    found = totals(db, since, until, testnets)
     columns = "network asset direction count final reverted pending_count? held_count? uncreditable_count?"
     empty = "No transfers." if testnets else "No transfers of real money. --testnets sums the others."
     cli.out.rows(Total, found, columns, empty=empty)
     if uncreditable := sum(total.uncreditable_count for total in found):
         cli.out.warn(f"Left out: {uncreditable} final incoming transfers that are not creditable.")
+    if quarantined := count_events(db, "quarantined"):
+        cli.out.warn(
+            f"Left out: whatever {quarantined} quarantined events say. `wsctl events list --state quarantined`"
+        )
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
         raise CheckFailed(

@@ -23,7 +23,8 @@ def read_again(reader: Reader, event: StoredEvent) -> Event:
 
 def released(profile: Profile, held: list[Transfer], use: int | None) -> list[Transfer]:
     """The transfers as they would be without their holds. `use` is the `seq` of the event that is right."""
-    if any(transfer.hold == states.REVERTED_ELSEWHERE for transfer in held):
+    gone = {transfer.credit_key for transfer in queries.transfers(profile.db, ids=[held[0].id], state="reverted")}
+    if any(transfer.credit_key in gone and transfer.state != "reverted" for transfer in held):
         raise UsageError("Another subscription saw this money reverted, and a reversal cannot be released.")
     after = [replace(transfer, hold=None, releases=transfer.releases + 1) for transfer in held]
     if use is not None:
@@ -44,8 +45,8 @@ def release(profile: Profile, held: list[Transfer], after: list[Transfer]) -> No
             raise UsageError("The transfer has changed meanwhile.", "Look at it again.", code="changed")
         update_transfers(profile.db, after)
         ledger = Ledger(profile.db, profile.provider.name, [transfer.id for transfer in after])
-        for transfer in after:
-            ledger.announce(transfer, time.time())
+        for transfer in filter(None, (ledger.get(t.id, t.subscription_id) for t in after)):
+            ledger.announce_release(transfer, time.time())
         ledger.save()
 
 
@@ -84,7 +85,7 @@ def _reconsider(profile: Profile, reader: Reader, owners: list[tuple[str, ...]])
             for event in queries.events_of(profile.db, transfer):
                 if stage := read_again(reader, event).stage:
                     states.absorb(transfer, stage)
-                    latest = max(latest, event.occurred_at or stage.occurred_at or event.received_at)
+                    latest = max(latest, event.dated_at)
             if (transfer.state, transfer.payable) != before:
                 changed += 1
                 ledger.changed(transfer, latest)

@@ -11,7 +11,7 @@ from wsctl import jsontext
 from wsctl.inbox import outbox, states
 from wsctl.inbox.ledger import Ledger
 from wsctl.inbox.records import EVENT_COLUMNS, StoredEvent
-from wsctl.providers.events import Event, Reader, Stage
+from wsctl.providers.events import QUARANTINED, Event, Reader, Stage
 from wsctl.providers.signing import Request, Scheme
 from wsctl.store.database import Contended, Database
 
@@ -43,8 +43,10 @@ def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> Arri
 def take_in(db: Database, provider: str, arrivals: Sequence[Arrival]) -> list[str]:
     """File the events, and return the state of each, or DUPLICATE."""
     event_ids = [arrival.event.id for arrival in arrivals]
-    event_ids += [arrival.event.reverts for arrival in arrivals if arrival.event.reverts]
     transfer_ids = [arrival.event.stage.id for arrival in arrivals if arrival.event.stage]
+    if taken_back := [arrival.event.reverts for arrival in arrivals if arrival.event.reverts]:
+        event_ids += taken_back
+        transfer_ids += taken_back
 
     def attempt() -> list[str]:
         with db.transaction(event_ids + transfer_ids):
@@ -80,9 +82,10 @@ class _Batch:
         # For each event, the transfer that each of its versions (by digest) belongs to.
         self._versions: dict[tuple[str, str], dict[str, tuple[str | None, str | None]]] = {}
         self._taken_back: set[tuple[str, str]] = set()
+        self._doubted: set[str] = set()
         columns = "SELECT event_id, scope, digest, transfer_id, subscription_id, reverts FROM events"
         sql = f"{columns} WHERE event_id IN ? UNION ALL {columns} WHERE reverts IN ? AND reverts IS NOT NULL"
-        related = self._db.query(sql, event_ids, event_ids)
+        related = self._db.query(sql, event_ids, event_ids + transfer_ids)
         for row in related:
             self._remember(*row)
         linked = {row[3] for row in related if row[3]}.difference(transfer_ids)
@@ -110,6 +113,7 @@ class _Batch:
             arrival.source,
             event.occurred_at,
             arrival.received_at,
+            event.occurred_at or arrival.received_at,
             arrival.path,
             arrival.headers,
             arrival.body,
@@ -118,9 +122,11 @@ class _Batch:
             stored.state, stored.note = "conflict", _OTHER_CONTENT
         if stage:
             self._apply(stored, stage)
-        elif stored.state == "accepted" and self._ledger.forwards(event.occurred_at or arrival.received_at):
+        elif stored.state == "accepted" and self._ledger.forwards(stored.dated_at):
             self._ledger.messages.append(outbox.event_message(self._provider, stored))
-        if rivals or event.reverts:
+        if event.state == "quarantined" and event.reverts:
+            self._doubt(stored)
+        elif rivals or event.reverts:
             self._reach_others(stored)
         self._remember(event.id, event.scope, event.digest, stored.transfer_id, stored.subscription_id, event.reverts)
         self._new.append(stored)
@@ -152,9 +158,19 @@ class _Batch:
             states.hold(transfer, states.STOPPED)
         if self._taken_back and (event.event_id, event.scope) in self._taken_back:
             states.revert(transfer)
-        # An event without a time of its own happened now if it moves a known transfer, and else is as old as that.
-        assumed = event.received_at if moved else transfer.occurred_at or transfer.first_received_at
-        self._ledger.changed(transfer, event.occurred_at or assumed)
+        if stage.id in self._doubted or event.event_id in self._doubted:
+            states.hold(transfer, states.UNREADABLE_REVERSAL)
+        if event.occurred_at is None and not moved:  # it has no time of its own, and is no news
+            event.dated_at = transfer.occurred_at or transfer.first_received_at
+        self._ledger.changed(transfer, event.dated_at)
+
+    def _doubt(self, event: StoredEvent) -> None:
+        """A reversal that cannot be read is not acted on, but what it names must not be paid meanwhile."""
+        named = (versions for (event_id, _), versions in self._versions.items() if event_id == event.reverts)
+        for transfer_id in {event.reverts, *(owner[0] for versions in named for owner in versions.values())}:
+            for transfer in self._ledger.all(transfer_id):
+                states.hold(transfer, states.UNREADABLE_REVERSAL)
+                self._ledger.changed(transfer, event.dated_at)
 
     def _reach_others(self, event: StoredEvent) -> None:
         """The event that this one contradicts or takes back may belong to another transfer."""
@@ -165,7 +181,7 @@ class _Batch:
                         states.revert(transfer)
                     else:
                         states.hold(transfer, _OTHER_CONTENT)
-                    self._ledger.changed(transfer, event.occurred_at or event.received_at)
+                    self._ledger.changed(transfer, event.dated_at)
 
     def _remember(
         self,
@@ -178,4 +194,4 @@ class _Batch:
     ) -> None:
         self._versions.setdefault((event_id, scope), {})[digest] = (transfer_id, subscription_id)
         if reverts:
-            self._taken_back.add((reverts, scope))
+            self._doubted.add(reverts) if scope.startswith(QUARANTINED) else self._taken_back.add((reverts, scope))

@@ -1,6 +1,6 @@
 """The transfers that one transaction works on, and the messages that their changes call for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wsctl.inbox import outbox
 from wsctl.inbox.records import SELECT_TRANSFERS, insert_transfers, load_transfer, update_transfers
@@ -23,8 +23,11 @@ class Ledger:
             self._stored.append(transfer := load_transfer(row))
             self._by_id.setdefault(transfer.id, []).append(transfer)
 
+    def all(self, transfer_id: str | None) -> Sequence[Transfer]:
+        return self._by_id.get(transfer_id or "", ())
+
     def get(self, transfer_id: str | None, subscription_id: str | None) -> Transfer | None:
-        for transfer in self._by_id.get(transfer_id or "", ()):
+        for transfer in self.all(transfer_id):
             if transfer.subscription_id == subscription_id:
                 return transfer
         return None
@@ -40,9 +43,18 @@ class Ledger:
 
     def announce(self, transfer: Transfer, occurred_at: float) -> None:
         """Queue the money's present state. The outbox drops what it has said before."""
-        if self.forwards(occurred_at):
-            speaker = spokesman(self._sightings(transfer))
-            self.messages.append(outbox.transfer_message(self._provider, speaker, occurred_at))
+        if self.forward_since is None:
+            return
+        sightings = self._sightings(transfer)
+        if self.forwards(occurred_at) or any(other.forwarded for other in sightings):
+            transfer.forwarded = True
+            self.messages.append(outbox.transfer_message(self._provider, spokesman(sightings), occurred_at))
+
+    def announce_release(self, transfer: Transfer, now: float) -> None:
+        """Its own message, since the app may have had `transfer.final` before the hold, and never gets it twice."""
+        if self.forward_since is not None:
+            self.messages.append(outbox.transfer_message(self._provider, transfer, now, "released"))
+        self.announce(transfer, now)
 
     def forwards(self, occurred_at: float) -> bool:
         return self.forward_since is not None and occurred_at >= self.forward_since

@@ -56,14 +56,13 @@ def forward_since(db: Database) -> float | None:
     return None if since is None else float(since)
 
 
-def transfer_message(provider: str, transfer: Transfer, occurred_at: float) -> Message:
+def transfer_message(provider: str, transfer: Transfer, occurred_at: float, change: str | None = None) -> Message:
     """The id names the change, not the event, so a retry, a resync or a restore gives the same one."""
-    change = "held" if transfer.hold and transfer.state != "reverted" else transfer.state
+    change = change or ("held" if transfer.hold and transfer.state != "reverted" else transfer.state)
     identity = (
         transfer.credit_key,
         change,
-        transfer.creditable,
-        0 if change == "reverted" else transfer.releases,
+        transfer.releases if change in ("held", "released") else transfer.creditable,
     )
     return _message(
         identity, transfer.credit_key, f"transfer.{change}", occurred_at, transfer_record(provider, transfer)
@@ -72,9 +71,8 @@ def transfer_message(provider: str, transfer: Transfer, occurred_at: float) -> M
 
 def event_message(provider: str, event: StoredEvent) -> Message:
     identity = (provider, event.event_id, event.scope)
-    occurred_at = event.occurred_at or event.received_at
     return _message(
-        identity, f"{provider}:{event.event_id}", "provider.event", occurred_at, event_record(provider, event)
+        identity, f"{provider}:{event.event_id}", "provider.event", event.dated_at, event_record(provider, event)
     )
 
 

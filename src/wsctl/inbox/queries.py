@@ -89,6 +89,17 @@ def pending_ids(db: Database) -> list[str]:
     return [row[0] for row in db.query("SELECT id FROM transfers WHERE state = 'pending' AND state <> 'final'")]
 
 
+def uncreditable_ids(db: Database, since: float | None) -> list[str]:
+    real_money_in = "state = 'final' AND direction = 'in' AND testnet IS NOT TRUE"
+    sql = f"SELECT id FROM transfers WHERE {MOMENT} >= ? AND {real_money_in} AND NOT payable"
+    return [row[0] for row in db.query(sql, since or 0)]
+
+
+def unforwarded_ids(db: Database, since: float, start: float) -> list[str]:
+    sql = f"SELECT id FROM transfers WHERE {MOMENT} >= ? AND {MOMENT} < ? AND first_received_at >= ?"
+    return [row[0] for row in db.query(f"{sql} AND state = 'final' AND payable AND NOT forwarded", since, start, start)]
+
+
 def last_seq(db: Database) -> int:
     return int(db.value("SELECT max(seq) FROM events") or 0)
 

@@ -28,6 +28,8 @@ class StoredEvent(Struct, gc=False):
     source: str
     occurred_at: float | None
     received_at: float
+    dated_at: float
+    """When it occurred, or the best guess. Forwarding goes by this."""
     path: str | None
     headers: str | None
     """JSON. An event that was pulled has none."""
@@ -36,8 +38,7 @@ class StoredEvent(Struct, gc=False):
 
     def request(self) -> Request:
         headers = {"content-type": "application/json", **jsontext.decode(self.headers.encode())} if self.headers else {}
-        # An imported event came long after it was signed, so its time would make it look stale.
-        return Request(self.path, headers, self.body, self.received_at if self.source == "webhook" else None)
+        return Request(self.path, headers, self.body, self.received_at)
 
 
 EVENT_COLUMNS = StoredEvent.__struct_fields__
@@ -52,7 +53,7 @@ _UPDATE_TRANSFER = f"UPDATE transfers SET {_ASSIGNMENTS} WHERE id = ? AND subscr
 def load_transfer(row: Row) -> Transfer:
     transfer = Transfer(*row)
     # SQLite has no booleans.
-    transfer.payable = bool(transfer.payable)
+    transfer.payable, transfer.forwarded = bool(transfer.payable), bool(transfer.forwarded)
     transfer.testnet = None if transfer.testnet is None else bool(transfer.testnet)
     return transfer
 

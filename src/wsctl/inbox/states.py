@@ -6,6 +6,7 @@ side of not paying.
 """
 
 from collections.abc import Sequence
+from itertools import combinations, starmap
 
 from msgspec.structs import astuple
 
@@ -14,6 +15,7 @@ from wsctl.providers.events import Stage
 
 RANK = {"pending": 0, "final": 1, "failed": 2, "reverted": 3}
 STOPPED = "its subscription was stopped"
+UNREADABLE_REVERSAL = "a reversal of it is in quarantine"
 REVERTED_ELSEWHERE = "another subscription saw it reverted"
 
 # What may never change, once some event has said it.
@@ -30,6 +32,8 @@ class Transfer(Stage, gc=False):
     """One a line. It spares the events an index by transfer."""
     hold: str | None = None
     releases: int = 0
+    forwarded: bool = False
+    """The app has heard of it, and so must hear how it ends."""
 
     @property
     def creditable(self) -> bool:
@@ -95,21 +99,23 @@ def revert(transfer: Transfer) -> None:
 
 
 def hold(transfer: Transfer, reason: str) -> None:
-    if transfer.hold in (None, REVERTED_ELSEWHERE):
+    """The first dispute is the reason that stays."""
+    if transfer.hold in (None, REVERTED_ELSEWHERE) or (transfer.hold == STOPPED and reason != REVERTED_ELSEWHERE):
         transfer.hold = reason
 
 
 def compare_sightings(sightings: Sequence[Transfer]) -> None:
-    """Transfers that share a credit key are the same money, and must tell the same story."""
+    """Transfers that share a credit key are the same money: a doubt about one is a doubt about all."""
+    disputes = [transfer.hold for transfer in sightings if transfer.hold not in (None, STOPPED, REVERTED_ELSEWHERE)]
+    dispute = next(filter(None, [*disputes, *starmap(contradiction, combinations(sightings, 2))]), None)
     any_reverted = any(transfer.state == "reverted" for transfer in sightings)
     for transfer in sightings:
-        if transfer.state == "reverted" and transfer.hold == REVERTED_ELSEWHERE:
-            transfer.hold = None
-        for other in sightings:
-            if conflict := contradiction(transfer, other):
-                hold(transfer, conflict)
-        if any_reverted and transfer.state != "reverted":
+        if dispute:
+            hold(transfer, dispute)
+        elif any_reverted and transfer.state != "reverted":
             hold(transfer, REVERTED_ELSEWHERE)
+        elif transfer.hold == REVERTED_ELSEWHERE:
+            transfer.hold = None
 
 
 def spokesman(sightings: Sequence[Transfer]) -> Transfer:

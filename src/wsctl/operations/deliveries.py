@@ -52,6 +52,10 @@ def find(api: Api, wanted: Filter) -> Iterator[Delivery]:
     )
 
 
+def died_since(api: Api, since: float | None) -> Iterator[Delivery]:
+    return (delivery for delivery in find(api, Filter("dead")) if within(api.died_by(delivery), since, None))
+
+
 def _status_filter(api: Api, word: str | None) -> tuple[list[str], Callable[[Delivery], bool]]:
     """The provider's own statuses to ask for, and the test for what comes back."""
     if word is None:

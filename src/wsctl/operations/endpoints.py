@@ -27,7 +27,8 @@ class Rotated(Struct):
 
 def set_status(profile: Profile, api: Api, endpoint_id: str, status: str) -> Endpoint:
     """The operator's own word on the status replaces what an unfinished operation would restore."""
-    endpoint = _set_status(profile, api, endpoint_id, status)
+    command = f"webhooks {'resume' if status == 'active' else 'pause'} {endpoint_id}"
+    endpoint = _change(profile, api, endpoint_id, {"status": status}, command)
     profile.journal.end(f"url/{endpoint_id}")
     name = f"rotate/{endpoint_id}"
     if (rotation := profile.journal.get(name)) and "result" not in rotation.state:
@@ -47,12 +48,12 @@ def update(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, A
     entry, _ = profile.journal.begin(name, profile.command(command), {"status": api.endpoint(endpoint_id).status})
 
     def restore() -> Endpoint:
-        endpoint = _set_status(profile, api, endpoint_id, entry.state["status"])
+        endpoint = _change(profile, api, endpoint_id, {"status": entry.state["status"]}, command)
         profile.journal.end(name)
         return endpoint
 
     try:
-        _set_status(profile, api, endpoint_id, "paused")
+        _change(profile, api, endpoint_id, {"status": "paused"}, command)
         _change(profile, api, endpoint_id, changes, command)
     except Error as error:
         if type(error) is ProviderError:
@@ -73,24 +74,24 @@ def rotate(
 ) -> Rotated:
     """With `deploy`, the endpoint is paused until that shell command has taken the new keyring."""
     name = f"rotate/{endpoint_id}"
-    command = profile.command(f"webhooks rotate-secret {endpoint_id}" + (" --exec CMD" if deploy else ""))
+    command = f"webhooks rotate-secret {endpoint_id}" + (" --exec CMD" if deploy else "")
     state = {"status": api.endpoint(endpoint_id).status, "overlap": overlap, "deploy": bool(deploy)}
-    entry, resumed = profile.journal.begin(name, command, state)
+    entry, resumed = profile.journal.begin(name, profile.command(command), state)
     if entry.state["deploy"] and not deploy:
         raise UsageError("An unfinished rotation of this endpoint used --exec.", f"Finish it: `{entry.command}`.")
     if "result" not in entry.state and not still_remembered(entry, api):
         # Had the first request worked, its secret would be out of reach now. Rotating again mends both cases.
-        entry, resumed = Entry(command, entry.state), False
+        entry, resumed = Entry(profile.command(command), entry.state), False
     entry.state["deploy"] = bool(deploy)
     profile.journal.save(name, entry)
 
     def finish() -> None:
         if deploy:
-            _set_status(profile, api, endpoint_id, entry.state["status"])
+            _change(profile, api, endpoint_id, {"status": entry.state["status"]}, command)
         profile.journal.end(name)
 
     if deploy:
-        _set_status(profile, api, endpoint_id, "paused")
+        _change(profile, api, endpoint_id, {"status": "paused"}, command)
     if "result" not in entry.state:
         try:
             rotation = api.rotate(endpoint_id, entry.state["overlap"], entry.key)
@@ -133,11 +134,6 @@ def _deploy(profile: Profile, shell_command: str, again: str, report: Callable[[
             f"Mend the command and run `{again}`: it will not rotate twice.",
             code="exec_failed",
         )
-
-
-def _set_status(profile: Profile, api: Api, endpoint_id: str, status: str) -> Endpoint:
-    command = f"webhooks {'resume' if status == 'active' else 'pause'} {endpoint_id}"
-    return _change(profile, api, endpoint_id, {"status": status}, command)
 
 
 def _change(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, Any], command: str) -> Endpoint:

@@ -71,10 +71,8 @@ def disable(profile: Profile) -> None:
 def _queue_stored(profile: Profile, since: float) -> int:
     """In short transactions, so that a running `listen` keeps acknowledging."""
     db, provider, queued = profile.db, profile.provider.name, 0
-    # A pulled row without a time of its own is as old as its transfer.
-    sql = """SELECT e.seq, e.transfer_id, e.subscription_id, coalesce(e.occurred_at, t.occurred_at, e.received_at)
-        FROM events e LEFT JOIN transfers t ON t.id = e.transfer_id AND t.subscription_id = e.subscription_id
-        WHERE e.received_at >= ? AND (e.transfer_id IS NOT NULL OR e.state = 'accepted') ORDER BY e.received_at"""
+    sql = """SELECT seq, transfer_id, subscription_id, dated_at FROM events
+        WHERE received_at >= ? AND (transfer_id IS NOT NULL OR state = 'accepted') ORDER BY received_at"""
     with closing(db.reopen()) as reading:
         for rows in batched(reading.stream(sql, since - _CLOCK_SLACK), 500):
             with db.transaction():
@@ -82,7 +80,7 @@ def _queue_stored(profile: Profile, since: float) -> int:
                 for seq, transfer_id, subscription_id, occurred_at in rows:
                     if transfer := ledger.get(transfer_id, subscription_id):
                         ledger.announce(transfer, occurred_at)
-                    elif ledger.forwards(occurred_at):
+                    elif transfer_id is None and ledger.forwards(occurred_at):
                         event = StoredEvent(*db.query(f"{SELECT_EVENTS} WHERE seq = ?", seq)[0])
                         ledger.messages.append(outbox.event_message(provider, event))
                 queued += ledger.save()

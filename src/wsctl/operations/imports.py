@@ -18,7 +18,7 @@ from wsctl.inbox.intake import Arrival, pack, pulled, pushed, take_in, take_in_p
 from wsctl.operations.sync import Tally
 from wsctl.profile.profile import Profile
 from wsctl.providers.events import Reader
-from wsctl.providers.signing import Refusal, Trust
+from wsctl.providers.signing import TOLERANCE, Refusal, Trust
 from wsctl.store.writer import Writer
 
 MAX_PAGE = 1024 * MIB
@@ -85,10 +85,13 @@ class Importer:
         if scheme.is_signed(request):
             if self._trust:
                 scheme.verify_saved(request, self._trust)
-            return pushed(scheme, self._reader, request, "import", time.time())
+            # History stays history: PQPA's events have no other time, and must not be forwarded as news.
+            signed_at, recorded = scheme.signed_at(request), request.received_at
+            received_at = recorded if recorded and abs(recorded - signed_at) <= TOLERANCE else signed_at
+            return pushed(scheme, self._reader, request, "import", min(received_at, time.time()))
         if not self._vouched:
             raise Refusal("unsigned", "It was pulled from the feed, and has no signature. Pass --trust.")
-        return pulled(self._reader, request.body, "import", time.time())
+        return pulled(self._reader, request.body, "import", request.received_at or time.time())
 
 
 def _growing_batches(arrivals: Iterator[Arrival]) -> Iterator[list[Arrival]]:

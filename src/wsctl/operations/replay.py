@@ -15,6 +15,7 @@ from wsctl.operations.signer import Signer
 from wsctl.providers.provider import Provider
 from wsctl.providers.sender import Sender
 from wsctl.providers.signing import Request
+from wsctl.urls import is_private_channel
 
 T = TypeVar("T")
 
@@ -73,10 +74,10 @@ def prepare(
     return outgoing, left_out
 
 
-def webhook_headers(provider: Provider, request: Request) -> dict[str, str]:
+def webhook_headers(provider: Provider, request: Request, url: str) -> dict[str, str]:
     """The provider's own headers. A capture's cookies and tokens are not for another host."""
     scheme = provider.scheme
-    names = ("content-type", *scheme.header_keys, (scheme.credential_header or "").lower())
+    names = ("content-type", *scheme.header_keys, (scheme.credential_header or "").lower() * is_private_channel(url))
     return scheme.spell({name: request.headers[name] for name in names if name in request.headers})
 
 
@@ -89,7 +90,7 @@ async def send_all(
     async def work(sender: Sender) -> None:
         for item, result in waiting:
             request = item.request()
-            answer = await sender.post(url, webhook_headers(item.provider, request), request.body)
+            answer = await sender.post(url, webhook_headers(item.provider, request, url), request.body)
             result.acknowledged = answer.status is not None and item.provider.scheme.acknowledges(
                 answer.status, answer.body
             )

@@ -1,5 +1,6 @@
 """Retrying many deliveries: paced, each once, and safe to interrupt."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
@@ -31,9 +32,12 @@ class Retry:
     died again meanwhile.
     """
 
-    def __init__(self, profile: Profile, api: Api, deliveries: Sequence[Delivery]) -> None:
-        self._profile, self._api = profile, api
-        done = profile.journal.marks("retry", max_age=_DAY)
+    def __init__(self, profile: Profile, api: Api, deliveries: Sequence[Delivery], name: str) -> None:
+        """A rerun is known by its `name`."""
+        self._profile, self._api, self._name = profile, api, f"retry/{name}"
+        if (earlier := profile.journal.get(self._name)) and time.time() - earlier.started_at > _DAY:
+            profile.journal.end(self._name)  # too old to be the same incident
+        done = profile.journal.marks(self._name)
         self.skipped: list[Outcome] = []
         self.requests: dict[str, list[Delivery]] = {}
         for delivery in deliveries:
@@ -61,17 +65,16 @@ class Retry:
         """With `wait`, one is tried first, and all are followed for that many seconds."""
         yield from self.skipped
         if not self.requests:
-            self._profile.journal.end("retry")
+            self._profile.journal.end(self._name)
             return
-        entry, _ = self._profile.journal.begin("retry", self._profile.command(command), {})
+        entry, _ = self._profile.journal.begin(self._name, self._profile.command(command), {})
         pace = Pace(rate)
         following: list[Delivery] = []
         proved = wait is None or len(self.requests) == 1
         for target, group in self.requests.items():
             pace.wait()
-            # The state is in the key, so that a delivery which has died again since gets a new one.
-            failure = self._send(group[0], f"{entry.key}-{fingerprint(target, group[0].attempts)}")
-            self._profile.journal.mark("retry", target)
+            failure = self._send(group[0], f"{entry.key}-{fingerprint(target)}")
+            self._profile.journal.mark(self._name, target)
             advance(1)
             if failure or wait is None:
                 yield from (_outcome(delivery, *failure or ("queued", None)) for delivery in group)
@@ -80,7 +83,7 @@ class Retry:
             else:
                 yield from self._prove(group, wait)
                 proved = True
-        self._profile.journal.end("retry")
+        self._profile.journal.end(self._name)
         if following and wait is not None:
             yield from self._followed(following, follow(self._api, following, wait))
 
@@ -100,7 +103,7 @@ class Retry:
         outcomes = list(self._followed(group, follow(self._api, group, wait, until_failure=True)))
         yield from outcomes
         if failed := next((outcome for outcome in outcomes if outcome.outcome != "delivered"), None):
-            self._profile.journal.end("retry")
+            self._profile.journal.end(self._name)
             raise CheckFailed(
                 f"The first retry was not delivered ({failed.detail}), so the rest were left alone.",
                 "Mend the receiver, then run this again. `wsctl smoke --receiver URL` tests it.",

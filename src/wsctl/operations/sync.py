@@ -61,7 +61,7 @@ def sync(
                 raise
             profile.cursors.skip_gap(cursor_name(filters), expired.earliest)
             result.gap_accepted = True
-    if not filters:
+    if not filters and (result.read or not result.unknown_to_provider):
         # Only now, so that what a subscription saw before it was stopped is not held.
         mark_stopped(profile, api.stopped_subscriptions())
         with profile.db.transaction():

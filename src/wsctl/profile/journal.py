@@ -47,8 +47,9 @@ class Journal:
         """Record one finished step of a long operation."""
         self._vault.put(f"done/{name}/{step}", time.time())
 
-    def marks(self, name: str, max_age: float) -> set[str]:
-        return {step for step, at in self._vault.items(f"done/{name}/", float) if time.time() - at < max_age}
+    def marks(self, name: str) -> set[str]:
+        return {step for step, _ in self._vault.items(f"done/{name}/", float)}
 
     def unfinished(self) -> list[Entry]:
-        return [entry for _, entry in self._vault.items("journal/", Entry)]
+        """One for each command, however many of its steps are open."""
+        return list({entry.command: entry for _, entry in self._vault.items("journal/", Entry)}.values())

@@ -84,7 +84,9 @@ class Keys:
                         code="key_changed",
                     )
                 endpoint_id = key.endpoint_id or (old and old.endpoint_id) or None
-                self._vault.put(f"webhook-key/{key.id}", Key(key.id, secret, key.expires_at, endpoint_id))
+                # An old keys.json must not bring a retired key back to life.
+                expiries = [k.expires_at for k in (key, None if replace else old) if k and k.expires_at is not None]
+                self._vault.put(f"webhook-key/{key.id}", Key(key.id, secret, min(expiries, default=None), endpoint_id))
 
     def remove(self, name: str, key_id: str | None = None) -> bool:
         return self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")

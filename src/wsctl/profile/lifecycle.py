@@ -5,7 +5,7 @@ A profile on PostgreSQL is two vaults: the local file seals only the store's add
 
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from getpass import getpass
 from typing import TYPE_CHECKING
 
@@ -45,8 +45,11 @@ class _Store(Struct):
 
 
 def open_profile(home: Home, name: str, unlocker: Unlocker | None = None) -> Profile:
-    vaults = _open_vaults(home, name, unlocker or Unlocker())
-    return Profile(name, provider_of(vaults[0].db), vaults[-1])
+    local, *shared = _open_vaults(home, name, unlocker or Unlocker())
+    provider = provider_of(local.db)
+    if shared:
+        local.db.close()
+    return Profile(name, provider, shared[0] if shared else local)
 
 
 def add_profile(
@@ -135,14 +138,15 @@ def remove_profile(home: Home, name: str, delete_events: bool) -> None:
     path, lock = home.existing(name), None
     with closing(_store_to_erase(home, name, delete_events)) as db, db.transaction():
         _count_doomed(db, delete_events)
+        shared = not isinstance(db, Sqlite)
         with suppress(CredentialError):
             lock = lock_of(db)
         # A running `listen` must fail from now on, not acknowledge into a file that has no name.
-        for table in TABLES:
-            db.query(f"DROP TABLE {table}")
+        for table in TABLES if shared else ("events",):
+            db.query(f"DROP TABLE IF EXISTS {table}")
     for suffix in ("", "-wal", "-shm"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
-    if lock and not db.location.startswith("postgres"):
+    if lock and not shared:
         forget(lock)
 
 
@@ -157,7 +161,7 @@ def _store_to_erase(home: Home, name: str, delete_events: bool) -> Database:
 
 
 def _count_doomed(db: Database, delete_events: bool) -> int:
-    count: int = db.value("SELECT count(*) FROM events")
+    count: int = db.value("SELECT count(*) FROM events") if db.has_table("events") else 0
     if count and not delete_events:
         hint = "Save them with `wsctl profile export`, then pass --delete-events."
         raise UsageError(f"The inbox holds {count} events.", hint, code="inbox_not_empty")
@@ -167,14 +171,22 @@ def _count_doomed(db: Database, delete_events: bool) -> int:
 def _open_vaults(home: Home, name: str, unlocker: Unlocker) -> list[Vault]:
     vaults = [_unlock(Sqlite(home.existing(name)), unlocker)]
     if store := vaults[0].get("store", _Store):
-        vaults.append(_unlock(store.connect(), unlocker))
+        try:
+            vaults.append(_unlock(store.connect(), unlocker))
+        except CredentialError as error:
+            if error.code == "wrong_key":
+                error.hint = f"It was rekeyed. Run `wsctl profile remove {name}`, and add it again with the new key."
+            raise
     return vaults
 
 
 def _unlock(db: Database, unlocker: Unlocker) -> Vault:
-    provider_of(db)
-    vault = Vault.unlock(db, unlocker)
-    migrate(db)
+    with ExitStack() as on_failure:
+        on_failure.callback(db.close)
+        provider_of(db)
+        vault = Vault.unlock(db, unlocker)
+        migrate(db)
+        on_failure.pop_all()
     return vault
 
 

@@ -71,7 +71,8 @@ class Vault:
         data_key = _unseal(AESGCM(unlocker.key(wrapped.lock)), _key_name(db), wrapped.key)
         if data_key is None:
             method = wrapped.lock.method
-            raise CredentialError(f"The {method} does not unlock {db.location}.", code="wrong_key")
+            hint = "Check WSCTL_KEY or WSCTL_PASSPHRASE. Nothing was changed."
+            raise CredentialError(f"The {method} does not unlock {db.location}.", hint, code="wrong_key")
         vault = cls(db, AESGCM(data_key), record)
         for name, value in sealed:
             vault._open(name, value)

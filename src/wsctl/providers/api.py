@@ -24,6 +24,7 @@ from wsctl.providers.records import (
     missing_error,
 )
 from wsctl.providers.signing import Key
+from wsctl.times import zoned_time
 
 T = TypeVar("T")
 Unsettled = Callable[[], Iterable[str]]
@@ -130,6 +131,10 @@ class Api(ABC):
         """Pending after a failed attempt."""
         return delivery.status == "pending" and bool(delivery.attempts)
 
+    def died_by(self, delivery: Delivery) -> float | None:
+        """The latest time at which a dead delivery may have died."""
+        return zoned_time(delivery.last_attempt_at) or delivery.moment
+
     def harmless_if_dead(self, delivery: Delivery) -> bool:
         """It is a test, or a sync fetches what it says under another id."""
         return False
@@ -159,7 +164,7 @@ class Api(ABC):
         """Whether it is watching the chains now."""
         return []
 
-    def coverage(self) -> list[Check]:
+    def coverage(self, since: float | None) -> list[Check]:
         """Whether it has watched every block."""
         return []
 

@@ -13,6 +13,9 @@ from wsctl import jsontext
 
 EventState = Literal["accepted", "test", "audit_only", "quarantined", "conflict"]
 TransferState = Literal["pending", "final", "failed", "reverted"]
+QUARANTINED = "quarantined"
+SMOKE_TYPE = "wsctl.smoke.unknown_type"
+"""What `smoke --receiver` sends as a type from the future. It is a test, and no cause for alarm."""
 
 # What a database can store and index: PostgreSQL takes no NUL, and no very long key.
 Id = Annotated[str, Meta(pattern=r"\A[!-~]{1,128}\Z")]
@@ -58,7 +61,7 @@ class Event(Struct, array_like=True, gc=False):
     occurred_at: float | None = None
     stage: Stage | None = None
     reverts: str | None = None
-    """The id of an event in the same scope that this one takes back."""
+    """The id of an event in the same scope that this one takes back. In quarantine, of an event or a transfer."""
     note: str | None = None
     snapshot: bool = False
     """A row that was pulled, where nothing was sent as an event. It is kept only if it says something new."""
@@ -74,6 +77,11 @@ class Event(Struct, array_like=True, gc=False):
 
 def fingerprint(*facts: object) -> str:
     return sha256(jsontext.encode(facts)).hexdigest()[:20]
+
+
+def storable(label: object) -> str | None:
+    """A label that cannot be stored is dropped. It is no reason to hold back a deposit."""
+    return label if isinstance(label, str) and len(label) <= 512 and "\0" not in label else None
 
 
 def require(condition: object, problem: str) -> None:
@@ -98,6 +106,10 @@ class Reader(ABC):
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         """Raises ValueError, with the reason, for what cannot be trusted with money."""
 
+    def reversal_target(self, payload: dict[str, Any]) -> object:
+        """If an event that cannot be interpreted looks like a reversal, the id of what it takes back."""
+        return None
+
     def as_pushed(self, pulled_body: bytes) -> bytes | None:
         """The webhook that a pulled event stands for, if it is one."""
         return None
@@ -120,9 +132,10 @@ class Reader(ABC):
         event_id, event_type = str(fields.get(self.id_field, "")), str(fields.get(self.type_field, ""))
         return Event(
             event_id if _is_id(event_id) else f"unreadable:{digest}",
-            f"quarantined:{digest}",
+            f"{QUARANTINED}:{digest}",
             digest,
             event_type if _is_id(event_type) else "unknown",
-            "quarantined",
+            "test" if event_type == SMOKE_TYPE else "quarantined",
+            reverts=target if isinstance(target := self.reversal_target(fields), str) and _is_id(target) else None,
             note=reason,
         )

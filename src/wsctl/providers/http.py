@@ -137,9 +137,9 @@ class Client:
                 time.sleep(wait)
         assert error
         if may_have_acted and type(error) is not ProviderError:
-            message = f"{error.message.rstrip('.')}. The request may have taken effect."
+            message = f"{error.message.rstrip('.')} ({error.code}). The request may have taken effect."
             hint = "Run the same command again: it is safe." if repeatable else "Look before you send it again."
-            raise OutcomeUnknown(message, hint, request_id=error.request_id)
+            raise OutcomeUnknown(message, f"{error.hint or ''} {hint}".strip(), request_id=error.request_id)
         raise error
 
     def _build(self, method: str, path: str, params: Params | None, body: object, key: str | None) -> httpx.Request:

@@ -167,9 +167,12 @@ class Scheme(ABC):
     def verify_saved(self, request: Request, trust: Trust) -> Key:
         """For a capture of any age: the key must have been valid when it was signed."""
         key = self.verify(request, trust, None)
-        if key.expired(int(self.claim(request.headers).timestamp) / self.ticks_per_second):
+        if key.expired(self.signed_at(request)):
             raise Refusal("key_expired", f"The key {key.id} had expired when it was signed.")
         return key
+
+    def signed_at(self, request: Request) -> float:
+        return int(self.claim(request.headers).timestamp) / self.ticks_per_second
 
     def is_signed(self, request: Request) -> bool:
         return any(name in request.headers for name in self.header_keys)

@@ -27,7 +27,9 @@ class Rejected:
             return
         names = ("content-type", *provider.scheme.header_keys)  # never a credential
         headers = {name: request.headers[name] for name in names if name in request.headers}
-        line = capture_line(provider, Request(request.path, headers, request.body, now))
+        # A query may hold the operator's own token, and matters only where the path is signed.
+        path = request.path if provider.scheme.signs_path else (request.path or "").partition("?")[0]
+        line = capture_line(provider, Request(path, headers, request.body, now))
         self._writing.append(self._thread.submit(self._write, f"rejected-{now:.6f}-{cause}.json", line))
 
     def _write(self, name: str, line: str) -> None:

@@ -27,6 +27,7 @@ MIGRATIONS = [
         source TEXT NOT NULL,
         occurred_at DOUBLE PRECISION,
         received_at DOUBLE PRECISION NOT NULL,
+        dated_at DOUBLE PRECISION NOT NULL,
         path TEXT,
         headers TEXT,
         body {bytes} NOT NULL
@@ -60,7 +61,8 @@ MIGRATIONS = [
         first_received_at DOUBLE PRECISION NOT NULL,
         event_ids TEXT NOT NULL,
         hold TEXT,
-        releases INTEGER NOT NULL
+        releases INTEGER NOT NULL,
+        forwarded BOOLEAN NOT NULL
     );
     CREATE UNIQUE INDEX transfers_by_id ON transfers (id, subscription_id);
     CREATE INDEX transfers_by_time ON transfers ((coalesce(occurred_at, first_received_at)));

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from wsctl import jsontext
-from wsctl.errors import Error, ProviderError, UsageError
+from wsctl.errors import CredentialError, Error, ProviderError, UsageError
 from wsctl.providers.api import Api, Unsettled, parse, stalled, text
 from wsctl.providers.http import Reply, segment
 from wsctl.providers.pqpa import PROVIDER
@@ -36,8 +36,11 @@ class PqpaApi(Api):
         code = text(fields.get("code"))
         if reply.status < 300 and code in (None, "0"):
             return None
-        hint = _AUTH_HINT if reply.status == 401 or code == "401" else None
-        return reply.error(fields.get("msg") or fields.get("message"), code, hint)
+        hint = _AUTH_HINT if "401" in (str(reply.status), code) else None
+        error = reply.error(fields.get("msg") or fields.get("message"), code, hint)
+        if code in ("401", "403"):  # the envelope is not documented, but these can mean nothing else
+            return CredentialError(error.message, hint, code=code, request_id=error.request_id)
+        return error
 
     def probe(self) -> Check:
         if "tasks-route" in self.options:

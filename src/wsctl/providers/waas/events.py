@@ -5,6 +5,7 @@ from typing import Annotated, Any, cast
 
 from msgspec import Meta, Struct, convert
 
+from wsctl.jsontext import pick
 from wsctl.providers.events import Event, Id, Reader, Stage, Text, TransferState, fingerprint, require
 from wsctl.providers.waas import EVENT_TYPES
 from wsctl.times import zoned_time
@@ -91,6 +92,10 @@ class WaasReader(Reader):
             case _:
                 return Event(envelope.event_id, "", "", envelope.type, "accepted", occurred_at)
         return _event(envelope.event_id, envelope.type, occurred_at, stage)
+
+    def reversal_target(self, payload: dict[str, Any]) -> object:
+        row = payload.get("data", payload)
+        return pick(row, "id") if pick(row, "status") == "REVERSED" else None
 
     def _stage(self, row: _Transaction, occurred_at: float | None) -> Stage:
         state = self.states.get(row.status.upper(), "pending")

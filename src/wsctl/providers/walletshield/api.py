@@ -12,7 +12,7 @@ from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rot
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import Raw
-from wsctl.times import zoned_time
+from wsctl.times import within, zoned_time
 
 T = TypeVar("T")
 PAGE = 1000
@@ -147,6 +147,11 @@ class WalletShieldApi(Api):
     def is_failing(self, delivery: Delivery) -> bool:
         return delivery.provider_status == "retry"
 
+    def died_by(self, delivery: Delivery) -> float | None:
+        """Only its creation has a time. Unless its first attempt was refused, it lived for up to 60 minutes."""
+        at_once = delivery.attempts == 1 and delivery.error != "notification_expired"
+        return delivery.moment and delivery.moment + (0 if at_once else 3600)
+
     def harmless_if_dead(self, delivery: Delivery) -> bool:
         return delivery.raw.get("subscription_id", "") is None
 
@@ -203,10 +208,11 @@ class WalletShieldApi(Api):
     def health(self) -> list[Check]:
         return list(health.collection(self.networks(), list(self.subscriptions())))
 
-    def coverage(self) -> list[Check]:
+    def coverage(self, since: float | None) -> list[Check]:
         networks, subscriptions = self.networks(), list(self.subscriptions())
         watched = [n for n in networks if any(watch.network == n.network for watch in subscriptions)]
         gaps = [gap for network in watched for gap in self.gaps(network.network, subscriptions)]
+        gaps = [gap for gap in gaps if within(zoned_time(gap.created_at), since, None)]
         return [health.gaps(gaps), health.processing(watched), *health.collection(networks, subscriptions)]
 
     def contracts(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert, field
 
-from wsctl.providers.events import Event, Id, Reader, Stage, Text, TransferState, fingerprint, require
+from wsctl.providers.events import Event, Id, Reader, Stage, TransferState, fingerprint, require, storable
 from wsctl.providers.walletshield.networks import NETWORKS
 from wsctl.providers.walletshield.reconciliation import RawAmount, check_amount, check_reconciliation
 from wsctl.times import zoned_time
@@ -35,9 +35,9 @@ class _Common(Struct, kw_only=True, gc=False):
     is_testnet: bool
     simulated: bool
     asset: Literal["USDT"]
-    occurred_at: str | None
+    occurred_at: Any
     confirmation_policy: _Policy
-    client_reference: Text | None
+    client_reference: Any
     balance_snapshot: Any
 
     def __post_init__(self) -> None:
@@ -69,10 +69,10 @@ class _Activity(_Movement, kw_only=True):
     transaction_index: _Index
     event_index: _Index
     event_index_scope: str
-    sender: str | None = field(name="from")
-    to: str | None
+    sender: Any = field(name="from")
+    to: Any
     reverts_event_id: Id | None
-    reverts_activity_id: str | None = None
+    reverts_activity_id: Any = None
 
 
 class _Test(_Movement, kw_only=True):
@@ -102,6 +102,11 @@ class WalletShieldReader(Reader):
             case "webhook.test":
                 return _test(payload)
         raise ValueError("unknown event type")
+
+    def reversal_target(self, payload: dict[str, Any]) -> object:
+        if payload.get("event_type") != "wallet.activity.reverted":
+            return None
+        return payload.get("reverts_activity_id") or payload.get("activity_id") or payload.get("reverts_event_id")
 
     def as_pushed(self, pulled_body: bytes) -> bytes:
         delivery_id = f"dlv_replay_{sha256(pulled_body).hexdigest()[:24]}"
@@ -148,7 +153,7 @@ class WalletShieldReader(Reader):
             contract=event.token_contract,
             coordinates=coordinates,
             tx_hash=event.tx_hash,
-            reference=event.client_reference,
+            reference=storable(event.client_reference),
             occurred_at=zoned_time(event.block_time) or occurred_at,
         )
         digest = fingerprint(coordinates, status, transfer_id, event.reverts_event_id)

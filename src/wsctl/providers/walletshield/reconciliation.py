@@ -72,6 +72,7 @@ class _Reconciled(Struct):
     token_contract: str
     decimals: int
     address: str
+    client_reference: str | None
     occurred_at: _UtcTime
     event_kind: Literal["balance_reconciliation"]
     confirmation_status: Literal["reconciled"]

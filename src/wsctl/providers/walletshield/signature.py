@@ -60,8 +60,7 @@ class WalletShieldScheme(Scheme):
         # A body that is no JSON has no ids to contradict. It is authentic, so intake quarantines it.
         if ids := peek(_ids, request.body):
             EVENT_ID.require(request.headers, ids.event_id)
-            if ids.delivery_id is not None:  # an event from the feed has none
-                DELIVERY_ID.require(request.headers, ids.delivery_id)
+            DELIVERY_ID.require(request.headers, ids.delivery_id)
 
     def new_secret(self) -> str:
         return f"whsec_{os.urandom(24).hex()}"

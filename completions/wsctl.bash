@@ -1,0 +1,12 @@
+
+_wsctl_completion() {
+    local IFS=$'
+'
+    COMPREPLY=( $( env COMP_WORDS="${COMP_WORDS[*]}" \
+                   COMP_CWORD=$COMP_CWORD \
+                   _WSCTL_COMPLETE=complete_bash $1 ) )
+    return 0
+}
+
+complete -o default -F _wsctl_completion wsctl
+

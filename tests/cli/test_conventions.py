@@ -1,0 +1,138 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import DATA
+from tests.support.inbox import subscribed
+from tests.support.terminal import on_terminal
+from wsctl import __version__
+from wsctl.times import parse_time
+
+HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J \x9b \u202e"
+
+
+@pytest.fixture
+def dead(wsctl, sandbox, app):
+    subscribed(wsctl, sandbox, app.url)
+    sandbox.emit("walletshield", "deposit", count=3, dead=True)
+
+
+def test_version(wsctl):
+    assert wsctl("--version").out == f"wsctl {__version__}\n"
+
+
+def test_every_format_holds_the_same_records(wsctl, dead):
+    records = wsctl.json("deliveries list")
+    assert len(records) == 3
+    assert wsctl("deliveries list -o JSONL").lines == wsctl("-o jsonl deliveries list").lines == records
+    rows = list(csv.DictReader(io.StringIO(wsctl("deliveries list -o csv").out)))
+    assert [(row["id"], json.loads(row["raw"])) for row in rows] == [(r["id"], r["raw"]) for r in records]
+    assert all(record["id"] in wsctl("deliveries list").out for record in records)
+
+
+def test_an_empty_list_is_still_well_formed(wsctl, dead):
+    assert wsctl.json("deliveries list --status cancelled") == []
+    assert wsctl("deliveries list --status cancelled -o csv").out.startswith("id,event_id,endpoint_id,status,")
+
+
+def test_limit_says_so_only_when_it_cuts(wsctl, dead):
+    cut = wsctl("deliveries list --limit 2 -o json")
+    assert len(cut.json) == 2 and "--limit 2" in cut.err
+    assert wsctl("deliveries list --limit 3 -o json").err == ""
+
+
+def test_a_providers_text_stays_text(wsctl, sandbox, app):
+    sandbox.add_profile(wsctl, "waas")
+    wsctl("webhooks register --url", app.url, "--description", HOSTILE)
+    for output in ("table", "csv", "json", "jsonl"):
+        assert not {"\x1b", "\x9b", "\u202e"} & set(wsctl("webhooks list -o", output).out)
+    assert "[bold]x[/bold]" in wsctl("webhooks list").out
+    assert next(csv.DictReader(io.StringIO(wsctl("webhooks list -o csv").out)))["description"].startswith("'=1+1")
+    assert wsctl.json("webhooks list")[0]["description"] == HOSTILE
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "code"),
+    [
+        ("nonsense", 2, "usage"),
+        ("deliveries list --since yesterday", 2, "usage"),
+        ("deliveries list --status lost", 2, "usage"),
+        ("deliveries show dlv_none", 3, "not_found"),
+        ("deliveries list -p nobody", 4, "no_profile"),
+        ("deliveries list --provider waas", 4, "credentials_missing"),
+        ("deliveries retry --status dead", 2, "confirmation_required"),
+        ("pqpa webhooks list", 2, "unsupported"),
+        ("waas webhooks rotate-secret x", 2, "unsupported"),
+        ("waas deliveries list -p walletshield", 2, "usage"),
+    ],
+)
+def test_errors_are_one_object_on_stderr(wsctl, dead, line, status, code):
+    result = wsctl(line, "-o", "json", status=status)
+    assert result.out == ""
+    assert set(result.error) == {"code", "message", "hint", "request_id"}
+    assert result.error["code"] == code
+
+
+def test_a_providers_group_lists_only_what_it_has(wsctl):
+    assert "rotate-secret" in wsctl("walletshield webhooks --help").out
+    assert "rotate-secret" not in wsctl("waas webhooks --help").out
+    assert "webhooks" not in wsctl("pqpa --help").out
+    assert "console" in wsctl.error("webhooks list --provider pqpa", status=2)["hint"]
+
+
+def test_a_providers_group_picks_its_profile(wsctl, sandbox, dead):
+    sandbox.add_profile(wsctl, "waas")
+    assert wsctl.json("waas deliveries list") == []
+    assert len(wsctl.json("deliveries list")) == 3
+    assert wsctl.json("deliveries list", env={"WSCTL_PROFILE": "waas"}) == []
+
+
+def test_a_closed_pipe_is_silent(wsctl, sandbox, dead):
+    sandbox.emit("walletshield", "deposit", count=2000, dead=True)
+    child = wsctl.start("deliveries list -o jsonl")
+    child.stdout.readline()
+    child.stdout.close()
+    assert (child.stderr.read(), child.wait()) == ("", 141)
+
+
+def test_a_terminal_is_asked_first(wsctl, sandbox, dead):
+    assert on_terminal(wsctl, "deliveries retry --status dead", answers=[("[y/N]", "")])[0] == 2
+    assert len(wsctl.json("deliveries list --status dead")) == 3
+    status, screen = on_terminal(wsctl, "deliveries retry --status dead --rate 6000", answers=[("[y/N]", "y")])
+    assert status == 0 and "Retrying" in screen
+    assert wsctl.json("deliveries list --status dead") == []
+
+
+@pytest.mark.parametrize("columns", [30, 80, 160])
+def test_a_table_fits_the_terminal_and_never_cuts_an_id(wsctl, dead, columns):
+    _, screen = on_terminal(wsctl, "deliveries list", columns=columns, env={"NO_COLOR": "1"})
+    assert all(delivery["id"] in screen for delivery in wsctl.json("deliveries list"))
+    assert "\x1b" not in screen
+    assert columns == 30 or max(map(len, screen.splitlines())) <= columns
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-10-17", "2026-10-17T00:00:00Z", "2026-10-17t08:00+08:00", "2026-10-17 00:00", "1792195200"]
+)
+def test_times_without_a_zone_are_utc(text):
+    assert parse_time(text) == 1792195200
+
+
+@pytest.mark.parametrize("line", ["--help", f"verify --vector {DATA}/vectors/walletshield.json"])
+def test_start_up_imports_nothing_heavy(line):
+    program = "import sys; from wsctl.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True).stdout
+    assert "wsctl.cli.main" in loaded
+    assert not {"httpx", "aiohttp", "granian", "rich.console", "sqlite3", "asyncio"} & set(loaded.split())
+
+
+def test_the_demo_runs_and_leaves_nothing(wsctl, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    output = wsctl.process("demo", env={"TMPDIR": str(scratch)}).out
+    assert "$ wsctl deliveries list --status DEAD" in output
+    assert "3 delivered." in output and output.count("3 of 3 valid.") == 2
+    assert [*tmp_path.rglob("*")] == [scratch]

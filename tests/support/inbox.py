@@ -1,0 +1,90 @@
+"""Profiles that receive, and ways to put events into them."""
+
+import json
+import os
+import signal
+import sqlite3
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import httpx
+
+from tests.support import eventually, wire
+
+_numbers = count()
+
+
+def receiving(wsctl, provider, *options, name=None):
+    """Makes an active profile that trusts the example key and has no API to talk to."""
+    name = name or provider
+    tenant = ["--tenant-id", wire.TENANT] if provider == "waas" else []
+    wsctl("profile add", name, "--provider", provider, "--base-url", "http://127.0.0.1:9", *tenant, *options)
+    wsctl("profile use", name)
+    slot = ["api-secret"] if provider == "pqpa" else ["webhook-key", "--key-id", wire.KEY_IDS[provider]]
+    wsctl("keys set", *slot, stdin=wire.KEYS[provider])
+    return name
+
+
+def subscribed(wsctl, sandbox, url, *options, network="bsc-mainnet", profile=()):
+    """Makes a WalletShield profile with one endpoint and one subscription, and returns their ids."""
+    sandbox.add_profile(wsctl, "walletshield", None, *profile)
+    endpoint = wsctl.json("walletshield webhooks register --url", url)["id"]
+    watch = ["--endpoint", endpoint, "--network", network, "--address", wire.WALLET, *options]
+    return endpoint, wsctl.json("walletshield subscriptions create", *watch)["id"]
+
+
+def push(wsctl, provider, *events):
+    captures = "".join(json.dumps(wire.sign(provider, event)) + "\n" for event in events)
+    return wsctl.json("events import -", stdin=captures)
+
+
+def pull(wsctl, *rows, field="data"):
+    Path("page.json").write_text(json.dumps({field: [*map(wire.pulled, rows)], "has_more": False}))
+    return wsctl.json("events import page.json --trust")
+
+
+def sql(wsctl, name, statement, *params):
+    with closing(sqlite3.connect(wsctl.home / f"{name}.db")) as db, db:
+        return db.execute(statement, params).fetchall()
+
+
+class Listener:
+    """`wsctl listen` as a process."""
+
+    def __init__(self, wsctl, *options, port=0, sync=False, **settings):
+        self._log = Path(f"listen{next(_numbers)}.log").absolute()
+        with self._log.open("w") as out:
+            schedule = [] if sync else ["--sync-every", "0"]
+            self.process = wsctl.start("listen --port", port, *schedule, *options, stdout=out, **settings)
+        self.url = eventually(self._url)
+        self.port = int(self.url.rpartition(":")[2])
+        self.http = httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=20)
+
+    def post(self, capture, path=None):
+        return self.http.post(path or capture["path"], content=capture["body"].encode(), headers=capture["headers"])
+
+    def send(self, provider, event, **settings):
+        return self.post(wire.sign(provider, event, **settings)).status_code
+
+    def lines(self):
+        return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
+
+    def family(self):
+        """Its process id, and its writers'."""
+        files = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [self.process.pid, *(int(pid) for file in files for pid in file.read_text().split())]
+
+    def kill(self):
+        for pid in self.family():
+            os.kill(pid, signal.SIGKILL)
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(30) == 0
+        assert self.process.stderr.read() == ""
+
+    def _url(self):
+        assert self.process.poll() is None, self.process.stderr.read()
+        return next((line["url"] for line in self.lines() if "url" in line), None)

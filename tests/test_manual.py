@@ -1,0 +1,78 @@
+"""The manual's commands, run as they are printed."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, eventually, free_port, judges, manual, wire
+from tests.support.inbox import Listener
+
+RUNBOOKS = re.findall(r"^## (.*)", (ROOT / "docs" / "runbooks.md").read_text("utf-8"), re.M)
+
+
+def bash(script, **variables):
+    env = os.environ | variables | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with open("bash.log", "w") as log:
+        shell = subprocess.Popen(["bash", "-ec", script], env=env, stdout=log, stderr=log, start_new_session=True)
+    try:
+        status = shell.wait(90)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert status == 0, Path("bash.log").read_text()
+    return Path("bash.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("runbook", "shows"),
+    [*zip(RUNBOOKS, ["2 delivered", "body_whitespace", "finalized", "webhook-key", "pass  missing"], strict=True)],
+)
+def test_runbook(wsctl, sandbox, runbook, shows):
+    sandbox.add_profile(wsctl, "walletshield")
+    listener = Listener(wsctl, "--save-rejected", "rejected")
+    endpoint = wsctl.json("webhooks register --url", listener.url)["id"]
+    wsctl(
+        f"walletshield subscriptions create --endpoint {endpoint} --network bsc-mainnet --address {wire.WALLET} --wait"
+    )
+    sandbox.emit("walletshield", "deposit", count=2, dead=runbook == "Deliveries died")
+    hashes = [event["tx_hash"] for event in wsctl.json("api GET /v1/events")["data"]]
+    Path("credited.csv").write_text("\n".join(["tx_hash", *hashes]))
+    capture = json.loads(wsctl("trigger test --live-key").out)
+    listener.post(capture | {"body": capture["body"] + "\n"})
+    eventually(lambda: [*Path("rejected").glob("rejected-*")])
+    values = {
+        "ENDPOINT": endpoint,
+        "RECEIVER": listener.url,
+        "TX_HASH": hashes[0],
+        "FROM": "2020-01-01",
+        "TO": "2100-01-01",
+    }
+    assert shows in bash("".join(manual.blocks("docs/runbooks.md", "sh", runbook)), **values)
+
+
+def test_the_github_actions_job(wsctl):
+    Path("receiver.py").write_text(judges.walletshield_code(), "utf-8")
+    script = textwrap.dedent(manual.blocks("docs/checks.md", "yaml")[0].partition("run: |\n")[2])
+    start = f"{sys.executable} receiver.py --database r.db --allow-local-http"
+    bash(script.replace("./start-receiver", start).replace("3000", str(free_port())), TMPDIR=os.getcwd())
+    assert 'failures="0"' in Path("smoke.xml").read_text()
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            assert (path := page.parent / target if target else page).exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (
+                    page.name,
+                    anchor,
+                )
