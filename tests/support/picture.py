@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,5 +30,6 @@ with TemporaryDirectory() as folder, sandbox_running(seed=3) as sandbox:
     sandbox.emit("walletshield", "deposit", count=37, dead=True)
     console.print("[bold]$ wsctl status")
     console.print(Text.from_ansi(on_terminal(wsctl, "status")[1].rstrip()))
-    console.save_svg(ROOT / "docs" / "status.svg", title="")
+    picture = re.sub(r"\s*@font-face \{.*?\}", "", console.export_svg(title=""), flags=re.S)  # nothing to download
+    (ROOT / "docs" / "status.svg").write_text(picture, "utf-8")
     wsctl.kill_all()
