@@ -31,5 +31,5 @@ with TemporaryDirectory() as folder, sandbox_running(seed=3) as sandbox:
     console.print("[bold]$ wsctl status")
     console.print(Text.from_ansi(on_terminal(wsctl, "status")[1].rstrip()))
     picture = re.sub(r"\s*@font-face \{.*?\}", "", console.export_svg(title=""), flags=re.S)  # nothing to download
-    (ROOT / "docs" / "status.svg").write_text(picture, "utf-8")
+    (ROOT / "docs" / "status.svg").write_text(picture.replace("<svg ", '<svg xml:space="preserve" '), "utf-8")
     wsctl.kill_all()

@@ -24,18 +24,18 @@ _HEADINGS = {
 # For each row: the problem, the words for none, and the fix.
 _ROWS = {
     "missing": (
-        "deposits are not in your records",
+        "Deposits that your records lack",
         "Every deposit is in your records.",
         "Check each on the chain, then credit it.",
     ),
     "extra": (
-        "of your records are no creditable deposit",
+        "Records that are no creditable deposit",
         "Every record is known to the provider.",
         "Find out why each was credited.",
     ),
-    "reverted": ("of your records were reverted", "No record was reverted.", "Take those credits back."),
+    "reverted": ("Records whose deposit was reverted", "No record was reverted.", "Take those credits back."),
     "doubled": (
-        "deposits are in your records more than once",
+        "Deposits that are recorded more than once",
         "No deposit is recorded twice.",
         "Check that each was credited once.",
     ),
@@ -93,7 +93,7 @@ def compare(
             check = Check(name, "skip", detail, None, found["unknown"])
         yield check
     if found["outgoing"]:
-        yield findings("not incoming", found["outgoing"], "warn", "of your records are no deposits", "")
+        yield findings("not incoming", found["outgoing"], "warn", "Records of money that did not come in", "")
 
 
 def _problem(name: str, transfers: list[Transfer]) -> tuple[str, str] | None:

@@ -21,35 +21,33 @@ def holds(profile: Profile) -> Check:
         if transfer.state != "reverted"
     ]
     fix = profile.command("transfers list --held")
-    return findings("holds", held, "fail", "on hold until you release them", "No transfer is on hold.", fix)
+    return findings("holds", held, "fail", "On hold until you release them", "No transfer is on hold.", fix)
 
 
 def quarantine(profile: Profile) -> Check:
     events = [f"{event.event_id} ({event.note})" for event in queries.events(profile.db, state="quarantined")]
     fix = profile.command("events list --state quarantined")
-    return findings(
-        "quarantine", events, "warn", "authentic events were not understood", "No event is quarantined.", fix
-    )
+    return findings("quarantine", events, "warn", "Authentic, but not understood", "No event is quarantined.", fix)
 
 
 def stuck(profile: Profile, after: float) -> Check:
     found = queries.transfers(profile.db, state="pending", until=time.time() - after)
     items = [f"{transfer.id} ({transfer.provider_status})" for transfer in found]
     fix = profile.command("transfers list --state pending")
-    return findings("stuck transfers", items, "warn", f"pending for over {span(after)}", "None is overdue.", fix)
+    return findings("stuck transfers", items, "warn", f"Pending for over {span(after)}", "None is overdue.", fix)
 
 
 def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
     """Money that came in and that the app will not credit by itself."""
     db = profile.db
     if found := queries.uncreditable_ids(db, since):
-        problem = "final incoming transfers are not creditable, such as mints or merely confirmed ones"
+        problem = "Final and incoming, but a mint or merely confirmed"
         yield findings("not creditable", found, "warn", problem, "", profile.command("transfers show ID"))
     # A deposit that began just before forwarding did may have ended after, unseen by either system.
     if (start := outbox.forward_since(db)) and (
         found := queries.unforwarded_ids(db, max(start - _DAY, since or 0), start)
     ):
-        problem = "deposits date from before forwarding began, were first seen after, and were not forwarded"
+        problem = "Begun before forwarding was, and first seen after"
         yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards enable URL --since TIME"))
 
 
@@ -59,7 +57,7 @@ def accepted_gaps(profile: Profile, since: float | None) -> Check:
         for gap in profile.cursors.gaps()
         if within(gap.accepted_at, since, None)
     ]
-    found = "times events left the feed unread, after"
+    found = "Events left the feed unread, after"
     return findings("cursor gaps", gaps, "warn", found, "No cursor has expired.", "Check those periods on the chain.")
 
 

@@ -29,10 +29,10 @@ def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
         )
     else:
         recovered = queries.synced_after(profile.db, before)
-        found, clean = "events had not come by webhook, and sync recovered them", "Sync found nothing new."
+        found, clean = "Recovered by this sync", "Sync found nothing new."
         yield findings("missed webhooks", recovered, "warn", found, clean, profile.command("events list --source sync"))
     if unknown := result.unknown_to_provider:
-        yield findings("refresh", unknown, "warn", "pending transfers are unknown to the provider", "")
+        yield findings("refresh", unknown, "warn", "Pending here, and unknown to the provider", "")
 
 
 def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: float, complete: bool) -> Iterator[Check]:
@@ -58,8 +58,8 @@ def _dead(profile: Profile, api: Api, since: float | None, complete: bool) -> It
             safe = delivery.event_id in known or (complete and api.harmless_if_dead(delivery))
             (covered if safe else absent).append(delivery.id)
     fix = profile.command("deliveries retry --status dead --wait")
-    yield findings("dead, not in inbox", absent, "fail", "dead deliveries match no event in the inbox", "None.", fix)
-    found = "dead deliveries are tests, or the inbox has what they say; a receiver of your own does not"
+    yield findings("dead, not in inbox", absent, "fail", "The inbox has no event for these deliveries", "None.", fix)
+    found = "Only a receiver of your own still lacks these"
     yield findings("dead, in inbox", covered, "warn", found, "None.", fix)
 
 
@@ -75,7 +75,7 @@ def _contracts(profile: Profile, api: Api) -> Iterator[Check]:
         if network in registered and registered[network] != contract
     ]
     found, clean = (
-        "contracts are not the network's registered one",
+        "Not the network's registered contract",
         "Every transfer is in its network's registered token.",
     )
     yield findings(name, wrong, "fail", found, clean, "Do not credit those. Ask the provider.")

@@ -11,11 +11,11 @@ _SAMPLED = 5
 
 
 def findings(name: str, items: list[str], status: Verdict, found: str, clean: str, fix: str | None = None) -> Check:
-    """`pass` with `clean` if there are no items. Otherwise `found` follows their count, and a few are named."""
+    """`pass` with `clean` if there are no items. Otherwise `found` says what they are, and a few are named."""
     if not items:
         return Check(name, "pass", clean)
     more = f" and {len(items) - _SAMPLED} more" if len(items) > _SAMPLED else ""
-    return Check(name, status, f"{len(items)} {found}: {', '.join(items[:_SAMPLED])}{more}.", fix, items)
+    return Check(name, status, f"{found} ({len(items)}): {', '.join(items[:_SAMPLED])}{more}.", fix, items)
 
 
 def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:

@@ -38,7 +38,7 @@ def list_(
         profile.db, state=state, type=type_, source=source, since=since, until=until, newest_first=True
     )
     records = (event_record(profile.provider.name, event) for event in found)
-    cli.out.rows(EventRecord, records, "event_id type state received_at? source? note?", limit=limit)
+    cli.out.rows(EventRecord, records, "event_id type state received_at? source? note~", limit=limit)
 
 
 @group.command("show", "wsctl events show evt_123")

@@ -100,7 +100,7 @@ def list_(
         address=address,
         client_reference=reference,
     )
-    columns = "id status network address? start_block? reference? notify_detected? endpoint_id?"
+    columns = "id status network address start_block? reference? notify_detected? endpoint_id?"
     cli.out.rows(
         Subscription,
         (watch for watch in found if endpoint in (None, watch.endpoint_id)),

@@ -53,43 +53,39 @@ def _width(text: str) -> int:
 
 
 class Table:
-    """`columns` names the fields. One that ends in `?` is left out when the terminal is too narrow for it,
-    and a last one that ends in `~` is prose that wraps. The first rows set the widths."""
+    """`columns` names the fields. One that ends in `?` is shown only if the terminal has room for it, and a last
+    one that ends in `~` is prose that wraps. Others that do not fit go on a line below. The first rows set the
+    widths."""
 
     def __init__(self, columns: str, first: Sequence[Any], terminal_width: int | None, colour: bool) -> None:
         specs = columns.split()
-        widths = {
-            spec: min(_WIDEST_PADDED, max(_width(text) for text in [spec.rstrip("?~"), *_column(spec, first)]))
-            for spec in specs
-        }
-        prose = specs[-1] if specs[-1].endswith("~") and terminal_width else None
-        if prose:
-            widths[prose] = min(widths[prose], _NARROWEST_PROSE)
-        for spec in reversed(specs):
-            if terminal_width and spec.endswith("?") and _span(widths) > terminal_width:
-                del widths[spec]
-        self._names = [spec.rstrip("?~") for spec in widths]
-        self._widths = list(widths.values())
+        widths = {spec: _natural_width(spec.rstrip("?~"), first) for spec in specs}
+        shown = _fitting(widths, terminal_width) if terminal_width else specs
+        self._names = [spec.rstrip("?~") for spec in shown]
+        self._below = [spec for spec in specs if spec not in shown and not spec.endswith("?")]
+        self._widths = [widths[spec] for spec in shown]
         self._template = _GAP.join([*(f"%-{width}s" for width in self._widths[:-1]), "%s"])
-        self._indent = _span(widths) - self._widths[-1]
-        self._room = terminal_width - self._indent if terminal_width and prose else None
-        self._prose_below = bool(terminal_width and prose and _span(widths) > terminal_width)
+        self._indent = _span(self._widths) - self._widths[-1]
         self._terminal_width = terminal_width or 0
+        self._wraps = bool(terminal_width) and shown[-1].endswith("~")
         self._colour = colour
 
     def header(self) -> str:
-        names = [name.upper() for name in self._names]
-        line = self._join([*names[:-1], ""] if self._prose_below else names)
+        line = self._join([name.upper() for name in self._names])
         return (paint(line, "1") if self._colour else line) + "\n"
 
     def row(self, record: Any) -> str:
         cells = [cell(getattr(record, name)) for name in self._names]
-        if self._prose_below:
-            below = [] if cells[-1] == "-" else wrap(cells[-1], self._terminal_width - 4)
-            return "\n    ".join([self._join([*cells[:-1], ""]), *below]) + "\n"
-        if self._room and len(cells[-1]) > self._room:
-            cells[-1] = ("\n" + " " * self._indent).join(wrap(cells[-1], self._room))
+        if self._wraps:
+            cells[-1] = ("\n" + " " * self._indent).join(wrap(cells[-1], self._terminal_width - self._indent))
+        if self._below:
+            return "\n    ".join([self._join(cells), *self._lines_below(record)]) + "\n"
         return self._join(cells) + "\n"
+
+    def _lines_below(self, record: Any) -> list[str]:
+        texts = {spec.rstrip("~"): cell(getattr(record, spec.rstrip("~"))) for spec in self._below}
+        line = _GAP.join(f"{name}: {text}" for name, text in texts.items() if text != "-")
+        return wrap(line, self._terminal_width - 4) if line else []
 
     def _join(self, cells: list[str]) -> str:
         if not self._colour and (line := self._template % tuple(cells)).isascii():
@@ -99,9 +95,19 @@ class Table:
         return _GAP.join(map(paint, padded) if self._colour else padded).rstrip()
 
 
-def _column(spec: str, records: Sequence[Any]) -> list[str]:
-    return [cell(getattr(record, spec.rstrip("?~"))) for record in records]
+def _natural_width(name: str, records: Sequence[Any]) -> int:
+    return min(_WIDEST_PADDED, max(map(_width, [name, *(cell(getattr(record, name)) for record in records)])))
 
 
-def _span(widths: dict[str, int]) -> int:
-    return sum(widths.values()) + len(_GAP) * (len(widths) - 1)
+def _fitting(widths: dict[str, int], room: int) -> list[str]:
+    """The required columns have the first claim on the room, and the very first is always shown."""
+    needs = {spec: min(width, _NARROWEST_PROSE) if spec.endswith("~") else width for spec, width in widths.items()}
+    chosen: list[str] = []
+    for spec in sorted(needs, key=lambda spec: spec.endswith("?")):
+        if not chosen or _span([needs[name] for name in (*chosen, spec)]) <= room:
+            chosen.append(spec)
+    return [spec for spec in widths if spec in chosen]
+
+
+def _span(widths: list[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 group = Group("Deposits and withdrawals, as the inbox's events tell them.")
 
-COLUMNS = "id state direction value asset creditable network? occurred_at? hold? reference? tx_hash?"
+COLUMNS = "id state creditable value asset direction network occurred_at? reference? tx_hash? hold~"
 TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer.")]
 Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Which one, if several subscriptions saw it.")]
 

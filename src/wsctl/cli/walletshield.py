@@ -38,7 +38,7 @@ def networks(cli: Cli) -> None:
     from wsctl.providers.walletshield.records import NetworkState
 
     found = walletshield_api(cli).networks()
-    cli.out.rows(NetworkState, found, "network health lag contract decimals? error? faucet?")
+    cli.out.rows(NetworkState, found, "network health lag contract decimals? faucet error~")
     if cli.out.format == "table" and any(network.health == "idle" for network in found):
         cli.out.note("An idle network is not broken: a subscription wakes it.")
 

@@ -66,7 +66,7 @@ def gaps(found: Iterable[Gap]) -> Check:
     if not overlapping:
         return Check("collection gaps", "pass", "No recorded gap overlaps a subscription.")
     detail = (
-        f"{len(overlapping)} never scanned under a subscription: {'; '.join(overlapping[-5:])}. "
+        f"Blocks never scanned under a subscription ({len(overlapping)}): {'; '.join(overlapping[-5:])}. "
         "No event there does not mean no payment: check those blocks on the chain."
     )
     return Check("collection gaps", "fail", detail, "wsctl walletshield gaps")
