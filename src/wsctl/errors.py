@@ -20,6 +20,15 @@ class Error(Exception):
         self.code = code or self.code
         self.request_id = request_id
 
+    @property
+    def with_hint(self) -> str:
+        return f"{self.message} {self.hint}" if self.hint else self.message
+
+    @property
+    def final(self) -> bool:
+        """The provider looked at the request itself, and refused it."""
+        return isinstance(self, ProviderError) and not isinstance(self, TurnedAway)
+
 
 class CheckFailed(Error):
     """The check ran, and the answer is no."""

@@ -53,7 +53,7 @@ def pick(value: Any, path: str) -> Any:
     return value
 
 
-def exact_rows(page: bytes, path: str) -> list[msgspec.Raw]:
+def exact_rows(page: bytes | memoryview, path: str) -> list[msgspec.Raw]:
     """Views of each row in the array at a dotted path. Raises ValueError if there is none."""
     return _exact(page, path, list[msgspec.Raw])  # type: ignore[no-any-return]
 
@@ -62,7 +62,7 @@ def exact_part(document: bytes, path: str) -> bytes:
     return bytes(_exact(document, path, msgspec.Raw))
 
 
-def _exact(document: bytes, path: str, kind: Any) -> Any:
+def _exact(document: bytes | memoryview, path: str, kind: Any) -> Any:
     """In one pass, and without a copy."""
     names = [name for name in path.split(".") if name]
     for name in reversed(names):

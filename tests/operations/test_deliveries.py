@@ -100,6 +100,7 @@ def test_a_rerun_after_ctrl_c_retries_none_twice_even_if_it_died_again(wsctl, sa
     assert kill_at(wsctl, sandbox, "walletshield", RETRY, "POST", skip=4, how=signal.SIGINT).returncode == 130
     eventually(lambda: len(app.requests) == 5 and len(wsctl.json("deliveries list --status dead")) == 10)
     assert unfinished(wsctl) == ["wsctl deliveries retry --status dead -p walletshield"]
+    wsctl(RETRY, "--error", "another incident")
     wsctl(RETRY)
     eventually(lambda: len(wsctl.json("deliveries list --status dead")) == 10)
     assert Counter(Counter(request.headers["x-ws-delivery-id"] for request in app.requests).values()) == {1: 10}

@@ -273,3 +273,18 @@ def test_rekey_shuts_out_the_old_key_and_listen_carries_on(wsctl, store):
         == wire.KEYS["walletshield"]
     )
     assert listener.send("walletshield", wire.activity("finalized")) == 200
+
+
+def test_a_damaged_file_hides_no_other_profile_and_can_be_removed(wsctl):
+    wsctl(ADD)
+    (wsctl.home / "broken.db").write_text("not a database" * 100)
+    assert [profile["provider"] for profile in wsctl.json("profile list")] == [None, "walletshield"]
+    wsctl("profile remove broken --yes", status=2)
+    wsctl("profile remove broken --yes --delete-events")
+    assert len(wsctl.json("profile list")) == 1
+
+
+def test_a_shared_store_is_never_locked_by_one_keychain(wsctl, postgres, monkeypatch):
+    monkeypatch.setattr(keyring, "get_keyring", Keychain)
+    wsctl(ADD, "--store", postgres, "--unlock", "keychain", status=2)
+    wsctl(ADD, "--store", postgres, env=NO_KEY, status=4)

@@ -1,5 +1,6 @@
 import datetime
 import json
+import resource
 import socket
 import sqlite3
 import time
@@ -13,6 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from benchmarks.load import flood
 from tests.support import DATA, eventually, free_port, wire
 from tests.support.inbox import Listener, receiving, sql
 from tests.support.wire import activity, sample
@@ -139,8 +141,8 @@ def test_slow_clients_are_timed_out_and_a_stuck_store_gets_503(wsctl):
     links[2].sendall(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\n1")
     with closing(sqlite3.connect(wsctl.home / "walletshield.db")) as blocker:
         blocker.execute("BEGIN IMMEDIATE")
-        assert listener.send("walletshield", EVENT["walletshield"]) == 503
-    assert listener.send("walletshield", EVENT["walletshield"]) == 200
+        assert listener.send("walletshield", EVENT["walletshield"]) == listener.http.get("/healthz").status_code == 503
+    eventually(lambda: listener.send("walletshield", EVENT["walletshield"]) == 200)
     for link in links:
         with link:
             assert link.recv(100)[:12] in (b"", b"HTTP/1.1 408")
@@ -204,5 +206,29 @@ def test_tls_and_metrics_on_their_own_port(wsctl):
 
 def test_a_log_that_nobody_reads_does_not_stop_acknowledgements(wsctl):
     receiving(wsctl, "walletshield")
-    url = json.loads(wsctl.start("listen --port 0").stdout.readline())["url"]
+    listener = wsctl.start("listen --port 0")
+    url = json.loads(listener.stdout.readline())["url"]
     assert "1000 of 1000" in wsctl("trigger test --repeat 1000 --concurrency 8 --to", url).err
+    listener.terminate()
+    assert listener.wait(20) == 0
+
+
+def test_many_small_chunked_requests_are_no_overload(wsctl):
+    listener = listening(wsctl, "walletshield")
+    requests = []
+    for number in range(200):
+        head, _, body = wire.raw(wire.sign("walletshield", activity("finalized", number))).partition(b"\r\n\r\n")
+        head = head.rpartition(b"Content-Length")[0] + b"Transfer-Encoding: chunked"
+        requests.append(b"%b\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (head, len(body), body))
+    assert flood(listener.url, requests, 200).statuses == {200: 200}
+
+
+def test_past_the_queues_bound_requests_get_503_at_once(wsctl):
+    listener = listening(wsctl, "pqpa")
+    request = wire.raw(wire.sign("pqpa", EVENT["pqpa"]))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    with closing(sqlite3.connect(wsctl.home / "pqpa.db")) as blocker:
+        blocker.execute("BEGIN IMMEDIATE")
+        assert set(flood(listener.url, [request] * 3000, 3000, seconds=2).statuses) == {503}
+    eventually(lambda: listener.send("pqpa", EVENT["pqpa"]) == 200)

@@ -9,6 +9,7 @@ from wsctl.errors import InputError
 from wsctl.inbox.queries import bare_hash
 from wsctl.inbox.states import Transfer, spokesman
 from wsctl.inbox.totals import sightings
+from wsctl.providers.amounts import readable
 from wsctl.providers.records import Check
 from wsctl.sheets import read_sheet
 from wsctl.store.database import Database
@@ -129,4 +130,5 @@ def _is_deposit(transfer: Transfer, testnets: bool) -> bool:
 
 
 def _describe(transfer: Transfer) -> str:
-    return f"{transfer.id} ({transfer.amount or transfer.amount_raw or '?'} {transfer.asset or ''}, {transfer.tx_hash})"
+    amount = readable(transfer.amount, transfer.amount_raw) or "an unknown amount"
+    return f"{transfer.id} ({amount} of {transfer.asset}, {transfer.tx_hash})"

@@ -50,7 +50,7 @@ class ReceiverSmoke:
             if first.status is None:
                 return self._unanswered(valid, first, others)
             answers = await asyncio.gather(*(self._post(sender, probe) for probe in others))
-        accepted = self._acknowledged(first)
+        accepted = first.acknowledges(self._scheme)
         rows = [
             self._judge(probe, answer, accepted)
             for probe, answer in zip([valid, *others], [first, *answers], strict=True)
@@ -119,7 +119,7 @@ class ReceiverSmoke:
 
     def _judge(self, probe: Probe, answer: Answer, accepts_valid: bool) -> Check:
         exchange = f"Sent {probe.sent}; got {answer}"
-        acknowledged = self._acknowledged(answer)
+        acknowledged = answer.acknowledges(self._scheme)
         # 503 is how a receiver asks for a retry. Another 5xx, or silence, is a crash.
         crashed = answer.status is None or (answer.status >= 500 and answer.status != 503)
         if probe.authentic and not acknowledged:
@@ -168,9 +168,6 @@ class ReceiverSmoke:
 
     def _signed(self, body: bytes, key: Key | None = None, now: float | None = None) -> Request:
         return self._signer.sign(body, key or self._key, self._path, self._url, now)
-
-    def _acknowledged(self, answer: Answer) -> bool:
-        return answer.status is not None and self._scheme.acknowledges(answer.status, answer.body)
 
     async def _post(self, sender: Sender, probe: Probe) -> Answer:
         return await sender.post(

@@ -2,7 +2,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -59,7 +59,7 @@ def smoke(
 
     def of_account() -> Iterator["Check"]:
         from wsctl.checks.smoke import smoke
-        from wsctl.cli.verify import trust_from
+        from wsctl.cli.captures import trust_from
 
         if send_test:
             provider.require("webhooks test")
@@ -127,9 +127,8 @@ def status(
 
     def checks() -> Iterator["Check"]:
         try:
-            api = cli.api_of(profile)
             profile.require(profile.provider.needs_to_manage)
-            yield from at_provider(profile, api, since or time.time() - 7 * _DAY)
+            yield from at_provider(profile, cli.api, since or time.time() - 7 * _DAY)
         except Error:
             yield from at_home(profile)  # the inbox is worth seeing even so
             raise
@@ -164,7 +163,9 @@ def _collect(checks: Iterable["Check"]) -> tuple[list["Check"], Error | None]:
     return rows, None
 
 
-def _report(cli: Cli, checks: Iterable["Check"], strict: bool, junit: Path | None, heading: str | None = None) -> None:
+def _report(
+    cli: Cli, checks: Iterable["Check"], strict: bool, junit: Path | None, heading: str | None = None
+) -> NoReturn:
     from wsctl.checks import report
 
     rows, error = _collect(checks)

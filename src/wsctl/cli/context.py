@@ -51,6 +51,12 @@ class Cli(typer.Context):
         """The value of --provider."""
         return PROVIDERS.get(self.meta.get("provider", ""))
 
+    @property
+    def required_provider(self) -> Provider:
+        if self.named_provider is None:
+            raise UsageError("Missing option '--provider'.", f"Choose one of: {', '.join(PROVIDERS)}.")
+        return self.named_provider
+
     @cached_property
     def profile_name(self) -> str | None:
         """The stored profile that the command acts on, if there is one."""

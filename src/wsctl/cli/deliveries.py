@@ -118,7 +118,10 @@ def retry(
     if not (ids or status or event_id):
         wanted = replace(wanted, status="dead")
     found = _by_id(cli, ids) if ids else list(islice(find(cli.api, wanted), limit))
-    plan = Retry(cli.profile, cli.api, found, fingerprint(ids) if ids else "filters")
+    # An age such as 12h means another time on each run, so times do not tell two runs apart.
+    plan = Retry(
+        cli.profile, cli.api, found, fingerprint(ids, (wanted.status or "").lower(), endpoint, event_id, error)
+    )
     _show_plan(cli, plan, rate)
     columns = "id outcome event_id? detail~"
     if dry_run:

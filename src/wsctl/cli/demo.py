@@ -79,7 +79,7 @@ class _Tour:
         return output
 
     def wait_for_dead(self, count: int) -> None:
-        from wsctl.operations.writes import polling
+        from wsctl.operations.pacing import polling
 
         for _ in polling(10):
             if len(json.loads(self._output("deliveries list --status dead -o json", ""))) == count:

@@ -129,7 +129,7 @@ def import_(
     from msgspec.structs import replace
 
     from wsctl.captures.reading import CaptureReader
-    from wsctl.cli.verify import tell_skipped, trust_from
+    from wsctl.cli.captures import tell_skipped, trust_from
     from wsctl.operations.imports import Importer
 
     profile = cli.stored_profile("events")

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -74,7 +75,9 @@ def listen(
     try:
         status = run(receiver.listen(profiles, plan, cli.api_of, log))
     finally:
-        log.close()
+        flushed = log.close()
+    if not flushed:
+        os._exit(status)  # a normal exit would wait for stdout
     raise typer.Exit(status)
 
 

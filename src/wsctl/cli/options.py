@@ -8,6 +8,7 @@ import typer
 
 from wsctl import times
 from wsctl.errors import UsageError
+from wsctl.providers import PROVIDERS
 
 
 def _parser(parse: Callable[[str], float]) -> Callable[[str | float], float]:
@@ -49,9 +50,7 @@ def profile_names() -> list[str]:
 
 
 def network_names() -> list[str]:
-    from wsctl.providers.walletshield.networks import NETWORKS
-
-    return list(NETWORKS)
+    return [name for provider in PROVIDERS.values() for name in provider.networks]
 
 
 def network_option() -> Any:

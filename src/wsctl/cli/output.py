@@ -14,6 +14,7 @@ from typing import Any, TextIO
 from msgspec import Struct, structs
 
 from wsctl import jsontext
+from wsctl.batches import batched
 from wsctl.cli.table import Table, cell, paint, wrap
 from wsctl.errors import Error, UsageError
 from wsctl.redaction import Redactor, inert, inert_json
@@ -44,12 +45,10 @@ class Output:
         *,
         limit: int | None = None,
         empty: str | None = "Nothing found.",
-        live: bool = False,
     ) -> int:
-        """Stream a list, and return its length. `columns` is for Table. `live` shows each row at once."""
+        """Stream a list, and return its length. `columns` is for Table."""
         source = iter(records)
-        shown = islice(source, limit)
-        chunks = iter(lambda: list(islice(shown, 1 if live else _CHUNK)), [])
+        chunks = batched(islice(source, limit), _CHUNK)
         first = next(chunks, [])
         opening, render, closing = self._layout(kind, columns, first)
         count = 0

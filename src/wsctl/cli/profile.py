@@ -36,7 +36,8 @@ Unlock = Annotated[
 
 class Listed(Struct):
     name: str
-    provider: str
+    provider: str | None
+    """Null if the file cannot be read."""
     active: bool
     path: str
 
@@ -57,8 +58,7 @@ def add(
     from wsctl.profile.settings import changed
     from wsctl.providers.records import Settings
 
-    if (provider := cli.named_provider) is None:
-        raise UsageError("Missing option '--provider'.", "Choose waas, pqpa or walletshield.")
+    provider = cli.required_provider
     values = _given(base_url, tenant_id, auth_recipe)
     settings = changed(Settings(provider.base_url), provider, values, callback_paths or ())
     profile, joined = add_profile(cli.home, name, provider, settings, store, unlock)
@@ -72,7 +72,7 @@ def add(
 def list_(cli: Cli) -> None:
     """List the profiles, without unlocking them."""
     home = cli.home
-    rows = (Listed(n, home.provider(n).name, n == home.active, str(home.path(n))) for n in home.names())
+    rows = (Listed(n, p.name if p else None, n == home.active, str(home.path(n))) for n, p in home.providers().items())
     cli.out.rows(Listed, rows, "name provider active path?", empty="No profiles yet: see `wsctl profile add`.")
 
 
@@ -128,11 +128,13 @@ def remove(
 
     A PostgreSQL store stays for the other machines, unless --delete-events is given.
     """
-    from wsctl.profile.lifecycle import remove_profile, stored_events
+    from wsctl.profile.removal import doomed_events, remove_profile
 
-    events = stored_events(cli.home, name, delete_events)
+    events = doomed_events(cli.home, name, delete_events)
     if not dry_run:
-        cli.out.confirm(f"Delete the profile {name}, its keys and {events} events?", yes)
+        cli.out.confirm(
+            f"Delete the profile {name}, its keys and {'all its' if events is None else events} events?", yes
+        )
         remove_profile(cli.home, name, delete_events)
     cli.out.record({"name": name, "events": events, "removed": not dry_run})
 

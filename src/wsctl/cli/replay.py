@@ -167,7 +167,7 @@ def trigger(
 
 def _read(cli: Cli, paths: list[Path]) -> Iterable["Capture"]:
     from wsctl.captures.reading import CaptureReader
-    from wsctl.cli.verify import tell_skipped
+    from wsctl.cli.captures import tell_skipped
 
     yield from (reader := CaptureReader(paths))
     tell_skipped(cli, reader)
@@ -192,8 +192,8 @@ def _offline(
 ) -> None:
     from itertools import groupby
 
+    from wsctl.cli.captures import trust_from
     from wsctl.cli.transfers import COLUMNS
-    from wsctl.cli.verify import trust_from
     from wsctl.inbox import queries
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.operations.imports import Importer

@@ -106,7 +106,9 @@ def emit(
 ) -> None:
     """Make something happen at the --provider."""
     story = {"amount": amount, "network": network, "address": address, "reference": reference}
-    outcome = _remote(url).emit(_provider(cli), scenario, count=count, deliver=not no_deliver, dead=dead, **story)
+    outcome = _remote(url).emit(
+        cli.required_provider.name, scenario, count=count, deliver=not no_deliver, dead=dead, **story
+    )
     cli.out.record(outcome, omit=["event_ids"])
     if not outcome["deliveries"] and not no_deliver:
         cli.out.warn("No active endpoint or subscription takes these events, so no webhook is sent.")
@@ -135,7 +137,9 @@ def fault(
     network: Network = None,
 ) -> None:
     """Make something go wrong at the --provider."""
-    cli.out.record(_remote(url).fault(_provider(cli), kind, count=count, skip=skip, match=match, network=network))
+    cli.out.record(
+        _remote(url).fault(cli.required_provider.name, kind, count=count, skip=skip, match=match, network=network)
+    )
 
 
 @group.command("advance", "wsctl sandbox advance 25h")
@@ -167,14 +171,8 @@ def pqpa_callback(
 @group.command("totals", "wsctl sandbox totals --provider walletshield")
 def totals(cli: Cli, url: Url = DEFAULT_URL) -> None:
     """Sum the --provider's final deposits, to compare your books with."""
-    rows = (Total(**row) for row in _remote(url).totals(_provider(cli)))
+    rows = (Total(**row) for row in _remote(url).totals(cli.required_provider.name))
     cli.out.rows(Total, rows, "network asset amount amount_raw count", empty="No final deposits yet.")
-
-
-def _provider(cli: Cli) -> str:
-    if cli.named_provider is None:
-        raise UsageError("Missing option '--provider'.", "Choose waas, pqpa or walletshield.")
-    return cli.named_provider.name
 
 
 def _remote(url: str) -> "Remote":

@@ -52,7 +52,7 @@ def create(
     timeout: Timeout = 120,
 ) -> None:
     """Watch an address. It covers nothing until it is active with a start block."""
-    from wsctl.operations.writes import polling
+    from wsctl.operations.pacing import polling
     from wsctl.providers.walletshield.subscriptions import Watched, wanted
 
     try:
@@ -154,7 +154,8 @@ def import_(
 
     The whole sheet is checked before anything is sent, and a rerun creates nothing twice.
     """
-    from wsctl.operations.writes import Pace, abandon
+    from wsctl.operations.pacing import Pace
+    from wsctl.operations.writes import abandon
     from wsctl.providers.walletshield.subscriptions import Watched, read_subscriptions, refuse_rows
 
     lines = read_subscriptions(file, _terms(cli, endpoint, notify_detected, confirmations))

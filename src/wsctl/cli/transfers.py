@@ -134,14 +134,14 @@ def release(
     yes: Yes = False,
 ) -> None:
     """Lift a hold, once you have checked the chain."""
-    from wsctl.inbox.amend import release, released
+    from wsctl.inbox.amend import preview_release, release
     from wsctl.inbox.records import transfer_record
     from wsctl.inbox.states import spokesman
 
     held = [transfer for transfer in _find(cli, transfer_id, subscription) if transfer.hold]
     if not held:
         raise UsageError(f"{transfer_id} is not on hold.", code="not_held")
-    after = released(cli.profile, held, use)
+    after = preview_release(cli.profile, held, use)
     record = transfer_record(cli.provider.name, spokesman(after))
     if not dry_run:
         verdict = "creditable" if record.creditable else "not creditable"
@@ -164,6 +164,7 @@ def _find(cli: Cli, transfer_id: str, subscription: str | None) -> list["Transfe
 def _timeline(cli: Cli, transfer: "Transfer") -> list[Moment]:
     from wsctl.inbox import queries
     from wsctl.inbox.amend import read_again
+    from wsctl.providers.amounts import readable
 
     reader, moments = cli.profile.reader(), []
     events = queries.events_of(cli.profile.db, transfer)
@@ -175,7 +176,7 @@ def _timeline(cli: Cli, transfer: "Transfer") -> list[Moment]:
                 event_id=event.event_id,
                 type=event.type,
                 stage=stage.provider_status if stage else None,
-                value=stage.amount or stage.amount_raw if stage else None,
+                value=readable(stage.amount, stage.amount_raw) if stage else None,
                 state=event.state,
                 source=event.source,
                 occurred_at=rfc3339(event.occurred_at),

@@ -3,24 +3,21 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from msgspec import structs
 
 from wsctl import jsontext
 from wsctl.captures.capture import Capture
+from wsctl.cli.captures import tell_skipped, trust_from
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, time_option
 from wsctl.errors import InputError, UsageError
 from wsctl.files import write_private
 from wsctl.operations.verify import Verdict, Verifier
-from wsctl.providers.provider import Provider
-from wsctl.providers.signing import Key, Trust
-
-if TYPE_CHECKING:
-    from wsctl.captures.reading import CaptureReader
+from wsctl.providers.signing import Trust
 
 _MOST_SAVED = 1000
 
@@ -139,28 +136,3 @@ def _report(cli: Cli, verdicts: Iterable[Verdict]) -> bool:
     if total > 1 and cli.out.format == "table":
         cli.out.note(", ".join([f"{valid} of {total} valid", *(f"{n} {c}" for c, n in causes.most_common())]) + ".")
     return valid == total
-
-
-def tell_skipped(cli: Cli, reader: "CaptureReader") -> None:
-    for name in reader.ignored:
-        cli.out.warn(f"{name} is no capture, and was passed over.")
-    if reader.skipped:
-        cli.out.note(f"Requests that are no webhooks, and were skipped: {reader.skipped}.")
-
-
-def trust_from(cli: Cli, provider: Provider, key_file: Path | None, signed_path: str | None = None) -> Trust:
-    """What to check this provider's captures against: the keys in `key_file`, or else its profile's."""
-    trust = Trust(_file_keys(cli, provider, key_file)) if key_file else cli.profile_with_keys(provider).trust()
-    return structs.replace(trust, paths=(signed_path,)) if signed_path else trust
-
-
-def _file_keys(cli: Cli, provider: Provider, path: Path) -> dict[str, Key]:
-    keys, problems = {}, []
-    for key in cli.keys_in(path):
-        try:
-            keys[key.id] = structs.replace(key, secret=provider.scheme.verifying_secret(key.secret))
-        except InputError as problem:  # a keys.json may hold other providers' keys too
-            problems.append(problem)
-    if not keys:
-        raise InputError(f"{path}: {problems[0].message}", problems[0].hint, code=problems[0].code)
-    return keys

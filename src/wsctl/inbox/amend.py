@@ -21,7 +21,7 @@ def read_again(reader: Reader, event: StoredEvent) -> Event:
     return reader.read(event.body, pulled=event.headers is None)
 
 
-def released(profile: Profile, held: list[Transfer], use: int | None) -> list[Transfer]:
+def preview_release(profile: Profile, held: list[Transfer], use: int | None) -> list[Transfer]:
     """The transfers as they would be without their holds. `use` is the `seq` of the event that is right."""
     gone = {transfer.credit_key for transfer in queries.transfers(profile.db, ids=[held[0].id], state="reverted")}
     if any(transfer.credit_key in gone and transfer.state != "reverted" for transfer in held):
@@ -51,7 +51,7 @@ def release(profile: Profile, held: list[Transfer], after: list[Transfer]) -> No
 
 
 def reprocess(profile: Profile) -> Counter[str]:
-    """Read quarantined events again, and unsettled transfers under the profile's present options."""
+    """Read quarantined events again, and let the profile's present options settle more transfers. None is unsettled."""
     db, reader, counts = profile.db, profile.reader(), Counter[str]()
     quarantined = db.query("SELECT seq FROM events WHERE state = 'quarantined' AND state <> 'accepted' ORDER BY seq")
     for (seq,) in quarantined:

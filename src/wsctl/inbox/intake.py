@@ -5,12 +5,11 @@ from contextlib import suppress
 from copy import copy
 
 from msgspec import Struct, msgpack
-from msgspec.structs import astuple
 
 from wsctl import jsontext
 from wsctl.inbox import outbox, states
 from wsctl.inbox.ledger import Ledger
-from wsctl.inbox.records import EVENT_COLUMNS, StoredEvent
+from wsctl.inbox.records import StoredEvent, insert_events
 from wsctl.providers.events import QUARANTINED, Event, Reader, Stage
 from wsctl.providers.signing import Request, Scheme
 from wsctl.store.database import Contended, Database
@@ -133,12 +132,14 @@ class _Batch:
         return stored.state
 
     def save(self) -> None:
-        self._db.insert("events", EVENT_COLUMNS[:-1], [astuple(event)[:-1] for event in self._new])
+        insert_events(self._db, self._new)
         self._ledger.save()
 
     def _already_says(self, stage: Stage) -> bool:
-        known = self._ledger.get(stage.id, stage.subscription_id)
-        return known is not None and not states.absorb(after := copy(known), stage) and after == known
+        if (known := self._ledger.get(stage.id, stage.subscription_id)) is None:
+            return False
+        after = copy(known)
+        return states.absorb(after, stage) is None and after == known
 
     def _apply(self, event: StoredEvent, stage: Stage) -> None:
         moved = False
@@ -193,5 +194,7 @@ class _Batch:
         reverts: str | None,
     ) -> None:
         self._versions.setdefault((event_id, scope), {})[digest] = (transfer_id, subscription_id)
-        if reverts:
-            self._doubted.add(reverts) if scope.startswith(QUARANTINED) else self._taken_back.add((reverts, scope))
+        if reverts and scope.startswith(QUARANTINED):
+            self._doubted.add(reverts)
+        elif reverts:
+            self._taken_back.add((reverts, scope))

@@ -36,19 +36,19 @@ class Ledger:
         self._added.append(transfer)
         self._by_id.setdefault(transfer.id, []).append(transfer)
 
-    def changed(self, transfer: Transfer, occurred_at: float) -> None:
+    def changed(self, transfer: Transfer, dated_at: float) -> None:
         if len(self._by_id[transfer.id]) > 1:
             compare_sightings(self._sightings(transfer))
-        self.announce(transfer, occurred_at)
+        self.announce(transfer, dated_at)
 
-    def announce(self, transfer: Transfer, occurred_at: float) -> None:
+    def announce(self, transfer: Transfer, dated_at: float) -> None:
         """Queue the money's present state. The outbox drops what it has said before."""
         if self.forward_since is None:
             return
         sightings = self._sightings(transfer)
-        if self.forwards(occurred_at) or any(other.forwarded for other in sightings):
+        if self.forwards(dated_at) or any(other.forwarded for other in sightings):
             transfer.forwarded = True
-            self.messages.append(outbox.transfer_message(self._provider, spokesman(sightings), occurred_at))
+            self.messages.append(outbox.transfer_message(self._provider, spokesman(sightings), dated_at))
 
     def announce_release(self, transfer: Transfer, now: float) -> None:
         """Its own message, since the app may have had `transfer.final` before the hold, and never gets it twice."""
@@ -56,8 +56,8 @@ class Ledger:
             self.messages.append(outbox.transfer_message(self._provider, transfer, now, "released"))
         self.announce(transfer, now)
 
-    def forwards(self, occurred_at: float) -> bool:
-        return self.forward_since is not None and occurred_at >= self.forward_since
+    def forwards(self, dated_at: float) -> bool:
+        return self.forward_since is not None and dated_at >= self.forward_since
 
     def save(self) -> int:
         """Returns how many messages were queued."""

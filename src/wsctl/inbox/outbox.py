@@ -34,6 +34,10 @@ class Lease(NamedTuple):
     attempts: int
     body: bytes
 
+    @property
+    def is_last(self) -> bool:
+        return self.attempts >= MAX_ATTEMPTS
+
 
 class ForwardRecord(Struct):
     id: str
@@ -56,7 +60,7 @@ def forward_since(db: Database) -> float | None:
     return None if since is None else float(since)
 
 
-def transfer_message(provider: str, transfer: Transfer, occurred_at: float, change: str | None = None) -> Message:
+def transfer_message(provider: str, transfer: Transfer, dated_at: float, change: str | None = None) -> Message:
     """The id names the change, not the event, so a retry, a resync or a restore gives the same one."""
     change = change or ("held" if transfer.hold and transfer.state != "reverted" else transfer.state)
     identity = (
@@ -64,9 +68,7 @@ def transfer_message(provider: str, transfer: Transfer, occurred_at: float, chan
         change,
         transfer.releases if change in ("held", "released") else transfer.creditable,
     )
-    return _message(
-        identity, transfer.credit_key, f"transfer.{change}", occurred_at, transfer_record(provider, transfer)
-    )
+    return _message(identity, transfer.credit_key, f"transfer.{change}", dated_at, transfer_record(provider, transfer))
 
 
 def event_message(provider: str, event: StoredEvent) -> Message:
@@ -76,8 +78,8 @@ def event_message(provider: str, event: StoredEvent) -> Message:
     )
 
 
-def _message(identity: object, stream: str, kind: str, occurred_at: float, data: object) -> Message:
-    body = jsontext.encode({"type": kind, "timestamp": rfc3339(occurred_at), "data": data})
+def _message(identity: object, stream: str, kind: str, dated_at: float, data: object) -> Message:
+    body = jsontext.encode({"type": kind, "timestamp": rfc3339(dated_at), "data": data})
     return Message(f"msg_{sha256(jsontext.encode(identity)).hexdigest()[:32]}", stream, kind, body)
 
 
@@ -101,18 +103,25 @@ def enqueue(db: Database, messages: Sequence[Message]) -> int:
 
 def exchange(db: Database, results: Sequence[tuple[Lease, str | None]], wanted: int, lease: float) -> list[Lease]:
     """Record each attempt's error, or None for success, and lease up to `wanted` messages that are due."""
-    now = time.time()
     delivered = [message for message, error in results if error is None]
-    failures = [
-        ("dead", None, error, message.id)
-        if message.attempts >= MAX_ATTEMPTS
-        else ("pending", now + delay(message.attempts), error, message.id)
-        for message, error in results
-        if error is not None
-    ]
     streams = [message.stream for message in delivered]
     with db.transaction(streams):
-        db.each("UPDATE outbox SET state = ?, due_at = ?, error = ? WHERE id = ? AND state = 'pending'", failures)
+        now = time.time()  # after any wait for the lock, or a lease could be born expired
+        failures = [
+            (
+                *(("dead", None) if sent.is_last else ("pending", now + delay(sent.attempts))),
+                error,
+                sent.id,
+                sent.attempts,
+            )
+            for sent, error in results
+            if error is not None
+        ]
+        # A failure that is reported late must not overrule a newer lease.
+        failed = (
+            "UPDATE outbox SET state = ?, due_at = ?, error = ? WHERE id = ? AND attempts = ? AND state = 'pending'"
+        )
+        db.each(failed, failures)
         if delivered:
             done = "UPDATE outbox SET state = 'delivered', due_at = NULL, error = NULL WHERE id IN ?"
             db.query(done, [message.id for message in delivered])

@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from wsctl import jsontext
 from wsctl.inbox.states import Transfer
+from wsctl.providers.amounts import readable
 from wsctl.providers.signing import Request
 from wsctl.store.database import Database, Row
 from wsctl.times import rfc3339
@@ -56,6 +57,11 @@ def load_transfer(row: Row) -> Transfer:
     transfer.payable, transfer.forwarded = bool(transfer.payable), bool(transfer.forwarded)
     transfer.testnet = None if transfer.testnet is None else bool(transfer.testnet)
     return transfer
+
+
+def insert_events(db: Database, events: Iterable[StoredEvent]) -> None:
+    *columns, _seq = EVENT_COLUMNS  # the store numbers them
+    db.insert("events", columns, [astuple(event)[: len(columns)] for event in events])
 
 
 def insert_transfers(db: Database, transfers: Iterable[Transfer]) -> None:
@@ -124,7 +130,7 @@ class TransferRecord(Struct):
     @property
     def value(self) -> str | None:
         """For tables."""
-        return self.amount or (self.amount_raw and f"{self.amount_raw} raw")
+        return readable(self.amount, self.amount_raw)
 
 
 def transfer_record(provider: str, transfer: Transfer) -> TransferRecord:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from wsctl.inbox.queries import MOMENT
 from wsctl.inbox.records import SELECT_TRANSFERS, load_transfer
 from wsctl.inbox.states import Transfer, spokesman
-from wsctl.providers.amounts import EXACT, trim
+from wsctl.providers.amounts import EXACT, readable, trim
 from wsctl.store.database import Database, where
 
 
@@ -39,11 +39,11 @@ class Total(Struct):
 
     @property
     def final(self) -> str | None:
-        return self.amount or (self.amount_raw and f"{self.amount_raw} raw")
+        return readable(self.amount, self.amount_raw)
 
     @property
     def reverted(self) -> str | None:
-        return self.reverted_amount or (self.reverted_amount_raw and f"{self.reverted_amount_raw} raw")
+        return readable(self.reverted_amount, self.reverted_amount_raw)
 
 
 def sightings(db: Database, since: float | None, until: float | None) -> Iterator[list[Transfer]]:

@@ -8,7 +8,8 @@ from typing import cast, get_args
 from msgspec import Struct
 
 from wsctl.errors import UsageError
-from wsctl.operations.writes import polling, write
+from wsctl.operations.pacing import polling
+from wsctl.operations.writes import write
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Delivery, DeliveryStatus, Queued
@@ -94,6 +95,14 @@ def follow(api: Api, before: list[Delivery], timeout: float, *, until_failure: b
         if not waiting:
             break
     return latest
+
+
+def await_quiet(api: Api, deliveries: list[Delivery], timeout: float) -> None:
+    """Wait until none of them is pending. That list is short, where the whole history may be very long."""
+    ours = {delivery.id for delivery in deliveries}
+    for _ in polling(timeout):
+        if not any(delivery.id in ours for delivery in find(api, Filter("pending"))):
+            return
 
 
 def _progress(delivery: Delivery) -> tuple[object, ...]:

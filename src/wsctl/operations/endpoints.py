@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wsctl.errors import CheckFailed, Error, ProviderError, UsageError
+from wsctl.errors import CheckFailed, Error, UsageError
 from wsctl.operations.writes import abandon, still_remembered, took_no_effect, write
 from wsctl.profile.journal import Entry
 from wsctl.profile.keys import format_keyring
@@ -46,6 +46,8 @@ def update(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, A
 
     name = f"url/{endpoint_id}"
     entry, _ = profile.journal.begin(name, profile.command(command), {"status": api.endpoint(endpoint_id).status})
+    entry.command = profile.command(command)  # a rerun may name another URL
+    profile.journal.save(name, entry)
 
     def restore() -> Endpoint:
         endpoint = _change(profile, api, endpoint_id, {"status": entry.state["status"]}, command)
@@ -56,7 +58,7 @@ def update(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, A
         _change(profile, api, endpoint_id, {"status": "paused"}, command)
         _change(profile, api, endpoint_id, changes, command)
     except Error as error:
-        if type(error) is ProviderError:
+        if error.final:
             restore()
         else:
             error.hint = f"The endpoint may be paused. Finish with `{entry.command}`."

@@ -51,6 +51,7 @@ def enable(profile: Profile, url: str, since: float | None) -> tuple[float, int]
     """Returns the time from which changes are forwarded, and how many stored ones that queued."""
     check_url(url, "The URL")
     with profile.db.transaction():
+        only_the_url = since is None and outbox.forward_since(profile.db) is not None
         if since is None:
             # Whole seconds, since providers round their times down.
             since = outbox.forward_since(profile.db) or int(time.time())
@@ -58,7 +59,7 @@ def enable(profile: Profile, url: str, since: float | None) -> tuple[float, int]
             profile.keys.set_credential("forward-secret", f"whsec_{base64.b64encode(os.urandom(32)).decode()}")
         profile.vault.put("forward-url", url)
         profile.db.set_meta("forward_since", since)
-    return since, _queue_stored(profile, since)
+    return since, 0 if only_the_url else _queue_stored(profile, since)
 
 
 def disable(profile: Profile) -> None:
@@ -77,11 +78,12 @@ def _queue_stored(profile: Profile, since: float) -> int:
         for rows in batched(reading.stream(sql, since - _CLOCK_SLACK), 500):
             with db.transaction():
                 ledger = Ledger(db, provider, [row[1] for row in rows if row[1]])
-                for seq, transfer_id, subscription_id, occurred_at in rows:
+                for seq, transfer_id, subscription_id, dated_at in rows:
                     if transfer := ledger.get(transfer_id, subscription_id):
-                        ledger.announce(transfer, occurred_at)
-                    elif transfer_id is None and ledger.forwards(occurred_at):
+                        ledger.announce(transfer, dated_at)
+                    elif transfer_id is None and ledger.forwards(dated_at):
                         event = StoredEvent(*db.query(f"{SELECT_EVENTS} WHERE seq = ?", seq)[0])
                         ledger.messages.append(outbox.event_message(provider, event))
                 queued += ledger.save()
+            time.sleep(0.02)  # SQLite's lock is not fair
     return queued

@@ -4,13 +4,13 @@ import asyncio
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from msgspec import Raw
 
 from wsctl import jsontext
-from wsctl.batches import batched
 from wsctl.captures.capture import Capture
 from wsctl.errors import UsageError
 from wsctl.files import MIB
@@ -52,11 +52,12 @@ class Importer:
 
     def take(self, arrivals: Iterable[Arrival]) -> None:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
-        source = iter(arrivals)
-        for batch in islice(batched(source, _SMALL), 1 if self._profile.name else None):
-            if self._profile.name and len(batch) == _SMALL:
-                asyncio.run(self._overlapped(chain([batch], _growing_batches(source))))
-            else:
+        batches = _growing_batches(arrivals)
+        first = next(batches)
+        if self._profile.name is not None and len(first) == _SMALL:
+            asyncio.run(self._overlapped(chain([first], batches)))
+        else:
+            for batch in chain([first], batches):
                 self.result.add(take_in(self._profile.db, self._profile.provider.name, batch))
 
     async def _overlapped(self, batches: Iterator[list[Arrival]]) -> None:
@@ -94,7 +95,7 @@ class Importer:
         return pulled(self._reader, request.body, "import", request.received_at or time.time())
 
 
-def _growing_batches(arrivals: Iterator[Arrival]) -> Iterator[list[Arrival]]:
+def _growing_batches(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:
     """Small ones get the writer started, and large ones commit more cheaply. None is over about 20 MiB."""
     batch, size, limit = [], 0, _SMALL
     for arrival in arrivals:
@@ -110,8 +111,10 @@ def _page_rows(path: Path, reader: Reader) -> list[Raw] | None:
     """The rows of a saved page, or None if the file is something else."""
     if reader.page_field is None or not path.is_file() or not 0 < path.stat().st_size <= MAX_PAGE:
         return None
+    with path.open("rb") as file:
+        page = memoryview(mmap(file.fileno(), 0, access=ACCESS_READ))  # only what is looked at is read
     try:
-        rows = jsontext.exact_rows(path.read_bytes().removeprefix(BOM_UTF8), reader.page_field)
+        rows = jsontext.exact_rows(page[3:] if page[:3] == BOM_UTF8 else page, reader.page_field)
         # webhook.site's export has a `data` array too.
         return None if rows and "headers" in jsontext.decode(bytes(rows[0])) else rows
     except (ValueError, TypeError):

@@ -77,7 +77,9 @@ def prepare(
 def webhook_headers(provider: Provider, request: Request, url: str) -> dict[str, str]:
     """The provider's own headers. A capture's cookies and tokens are not for another host."""
     scheme = provider.scheme
-    names = ("content-type", *scheme.header_keys, (scheme.credential_header or "").lower() * is_private_channel(url))
+    names = ["content-type", *scheme.header_keys]
+    if scheme.credential_header and is_private_channel(url):
+        names.append(scheme.credential_header.lower())
     return scheme.spell({name: request.headers[name] for name in names if name in request.headers})
 
 
@@ -91,9 +93,7 @@ async def send_all(
         for item, result in waiting:
             request = item.request()
             answer = await sender.post(url, webhook_headers(item.provider, request, url), request.body)
-            result.acknowledged = answer.status is not None and item.provider.scheme.acknowledges(
-                answer.status, answer.body
-            )
+            result.acknowledged = answer.acknowledges(item.provider.scheme)
             result.http_status, result.milliseconds = answer.status, round(answer.seconds * 1000, 1)
             result.detail = None if result.acknowledged else str(answer)
             advance(1)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
-from wsctl.errors import CheckFailed, Error, OutcomeUnknown, ProviderError
-from wsctl.operations.deliveries import follow
-from wsctl.operations.writes import Pace
+from wsctl.errors import CheckFailed, Error, OutcomeUnknown
+from wsctl.operations.deliveries import await_quiet, follow
+from wsctl.operations.pacing import Pace
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.events import fingerprint
@@ -35,9 +35,9 @@ class Retry:
     def __init__(self, profile: Profile, api: Api, deliveries: Sequence[Delivery], name: str) -> None:
         """A rerun is known by its `name`."""
         self._profile, self._api, self._name = profile, api, f"retry/{name}"
-        if (earlier := profile.journal.get(self._name)) and time.time() - earlier.started_at > _DAY:
-            profile.journal.end(self._name)  # too old to be the same incident
-        done = profile.journal.marks(self._name)
+        earlier = profile.journal.get(self._name)
+        self._resuming = earlier is not None and time.time() - earlier.started_at < _DAY  # else another incident
+        done = profile.journal.marks(self._name) if self._resuming else set()
         self.skipped: list[Outcome] = []
         self.requests: dict[str, list[Delivery]] = {}
         for delivery in deliveries:
@@ -64,9 +64,8 @@ class Retry:
     def run(self, command: str, rate: float, wait: float | None, advance: Callable[[int], None]) -> Iterator[Outcome]:
         """With `wait`, one is tried first, and all are followed for that many seconds."""
         yield from self.skipped
-        if not self.requests:
+        if not self._resuming:
             self._profile.journal.end(self._name)
-            return
         entry, _ = self._profile.journal.begin(self._name, self._profile.command(command), {})
         pace = Pace(rate)
         following: list[Delivery] = []
@@ -85,14 +84,16 @@ class Retry:
                 proved = True
         self._profile.journal.end(self._name)
         if following and wait is not None:
-            yield from self._followed(following, follow(self._api, following, wait))
+            deadline = time.monotonic() + wait
+            await_quiet(self._api, following, wait)
+            yield from self._followed(following, follow(self._api, following, deadline - time.monotonic()))
 
     def _send(self, delivery: Delivery, key: str) -> tuple[str, str] | None:
         """What went wrong for this one. What would go wrong for all is raised."""
         try:
             self._api.retry(delivery, key)
         except Error as error:
-            if type(error) is ProviderError:
+            if error.final:
                 return "refused", f"{error.code}: {error.message}"
             if isinstance(error, OutcomeUnknown) and not self._api.remembers_keys_for:
                 error.hint = "Run the same command again. It lists first, and retries only what is still dead."

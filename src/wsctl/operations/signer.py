@@ -38,7 +38,7 @@ class Signer:
     def path_for(self, url: str | None) -> str:
         """The path that the provider would sign when it posts there."""
         trust = self._real or Trust({})
-        parts = urlsplit(url or f"/{self.provider.name}/webhook")
+        parts = urlsplit(url or self.provider.default_path)
         path = (parts.path or "/") + (f"?{parts.query}" if trust.sign_query and parts.query else "")
         return trust.paths[0] if trust.paths and path not in trust.paths else path
 

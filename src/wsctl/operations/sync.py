@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 
 from msgspec import Struct
 
@@ -61,7 +62,8 @@ def sync(
                 raise
             profile.cursors.skip_gap(cursor_name(filters), expired.earliest)
             result.gap_accepted = True
-    if not filters and (result.read or not result.unknown_to_provider):
+    all_refused = result.unknown_to_provider and not result.read  # that may be a wrong account, not a sync
+    if not filters and not all_refused:
         # Only now, so that what a subscription saw before it was stopped is not held.
         mark_stopped(profile, api.stopped_subscriptions())
         with profile.db.transaction():
@@ -78,7 +80,8 @@ def _pull(
     for page in api.feed(filters, cursor, lambda: queries.pending_ids(profile.db)):
         now = time.time()
         arrivals = [pulled(reader, row, "sync", now) for row in page.rows]
-        with profile.db.transaction():
+        # Moving a cursor shuts out every other writer, so a page without one takes only its own locks.
+        with profile.db.transaction() if page.cursor else nullcontext():
             outcomes = take_in(profile.db, profile.provider.name, arrivals) if arrivals else []
             ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
         result.add(outcomes)

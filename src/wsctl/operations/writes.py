@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from wsctl.errors import Error, OutcomeUnknown, ProviderError, StoreUnavailable
+from wsctl.errors import Error, OutcomeUnknown, StoreUnavailable
 from wsctl.profile.journal import Entry
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -21,7 +21,7 @@ def still_remembered(entry: Entry, api: Api) -> bool:
 
 def took_no_effect(error: Error, resumed: bool) -> bool:
     """A refusal of the request itself is final. Any other failure says nothing about an earlier run."""
-    return type(error) is ProviderError or not (resumed or isinstance(error, OutcomeUnknown | StoreUnavailable))
+    return error.final or not (resumed or isinstance(error, OutcomeUnknown | StoreUnavailable))
 
 
 @contextmanager
@@ -69,25 +69,3 @@ def abandon(profile: Profile, request: object) -> None:
 
 def _entry_name(request: object) -> str:
     return f"write/{fingerprint(request)}"
-
-
-class Pace:
-    """Spaces calls evenly, at so many a minute."""
-
-    def __init__(self, per_minute: float) -> None:
-        self._interval = 60 / per_minute
-        self._next = 0.0
-
-    def wait(self) -> None:
-        time.sleep(max(0.0, self._next - time.monotonic()))
-        self._next = time.monotonic() + self._interval
-
-
-def polling(timeout: float) -> Iterator[None]:
-    """Yields at once, then at growing intervals, and a last time when the timeout is over."""
-    deadline, interval = time.monotonic() + timeout, 0.1
-    yield
-    while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(interval, left))
-        interval = min(interval * 1.5, 10)
-        yield

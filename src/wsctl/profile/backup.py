@@ -12,7 +12,7 @@ from wsctl.profile.profile import Profile
 from wsctl.profile.unlock import Lock, Method, Unlocker, from_environment
 from wsctl.profile.vault import Vault
 from wsctl.store.database import Database
-from wsctl.store.schema import TABLES, migrate
+from wsctl.store.schema import INBOX_TABLES, migrate
 from wsctl.store.sqlite import Sqlite
 
 Counts = dict[str, int]
@@ -54,12 +54,12 @@ def _export_unlocker() -> Unlocker:
 def _copy(vault: Vault, target: Database, lock: Lock, key: bytes) -> Counts:
     source, counts = vault.db, {}
     with source.snapshot():
-        vault.rekeyed(target, lock, key)
+        vault.reseal(target, lock, key)
         for name, value in source.query("SELECT name, value FROM meta"):
             if name not in _OWN_META:
                 target.set_meta(name, value)
-        for table in TABLES[1:]:
-            if table != "sealed":
+        for table in ("sealed", *INBOX_TABLES):
+            if table in INBOX_TABLES:
                 _copy_rows(source, target, table)
             counts[table], copied = (db.value(f"SELECT count(*) FROM {table}") for db in (source, target))
             if copied != counts[table]:

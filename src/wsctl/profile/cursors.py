@@ -46,8 +46,8 @@ class Cursors:
             self._vault.put(f"cursor/{name}", Cursor(new, time.time()))
         return True
 
-    def reset(self, name: str) -> bool:
-        return self._vault.delete(f"cursor/{name}")
+    def reset(self, name: str) -> None:
+        self._vault.delete(f"cursor/{name}")
 
     def skip_gap(self, name: str, earliest: str) -> None:
         with self._vault.db.transaction():

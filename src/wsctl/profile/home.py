@@ -53,6 +53,14 @@ class Home:
         with closing(Sqlite(self.existing(name))) as db:
             return provider_of(db)
 
+    def providers(self) -> dict[str, Provider | None]:
+        """One unreadable file, which has None, must not hide the other profiles."""
+        found: dict[str, Provider | None] = dict.fromkeys(self.names())
+        for name in found:
+            with suppress(InputError):
+                found[name] = self.provider(name)
+        return found
+
     @property
     def active(self) -> str | None:
         with suppress(FileNotFoundError):
@@ -69,7 +77,7 @@ class Home:
         current = os.environ.get("WSCTL_PROFILE") or self.active
         if provider is None or (current and self.provider(current) is provider):
             return current
-        names = [name for name in self.names() if self.provider(name) is provider]
+        names = [name for name, its in self.providers().items() if its is provider]
         if len(names) > 1:
             raise UsageError(f"There are several {provider.title} profiles: {', '.join(names)}.", "Pick one with -p.")
         return names[0] if names else None

@@ -88,5 +88,5 @@ class Keys:
                 expiries = [k.expires_at for k in (key, None if replace else old) if k and k.expires_at is not None]
                 self._vault.put(f"webhook-key/{key.id}", Key(key.id, secret, min(expiries, default=None), endpoint_id))
 
-    def remove(self, name: str, key_id: str | None = None) -> bool:
-        return self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")
+    def remove(self, name: str, key_id: str | None = None) -> None:
+        self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")

@@ -1,11 +1,11 @@
-"""Creating, opening, rekeying and removing profiles.
+"""Creating, opening and rekeying profiles.
 
 A profile on PostgreSQL is two vaults: the local file seals only the store's address.
 """
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from getpass import getpass
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ from wsctl.profile.vault import Vault, lock_of
 from wsctl.providers.provider import Provider
 from wsctl.providers.records import Settings
 from wsctl.store.database import Database
-from wsctl.store.schema import TABLES, migrate
+from wsctl.store.schema import migrate
 from wsctl.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def create(
     if (path := home.path(name)).exists():
         raise UsageError(f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists")
     remote = _reach(store, name) if store else None
-    lock, key = unlocker.new_lock(method)
+    lock, key = _new_lock(unlocker, method, None, shared=bool(remote))
     home.folder.mkdir(0o700, parents=True, exist_ok=True)
     with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as local:
         with local.transaction():
@@ -100,13 +100,14 @@ def create(
                 fill(local, lock, key)
         local.use_write_ahead_log()
         if remote:
-            with closing(remote.connect()) as shared, shared.transaction():
-                shared.create_schema()
-                if shared.has_table("meta"):
+            with closing(remote.connect()) as shared:
+                with shared.transaction():
+                    shared.create_schema()
+                    if not (in_use := shared.has_table("meta")):
+                        initialise(shared, provider)
+                        fill(shared, lock, key)
+                if in_use:  # outside the lock, which would stall every receiver while a passphrase is typed
                     join(shared)
-                else:
-                    initialise(shared, provider)
-                    fill(shared, lock, key)
     if home.active is None:
         home.activate(name)
 
@@ -120,52 +121,18 @@ def rekey(home: Home, name: str, method: Method | None) -> Method:
     """A new data key too, so that the old key and an old copy of the file open nothing newer."""
     vaults = _open_vaults(home, name, Unlocker())
     old = lock_of(vaults[0].db)
-    lock, key = Unlocker("WSCTL_NEW", "New passphrase").new_lock(method, otherwise=old.method)
+    lock, key = _new_lock(Unlocker("WSCTL_NEW", "New passphrase"), method, old.method, shared=len(vaults) > 1)
     with vaults[0].db.transaction():
         for vault in vaults:
-            vault.rekeyed(vault.db, lock, key)
+            vault.reseal(vault.db, lock, key)
     forget(old)
     return lock.method
 
 
-def stored_events(home: Home, name: str, delete_events: bool) -> int:
-    """How many events `remove_profile` would destroy. Refuses to lose any unasked."""
-    with closing(_store_to_erase(home, name, delete_events)) as db:
-        return _count_doomed(db, delete_events)
-
-
-def remove_profile(home: Home, name: str, delete_events: bool) -> None:
-    path, lock = home.existing(name), None
-    with closing(_store_to_erase(home, name, delete_events)) as db, db.transaction():
-        _count_doomed(db, delete_events)
-        shared = not isinstance(db, Sqlite)
-        with suppress(CredentialError):
-            lock = lock_of(db)
-        # A running `listen` must fail from now on, not acknowledge into a file that has no name.
-        for table in TABLES if shared else ("events",):
-            db.query(f"DROP TABLE IF EXISTS {table}")
-    for suffix in ("", "-wal", "-shm"):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
-    if lock and not shared:
-        forget(lock)
-
-
-def _store_to_erase(home: Home, name: str, delete_events: bool) -> Database:
-    """A shared store outlives one machine's profile, unless its events are to go too."""
-    local = Sqlite(home.existing(name))
-    provider_of(local)
-    if delete_events and local.meta("store"):
-        local.close()
-        return open_profile(home, name).db
-    return local
-
-
-def _count_doomed(db: Database, delete_events: bool) -> int:
-    count: int = db.value("SELECT count(*) FROM events") if db.has_table("events") else 0
-    if count and not delete_events:
-        hint = "Save them with `wsctl profile export`, then pass --delete-events."
-        raise UsageError(f"The inbox holds {count} events.", hint, code="inbox_not_empty")
-    return count
+def _new_lock(unlocker: Unlocker, method: Method | None, otherwise: Method | None, shared: bool) -> tuple[Lock, bytes]:
+    if shared and method == "keychain":
+        raise UsageError("A shared store cannot be locked by one machine's keychain.", "Use a key or a passphrase.")
+    return unlocker.new_lock(method, "passphrase" if shared else otherwise)
 
 
 def _open_vaults(home: Home, name: str, unlocker: Unlocker) -> list[Vault]:

@@ -69,7 +69,7 @@ class Profile:
 
     @property
     def callback_paths(self) -> tuple[str, ...]:
-        return self.settings.callback_paths or (f"/{self.provider.name}/webhook",)
+        return self.settings.callback_paths or (self.provider.default_path,)
 
     def account(self) -> Account:
         return Account(self.settings, self.keys.credentials(), self.missing(self.provider.needs_to_manage))

@@ -98,18 +98,17 @@ class Vault:
             upsert = "INSERT INTO sealed VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
             self.db.query(upsert, name, sealed)
 
-    def delete(self, name: str) -> bool:
+    def delete(self, name: str) -> None:
         with self.db.transaction():
-            return bool(self.db.query("DELETE FROM sealed WHERE name = ? RETURNING 1", name))
+            self.db.query("DELETE FROM sealed WHERE name = ?", name)
 
-    def rekeyed(self, target: Database, lock: Lock, wrapping_key: bytes) -> "Vault":
-        """Every value under a new data key in `target`, which may be this vault's own store."""
+    def reseal(self, target: Database, lock: Lock, wrapping_key: bytes) -> None:
+        """Put every value under a new data key in `target`, which may be this vault's own store."""
         with target.transaction():
             values = list(self.items("", msgspec.Raw))
             vault = Vault.create(target, lock, wrapping_key)
             for name, value in values:
                 vault.put(name, value)
-        return vault
 
     def _open(self, name: str, sealed: bytes) -> bytes:
         data = _unseal(self._cipher, name, sealed)

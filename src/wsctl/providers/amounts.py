@@ -23,3 +23,8 @@ def from_raw(raw: int | str, decimals: int) -> str:
 
 def to_raw(amount: str, decimals: int) -> int:
     return int(EXACT.scaleb(Decimal(amount), decimals))
+
+
+def readable(amount: str | None, amount_raw: str | None) -> str | None:
+    """For people. Smallest units are marked, since they look like a far larger amount."""
+    return amount or (amount_raw and f"{amount_raw} raw")

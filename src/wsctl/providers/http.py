@@ -136,11 +136,14 @@ class Client:
                 self._show(f"* {error.message} Trying again in {wait:.1f} s.")
                 time.sleep(wait)
         assert error
-        if may_have_acted and type(error) is not ProviderError:
+        if may_have_acted and not error.final:
             message = f"{error.message.rstrip('.')} ({error.code}). The request may have taken effect."
             hint = "Run the same command again: it is safe." if repeatable else "Look before you send it again."
             raise OutcomeUnknown(message, f"{error.hint or ''} {hint}".strip(), request_id=error.request_id)
         raise error
+
+    def close(self) -> None:
+        self._http.close()
 
     def _build(self, method: str, path: str, params: Params | None, body: object, key: str | None) -> httpx.Request:
         headers = {"Idempotency-Key": key} if key else {}

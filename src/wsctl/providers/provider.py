@@ -5,7 +5,7 @@ The parts load on first use, so that a command pays only for what it needs.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -41,9 +41,14 @@ class Provider:
     options: Mapping[str, Option] = {}
     lacks: Mapping[str, str] = {}
     """Commands and flags that it has nothing behind, and where the job is done instead."""
+    networks: Collection[str] = ()
     pause_warning = ""
     unchecked: Mapping[str, str] = {}
     """What it cannot tell us, for `reconcile` to say so."""
+
+    @property
+    def default_path(self) -> str:
+        return f"/{self.name}/webhook"
 
     def require(self, feature: str) -> None:
         if hint := self.lacking(feature):

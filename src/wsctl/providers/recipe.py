@@ -38,7 +38,7 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
     def __post_init__(self) -> None:
         in_headers = set(_PLACEHOLDER.findall(" ".join(self.headers.values())))
-        unknown = set(_PLACEHOLDER.findall(self.message)) - {"body"} | in_headers - {"signature"}
+        unknown = (set(_PLACEHOLDER.findall(self.message)) - {"body"}) | (in_headers - {"signature"})
         if unknown := unknown - _FIELDS:
             raise ValueError(f"{{{min(unknown)}}} cannot be used there")
         if "signature" not in in_headers:

@@ -14,6 +14,7 @@ import aiohttp
 from msgspec import Struct
 
 from wsctl import __version__
+from wsctl.providers.signing import Scheme
 from wsctl.urls import is_loopback
 
 _MAX_ANSWER = 64 * 1024
@@ -27,6 +28,9 @@ class Answer(Struct):
     seconds: float
     error: str | None = None
     retry_after: str | None = None
+
+    def acknowledges(self, scheme: Scheme) -> bool:
+        return self.status is not None and scheme.acknowledges(self.status, self.body)
 
     def __str__(self) -> str:
         text = " ".join(self.body[:120].decode(errors="replace").split())

@@ -136,9 +136,6 @@ class Scheme(ABC):
     def acknowledges(self, status: int, body: bytes) -> bool:
         return 200 <= status < 300
 
-    def retries_after(self, status: int) -> bool:
-        return True
-
     def signed_paths(self, request: Request, trust: Trust) -> tuple[str, ...]:
         if not self.signs_path:
             return ("",)

@@ -28,7 +28,7 @@ class Forwarder:
         """Until `stopping` is set, and then until what is in flight is recorded."""
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
-                target = self._lane.destination
+                target = self._lane.config.destination
                 room = IN_FLIGHT - len(self._sending) if target else 0
                 for message in await self._exchange(room):
                     assert target
@@ -60,7 +60,7 @@ class Forwarder:
     async def _send(self, sender: Sender, target: Destination, message: Lease) -> None:
         answer = await sender.post(target.url, target.headers(message.id, message.body, time.time()), message.body)
         error = None if answer.status and 200 <= answer.status < 300 else inert(str(answer))
-        outcome = "delivered" if error is None else "dead" if message.attempts >= outbox.MAX_ATTEMPTS else "failed"
+        outcome = "delivered" if error is None else "dead" if message.is_last else "failed"
         self._log.forwards[self._lane.name, outcome] += 1
         if error:
             self._log.problem(

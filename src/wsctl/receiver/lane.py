@@ -1,18 +1,15 @@
-"""One profile inside `listen`: its keys, its writer, and the commits that its requests share."""
+"""One profile inside `listen`: the commits that its requests share, and the health of its store."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import TypeVar
 
 from msgspec import msgpack
-from msgspec.structs import replace
 
 from wsctl.errors import Error
-from wsctl.operations.forwarding import destination
 from wsctl.profile.profile import Profile
-from wsctl.providers.signing import Request, Trust
+from wsctl.providers.signing import Request
+from wsctl.receiver.config import LiveConfig
 from wsctl.receiver.filing import Filed, file_requests, probe, read_filed
 from wsctl.receiver.log import Log
 from wsctl.store.writer import Writer
@@ -24,15 +21,14 @@ MAX_QUEUED = 2000
 
 
 class _Batch:
-    def __init__(self) -> None:
+    def __init__(self, on_overdue: Callable[["_Batch"], None]) -> None:
         self.requests: list[Request] = []
         self.stored: asyncio.Future[list[bool]] = asyncio.get_running_loop().create_future()
-        self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, self.settle, [])
+        self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, on_overdue, self)
 
     def settle(self, stored: list[bool]) -> None:
         self._deadline.cancel()
-        if not self.stored.done():
-            self.stored.set_result(stored)
+        self.stored.set_result(stored)
 
 
 class Lane:
@@ -40,55 +36,31 @@ class Lane:
         self.profile = profile
         self.name = profile.name or ""
         self.scheme = profile.provider.scheme
+        self.config = LiveConfig(profile, log)
+        self.writer = Writer(profile.db)
         self.healthy = True
         self.stirred = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
-        self.writer = Writer(profile.db)
-        self._reader_thread = ThreadPoolExecutor(1)
         self._waiting: _Batch | None = None
         self._work = asyncio.Event()
-        self._reloading = asyncio.Lock()
-        self._loaded_at = 0.0
-        self._problem: str | None = None
-        self._load()
 
     async def open(self) -> None:
         await self._commit([])
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         """Two commits are under way at once, so the writer never waits for its next batch."""
-        return [self._commit_forever(), self._commit_forever(), self._watch_forever()]
-
-    def trust_for(self, request: Request) -> Trust:
-        if self._trust.paths or not self.scheme.signs_path:
-            return self._trust
-        # With no callback path set, the provider may know this server by the default path or by the real one.
-        own = self.scheme.signed_paths(request, self._trust)
-        return replace(self._trust, paths=(*own, *self.paths))
+        return [self._commit_forever(), self._commit_forever(), self._recover_forever(), self.config.watch_forever()]
 
     async def store(self, request: Request) -> bool:
         """True once the event is on disk. False if that cannot be promised."""
         if (batch := self._waiting) is None or batch.stored.done():
-            batch = self._waiting = _Batch()
+            batch = self._waiting = _Batch(self._give_up)
             self._work.set()
         if (index := len(batch.requests)) >= MAX_QUEUED:
             return False
         batch.requests.append(request)
-        stored = await batch.stored
-        return bool(stored) and stored[index]
-
-    async def reload(self) -> bool:
-        """Read the keys afresh. Requests that ask at the same time share one read."""
-        asked_at = time.monotonic()
-        try:
-            async with asyncio.timeout(COMMIT_DEADLINE), self._reloading:
-                if self._loaded_at < asked_at:
-                    await asyncio.get_running_loop().run_in_executor(self._reader_thread, self._load)
-        except (Error, TimeoutError) as error:
-            self._report(error)
-            return False
-        return True
+        return (await batch.stored)[index]
 
     async def _commit_forever(self) -> None:
         """While one batch is being synced the next one gathers, so the busier it is, the more share a sync."""
@@ -100,26 +72,21 @@ class Lane:
                 filed = await self._commit(batch.requests)
                 if not batch.stored.done():
                     self._log.events(self.name, 200, [event for event in filed if event])
-                batch.settle([event is not None for event in filed])
+                    batch.settle([event is not None for event in filed])
                 self.stirred.set()
 
-    async def _watch_forever(self) -> None:
+    async def _recover_forever(self) -> None:
+        """A load balancer sends nothing to an unhealthy server, so no request would show that it has recovered."""
         while True:
             await asyncio.sleep(1)
-            readable = await self.reload()
-            # A load balancer sends nothing to an unhealthy server, so no request would show it has recovered.
-            if readable and self.healthy:
-                self._problem = None
-            elif not self.healthy:
+            if not self.healthy:
                 await self.writer.close()  # start afresh
                 await self._attempt(self.writer.call(probe))
 
     async def _commit(self, requests: list[Request]) -> Sequence[Filed | None]:
+        provider, options = self.profile.provider.name, self.config.reader.options
         try:
-            writing = self.writer.call(
-                file_requests, self.profile.provider.name, self.reader.options, msgpack.encode(requests)
-            )
-            filed = await self._attempt(writing)
+            filed = await self._attempt(self.writer.call(file_requests, provider, options, msgpack.encode(requests)))
             return read_filed(filed) if filed else [None] * len(requests)
         except Exception as fault:
             if len(requests) == 1:
@@ -132,31 +99,15 @@ class Lane:
         try:
             result = await writing
         except Error as error:
-            self.healthy = False
-            self._report(error)
+            self._set_health(error.with_hint)
             return None
-        if not self.healthy:
-            self.healthy, self._problem = True, None
-            self._log.info(self.name, "The store works again.")
+        self._set_health(None)
         return result
 
-    def _load(self) -> None:
-        started, profile = time.monotonic(), self.profile
-        trust = profile.trust()
-        if self.scheme.shared_between_tenants and not trust.tenant_id:
-            self._trust = Trust({})  # without a tenant, nothing is known to be ours
-            profile.require(["tenant-id"])
-        self.reader, self.paths, self.destination = (
-            profile.reader(),
-            profile.callback_paths,
-            destination(profile),
-        )
-        self._log.hide(profile.secrets())
-        self._trust, self._loaded_at = trust, started
+    def _give_up(self, batch: _Batch) -> None:
+        batch.settle([False] * len(batch.requests))
+        self._set_health(f"No commit came within {COMMIT_DEADLINE} s.")
 
-    def _report(self, error: Exception) -> None:
-        """Once for each spell of trouble."""
-        message = f"{error.message} {error.hint or ''}".strip() if isinstance(error, Error) else "The store is slow."
-        if message != self._problem:
-            self._problem = message
-            self._log.problem(self.name, message)
+    def _set_health(self, problem: str | None) -> None:
+        self.healthy = problem is None
+        self._log.condition(self.name, "Writing to the store", problem)

@@ -68,9 +68,9 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
 
 
 async def _forward(lane: Lane, log: Log, timeout: float, stopping: asyncio.Event) -> None:
-    while not (lane.destination or stopping.is_set()):
+    while not (lane.config.destination or stopping.is_set()):
         await asyncio.sleep(0.1)
-    if lane.destination:
+    if lane.config.destination:
         from wsctl.receiver.forwarder import Forwarder
 
         await Forwarder(lane, log, timeout, stopping).run()
@@ -85,10 +85,12 @@ def _sync_forever(shared: Profile, api_of: Callable[[Profile], "Api"], every: fl
                 if not profile.missing(profile.provider.needs_to_manage):
                     from wsctl.operations.sync import sync
 
-                    if recovered := sync(profile, api_of(profile)).new:
-                        log.info(profile.name, f"Sync fetched {recovered} events that had not come by webhook")
+                    api = api_of(profile)
+                    with closing(api.http):
+                        if recovered := sync(profile, api).new:
+                            log.info(profile.name, f"Sync fetched {recovered} events that had not come by webhook")
         except Error as error:
-            log.problem(shared.name, f"Sync failed: {error.message} {error.hint or ''}".strip())
+            log.problem(shared.name, f"Sync failed: {error.with_hint}")
         except Exception as fault:
             log.problem(shared.name, f"Sync failed: {fault!r}")
         time.sleep(every)

@@ -38,6 +38,7 @@ class Log:
         self.forwards = Counter[tuple[str, str]]()
         self.dropped = 0
         self._show = show
+        self._conditions: dict[tuple[str | None, str], str | None] = {}
         self._lines: deque[Line] = deque()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._write, daemon=True)
@@ -58,9 +59,21 @@ class Log:
     def problem(self, profile: str | None, message: str, level: str = "error") -> None:
         self._add(Line(datetime.now(UTC), level, profile, message=message))
 
-    def close(self) -> None:
+    def condition(self, profile: str | None, activity: str, problem: str | None) -> None:
+        """Says once that something fails, and once that it works again."""
+        if self._conditions.get((profile, activity)) != problem:
+            self._conditions[profile, activity] = problem
+            self.problem(
+                profile,
+                f"{activity} {f'fails: {problem}' if problem else 'works again.'}",
+                "error" if problem else "info",
+            )
+
+    def close(self) -> bool:
+        """False if the log's reader has stalled."""
         self._closed.set()
         self._thread.join(2)
+        return not self._thread.is_alive()
 
     def _add(self, *lines: Line) -> None:
         if len(self._lines) < _MAX_BACKLOG:

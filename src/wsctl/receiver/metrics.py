@@ -15,14 +15,14 @@ from wsctl.receiver.log import Log
 from wsctl.receiver.server import Response
 
 _GAUGES = {
-    "wsctl_store_up": "1 if the store can be written",
-    "wsctl_last_event_timestamp_seconds": "When the newest event was stored",
-    "wsctl_last_sync_timestamp_seconds": "When the last complete sync started",
-    "wsctl_held_transfers": "Transfers that wait for an operator",
-    "wsctl_quarantined_events": "Authentic events that could not be interpreted",
-    "wsctl_forwards_pending": "Messages that the app has not taken yet",
-    "wsctl_forwards_dead": "Messages that are no longer tried",
-    "wsctl_forwards_oldest_timestamp_seconds": "When the oldest unsent message was queued",
+    "store_up": "1 if the store can be written",
+    "last_event_timestamp_seconds": "When the newest event was stored",
+    "last_sync_timestamp_seconds": "When the last complete sync started",
+    "held_transfers": "Transfers that wait for an operator",
+    "quarantined_events": "Authentic events that could not be interpreted",
+    "forwards_pending": "Messages that the app has not taken yet",
+    "forwards_dead": "Messages that are no longer tried",
+    "forwards_oldest_timestamp_seconds": "When the oldest unsent message was queued",
 }
 
 
@@ -44,19 +44,27 @@ class Metrics:
         dropped = CounterMetricFamily(
             "wsctl_log_lines_dropped", "Lines that the log's reader missed", self._log.dropped
         )
-        gauges = [GaugeMetricFamily(name, meaning, labels=["profile"]) for name, meaning in _GAUGES.items()]
+        gauges = {
+            name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=["profile"]) for name, meaning in _GAUGES.items()
+        }
         for lane in self._lanes:
-            for gauge, value in zip(gauges, _readings(lane), strict=False):
+            for name, value in _readings(lane).items():
                 if value is not None:
-                    gauge.add_metric([lane.name], value)
-        yield from (requests, forwards, dropped, *gauges)
+                    gauges[name].add_metric([lane.name], value)
+        yield from (requests, forwards, dropped, *gauges.values())
 
 
-def _readings(lane: Lane) -> list[float | None]:
-    """In the order of _GAUGES, and on a connection of their own."""
+def _readings(lane: Lane) -> dict[str, float | None]:
     with suppress(Error), closing(lane.profile.db.reopen()) as db:
         backlog = outbox.backlog(db)
-        times = (queries.last_event_at(db), queries.last_sync_at(db))
-        counts = (queries.count_holds(db), queries.count_events(db, "quarantined"))
-        return [lane.healthy, *times, *counts, backlog.pending, backlog.dead, backlog.oldest]
-    return [0]
+        return {
+            "store_up": lane.healthy,
+            "last_event_timestamp_seconds": queries.last_event_at(db),
+            "last_sync_timestamp_seconds": queries.last_sync_at(db),
+            "held_transfers": queries.count_holds(db),
+            "quarantined_events": queries.count_events(db, "quarantined"),
+            "forwards_pending": backlog.pending,
+            "forwards_dead": backlog.dead,
+            "forwards_oldest_timestamp_seconds": backlog.oldest,
+        }
+    return {"store_up": 0}

@@ -5,8 +5,9 @@ import signal
 import socket
 import ssl
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -25,6 +26,7 @@ READ_TIMEOUT = 10
 """Seconds for a request's headers, then again for its body. It also ends idle connections."""
 MAX_CONNECTIONS = 4096
 MAX_BUFFERED = 64 * MAX_BODY
+_SMALL = 16 * 1024  # any real event, so that large bodies cannot crowd one out
 
 
 class Response(NamedTuple):
@@ -44,7 +46,7 @@ Handler = Callable[[Request], Awaitable[Response | None]]
 _CLOSE = [("connection", "close")]
 _TOO_LARGE = Response(413, b"the body is over 1 MiB", _CLOSE)
 _TOO_SLOW = Response(408, b"the body came too slowly", _CLOSE)
-OVERLOADED = Response(503, b"overloaded", [("retry-after", "5"), *_CLOSE])
+_OVERLOADED = Response(503, b"overloaded", [("retry-after", "5"), *_CLOSE])
 
 
 class _App:
@@ -52,22 +54,17 @@ class _App:
         self._handle = handle
         self.in_flight = 0
         self._buffered = 0
+        self._reading: dict[asyncio.Task[Any] | None, float] = {}
 
     async def __rsgi__(self, scope: Any, protocol: Any) -> None:
-        headers = fold_headers(scope.headers.items())
-        length = None if "transfer-encoding" in headers else int(headers.get("content-length", "0").split(",")[0])
-        size = MAX_BODY if length is None else length
+        headers, body = fold_headers(scope.headers.items()), bytearray()
         self.in_flight += 1
-        self._buffered += size if size <= MAX_BODY else 0
         try:
-            if size > MAX_BODY:
-                response: Response | None = _TOO_LARGE
-            elif self._buffered > MAX_BUFFERED and size > MAX_BODY // 64:  # large bodies cannot crowd out events
-                response = OVERLOADED
-            elif isinstance(body := await _read(protocol, length), Response):
-                response = body
+            response: Response | None
+            if isinstance(read := await self._read(protocol, headers, body), Response):
+                response = read
             else:
-                response = await self._handle(Request(_target(scope), headers, body, None, scope.method))
+                response = await self._handle(Request(_target(scope), headers, read, None, scope.method))
             if response is None:
                 protocol.writer(503, []).abort()
             else:
@@ -76,7 +73,38 @@ class _App:
             pass  # the client left
         finally:
             self.in_flight -= 1
-            self._buffered -= size if size <= MAX_BODY else 0
+            self._buffered -= len(body)
+
+    async def expire_forever(self) -> None:
+        """One sweep for all slow bodies is much cheaper than a timer for each request."""
+        while True:
+            await asyncio.sleep(0.5)
+            for task, since in list(self._reading.items()):
+                if task and time.monotonic() - since > READ_TIMEOUT:
+                    task.cancel()
+
+    async def _read(self, protocol: Any, headers: dict[str, str], body: bytearray) -> bytes | Response:
+        """What may be large gathers in `body`, and counts against the limit for all requests."""
+        length = None if "transfer-encoding" in headers else int(headers.get("content-length", "0").split(",")[0])
+        if length and length > MAX_BODY:
+            return _TOO_LARGE
+        self._reading[task := asyncio.current_task()] = time.monotonic()
+        try:
+            if length is not None and length <= _SMALL:
+                whole: bytes = await protocol.read()
+                return whole
+            async for chunk in protocol.reader():
+                body += chunk
+                self._buffered += len(chunk)
+                if len(body) > MAX_BODY:
+                    return _TOO_LARGE
+                if len(body) > _SMALL and self._buffered > MAX_BUFFERED:
+                    return _OVERLOADED
+            return bytes(body)
+        except asyncio.CancelledError:
+            return _TOO_SLOW
+        finally:
+            del self._reading[task]
 
 
 def _target(scope: Any) -> str:
@@ -88,22 +116,6 @@ def _target(scope: Any) -> str:
 def _escaped(path: str) -> str:
     """granian hands over the path with its percent-escapes undone."""
     return quote(path, safe="/:@!$&'()*+,;=")
-
-
-async def _read(protocol: Any, length: int | None) -> bytes | Response:
-    try:
-        async with asyncio.timeout(READ_TIMEOUT):
-            if length is not None:
-                whole: bytes = await protocol.read()
-                return whole
-            body = bytearray()
-            async for chunk in protocol.reader():
-                body += chunk
-                if len(body) > MAX_BODY:
-                    return _TOO_LARGE
-            return bytes(body)
-    except TimeoutError:
-        return _TOO_SLOW
 
 
 @asynccontextmanager
@@ -129,6 +141,7 @@ async def serving(handle: Handler, host: str, port: int, tls: Tls | None = None)
     )
     running = asyncio.create_task(server.serve())
     await _accepting(address, port, running)
+    expiring = asyncio.create_task(app.expire_forever())
     try:
         yield f"{'https' if tls else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
     finally:
@@ -136,6 +149,7 @@ async def serving(handle: Handler, host: str, port: int, tls: Tls | None = None)
         await asyncio.wait([running], timeout=2 * READ_TIMEOUT)
         while app.in_flight:
             await asyncio.sleep(0.01)
+        expiring.cancel()
 
 
 async def until_signalled() -> int:
@@ -144,14 +158,21 @@ async def until_signalled() -> int:
     received: asyncio.Queue[int] = asyncio.Queue()
     for number, status in ((signal.SIGINT, 130), (signal.SIGTERM, 0)):
         signal.signal(number, lambda *_, status=status: loop.call_soon_threadsafe(received.put_nowait, status))
-    return await received.get()
+    status = await received.get()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
+    return status
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
     if sys.platform == "win32":
         return asyncio.run(main)
+    import resource
+
     import uvloop
 
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # the hard limit is lower
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * MAX_CONNECTIONS), hard))
     return uvloop.run(main)
 
 

@@ -35,7 +35,7 @@ class Webhooks:
         self._acks = {lane: Response(200, lane.scheme.ack_body.encode(), _JSON) for lane in lanes}
         owners: dict[str, str] = {}
         for lane in lanes:
-            for path in lane.paths:
+            for path in lane.config.paths:
                 if owners.setdefault(_route(path), lane.name) != lane.name:
                     raise UsageError(
                         f"The profiles {owners[_route(path)]} and {lane.name} both have the callback path {path}.",
@@ -51,12 +51,12 @@ class Webhooks:
             return Response(404, b"no profile has this callback path")
         now = time.time()
         try:
-            lane.scheme.verify(request, lane.trust_for(request), now)
+            lane.scheme.verify(request, lane.config.trust_for(request), now)
         except Refusal as refusal:
             if response := await self._reconsider(lane, request, refusal, now):
                 return response
         request.received_at = now
-        if self._drills.armed and lane.reader.read(request.body).rehearsal:
+        if self._drills.armed and lane.config.reader.read(request.body).rehearsal:
             return await self._drill(lane, request)
         return self._acks[lane] if await lane.store(request) else self._not_stored(lane, request, "not_stored")
 
@@ -71,16 +71,16 @@ class Webhooks:
         return None
 
     def _not_stored(self, lane: Lane, request: Request, why: str) -> Response:
-        self._log.events(lane.name, 503, [filed(why, lane.reader.read(request.body))])
+        self._log.events(lane.name, 503, [filed(why, lane.config.reader.read(request.body))])
         return _TRY_LATER
 
     async def _reconsider(self, lane: Lane, request: Request, refusal: Refusal, now: float) -> Response | None:
         """None if the request verifies after all, with a key that was stored a moment ago."""
         keys_are_current = True
         if refusal.cause in _MENDED_BY_NEW_KEYS:
-            keys_are_current = await lane.reload()
+            keys_are_current = await lane.config.reload()
             try:
-                lane.scheme.verify(request, lane.trust_for(request), now)
+                lane.scheme.verify(request, lane.config.trust_for(request), now)
                 return None
             except Refusal as again:
                 refusal = again
@@ -92,7 +92,7 @@ class Webhooks:
 
     def _find(self, request: Request) -> Lane | None:
         route = _route(request.path)
-        return next((lane for lane in self._lanes if any(_route(path) == route for path in lane.paths)), None)
+        return next((lane for lane in self._lanes if any(_route(path) == route for path in lane.config.paths)), None)
 
     def _other(self, request: Request) -> Response:
         if _route(request.path) != "/healthz":

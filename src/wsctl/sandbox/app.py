@@ -48,7 +48,7 @@ class App:
             try:
                 return respond(Reply(200, await self._control(call)))
             except UsageError as problem:
-                raise invalid(f"{problem.message} {problem.hint or ''}".strip()) from None
+                raise invalid(problem.with_hint) from None
         except Refused as refused:
             return respond(Reply(refused.status, {"error": {"code": refused.code, "message": refused.message}}))
 

@@ -226,7 +226,7 @@ class Courier(ABC):
         return await sender.post(url, self.scheme.spell(request.headers), request.body)
 
     def _settle(self, delivery: Delivery, started: float, answer: Answer) -> None:
-        acknowledged = answer.status is not None and self.scheme.acknowledges(answer.status, answer.body)
+        acknowledged = answer.acknowledges(self.scheme)
         answer.body = answer.body[:200]
         delivery.attempts += (Attempt(started, answer, acknowledged),)
         if acknowledged and delivery.again and not delivery.withdrawn:

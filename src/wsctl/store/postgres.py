@@ -148,8 +148,9 @@ class Postgres(Database):
             if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
                 raise
             message = f"Cannot use {self.location}: {' '.join(str(error).split())}"
-            if error.pgconn and (error.pgconn.needs_password or error.pgconn.used_password):
-                hint = "Check PGPASSWORD or ~/.pgpass, and that PostgreSQL accepts connections."
+            # libpq gives no SQLSTATE for a connection that failed.
+            if error.pgconn and (error.pgconn.needs_password or "authentication failed" in message):
+                hint = "Check PGPASSWORD or ~/.pgpass."
                 raise CredentialError(message, hint, code="store_password") from None
             raise StoreUnavailable(message, "Check that PostgreSQL is up and that this role may write.") from None
 

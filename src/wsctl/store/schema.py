@@ -89,7 +89,8 @@ MIGRATIONS = [
     """,
 ]
 
-TABLES = ("meta", "sealed", "stopped_subscriptions", "events", "transfers", "outbox")
+INBOX_TABLES = ("stopped_subscriptions", "events", "transfers", "outbox")
+TABLES = ("meta", "sealed", *INBOX_TABLES)
 
 
 def format_version(db: Database) -> int:

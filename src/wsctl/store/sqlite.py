@@ -57,7 +57,7 @@ class Sqlite(Database):
         """Many rows to a statement, which opens each index once. Powers of two keep the statements few."""
         done = 0
         while done < len(rows):
-            count = min(512, 1 << (len(rows) - done).bit_length() - 1)
+            count = min(512, 1 << ((len(rows) - done).bit_length() - 1))
             values = [*chain.from_iterable(rows[done : done + count])]
             with self._translated():
                 self._db.execute(_insert(table, tuple(columns), count), values)

@@ -34,16 +34,17 @@ class Writer:
         self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         """Returns once the work is handed over, with the future of its result."""
+        message = frame((function, args, kwargs))  # first: answers are matched to callers by their order
         requests = (self._process or await self._spawn()).stdin
         assert requests
         self._waiting.append(result := asyncio.get_running_loop().create_future())
         with suppress(OSError, RuntimeError):  # `_collect` reports a process that has died
-            requests.write(frame((function, args, kwargs)))
+            requests.write(message)
             await requests.drain()
         return result
 
     async def close(self) -> None:
-        """What was handed over is finished first."""
+        """What was handed over has 5 seconds to finish. After that it fails, and is rolled back."""
         async with self._starting:
             if (process := self._process) and process.stdin:
                 process.stdin.close()
@@ -55,9 +56,11 @@ class Writer:
     async def _spawn(self) -> asyncio.subprocess.Process:
         async with self._starting:
             if self._process is None:
-                self._process = await asyncio.create_subprocess_exec(
-                    sys.executable, "-P", "-m", "wsctl.store.writer_process", stdin=PIPE, stdout=PIPE
-                )
+                command = (sys.executable, "-P", "-m", "wsctl.store.writer_process")
+                try:
+                    self._process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+                except OSError as error:
+                    raise StoreUnavailable(f"Cannot start the process that writes to the store: {error}.") from None
                 assert self._process.stdin
                 self._process.stdin.transport.set_write_buffer_limits(0)
                 self._process.stdin.write(frame(self._connect))
@@ -66,16 +69,22 @@ class Writer:
 
     async def _collect(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdout
-        with suppress(asyncio.IncompleteReadError, OSError):
+        with suppress(Exception):  # whatever breaks the exchange, its callers must hear of it
             while True:
                 size = int.from_bytes(await process.stdout.readexactly(HEADER))
                 self._settle(*pickle.loads(await process.stdout.readexactly(size)))
         self._process = None
         while self._waiting:
             self._settle(None, StoreUnavailable("The process that writes to the store has ended."))
+        with suppress(ProcessLookupError):
+            process.kill()
         await process.wait()
 
     def _settle(self, result: object, error: Exception | None) -> None:
         future = self._waiting.popleft()
-        if not future.done():
-            future.set_exception(error) if error else future.set_result(result)
+        if future.done():
+            return
+        if error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)

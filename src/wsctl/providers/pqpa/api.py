@@ -65,7 +65,7 @@ class PqpaApi(Api):
                 try:
                     yield Page([self._recharge_in(self._recharge(number))], None)
                 except ProviderError as error:
-                    if type(error) is not ProviderError:
+                    if not error.final:
                         raise
                     yield Page([], None, [f"{transfer_id} ({error.message})"])
 

@@ -199,8 +199,8 @@ class WaasApi(Api):
         """How this pages is not documented, so only an empty page ends it, and a repeat is an error."""
         items = self.options.get("transactions-items", "items")
         page_param = self.options.get("transactions-page-param", "before")
-        seen: set[str] = set()  # the page before, and the last id of every earlier one
-        last_ids: list[str] = []
+        previous: set[str] = set()
+        last_ids: set[str] = set()
         last_id = None
         while True:
             params: Params = {"createdFrom": created_from, "limit": PAGE, page_param: last_id}
@@ -212,10 +212,10 @@ class WaasApi(Api):
                 raise reply.unexpected(f"{problem} (see the setting transactions-items)") from None
             if not rows:
                 return
-            if not seen.isdisjoint(ids):
+            if not (previous.isdisjoint(ids) and last_ids.isdisjoint(ids)):
                 raise stalled("transactions")
-            last_ids.append(last_id := ids[-1])
-            seen = {*ids, *last_ids}
+            previous = set(ids)
+            last_ids.add(last_id := ids[-1])
             yield rows
 
 

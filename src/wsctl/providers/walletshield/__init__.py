@@ -1,4 +1,5 @@
 from wsctl.providers.provider import Option, Provider
+from wsctl.providers.walletshield.networks import NETWORKS
 
 
 class WalletShield(Provider):
@@ -9,6 +10,7 @@ class WalletShield(Provider):
     variables = {"base-url": "WS_WEBHOOK_BASE_URL", "api-key": "WS_WEBHOOK_API_KEY"}
     needs_to_manage = ("base-url", "api-key")
     needs_to_receive = ("webhook-key",)
+    networks = NETWORKS.keys()
     options = {
         "credit-confirmed": Option(
             "whether `confirmed`, from the confirmations policy, is creditable (default: false)", "true|false"

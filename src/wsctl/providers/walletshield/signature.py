@@ -65,8 +65,5 @@ class WalletShieldScheme(Scheme):
     def new_secret(self) -> str:
         return f"whsec_{os.urandom(24).hex()}"
 
-    def retries_after(self, status: int) -> bool:
-        return status in (408, 429) or status >= 500
-
 
 SCHEME = WalletShieldScheme()

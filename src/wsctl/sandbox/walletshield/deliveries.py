@@ -43,7 +43,7 @@ class WalletShieldCourier(Courier):
         silences = sum(attempt.answer.status is None for attempt in delivery.round)
         if answer.status is None:
             return AFTER_SILENCE[silences - 1] if silences < self.budget and answer is not NOT_SENT else None
-        if not SCHEME.retries_after(answer.status):
+        if answer.status < 500 and answer.status not in (408, 429):
             return None
         backoff = 5 * 2.0 ** min(len(delivery.round) - silences - 1, 10) * random.uniform(0.8, 1.2)
         asked = re.fullmatch(r"[0-9]{1,9}", answer.retry_after or "")

@@ -1,0 +1,65 @@
+"""A profile's keys and settings inside `listen`, read again whenever they may have changed."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from wsctl.errors import Error
+from wsctl.operations.forwarding import destination
+from wsctl.profile.profile import Profile
+from wsctl.providers.signing import Request, Trust
+from wsctl.receiver.log import Log
+
+_PATIENCE = 8
+
+
+class LiveConfig:
+    """If the store cannot be read, what was read last stays in force."""
+
+    def __init__(self, profile: Profile, log: Log) -> None:
+        self._profile, self._log = profile, log
+        self._signs_path = profile.provider.scheme.signs_path
+        self._thread = ThreadPoolExecutor(1)
+        self._reloading = asyncio.Lock()
+        self._loaded_at = 0.0
+        self._load()
+
+    def trust_for(self, request: Request) -> Trust:
+        if self._trust.paths or not self._signs_path:
+            return self._trust
+        # With no callback path set, the provider may know this server by the default path or by the real one.
+        own = self._profile.provider.scheme.signed_paths(request, self._trust)
+        return replace(self._trust, paths=(*own, *self.paths))
+
+    async def reload(self) -> bool:
+        """False if it failed. Requests that ask at the same time share one read."""
+        asked_at, problem = time.monotonic(), None
+        try:
+            async with asyncio.timeout(_PATIENCE), self._reloading:
+                if self._loaded_at < asked_at:
+                    await asyncio.get_running_loop().run_in_executor(self._thread, self._load)
+        except Error as error:
+            problem = error.with_hint
+        except TimeoutError:
+            problem = f"The store has not answered for {_PATIENCE} s."
+        self._log.condition(self._profile.name, "Reading the keys", problem)
+        return problem is None
+
+    async def watch_forever(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self.reload()
+
+    def _load(self) -> None:
+        started, profile = time.monotonic(), self._profile
+        trust = profile.trust()
+        if profile.provider.scheme.shared_between_tenants and not trust.tenant_id:
+            self._trust = Trust({})  # without a tenant, nothing is known to be ours
+            profile.require(["tenant-id"])
+        self.reader = profile.reader()
+        self.paths = profile.callback_paths
+        self.destination = destination(profile)
+        self._log.hide(profile.secrets())
+        self._trust, self._loaded_at = trust, started
