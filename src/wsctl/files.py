@@ -51,6 +51,10 @@ def read_text(path: Path, limit: int = MIB) -> str:
 @contextmanager
 def private_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
     """A draft with mode 0600 that takes the name `path` only once it is whole and on disk."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.", code="unwritable")
+    if path.exists() and (not replace or not path.is_file() or _is_database(path)):
+        raise _exists(path)
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         draft.touch(0o600, exist_ok=False)
@@ -63,7 +67,7 @@ def private_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
         (os.replace if replace else os.link)(draft, path)
         _sync_folder(path.parent)
     except FileExistsError:
-        raise InputError(f"{path} already exists.", "Choose another name.", code="exists") from None
+        raise _exists(path) from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -71,6 +75,16 @@ def private_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
     with private_file(path, replace=replace) as draft:
         draft.write_bytes(text.encode())
+
+
+def _is_database(path: Path) -> bool:
+    """A profile or an export, which no other output may replace."""
+    with path.open("rb") as file:
+        return file.read(15) == b"SQLite format 3"
+
+
+def _exists(path: Path) -> InputError:
+    return InputError(f"{path} already exists.", "Choose another name.", code="exists")
 
 
 def _sync_folder(folder: Path) -> None:

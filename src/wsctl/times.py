@@ -35,6 +35,8 @@ def zoned_time(text: object) -> float | None:
 
 def parse_duration(text: str) -> float:
     """Seconds in `90s`, `15m`, `2h`, `7d` or a bare number."""
+    if text.strip().endswith("M"):
+        raise ValueError(f"{text!r} could be minutes or months: write m for minutes, or d for days")
     if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", text.strip().lower()):
         return float(match[1]) * _UNITS.get(match[2], 1)
     raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 2h or 7d")

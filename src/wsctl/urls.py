@@ -1,5 +1,6 @@
 """Which URLs wsctl will talk to."""
 
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -22,6 +23,11 @@ def is_private_channel(url: str) -> bool:
     return urlsplit(url).scheme == "https" or is_loopback(url)
 
 
+def canonical(url: str) -> str:
+    """The scheme and the host mean the same in any letter case."""
+    return re.sub(r"^[^/]*//[^/?#]*", lambda origin: origin[0].lower(), url)
+
+
 def check_url(url: str, what: str, *, private: bool = False) -> str:
     """The URL if it is usable. The message never repeats it, since it may hold a password."""
     try:
@@ -29,10 +35,12 @@ def check_url(url: str, what: str, *, private: bool = False) -> str:
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
+    if "://" not in url:
+        raise UsageError(f"{what} must start with https:// or http://.")
     if not usable or not url.isprintable() or " " in url or "\\" in url or len(url) > 2048:
         raise UsageError(f"{what} is not an http(s) URL of at most 2048 characters without spaces.")
     if "@" in parts.netloc:
         raise UsageError(f"{what} must not hold a user name or password.")
     if private and not is_private_channel(url):
         raise UsageError(f"{what} must be https://. Plain HTTP is for loopback only.", code="insecure_url")
-    return url
+    return canonical(url)

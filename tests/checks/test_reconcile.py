@@ -148,7 +148,7 @@ def test_what_a_provider_cannot_tell_is_never_clean(wsctl, sandbox, app):
             "\ufeffCredits\r\n\r\nID;Tx Hash\r\n" + "".join(f"7; {row['tx_hash'][2:].upper()}\r\n;\r\n" for row in rows)
         ),
         lambda rows: "".join(f"{row['id']}\n" for row in rows),
-        lambda rows: "note,Event ID\n" + "".join(f"x,{row['event_id']}\n" for row in rows),
+        lambda rows: "note,Event ID\n" + "".join(f"x,{row['event_id']}\n" for row in rows) + ",Total\n",
     ],
     ids=["hashes", "spreadsheet", "bare ids", "event ids"],
 )

@@ -100,9 +100,11 @@ def test_each_faulty_receiver_fails_on_its_own_row(wsctl, app, provider, fault, 
     assert having(rows(wsctl, "smoke --receiver", app.url, *key_file(provider), *timeout, status=1), "fail") == failing
 
 
-def test_a_receiver_that_is_down_passes_nothing(wsctl):
-    found = rows(wsctl, "smoke --receiver", f"http://127.0.0.1:{free_port()}", *key_file("pqpa"), status=1)
-    assert (having(found, "fail"), having(found, "pass")) == ({"valid event"}, set())
+def test_a_receiver_that_is_down_or_elsewhere_passes_nothing(wsctl, app):
+    app.handler = lambda request: (404, "")
+    for url in (f"http://127.0.0.1:{free_port()}", app.url):
+        found = rows(wsctl, "smoke --receiver", url, *key_file("pqpa"), status=1)
+        assert (having(found, "fail"), having(found, "pass")) == ({"valid event"}, set())
 
 
 @pytest.mark.parametrize("provider", wire.PROVIDERS)

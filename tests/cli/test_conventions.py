@@ -61,6 +61,17 @@ def test_a_providers_text_stays_text(wsctl, sandbox, app):
         ("nonsense", 2, "usage"),
         ("deliveries list --since yesterday", 2, "usage"),
         ("deliveries list --status lost", 2, "usage"),
+        ("deliveries list --since 1h --until 2h --exit-code", 2, "usage"),
+        ("deliveries list --since 1M", 2, "usage"),
+        ("deliveries list --limit 99999999999999999999999", 2, "usage"),
+        ("deliveries retry --error '' --yes", 2, "usage"),
+        ("webhooks rotate-secret x --yes --exec ''", 2, "usage"),
+        ("transfers show \udcff", 2, "usage"),
+        ("deliveries list -p ''", 2, "usage"),
+        ("events export --out ''", 2, "unwritable"),
+        ("keys export --out home/walletshield.db", 2, "exists"),
+        ("profile add WalletShield --provider pqpa", 2, "exists"),
+        ("deliveries list --endpoint wh_typo --exit-code", 3, "not_found"),
         ("deliveries show dlv_none", 3, "not_found"),
         ("deliveries list -p nobody", 4, "no_profile"),
         ("deliveries list --provider waas", 4, "credentials_missing"),
@@ -86,7 +97,8 @@ def test_a_providers_group_lists_only_what_it_has(wsctl):
 
 def test_a_providers_group_picks_its_profile(wsctl, sandbox, dead):
     sandbox.add_profile(wsctl, "waas")
-    assert wsctl.json("waas deliveries list") == []
+    assert wsctl.json("waas deliveries list") == wsctl.json("deliveries -p waas list") == []
+    assert "`wsctl events sync -p waas`" in wsctl.error("transfers show x -p waas", status=1)["hint"]
     assert len(wsctl.json("deliveries list")) == 3
     assert wsctl.json("deliveries list", env={"WSCTL_PROFILE": "waas"}) == []
 

@@ -214,6 +214,7 @@ class TestWaas:
         push(wsctl, "waas", waas_event("DEPOSIT_REVERSED", depositId="tx-1"), transaction("COMPLETED", amountRaw="5"))
         assert outcome(wsctl) == ("reverted", False, False)
         assert wsctl.json("transfers totals")[0]["reverted_amount_raw"] == "5"
+        assert pull(wsctl, transaction("REVERSED", amountRaw="5")["data"], field="items")["new"] == 0
 
     def test_a_manual_credit_is_money_and_amounts_have_no_decimals(self, wsctl):
         push(

@@ -35,7 +35,10 @@ def test_register_ends_with_one_endpoint_and_its_key(wsctl, sandbox, provider, l
     elif loss == "lost-answer":
         sandbox.fault(provider, loss, match=REGISTER[provider])
     endpoint = wsctl.json(line)
-    assert wsctl.json(line) == endpoint == wsctl.json("webhooks list")[0] and len(wsctl.json("webhooks list")) == 1
+    assert (
+        wsctl.json(line.replace("http", "HTTP")) == endpoint == wsctl.json("webhooks list")[0]
+        and len(wsctl.json("webhooks list")) == 1
+    )
     sent = writes(sandbox, provider)
     assert len(sent) == 1 if provider == "waas" else len({request["idempotency_key"] for request in sent}) == 1
     assert key_works(wsctl, endpoint["id"], listener) and unfinished(wsctl) == []
@@ -140,6 +143,7 @@ def test_a_failed_exec_leaves_the_endpoint_paused(wsctl, sandbox, endpoint):
         in wsctl.error("webhooks rotate-secret", endpoint, "--yes", "--exec", "false", status=1)["message"]
     )
     wsctl("webhooks rotate-secret", endpoint, "--yes", status=2)
+    assert "rotate-secret" in wsctl.json("status", status=1)[0]["fix"]
     assert wsctl.json("webhooks list")[0]["status"] == "paused"
 
 

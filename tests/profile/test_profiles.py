@@ -176,6 +176,7 @@ def test_no_secret_is_in_any_file_or_output(wsctl, sandbox):
         for line in ("deliveries list", "profile show", "keys list", "smoke", "status", "events list", "events export"):
             run(f"{line} -p {provider} -o json")
     run("keys set api-key ws_example_key")
+    run("keys set ws_example_key")
     secrets = [key["secret"] for key in wsctl("keys export -p walletshield").json.values()]
     secrets += [wsctl("keys export forward-secret -p walletshield").out.strip(), "11" * 32]
     secrets += [*accounts.API_KEYS.values(), *accounts.API_SECRETS.values()]

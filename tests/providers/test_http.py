@@ -15,7 +15,7 @@ from wsctl.providers.walletshield.api import HINTS
 EMPTY_PAGE = (200, '{"data": [], "has_more": false}')
 RECIPE = """algorithm = "{algorithm}"
 message = "{{method}}|{{path}}|{{query}}|{{timestamp}}|{{body}}"
-timestamp = "seconds"
+timestamp = "Seconds"
 prehash = "double-sha256"
 key_encoding = "hex"
 signature_encoding = "base64"
@@ -93,7 +93,8 @@ def test_a_keyed_write_is_repeated_under_one_key_and_another_never(ask, app):
 )
 def test_walletshields_refusals_are_final_and_carry_the_request_id(ask, app, http, code, status):
     error = ask("walletshield", "webhooks list", refusal(http, code), status=status).error
-    assert (error["code"], error["request_id"], error["hint"], len(app.requests)) == (code, "req_7", HINTS[code], 1)
+    assert (error["code"], error["request_id"], len(app.requests)) == (code, "req_7", 1)
+    assert error["hint"].replace(" --provider walletshield", "") == HINTS[code]
 
 
 def test_a_403_without_a_request_id_is_the_cdn(ask):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from wsctl.operations.deliveries import Filter, await_test, died_since, find, send_test
+from wsctl.profile.journal import Entry
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Check, Endpoint, Verdict
@@ -17,13 +18,16 @@ _COUNTED = 1000
 """Deliveries are counted up to here, to stay within the provider's quota."""
 
 
-def endpoints(profile: Profile, found: list[Endpoint]) -> Check:
+def endpoints(profile: Profile, found: list[Endpoint], unfinished: list[Entry]) -> Check:
     active = [endpoint.url for endpoint in found if endpoint.status == "active"]
     paused = [endpoint.id for endpoint in found if endpoint.status != "active"]
     if active:
         return Check("endpoints", "pass", f"Active: {', '.join(active)}." + f" {len(paused)} paused." * bool(paused))
     fix = f"webhooks resume {paused[0]}" if paused else "webhooks register --url URL"
-    return Check("endpoints", "fail", f"None is active, and {len(paused)} are paused.", profile.command(fix))
+    # Resuming by hand would cut short a rotation whose key the receiver does not have yet.
+    pausing = [entry.command for entry in unfinished if any(name in entry.command for name in paused)]
+    detail = f"None is active. Paused: {', '.join(paused)}." if paused else "There is none."
+    return Check("endpoints", "fail", detail, pausing[0] if pausing else profile.command(fix))
 
 
 def webhook_key(profile: Profile, api: Api, trust: Trust, found: list[Endpoint]) -> Check:

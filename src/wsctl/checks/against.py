@@ -1,5 +1,6 @@
 """Comparing the provider's deposits with the operator's own records."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,7 +51,8 @@ def read_records(path: Path) -> list[str]:
     for line, cells, problem in read_sheet(path, columns, bare_list="id"):
         if problem:
             raise InputError(f"{path}: line {line}: {problem}.")
-        if value := next((cells[name] for name in _HEADINGS if cells.get(name)), None):
+        value = next((cells[name] for name in _HEADINGS if cells.get(name)), None)
+        if value and not re.fullmatch(r"(?i)(grand |sub-?)?(totals?|sum):?", value):
             records.append(value)
     return records
 

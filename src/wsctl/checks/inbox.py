@@ -129,6 +129,6 @@ def unfinished(profile: Profile) -> Iterator[Check]:
         yield Check(
             "unfinished",
             "warn",
-            f"An operation from {span(time.time() - entry.started_at)} ago has not ended.",
+            f"This began {span(time.time() - entry.started_at)} ago, and has not ended:",
             entry.command,
         )

@@ -47,7 +47,7 @@ class ReceiverSmoke:
         others = [*self._authentic(body), *self._forged()]
         async with Sender(self._timeout) as sender:
             first = await self._post(sender, valid)
-            if first.status is None:
+            if first.status in (None, 404, 405):
                 return self._unanswered(valid, first, others)
             answers = await asyncio.gather(*(self._post(sender, probe) for probe in others))
         accepted = first.acknowledges(self._scheme)
@@ -142,16 +142,14 @@ class ReceiverSmoke:
         )
 
     def _unanswered(self, valid: Probe, answer: Answer, others: list[Probe]) -> list[Check]:
-        detail, late = f"Sent {valid.sent}; {answer}.", answer.seconds >= self._timeout * 0.99
+        detail, late = f"Sent {valid.sent}; got {answer}.", answer.seconds >= self._timeout * 0.99
         failed = (
             Check("in time", "fail", detail, _SLOW)
             if late
-            else Check(valid.name, "fail", detail, "Start the receiver, or check the URL.")
+            else Check(valid.name, "fail", detail, "Start the receiver, or check the URL and its path.")
         )
         names = [valid.name, "in time", *(probe.name for probe in others)]
-        return [
-            failed if name == failed.check else Check(name, "skip", "The receiver did not answer.") for name in names
-        ]
+        return [failed if name == failed.check else Check(name, "skip", "No receiver was reached.") for name in names]
 
     def _basics(self) -> str:
         known = [f"the key{'' if self._scheme.signs_path else ' ' + self._key.id}"]

@@ -14,7 +14,11 @@ def smoke(profile: Profile, api: Api, trust: Trust, since: float, test_timeout: 
     yield api.probe()
     elsewhere = profile.provider.lacking("webhooks")
     found = [] if elsewhere else list(api.endpoints())
-    yield (Check("endpoints", "skip", f"Not checked. {elsewhere}") if elsewhere else account.endpoints(profile, found))
+    yield (
+        Check("endpoints", "skip", f"Not checked. {elsewhere}")
+        if elsewhere
+        else account.endpoints(profile, found, profile.journal.unfinished())
+    )
     yield from attempt("webhook key", lambda: [account.webhook_key(profile, api, trust, found)])
     yield account.clock(api)
     yield from attempt("dead deliveries", lambda: account.deliveries(profile, api, "dead", since))

@@ -16,14 +16,14 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 def at_provider(profile: Profile, api: Api, since: float) -> Iterator[Check]:
     """The requests go out side by side. They are few: about five for an account in good health."""
-    trust = profile.trust()
+    trust, unfinished = profile.trust(), profile.journal.unfinished()  # the threads must not use the store
 
     def endpoints() -> Iterator[Check]:
         if profile.provider.lacking("webhooks"):
             yield api.probe()
         else:
             found = list(api.endpoints())
-            yield account.endpoints(profile, found)
+            yield account.endpoints(profile, found, unfinished)
             yield account.webhook_key(profile, api, trust, found)
 
     asks: dict[str, Callable[[], Iterable[Check]]] = {

@@ -1,3 +1,4 @@
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, Until, duration_option, time_option
 from wsctl.cli.signing import KeyId, Remote, SignedPath, TenantId, check_target, signer_for, tenant_for
 from wsctl.errors import Error, UsageError
+from wsctl.files import write_private
 
 if TYPE_CHECKING:
     from wsctl.providers.records import Check
@@ -70,7 +72,7 @@ def smoke(
 
     if receiver and send_test:
         raise UsageError("--send-test asks the provider, and --receiver stands in for it. Pick one.")
-    _report(cli, of_receiver(receiver) if receiver else of_account(), strict, junit)
+    _report(cli, *_collect(of_receiver(receiver) if receiver else of_account()), strict, junit)
 
 
 @command("wsctl reconcile", "wsctl reconcile --against credited.csv --since 2026-10-01")
@@ -107,7 +109,7 @@ def reconcile(
             yield from records.compare(profile.db, own, since, until, testnets, complete)
         yield from reconcile(profile, api, since, stuck_after, complete)
 
-    _report(cli, checks(), strict, junit)
+    _report(cli, *_collect(checks()), strict, junit)
 
 
 @command("wsctl status", "wsctl status --watch")
@@ -123,9 +125,8 @@ def status(
     from wsctl.checks.status import at_home, at_provider
     from wsctl.times import rfc3339
 
-    profile = cli.profile
-
     def checks() -> Iterator["Check"]:
+        profile = cli.profile
         try:
             profile.require(profile.provider.needs_to_manage)
             yield from at_provider(profile, cli.api, since or time.time() - 7 * _DAY)
@@ -134,16 +135,14 @@ def status(
             raise
         yield from at_home(profile)
 
-    def heading() -> str:
-        return f"{profile.name or 'environment'} · {profile.provider.title} · {rfc3339(int(time.time()))}"
-
-    if not watch:
-        _report(cli, checks(), strict, junit, heading())
+    account = f"{cli.profile_name or 'environment'} · {cli.provider.title}"
     while True:
-        rows, _ = _collect(checks())
-        if cli.out.format == "table" and sys.stdout.isatty():
-            cli.out.write("\x1b[H\x1b[2J")
-        _show(cli, rows, heading())
+        rows, error = _collect(checks())
+        rows.sort(key=lambda row: {"fail": 0, "warn": 1}.get(row.status, 2))
+        heading = f"{account} · {rfc3339(int(time.time()))}"
+        if not watch:
+            _report(cli, rows, error, strict, junit, heading)
+        _show(cli, rows, heading, redraw=True)
         time.sleep(max(interval, 10))
 
 
@@ -158,28 +157,28 @@ def _collect(checks: Iterable["Check"]) -> tuple[list["Check"], Error | None]:
     except Error as error:
         if error.exit_status == 2:
             raise
-        name = "credentials" if error.exit_status == 4 else "provider"
+        name = "credentials" if error.exit_status == 4 else "store" if error.code == "store_unavailable" else "provider"
         return [*rows, Check(name, "fail", error.message, error.hint)], error
     return rows, None
 
 
 def _report(
-    cli: Cli, checks: Iterable["Check"], strict: bool, junit: Path | None, heading: str | None = None
+    cli: Cli, rows: list["Check"], error: Error | None, strict: bool, junit: Path | None, heading: str | None = None
 ) -> NoReturn:
     from wsctl.checks import report
 
-    rows, error = _collect(checks)
     failing = ("fail", "warn") if strict else ("fail",)
     _show(cli, rows, heading)
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_text(cli.out.redact(report.junit(cli.command_path, rows, failing)), "utf-8")
+        write_private(junit, cli.out.redact(report.junit(cli.command_path, rows, failing)))
+        junit.chmod(0o644)  # a CI runner may read it as another user
     if error:
         raise error
     raise typer.Exit(any(row.status in failing for row in rows))
 
 
-def _show(cli: Cli, rows: list["Check"], heading: str | None) -> None:
+def _show(cli: Cli, rows: list["Check"], heading: str | None, redraw: bool = False) -> None:
     from wsctl.cli.table import paint, wrap
     from wsctl.providers.records import Check
     from wsctl.redaction import inert
@@ -203,4 +202,7 @@ def _show(cli: Cli, rows: list["Check"], heading: str | None) -> None:
             lines.append((indent if len(fix) <= room else " " * 6) + (paint(fix, "36") if out.colour else fix))
         elif row.fix:
             lines += [indent + line for line in wrap(f"Fix: {inert(row.fix)}", room)]
+    if redraw and sys.stdout.isatty():
+        out.write("\x1b[H\x1b[2J")
+        del lines[shutil.get_terminal_size().lines - 1 :]  # the problems are at the top
     out.write("\n".join(lines) + "\n")

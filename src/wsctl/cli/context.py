@@ -88,6 +88,10 @@ class Cli(typer.Context):
                 f"or pass `--provider {name}` to use that provider's environment variables.",
                 code="no_profile",
             )
+        if self.profile_name is None:
+            self.out.selector = f"--provider {provider.name}"
+        elif self.profile_name != self.home.choose():
+            self.out.selector = f"-p {self.profile_name}"
         return provider
 
     @cached_property

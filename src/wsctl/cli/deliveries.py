@@ -10,6 +10,7 @@ from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Rate, Since, Timeout, Until, Yes, offer
 from wsctl.errors import UsageError
 from wsctl.times import span
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.operations.deliveries import Filter
@@ -101,8 +102,8 @@ def retry(
 ) -> None:
     """Have the provider send deliveries again.
 
-    Filters without --status or --event-id mean the dead ones. After Ctrl-C, run it again: none is
-    retried twice.
+    Filters without --status or --event-id mean the dead ones. After Ctrl-C, run it again: it skips
+    what was retried.
     """
     from itertools import islice
 
@@ -128,18 +129,17 @@ def retry(
         cli.out.rows(Outcome, plan.planned(), columns, empty=None)
         return
     if plan.requests and not ids:
-        cli.out.confirm(f"Retry {len(plan.deliveries)} deliveries?", yes)
+        cli.out.confirm(f"Retry {counted(len(plan.deliveries), 'delivery')}?", yes)
     outcomes: list[Outcome] = []
     try:
         with cli.out.progress("Retrying", len(plan.requests)) as advance:
             command = "deliveries retry " + (shlex.join(ids) if ids else wanted.options())
             for outcome in plan.run(command, rate, timeout if wait else None, advance):
                 outcomes.append(outcome)
-    except KeyboardInterrupt:
-        cli.out.note("Interrupted. Run the same command again to go on.")
-        raise
     finally:
         cli.out.rows(Outcome, outcomes, columns, empty=None)
+        if left := plan.unsent:
+            cli.out.note(f"Not sent: {counted(left, 'request')}. Run the same command again to go on.")
     raise typer.Exit(_summarise(cli, outcomes))
 
 
@@ -168,7 +168,9 @@ def _show_plan(cli: Cli, plan: "Retry", rate: float) -> None:
         cli.out.note("Nothing to retry.")
         return
     requests = len(plan.requests)
-    cli.out.note(f"To retry: {len(plan.deliveries)}, in {requests} requests and about {span(requests * 60 / rate)}.")
+    cli.out.note(
+        f"To retry: {len(plan.deliveries)}, in {counted(requests, 'request')} and about {span(requests * 60 / rate)}."
+    )
     for cause, count in plan.causes()[:20]:
         cli.out.note(cause, f"{count:7}  ")
     if cli.api.resends_whole_events:

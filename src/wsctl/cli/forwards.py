@@ -7,6 +7,7 @@ from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Yes, choice_option, time_option
 from wsctl.errors import UsageError
 from wsctl.times import rfc3339
+from wsctl.words import counted
 
 group = Group("Hand each change of a transfer to your own app, signed as Standard Webhooks.")
 
@@ -78,6 +79,6 @@ def retry(
     if others := sorted({*(ids or ())} - {*stuck}):
         raise UsageError(f"{others[0]} is neither dead nor failing.", "See `wsctl forwards list`.", code="not_found")
     if stuck and not dry_run:
-        cli.out.confirm(f"Retry {len(stuck)} messages?", yes or bool(ids))
+        cli.out.confirm(f"Retry {counted(len(stuck), 'message')}?", yes or bool(ids))
         outbox.revive(db, ids or stuck)
     cli.out.rows(outbox.ForwardRecord, outbox.messages(db, ids=ids or stuck), _COLUMNS, empty="Nothing to retry.")

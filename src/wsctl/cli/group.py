@@ -10,11 +10,22 @@ from typer.core import TyperCommand, TyperGroup
 
 from wsctl.cli.context import Cli, mounted_under
 from wsctl.cli.options import offer, profile_names
+from wsctl.errors import UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _check_text(param: Any, value: object) -> None:
+    """An empty value is usually an unset shell variable, and must not quietly mean "any" or "none"."""
+    for text in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(text, str) and not text.strip() and param.name != "description" and text != param.default:
+            raise UsageError(f"{param.opts[0]} is empty.", "Give it a value, or leave it out.")
+        if isinstance(text, str) and text.encode(errors="replace").decode() != text:
+            raise UsageError(f"{param.opts[0]} is not UTF-8 text.")
+
+
 def _remember(ctx: typer.Context, param: typer.CallbackParam, value: Any) -> None:
+    _check_text(param, value)
     if value:
         ctx.meta[param.opts[0].removeprefix("--")] = value
 
@@ -42,6 +53,14 @@ def _shared_options(
 
 class Command(TyperCommand):
     context_class = Cli
+
+    def invoke(self, ctx: Any) -> Any:
+        for param in self.params:
+            _check_text(param, ctx.params.get(param.name))
+        since, until = ctx.params.get("since"), ctx.params.get("until")
+        if since is not None and until is not None and since >= until:
+            raise UsageError("--since is not before --until, so nothing could match.", "The larger age is --since.")
+        return super().invoke(ctx)
 
 
 def build(function: Callable[..., Any], name: str | None = None, completion: bool = False, **settings: Any) -> Any:
@@ -91,6 +110,7 @@ class Group(TyperGroup):
             module, _, attribute = target.partition(":")
             target = getattr(import_module(f"wsctl.cli.{module}"), attribute)
         if isinstance(target, Group):
+            target.params = shared_options()
             return target
         built = build(target, name, **target.settings)
         built.params += shared_options()

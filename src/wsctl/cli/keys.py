@@ -2,22 +2,24 @@ import sys
 import time
 from getpass import getpass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import typer
 from msgspec import Struct
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import DryRun, Yes, time_option
+from wsctl.cli.options import DryRun, Yes, offer, time_option
 from wsctl.errors import UsageError
 from wsctl.files import read_text, write_private
 from wsctl.times import rfc3339
 
 group = Group("Credentials and webhook keys. A secret is never an argument.")
 
+_Name = Literal["api-key", "api-secret", "forward-secret", "webhook-key"]
+_NAMES = get_args(_Name)
 KeyName = Annotated[
-    Literal["api-key", "api-secret", "forward-secret", "webhook-key"],
+    _Name,
     typer.Argument(case_sensitive=False, help="Which secret."),
 ]
 KeyId = Annotated[str | None, typer.Option(metavar="ID", help="The id of a webhook-key.")]
@@ -40,7 +42,7 @@ class StoredKey(Struct):
 )
 def set_(
     cli: Cli,
-    name: KeyName,
+    name: Annotated[str, typer.Argument(autocompletion=offer(lambda: _NAMES), help=f"{', '.join(_NAMES)}.")],
     key_id: KeyId = None,
     expires_at: Annotated[float | None, time_option("When a webhook-key stops being valid.", ages=1)] = None,
 ) -> None:
@@ -48,9 +50,10 @@ def set_(
     from wsctl.operations.forwarding import check_forward_secret
     from wsctl.providers.signing import Key
 
-    if cli.args:
-        hint = "Pipe it in, or type it at the prompt. If that was the secret, it is now in your shell's history."
-        raise UsageError("A secret is never a command-line argument.", hint)
+    name = name.lower()
+    if cli.args or name not in _NAMES:  # either may be the secret, so neither is repeated
+        message = f"Name one of {', '.join(_NAMES)}, and nothing else: a secret is never an argument."
+        raise UsageError(message, "Pipe it in, or type it at the prompt. If you typed it here, clear your history.")
     _check_key_id(name, key_id)
     if expires_at and not key_id:
         raise UsageError("Only a webhook-key has --expires-at.")
@@ -126,9 +129,11 @@ def generate(
     out: Annotated[Path, typer.Option(metavar="NAME", help="Writes NAME.key, and NAME.pub for a pair.")],
 ) -> None:
     """Write a throwaway signing key, for `trigger` and `replay` to use as --key-file."""
+    if out.is_dir():
+        raise UsageError(f"--out is the start of a file name, and {out} is a folder.")
     scheme = cli.provider.scheme
     secret = scheme.new_secret()
-    signing, verifying = (out.with_name(out.name.removesuffix(".key") + suffix) for suffix in (".key", ".pub"))
+    signing, verifying = (Path(str(out).removesuffix(".key") + suffix) for suffix in (".key", ".pub"))
     write_private(signing, secret + "\n", replace=False)
     if not scheme.symmetric:
         write_private(verifying, scheme.verifying_secret(secret) + "\n")

@@ -77,7 +77,9 @@ def run(args: list[str]) -> int:
         if message.startswith("Usage:"):  # a group without a command
             print(message, file=sys.stderr)
             return 2
-        error = UsageError(message, f"See `{ctx.command_path if ctx else 'wsctl'} --help`.")
+        error = UsageError(
+            message.replace("Value error, ", ""), f"See `{ctx.command_path if ctx else 'wsctl'} --help`."
+        )
     except OSError as failure:
         error = InputError(f"{failure.filename or 'System error'}: {failure.strerror or failure}.", code="os_error")
     except Exception as failure:

@@ -65,7 +65,7 @@ def assignments(words: list[str] | None, what: str) -> dict[str, str]:
 
 Since = Annotated[float | None, time_option("From this time, date or age (15m, 2h, 7d) on.")]
 Until = Annotated[float | None, time_option("Up to, and not including, this time, date or age.")]
-Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many.")]
+Limit = Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Stop after this many.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
 Timeout = Annotated[float, duration_option("How long to wait.", "2m")]

@@ -10,6 +10,7 @@ from wsctl.cli.group import command
 from wsctl.cli.options import DryRun, KeyFile, Network, Since, Until, assignments, duration_option, offer
 from wsctl.cli.signing import KeyId, Remote, SignedPath, TenantId, check_target, signer_for, tenant_for
 from wsctl.errors import InputError, UsageError
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.captures.capture import Capture
@@ -75,7 +76,7 @@ def replay(
         signers = cache(lambda provider: signer_for(cli, provider, key_file, key_id, live_key))
         outgoing, left_out = prepare(captures, to, None if as_is else signers, signed_path, authentic=stored)
         if left_out:
-            cli.out.warn(f"Left out: {left_out} rows that were pulled by sync, and never were webhooks.")
+            cli.out.warn(f"Left out: {counted(left_out, 'row')} that sync pulled, and that never came as a webhook.")
         _send(cli, to, arrange(outgoing, repeat, shuffle, seed), concurrency, timeout, dry_run)
     else:
         played = arrange([*captures], repeat, shuffle, seed) if shuffle or repeat > 1 else captures
@@ -232,7 +233,7 @@ def _send(cli: Cli, url: str, outgoing: list["Outgoing"], concurrency: int, time
         raise InputError("There is no webhook to send.", code="nothing_to_replay")
     if dry_run:
         cli.out.rows(Sent, (Sent(item.source, item.type) for item in outgoing), "source type")
-        cli.out.note(f"Would send {len(outgoing)} requests to {url}.")
+        cli.out.note(f"Would send {counted(len(outgoing), 'request')} to {url}.")
         return
     with cli.out.progress("Sending", len(outgoing)) as advance:
         results = asyncio.run(send_all(url, outgoing, concurrency, timeout, advance))

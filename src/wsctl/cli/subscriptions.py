@@ -10,6 +10,7 @@ from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Network, Rate, Timeout, Yes, choice_option
 from wsctl.cli.walletshield import Address, RequiredNetwork, checked_address, walletshield_api
 from wsctl.errors import ProviderError, Unavailable, UsageError
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.providers.walletshield.records import Subscription
@@ -130,7 +131,7 @@ def stop(
         return
     cli.out.confirm(f"Stop watching {watch.address} on {watch.network}, and cancel its queued deliveries?", yes)
     if sync:
-        cli.out.note(f"Synced first: {syncing.sync(cli.profile, api).new} new events.")
+        cli.out.note(f"Synced first: {counted(syncing.sync(cli.profile, api).new, 'new event')}.")
     answer = api.stop(subscription_id)
     if sync:  # what came between the two was still watched, and must not be held
         syncing.sync(cli.profile, api)
@@ -173,7 +174,7 @@ def import_(
         )
     todo = [want for want, row in rows.items() if row.id is None]
     if todo and not dry_run:
-        cli.out.confirm(f"Create {len(todo)} subscriptions?", yes)
+        cli.out.confirm(f"Create {counted(len(todo), 'subscription')}?", yes)
     pace = Pace(rate)
     try:
         with cli.out.progress("Subscribing", len(todo)) as advance:

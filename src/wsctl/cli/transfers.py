@@ -8,6 +8,7 @@ from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Since, Until, Yes, choice_option
 from wsctl.errors import CheckFailed, UsageError
 from wsctl.times import rfc3339
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.inbox.states import Transfer
@@ -107,15 +108,13 @@ def totals(
     empty = "No transfers." if testnets else "No transfers of real money. --testnets sums the others."
     cli.out.rows(Total, found, columns, empty=empty)
     if uncreditable := sum(total.uncreditable_count for total in found):
-        cli.out.warn(f"Left out: {uncreditable} final incoming transfers that are not creditable.")
+        cli.out.warn(f"Left out as not creditable: {counted(uncreditable, 'final incoming transfer')}.")
     if quarantined := count_events(db, "quarantined"):
-        cli.out.warn(
-            f"Left out: whatever {quarantined} quarantined events say. `wsctl events list --state quarantined`"
-        )
+        cli.out.warn(f"Left out: {counted(quarantined, 'quarantined event')}. `wsctl events list --state quarantined`")
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
         raise CheckFailed(
-            f"The sums are incomplete: {held} transfers are on hold, and {unknown} have no known amount.",
+            f"The sums are incomplete: {counted(held, 'transfer')} on hold, and {unknown} with no known amount.",
             "See `wsctl transfers list --held`." if held else "`wsctl events sync` may bring the amounts.",
             code="incomplete",
         )

@@ -137,7 +137,7 @@ def freshness(db: Database) -> str:
     """How much a miss in the inbox can mean."""
     at = last_sync_at(db)
     when = f"The last sync was {span(time.time() - at)} ago" if at else "It has never been synced"
-    return f"{when}: `wsctl events sync` fetches what is newer."
+    return f"{when}: `wsctl events sync` asks the provider now."
 
 
 def intake_counts(db: Database, edges: list[float]) -> list[int]:

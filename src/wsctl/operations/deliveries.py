@@ -41,7 +41,7 @@ class Filter(Struct, frozen=True):
 def find(api: Api, wanted: Filter) -> Iterator[Delivery]:
     own_statuses, has_status = _status_filter(api, wanted.status)
     lists = (api.deliveries(status or None, wanted.endpoint_id) for status in own_statuses or [""])
-    listed = chain.from_iterable(lists)
+    listed = _of_a_real_endpoint(api, wanted.endpoint_id, chain.from_iterable(lists))
     timed = wanted.since is not None or wanted.until is not None
     return (
         delivery
@@ -71,6 +71,15 @@ def _status_filter(api: Api, word: str | None) -> tuple[list[str], Callable[[Del
             return [own], lambda delivery: delivery.provider_status.lower() == word
     known = dict.fromkeys([*get_args(DeliveryStatus), "failing", *(own.lower() for own in api.statuses)])
     raise UsageError(f"{word!r} is not a delivery status.", f"Choose one of: {', '.join(known)}.")
+
+
+def _of_a_real_endpoint(api: Api, endpoint_id: str | None, deliveries: Iterator[Delivery]) -> Iterator[Delivery]:
+    """An empty list for a mistyped id must not pass for good news."""
+    if first := next(deliveries, None):
+        yield first
+        yield from deliveries
+    elif endpoint_id:
+        api.endpoint(endpoint_id)
 
 
 def _distinct(deliveries: Iterable[Delivery]) -> Iterator[Delivery]:

@@ -17,6 +17,7 @@ from wsctl.files import MIB
 from wsctl.inbox.intake import Arrival, pack, pulled, pushed, take_in, take_in_packed
 from wsctl.operations.sync import Tally
 from wsctl.profile.profile import Profile
+from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Reader
 from wsctl.providers.signing import TOLERANCE, Refusal, Trust
 from wsctl.store.writer import Writer
@@ -40,6 +41,11 @@ class Importer:
     def take_page(self, path: Path) -> bool:
         """False if the file is no page of the feed."""
         if (rows := _page_rows(path, self._reader)) is None:
+            for other in PROVIDERS.values():
+                if other is not self._profile.provider and _page_rows(path, other.reader({})):
+                    raise UsageError(
+                        f"{path} is a page of {other.title}'s feed.", "Pick that provider's profile with -p."
+                    )
             return False
         if not self._vouched:
             raise UsageError(f"{path} is a page of the feed, which has no signatures.", "Pass --trust to take it.")
@@ -114,7 +120,7 @@ def _page_rows(path: Path, reader: Reader) -> list[Raw] | None:
     with path.open("rb") as file:
         page = memoryview(mmap(file.fileno(), 0, access=ACCESS_READ))  # only what is looked at is read
     try:
-        rows = jsontext.exact_rows(page[3:] if page[:3] == BOM_UTF8 else page, reader.page_field)
+        rows = jsontext.exact_rows(page[3:] if bytes(page[:3]) == BOM_UTF8 else page, reader.page_field)
         # webhook.site's export has a `data` array too.
         return None if rows and "headers" in jsontext.decode(bytes(rows[0])) else rows
     except (ValueError, TypeError):

@@ -9,7 +9,7 @@ from wsctl.operations.writes import journalled, still_remembered
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Endpoint
-from wsctl.urls import check_url
+from wsctl.urls import canonical, check_url
 
 
 class Registered(NamedTuple):
@@ -25,7 +25,7 @@ def register(
     events: Sequence[str] | None,
     send_again: bool,
 ) -> Registered:
-    check_url(url, "--url")
+    url = check_url(url, "--url")
     if api.issues_secrets:
         profile.require_storage("the signing secret, which is shown only once,")
     profile.require(profile.provider.needs_to_manage)
@@ -56,7 +56,7 @@ def register(
 
 
 def _active(api: Api, url: str) -> Endpoint | None:
-    return next((e for e in api.endpoints() if e.url == url and e.status == "active"), None)
+    return next((e for e in api.endpoints() if canonical(e.url) == url and e.status == "active"), None)
 
 
 def _look_after_loss(api: Api, url: str, command: str) -> Endpoint:

@@ -48,6 +48,8 @@ class Retry:
             else:
                 self.requests.setdefault(target, []).append(delivery)
 
+        self.unsent = len(self.requests)
+
     @property
     def deliveries(self) -> list[Delivery]:
         return [delivery for group in self.requests.values() for delivery in group]
@@ -74,6 +76,7 @@ class Retry:
             pace.wait()
             failure = self._send(group[0], f"{entry.key}-{fingerprint(target)}")
             self._profile.journal.mark(self._name, target)
+            self.unsent -= 1
             advance(1)
             if failure or wait is None:
                 yield from (_outcome(delivery, *failure or ("queued", None)) for delivery in group)

@@ -24,7 +24,7 @@ def parse_keyring(text: str, source: object) -> list[Key]:
     try:
         entries = msgspec.convert(jsontext.decode_unambiguous(text.encode()), dict[str, _Entry])
     except ValueError as problem:
-        hint = 'It must look like {"KEY_ID": {"secret": "…", "expires_at": null}}, with Unix seconds or null.'
+        hint = 'It must look like {"KEY_ID": {"secret": TEXT, "expires_at": null}}, with Unix seconds or null.'
         raise InputError(f"{source} is not a keys.json: {problem}.", hint, code="invalid_key") from None
     if not entries:
         raise InputError(f"{source} holds no key.", code="invalid_key")

@@ -85,7 +85,8 @@ def create(
     join: Callable[[Database], None],
 ) -> None:
     """The file gets its name only when it is whole. `join` decides about a store that is already in use."""
-    if (path := home.path(name)).exists():
+    path = home.path(name)
+    if name.lower() in map(str.lower, home.names()):  # one file, on macOS and Windows
         raise UsageError(f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists")
     remote = _reach(store, name) if store else None
     lock, key = _new_lock(unlocker, method, None, shared=bool(remote))
@@ -160,7 +161,7 @@ def _unlock(db: Database, unlocker: Unlocker) -> Vault:
 def _reach(address: str, name: str) -> _Store:
     if not address.startswith(("postgresql://", "postgres://")):
         raise UsageError("--store takes a postgresql:// address.")
-    store = _Store(address, None, f"wsctl_{name}")
+    store = _Store(address, None, f"wsctl_{name.lower()}")
     try:
         with closing(store.connect()) as db:
             db.query("SELECT 1")

@@ -10,6 +10,7 @@ from wsctl.profile.vault import lock_of
 from wsctl.store.database import Database
 from wsctl.store.schema import TABLES
 from wsctl.store.sqlite import Sqlite
+from wsctl.words import counted
 
 
 def doomed_events(home: Home, name: str, delete_events: bool) -> int | None:
@@ -58,5 +59,5 @@ def _count(db: Database, delete_events: bool) -> int:
     count: int = db.value("SELECT count(*) FROM events") if db.has_table("events") else 0
     if count and not delete_events:
         hint = "Save them with `wsctl profile export`, then pass --delete-events."
-        raise UsageError(f"The inbox holds {count} events.", hint, code="inbox_not_empty")
+        raise UsageError(f"The inbox holds {counted(count, 'event')}.", hint, code="inbox_not_empty")
     return count

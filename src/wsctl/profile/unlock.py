@@ -46,6 +46,10 @@ class Unlocker:
         self._purpose = purpose
         self._passphrase = passphrase
 
+    def source(self, lock: Lock) -> str:
+        """Where the secret for this lock comes from."""
+        return {"key": self._key_variable, "passphrase": self._passphrase_variable}.get(lock.method, "the keychain")
+
     def new_lock(self, method: Method | None = None, otherwise: Method | None = None) -> tuple[Lock, bytes]:
         lock = Lock(method or self._available_method(otherwise), os.urandom(16))
         if lock.method == "keychain":

@@ -71,7 +71,7 @@ class Vault:
         data_key = _unseal(AESGCM(unlocker.key(wrapped.lock)), _key_name(db), wrapped.key)
         if data_key is None:
             method = wrapped.lock.method
-            hint = "Check WSCTL_KEY or WSCTL_PASSPHRASE. Nothing was changed."
+            hint = f"Check {unlocker.source(wrapped.lock)}. Nothing was changed."
             raise CredentialError(f"The {method} does not unlock {db.location}.", hint, code="wrong_key")
         vault = cls(db, AESGCM(data_key), record)
         for name, value in sealed:

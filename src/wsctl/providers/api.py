@@ -25,6 +25,7 @@ from wsctl.providers.records import (
 )
 from wsctl.providers.signing import Key
 from wsctl.times import zoned_time
+from wsctl.words import counted
 
 T = TypeVar("T")
 Unsettled = Callable[[], Iterable[str]]
@@ -65,7 +66,7 @@ class Api(ABC):
 
     def probe(self) -> Check:
         """Prove the credentials with one read."""
-        return Check("credentials", "pass", f"Accepted: {len(list(self.endpoints()))} endpoints are visible.")
+        return Check("credentials", "pass", f"Accepted: they show {counted(len(list(self.endpoints())), 'endpoint')}.")
 
     # Endpoints
 

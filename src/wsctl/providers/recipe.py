@@ -100,9 +100,11 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
 def parse_recipe(text: str) -> Recipe:
     try:
-        return msgspec.convert(tomllib.loads(text), Recipe)
+        fields = tomllib.loads(text)
+        words = {name: value.lower() for name, value in fields.items() if isinstance(value, str) and name != "message"}
+        return msgspec.convert(fields | words, Recipe)
     except (ValueError, RecursionError) as problem:
-        hint = "The manual's page on WaaS describes each line."
+        hint = "The manual's page on WaaS lists each line's values."
         raise InputError(f"The auth recipe is not usable: {problem}.", hint, code="invalid_recipe") from None
 
 

@@ -16,6 +16,7 @@ from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
 from wsctl.receiver.server import Tls, serving, until_signalled
 from wsctl.receiver.webhooks import Drills, Webhooks
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.providers.api import Api
@@ -88,7 +89,9 @@ def _sync_forever(shared: Profile, api_of: Callable[[Profile], "Api"], every: fl
                     api = api_of(profile)
                     with closing(api.http):
                         if recovered := sync(profile, api).new:
-                            log.info(profile.name, f"Sync fetched {recovered} events that had not come by webhook")
+                            log.info(
+                                profile.name, f"Sync fetched {counted(recovered, 'event')} that had not come by webhook"
+                            )
         except Error as error:
             log.problem(shared.name, f"Sync failed: {error.with_hint}")
         except Exception as fault:

@@ -98,7 +98,7 @@ class Sqlite(Database):
         except sqlite3.DatabaseError as error:
             if type(error) is not sqlite3.DatabaseError:
                 raise
-            hint = "Restore it with `wsctl profile import`."
+            hint = "Use a whole file that `wsctl profile export` made."
             raise InputError(f"{self.location} is damaged or no wsctl profile: {error}.", hint) from None
 
 

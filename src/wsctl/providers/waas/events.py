@@ -17,6 +17,8 @@ _STATES: dict[str, TransferState] = {
     "COMPLETED": "final",
     "REVERSED": "reverted",
 }
+# Any other status, such as an undocumented failure, comes after the two that start a transaction.
+_STEPS, _LATE = {"SUBMITTED": 0, "CONFIRMING": 1}, 2
 
 _RawAmount = Annotated[str, Meta(pattern=r"\A[0-9]{1,78}\Z")] | Annotated[int, Meta(ge=0)]
 
@@ -84,7 +86,7 @@ class WaasReader(Reader):
                 stage = self._stage(convert(envelope.data, _Transaction), occurred_at)
             case "DEPOSIT_REVERSED":
                 deposit_id = convert(envelope.data, _Reversal).deposit_id
-                stage = Stage(deposit_id, "reverted", "REVERSED", f"waas:{deposit_id}", direction="in")
+                stage = Stage(deposit_id, "reverted", "REVERSED", f"waas:{deposit_id}", step=_LATE, direction="in")
             case "MANUAL_DEPOSIT_CREDITED":
                 stage = _manual_credit(convert(envelope.data, _ManualCredit), occurred_at)
             case "WEBHOOK_TEST":
@@ -105,8 +107,7 @@ class WaasReader(Reader):
             state=state,
             provider_status=row.status,
             credit_key=f"waas:{row.id}",
-            # An undocumented status, such as a failure, comes after the two that start a transaction.
-            step={"SUBMITTED": 0, "CONFIRMING": 1}.get(row.status, 2),
+            step=_STEPS.get(row.status, _LATE),
             payable=deposit and state == "final",
             direction="in" if deposit else "out" if row.kind.startswith("WITHDRAW") else "other",
             amount_raw=None if row.amount_raw is None else str(int(row.amount_raw)),

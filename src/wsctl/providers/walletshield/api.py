@@ -21,7 +21,7 @@ ENDPOINTS = "/v1/webhook-endpoints"
 HINTS = {
     "invalid_request": "Correct the request. Sending it again will not help.",
     "invalid_cursor": "Start the feed again with `wsctl cursors reset`. Nothing is doubled.",
-    "invalid_api_key": "Check that the API key is whole and current: `wsctl keys set api-key`.",
+    "invalid_api_key": "Check that the API key is whole and current.",
     "network_not_allowed": "`wsctl walletshield networks` lists the networks of this API key.",
     "insufficient_scope": "Ask WalletShield for a key with the read and write scopes.",
     "resource_not_found": "Check the id, and that it belongs to this API key.",

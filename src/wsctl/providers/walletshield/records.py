@@ -65,6 +65,12 @@ class Subscription(Struct):
     raw: Raw
 
     @property
+    def terms(self) -> str:
+        return (
+            f"reference {self.reference!r}, notify_detected {self.notify_detected}, confirmations {self.confirmations}"
+        )
+
+    @property
     def covering(self) -> bool:
         return self.status == "active" and self.start_block is not None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from wsctl.providers.walletshield.addresses import canonical_address
 from wsctl.providers.walletshield.networks import NETWORKS
 from wsctl.providers.walletshield.records import Raw, Subscription
 from wsctl.sheets import read_sheet
+from wsctl.words import counted
 
 _COLUMNS = {
     "network": "network",
@@ -64,7 +66,8 @@ def canonical(network: str, address: str) -> tuple[str, str]:
 def wanted(network: str, address: str, reference: str | None, terms: Terms) -> Wanted:
     if reference and (len(reference) > 128 or "\n" in reference):
         raise ValueError("a reference is one line of at most 128 characters")
-    return Wanted(*canonical(network, address), reference or None, terms)
+    # macOS may save "ü" as two characters, and a rerun must still know the row.
+    return Wanted(*canonical(network, address), normalize("NFC", reference) if reference else None, terms)
 
 
 class Watched:
@@ -89,7 +92,7 @@ class Watched:
             if want.network not in allowed_networks:
                 problems[line] = f"this API key has no access to {want.network}"
             elif (old := self.here(want)) and not want.is_met_by(old):
-                problems[line] = f"{old.id} watches this address with another reference or policy; stop it first"
+                problems[line] = f"{old.id} watches it on other terms: {old.terms}. It cannot be changed, only stopped"
         return problems
 
     def _on(self, want: Wanted) -> list[Subscription]:
@@ -118,6 +121,6 @@ def read_subscriptions(path: Path, terms: Terms) -> dict[Wanted, int]:
 
 def refuse_rows(path: Path, problems: dict[int, str]) -> None:
     if problems:
-        error = InputError(f"{path} has {len(problems)} bad rows.", "Nothing was sent.", code="bad_rows")
+        error = InputError(f"{path} has {counted(len(problems), 'bad row')}.", "Nothing was sent.", code="bad_rows")
         error.items = [f"line {line}: {problem}" for line, problem in problems.items()]
         raise error
