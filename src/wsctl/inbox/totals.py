@@ -48,8 +48,7 @@ class Total(Struct):
 
 def sightings(db: Database, since: float | None, until: float | None) -> Iterator[list[Transfer]]:
     """The transfers of each credit key."""
-    # `+ 0` has it follow the index of ids, where a sort would hold the whole period in memory.
-    clause, params = where((f"{MOMENT} + 0 >= ?", since), (f"{MOMENT} + 0 < ?", until))
+    clause, params = where((f"{MOMENT} >= ?", since), (f"{MOMENT} < ?", until))
     rows = map(load_transfer, db.stream(f"{SELECT_TRANSFERS} {clause} ORDER BY id, credit_key", *params))
     return (list(group) for _, group in groupby(rows, attrgetter("credit_key")))
 

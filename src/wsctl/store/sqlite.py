@@ -2,7 +2,6 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
-from itertools import chain
 from pathlib import Path
 
 from wsctl import jsontext
@@ -31,8 +30,8 @@ class Sqlite(Database):
             # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.
             self._db.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
-                "PRAGMA cache_size = -24000; PRAGMA wal_autocheckpoint = 8000;"
-                "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
+                "PRAGMA cache_size = -24000; PRAGMA wal_autocheckpoint = 24000;"
+                "PRAGMA journal_size_limit = 134217728"
             )
 
     def use_write_ahead_log(self) -> None:
@@ -54,14 +53,7 @@ class Sqlite(Database):
                 self._db.executemany(sql, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        """Many rows to a statement, which opens each index once. Powers of two keep the statements few."""
-        done = 0
-        while done < len(rows):
-            count = min(512, 1 << ((len(rows) - done).bit_length() - 1))
-            values = [*chain.from_iterable(rows[done : done + count])]
-            with self._translated():
-                self._db.execute(_insert(table, tuple(columns), count), values)
-            done += count
+        self.each(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
 
     def transaction(self, names: Iterable[str] | None = None) -> AbstractContextManager[None]:
         return self._begin("BEGIN IMMEDIATE")
@@ -71,6 +63,9 @@ class Sqlite(Database):
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
+    def checkpoint(self) -> None:
+        self.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def opener(self) -> Callable[[], Database]:
         assert self.path, "a store in memory has one connection"
@@ -105,12 +100,6 @@ class Sqlite(Database):
 @cache
 def _dialect(sql: str) -> str:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))").replace("FOR UPDATE SKIP LOCKED", "")
-
-
-@cache
-def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
-    row = f"({', '.join('?' * len(columns))})"
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join([row] * rows)}"
 
 
 def _bound(params: Row) -> list[object]:
