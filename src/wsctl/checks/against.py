@@ -70,7 +70,7 @@ def compare(
         transfer = spokesman(group)
         for name in _names(group) & wanted:
             named[name].append(transfer)
-        if _is_deposit(transfer, testnets) and within(transfer.occurred_at or transfer.first_received_at, since, until):
+        if _is_deposit(transfer, testnets) and within(transfer.moment, since, until):
             expected[transfer.credit_key] = _describe(transfer)
 
     found: dict[str, list[str]] = defaultdict(list)

@@ -30,7 +30,9 @@ def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
     else:
         recovered = queries.synced_after(profile.db, before)
         found, clean = "Recovered by this sync", "Sync found nothing new."
-        yield findings("missed webhooks", recovered, "warn", found, clean, profile.command("events list --source sync"))
+        yield findings(
+            "missed webhooks", recovered, "warn", found, clean, profile.command("events list --source sync --since 1h")
+        )
     if unknown := result.unknown_to_provider:
         yield findings("refresh", unknown, "warn", "Pending here, and unknown to the provider", "")
 

@@ -205,7 +205,7 @@ def _offline(
     for provider, run in groupby(captures, lambda capture: capture.provider):
         if provider.name not in scratch:
             real = None if key_file else cli.profile_of(provider)
-            profile = Profile.scratch(provider, real.settings if real else Settings())
+            profile = Profile.scratch(provider, real.settings if real else Settings(), spill=True)
             trust = None if stored else trust_from(cli, provider, key_file, signed_path)
             scratch[provider.name] = profile, Importer(profile, trust, vouched or stored, cli.out.warn)
         scratch[provider.name][1].take_captures(run)

@@ -162,7 +162,7 @@ class _Batch:
         if stage.id in self._doubted or event.event_id in self._doubted:
             states.hold(transfer, states.UNREADABLE_REVERSAL)
         if event.occurred_at is None and not moved:  # it has no time of its own, and is no news
-            event.dated_at = transfer.occurred_at or transfer.first_received_at
+            event.dated_at = transfer.moment
         self._ledger.changed(transfer, event.dated_at)
 
     def _doubt(self, event: StoredEvent) -> None:

@@ -11,7 +11,7 @@ from wsctl.store.schema import GENERATION
 from wsctl.times import span
 
 MOMENT = "coalesce(occurred_at, first_received_at)"
-"""When a transfer happened, or else when it was first heard of: PQPA gives no times."""
+"""`Transfer.moment`, as its index spells it."""
 
 
 def events(

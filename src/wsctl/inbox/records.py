@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 from wsctl import jsontext
@@ -89,6 +89,8 @@ class EventRecord(Struct):
 
 
 def event_record(provider: str, event: StoredEvent) -> EventRecord:
+    # What was understood is JSON, and on one line it can be passed on without being parsed.
+    embeddable = event.state == "accepted" and b"\n" not in event.body and b"\r" not in event.body
     return EventRecord(
         provider=provider,
         event_id=event.event_id,
@@ -101,7 +103,7 @@ def event_record(provider: str, event: StoredEvent) -> EventRecord:
         subscription_id=event.subscription_id or None,
         note=event.note,
         seq=event.seq,
-        raw=jsontext.decode_or_text(event.body),
+        raw=Raw(event.body) if embeddable else jsontext.decode_or_text(event.body),
     )
 
 

@@ -36,6 +36,11 @@ class Transfer(Stage, gc=False):
     """The app has heard of it, and so must hear how it ends."""
 
     @property
+    def moment(self) -> float:
+        """What --since and --until judge. PQPA gives no times."""
+        return self.first_received_at if self.occurred_at is None else self.occurred_at
+
+    @property
     def creditable(self) -> bool:
         return self.state == "final" and self.payable and self.hold is None
 

@@ -7,11 +7,13 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from wsctl.batches import batched
 from wsctl.inbox.queries import MOMENT
 from wsctl.inbox.records import SELECT_TRANSFERS, load_transfer
 from wsctl.inbox.states import Transfer, spokesman
 from wsctl.providers.amounts import EXACT, readable, trim
 from wsctl.store.database import Database, where
+from wsctl.times import within
 
 
 class Total(Struct):
@@ -47,10 +49,19 @@ class Total(Struct):
 
 
 def sightings(db: Database, since: float | None, until: float | None) -> Iterator[list[Transfer]]:
-    """The transfers of each credit key."""
+    """The transfers of each credit key. Most are alone, and those are read in the table's own order."""
     clause, params = where((f"{MOMENT} >= ?", since), (f"{MOMENT} < ?", until))
-    rows = map(load_transfer, db.stream(f"{SELECT_TRANSFERS} {clause} ORDER BY id, credit_key", *params))
-    return (list(group) for _, group in groupby(rows, attrgetter("credit_key")))
+    with db.snapshot():
+        shared = {row[0] for row in db.stream("SELECT id FROM transfers GROUP BY id HAVING count(*) > 1")}
+        for transfer in map(load_transfer, db.stream(f"{SELECT_TRANSFERS} {clause}", *params)):
+            if transfer.id not in shared:
+                yield [transfer]
+        for ids in batched(shared, 500):
+            rows = db.query(f"{SELECT_TRANSFERS} WHERE id IN ? ORDER BY credit_key", ids)
+            for _, same_money in groupby(map(load_transfer, rows), attrgetter("credit_key")):
+                group = list(same_money)
+                if within(min(transfer.moment for transfer in group), since, until):
+                    yield group
 
 
 def totals(db: Database, since: float | None, until: float | None, testnets: bool) -> list[Total]:

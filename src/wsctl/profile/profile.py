@@ -35,8 +35,8 @@ class Profile:
         self.cursors = Cursors(vault)
 
     @classmethod
-    def scratch(cls, provider: Provider, settings: Settings) -> Self:
-        db = Sqlite(None)
+    def scratch(cls, provider: Provider, settings: Settings, *, spill: bool = False) -> Self:
+        db = Sqlite(None, spill=spill)
         migrate(db)
         profile = cls(None, provider, Vault.create(db, Lock("key", b""), os.urandom(32)))
         profile.settings = settings

@@ -15,14 +15,17 @@ sqlite3.register_adapter(bytes, bytes.__bytes__)
 
 
 class Sqlite(Database):
-    """One file, or memory for `path=None`. The file must exist, so a removed profile is never made anew."""
+    """One file, or memory for `path=None`. The file must exist, so a removed profile is never made anew.
+
+    With `spill`, what outgrows the cache goes to a nameless temporary file.
+    """
 
     column_types = {"serial": "INTEGER PRIMARY KEY", "bytes": "BLOB"}
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, spill: bool = False) -> None:
         self.path = path
         self.location = str(path or "memory")
-        target = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
+        target = f"{path.absolute().as_uri()}?mode=rw" if path else "" if spill else ":memory:"
         with self._translated():
             self._db = sqlite3.connect(
                 target, uri=True, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False
