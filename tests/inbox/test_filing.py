@@ -300,6 +300,16 @@ def test_saved_pages_need_trust_and_an_export_comes_back_whole(wsctl):
     assert len(wsctl.json("events list")) == len(Path("all.jsonl").read_text().splitlines()) == 7
 
 
+def test_a_large_import_files_every_batch_and_its_writer_ends_quietly(wsctl):
+    receiving(wsctl, "walletshield")
+    rows = [wire.pulled(activity("finalized", n)) for n in range(5500)]
+    Path("page.json").write_text(json.dumps({"data": rows, "has_more": False}))
+    for new in (5500, 0, 0):
+        process = wsctl.start("events import page.json --trust -o json")
+        out, err = process.communicate()
+        assert (process.returncode, json.loads(out)["new"], err) == (0, new, "")
+
+
 def test_reprocess_recovers_what_an_older_wsctl_quarantined(wsctl):
     receiving(wsctl, "walletshield")
     push(wsctl, "walletshield", *(activity("finalized", n, event_type="wallet.activity.later") for n in (1, 2)))

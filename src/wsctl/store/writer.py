@@ -58,8 +58,7 @@ class Writer:
             if (process := self._process) and process.stdin:
                 process.stdin.close()
                 await asyncio.wait([self._collecting], timeout=5)
-                with suppress(ProcessLookupError):
-                    process.kill()
+                _stop(process)
                 await self._collecting
 
     async def _checkpoint(self) -> None:
@@ -97,8 +96,7 @@ class Writer:
         self._process = None
         while self._waiting:
             self._settle(None, StoreUnavailable("The process that writes to the store has ended."))
-        with suppress(ProcessLookupError):
-            process.kill()
+        _stop(process)
         await process.wait()
 
     def _settle(self, result: object, error: Exception | None) -> None:
@@ -109,3 +107,10 @@ class Writer:
             future.set_exception(error)
         else:
             future.set_result(result)
+
+
+def _stop(process: asyncio.subprocess.Process) -> None:
+    """Killing one that is ending by itself would reap it behind asyncio's back, which then prints a warning."""
+    if process.stdout and not process.stdout.at_eof():
+        with suppress(ProcessLookupError):
+            process.kill()
