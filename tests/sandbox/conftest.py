@@ -1,13 +1,7 @@
 import pytest
 
 from tests.sandbox import clients
-from tests.support.sandbox import receiver_running, sandbox_running
-
-
-@pytest.fixture
-def box():
-    with sandbox_running(seed=1) as running:
-        yield running
+from tests.support.sandbox import receiver_running
 
 
 @pytest.fixture
@@ -17,18 +11,18 @@ def hook():
 
 
 @pytest.fixture
-def waas(box):
-    with clients.Waas(box) as client:
+def waas(sandbox):
+    with clients.Waas(sandbox) as client:
         yield client
 
 
 @pytest.fixture
-def pqpa(box):
-    with clients.Pqpa(box) as client:
+def pqpa(sandbox):
+    with clients.Pqpa(sandbox) as client:
         yield client
 
 
 @pytest.fixture
-def shield(box):
-    with clients.WalletShield(box) as client:
+def shield(sandbox):
+    with clients.WalletShield(sandbox) as client:
         yield client

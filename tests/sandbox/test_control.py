@@ -11,8 +11,8 @@ from wsctl.errors import UsageError
 from wsctl.providers import PROVIDERS
 
 
-def test_faults_match_skip_and_count(box, waas):
-    box.fault("waas", "503", match="POST /v1/webhooks", skip=1, count=2)
+def test_faults_match_skip_and_count(sandbox, waas):
+    sandbox.fault("waas", "503", match="POST /v1/webhooks", skip=1, count=2)
     assert waas.get("/v1/webhooks").status_code == 200
     assert [waas.post("/v1/webhooks", json={"url": NOWHERE}).status_code for _ in range(4)] == [
         201,
@@ -20,66 +20,66 @@ def test_faults_match_skip_and_count(box, waas):
         503,
         201,
     ]
-    assert [row["status"] for row in box.requests("waas")] == [200, 201, 503, 503, 201]
-    box.fault("waas", "429")
-    box.fault("waas", "cdn-403")
+    assert [row["status"] for row in sandbox.requests("waas")] == [200, 201, 503, 503, 201]
+    sandbox.fault("waas", "429")
+    sandbox.fault("waas", "cdn-403")
     assert waas.get("/v1/webhooks").headers["retry-after"] == "1"
     assert "x-request-id" not in waas.get("/v1/webhooks").headers
 
 
-def test_a_lost_answer_takes_effect(box, shield):
-    box.fault("walletshield", "lost-answer")
+def test_a_lost_answer_takes_effect(sandbox, shield):
+    sandbox.fault("walletshield", "lost-answer")
     with pytest.raises(httpx.TransportError):
         shield.post("/v1/webhook-endpoints", json={"url": NOWHERE}, headers={"Idempotency-Key": "k"})
     assert len(shield.data("/v1/webhook-endpoints")) == 1
-    assert box.requests("walletshield")[0]["idempotency_key"] == "k"
+    assert sandbox.requests("walletshield")[0]["idempotency_key"] == "k"
 
 
-def test_a_hang_lasts_until_cleared(box, waas):
-    box.fault("waas", "hang")
+def test_a_hang_lasts_until_cleared(sandbox, waas):
+    sandbox.fault("waas", "hang")
     with ThreadPoolExecutor() as pool:
         hanging = pool.submit(waas.register, NOWHERE)
-        eventually(lambda: box.requests("waas"))
+        eventually(lambda: sandbox.requests("waas"))
         assert len(waas.get("/v1/webhooks").json()) == 1 and not hanging.done()
-        box.fault("waas", "clear")
+        sandbox.fault("waas", "clear")
         assert isinstance(hanging.exception(5), httpx.TransportError)
 
 
 def test_the_rate_limit_is_per_provider_and_in_real_seconds():
-    with sandbox_running(rate_limit=2, speed=2) as box, WalletShield(box) as shield, Waas(box) as waas:
+    with sandbox_running(rate_limit=2, speed=2) as sandbox, WalletShield(sandbox) as shield, Waas(sandbox) as waas:
         *_, third = (shield.get("/v1/networks") for _ in range(3))
         assert refusal(third) == (429, "rate_limited") and 25 <= int(third.headers["retry-after"]) <= 30
         assert waas.get("/v1/webhooks").status_code == 200
-        box.advance(60)
+        sandbox.advance(60)
         assert shield.get("/v1/networks").status_code == 200
 
 
 def test_a_seed_repeats_events():
     def outcome():
-        with sandbox_running(seed=7) as box:
-            return box.emit("pqpa", "deposit", count=3), box.totals("pqpa")
+        with sandbox_running(seed=7) as sandbox:
+            return sandbox.emit("pqpa", "deposit", count=3), sandbox.totals("pqpa")
 
     assert outcome() == outcome()
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-def test_every_event_type_can_be_raised(box, shield, provider):
+def test_every_event_type_can_be_raised(sandbox, shield, provider):
     shield.watch(shield.register(NOWHERE))
     for event_type in PROVIDERS[provider].fixtures.by_type():
-        box.emit(provider, event_type)
+        sandbox.emit(provider, event_type)
 
 
-def test_bad_orders_say_why(box):
+def test_bad_orders_say_why(sandbox):
     for options in ({"amount": "1e3"}, {"amount": "0"}, {"amount": "0.1234567"}, {"count": 0}, {"colour": 1}):
         with pytest.raises(UsageError):
-            box.emit("waas", "deposit", **options)
+            sandbox.emit("waas", "deposit", **options)
     with pytest.raises(UsageError, match="METHOD /path"):
-        box.fault("waas", "500", match="/v1/webhooks")
+        sandbox.fault("waas", "500", match="/v1/webhooks")
 
 
-def test_garbage_is_never_a_500(box, waas, pqpa, shield):
+def test_garbage_is_never_a_500(sandbox, waas, pqpa, shield):
     endpoint = shield.register(NOWHERE)["id"]
-    with httpx.Client(base_url=box.url) as control:
+    with httpx.Client(base_url=sandbox.url) as control:
         writes = [(waas, "/v1/webhooks"), (shield, "/v1/subscriptions"), (control, "/sandbox/emit")]
         writes += [(shield, f"/v1/webhook-endpoints/{endpoint}/test"), (control, "/sandbox/advance")]
         for body in (b"", b"\xff", b"[]", b"[" * 9999, b'{"url":"\\ud800"}', b'{"seconds":1e999}'):
@@ -117,6 +117,6 @@ def test_serve_refuses(wsctl, option):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-def test_a_profile_for_the_sandbox_can_manage(box, wsctl, provider):
-    name = box.add_profile(wsctl, provider)
+def test_a_profile_for_the_sandbox_can_manage(sandbox, wsctl, provider):
+    name = sandbox.add_profile(wsctl, provider)
     assert set(wsctl.json("profile show", name)["missing"]) <= {"webhook-key"}

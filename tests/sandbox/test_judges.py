@@ -10,7 +10,7 @@ from wsctl.providers.fixtures import SCENARIOS
 from wsctl.sandbox.accounts import API_SECRETS
 
 
-def test_walletshields_receiver_accepts_deliveries_and_the_feed(box, shield, tmp_path):
+def test_walletshields_receiver_accepts_deliveries_and_the_feed(sandbox, shield, tmp_path):
     with judges.walletshield_sample(tmp_path, {}) as sample:
         endpoint = shield.register(sample.url)
         sample.keyring.write_text(json.dumps({endpoint["signing_key_id"]: {"secret": endpoint["signing_secret"]}}))
@@ -19,7 +19,7 @@ def test_walletshields_receiver_accepts_deliveries_and_the_feed(box, shield, tmp
         policy = {"mode": "confirmations", "additional_blocks": 5}
         shield.watch(endpoint, network="bsc-testnet", address=WALLET, confirmation_policy=policy)
         sent = sum(
-            box.emit("walletshield", scenario, network=network)["deliveries"]
+            sandbox.emit("walletshield", scenario, network=network)["deliveries"]
             for network in ("ethereum-sepolia", "tron-nile", "bsc-testnet")
             for scenario in (*SCENARIOS, "wallet.balance.reconciled")
             if scenario != "unknown-type"  # the sample rejects these
@@ -32,25 +32,25 @@ def test_walletshields_receiver_accepts_deliveries_and_the_feed(box, shield, tmp
         assert store.import_page(shield.get("/v1/events").json()) == 0, "pulled and pushed events are the same"
 
 
-def test_waas_node_receiver_accepts_deliveries(box, waas, tmp_path):
+def test_waas_node_receiver_accepts_deliveries(sandbox, waas, tmp_path):
     with judges.waas_node_sample(tmp_path, waas.get("/v1/webhooks/public_key").json()["publicKey"]) as sample:
         waas.register(sample.url)
-        waas.settled(sum(box.emit("waas", name)["deliveries"] for name in SCENARIOS), status="DELIVERED")
+        waas.settled(sum(sandbox.emit("waas", name)["deliveries"] for name in SCENARIOS), status="DELIVERED")
 
 
-def test_waas_python_verifier_accepts_deliveries(box, waas, hook):
-    verify = judges.waas_python_verifier(box.env("waas")["WAAS_WEBHOOK_PUBLIC_KEY_HEX"])
+def test_waas_python_verifier_accepts_deliveries(sandbox, waas, hook):
+    verify = judges.waas_python_verifier(sandbox.env("waas")["WAAS_WEBHOOK_PUBLIC_KEY_HEX"])
     waas.register(hook.url)
     waas.register(NOWHERE, events=["VAULT_GAS_LOW"])
-    waas.settled(box.emit("waas", "reorg", reference="客户")["deliveries"], status="DELIVERED")
+    waas.settled(sandbox.emit("waas", "reorg", reference="客户")["deliveries"], status="DELIVERED")
     for request in hook.requests:
         signed = request.headers["x-waas-timestamp"], request.headers["x-waas-signature"]
         assert verify(request.body, *signed)
         assert not verify(request.body + b" ", *signed)
 
 
-def test_pqpas_express_receiver_accepts_deliveries(box, pqpa, tmp_path):
+def test_pqpas_express_receiver_accepts_deliveries(sandbox, pqpa, tmp_path):
     with judges.pqpa_express_sample(tmp_path, API_SECRETS["pqpa"]) as sample:
-        box.set_pqpa_callback(f"{sample.url}?source=sandbox")
-        sent = sum(box.emit("pqpa", name)["deliveries"] for name in (*SCENARIOS, "collect"))
+        sandbox.set_pqpa_callback(f"{sample.url}?source=sandbox")
+        sent = sum(sandbox.emit("pqpa", name)["deliveries"] for name in (*SCENARIOS, "collect"))
         pqpa.settled(sent, status="SUCCESS")

@@ -14,9 +14,9 @@ def bodies(hook):
     return [json.loads(request.body) for request in hook.requests]
 
 
-def test_only_event_types_is_open(box):
-    assert httpx.get(box.base_url("waas") + "/v1/webhooks/event_types").json()["signature"]["keyId"] == "v1"
-    assert refusal(httpx.get(box.base_url("waas") + "/v1/webhooks")) == (401, "UNAUTHORIZED")
+def test_only_event_types_is_open(sandbox):
+    assert httpx.get(sandbox.base_url("waas") + "/v1/webhooks/event_types").json()["signature"]["keyId"] == "v1"
+    assert refusal(httpx.get(sandbox.base_url("waas") + "/v1/webhooks")) == (401, "UNAUTHORIZED")
 
 
 @pytest.mark.parametrize("spoilt", [{"key": "other"}, {"secret": "other"}, {"skew": -310}, {"skew": 310}])
@@ -33,12 +33,12 @@ def test_another_recipe():
         key_encoding = "hex"
         headers = {Authorization = "Sig key={public_key},at={timestamp},sig={signature}"}
     """
-    with sandbox_running(auth_recipe=text) as box:
-        recipe, secret = parse_recipe(text), box.env("waas")["WAAS_API_SECRET"]
+    with sandbox_running(auth_recipe=text) as sandbox:
+        recipe, secret = parse_recipe(text), sandbox.env("waas")["WAAS_API_SECRET"]
         stamp = recipe.stamp(time.time())
         headers = recipe.sign("GET", "/waas/v1/webhooks", b"", api_key="", secret=secret, timestamp=stamp, nonce="")
-        assert httpx.get(f"{box.url}/waas/v1/webhooks", headers=headers).json() == []
-        assert httpx.get(f"{box.url}/waas/v1/transactions", headers=headers).status_code == 401
+        assert httpx.get(f"{sandbox.url}/waas/v1/webhooks", headers=headers).json() == []
+        assert httpx.get(f"{sandbox.url}/waas/v1/transactions", headers=headers).status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -64,10 +64,10 @@ def test_ten_active_endpoints(waas):
     assert [row["id"] for row in waas.get("/v1/webhooks").json()] == ids[::-1]
 
 
-def test_a_disabled_endpoint_misses_all_but_test_events(box, waas, hook):
+def test_a_disabled_endpoint_misses_all_but_test_events(sandbox, waas, hook):
     endpoint = waas.register(hook.url)
     waas.delete(f"/v1/webhooks/{endpoint}")
-    assert box.emit("waas", "deposit")["deliveries"] == 0
+    assert sandbox.emit("waas", "deposit")["deliveries"] == 0
     assert waas.post(f"/v1/webhooks/{endpoint}/test").status_code == 202
     waas.settled(status="PENDING", attempt=0)
     waas.patch(f"/v1/webhooks/{endpoint}", json={"active": True})
@@ -75,43 +75,43 @@ def test_a_disabled_endpoint_misses_all_but_test_events(box, waas, hook):
     assert [body["data"]["endpointId"] for body in bodies(hook)] == [endpoint]
 
 
-def test_six_attempts_on_schedule_and_each_a_snapshot(box, waas, hook):
+def test_six_attempts_on_schedule_and_each_a_snapshot(sandbox, waas, hook):
     hook.handler = lambda request: (502, "")
     waas.register(hook.url, events=["TRANSACTION_CREATED"])
-    box.emit("waas", "deposit")
+    sandbox.emit("waas", "deposit")
     for attempt, wait in enumerate((60, 300, 1800, 7200, 43200), 1):
         [row] = waas.settled(attempt=attempt, status="PENDING", lastError="HTTP 502 Bad Gateway")
         assert zoned_time(row["nextAt"]) - zoned_time(row["lastAttemptAt"]) == pytest.approx(wait, abs=3)
-        box.advance(wait)
+        sandbox.advance(wait)
     waas.settled(status="DEAD", attempt=6, responseStatus=502, nextAt=None)
     assert [body["data"]["status"] for body in bodies(hook)] == ["CONFIRMING"] + ["COMPLETED"] * 5
 
 
-def test_resend_requeues_every_endpoint(box, waas, hook):
+def test_resend_requeues_every_endpoint(sandbox, waas, hook):
     waas.register(hook.url)
     waas.register(hook.url)
-    [event] = box.emit("waas", "WALLET_CREATED", dead=True)["event_ids"]
+    [event] = sandbox.emit("waas", "WALLET_CREATED", dead=True)["event_ids"]
     assert waas.post(f"/v1/webhooks/events/{event}/resend").json() == {"eventId": event, "requeued": 2}
     waas.settled(2, status="DELIVERED", attempt=1)
     assert refusal(waas.post("/v1/webhooks/events/none/resend")) == (404, "NOT_FOUND")
 
 
-def test_reversal_first_and_duplicates(box, waas, hook):
+def test_reversal_first_and_duplicates(sandbox, waas, hook):
     waas.register(hook.url)
-    box.emit("waas", "reversal-first")
+    sandbox.emit("waas", "reversal-first")
     waas.settled(3, status="DELIVERED")
     assert [body["data"].get("status") for body in bodies(hook)] == [None, "COMPLETED", "CONFIRMING"]
     assert waas.get(f"/v1/transactions/{bodies(hook)[0]['data']['depositId']}").json()["status"] == "REVERSED"
-    assert box.totals("waas") == []
-    box.emit("waas", "duplicates")
+    assert sandbox.totals("waas") == []
+    sandbox.emit("waas", "duplicates")
     waas.settled(5, status="DELIVERED")
     first, second, third, fourth = bodies(hook)[3:]
     assert first == second != third == fourth
 
 
-def test_deliveries_page_by_before(box, waas):
+def test_deliveries_page_by_before(sandbox, waas):
     waas.register(NOWHERE)
-    box.emit("waas", "WALLET_CREATED", count=205, dead=True)
+    sandbox.emit("waas", "WALLET_CREATED", count=205, dead=True)
     page = waas.deliveries(status="DEAD", limit=200)
     page += waas.deliveries(status="DEAD", limit=200, before=page[-1]["id"])
     assert [row["id"] for row in page] == list(range(205, 0, -1))
@@ -119,9 +119,9 @@ def test_deliveries_page_by_before(box, waas):
         assert refusal(waas.get(f"/v1/webhooks/deliveries?{query}")) == (422, "BAD_REQUEST")
 
 
-def test_transactions_and_balances(box, waas):
-    box.emit("waas", "deposit", count=3, amount="1.5", reference="a@b c", no_deliver=True)
-    box.emit("waas", "withdrawal", amount="1", reference="a@b c")
+def test_transactions_and_balances(sandbox, waas):
+    sandbox.emit("waas", "deposit", count=3, amount="1.5", reference="a@b c", no_deliver=True)
+    sandbox.emit("waas", "withdrawal", amount="1", reference="a@b c")
 
     def page(**query):
         return waas.get("/v1/transactions", params=query).json()["items"]
@@ -132,14 +132,14 @@ def test_transactions_and_balances(box, waas):
     assert page(createdFrom=rfc3339(time.time() + 60)) == []
     balances = waas.get("/v1/users/a%40b%20c/balances").json()["items"]
     assert balances == [{"assetId": "USDT", "balanceRaw": "3500000"}]
-    assert [(row["amount_raw"], row["count"]) for row in box.totals("waas")] == [("4500000", 3)]
+    assert [(row["amount_raw"], row["count"]) for row in sandbox.totals("waas")] == [("4500000", 3)]
 
 
 def test_speed_runs_the_schedule_and_leaves_times_real(hook):
     hook.handler = lambda request: (500, "")
-    with sandbox_running(speed=200_000) as box, Waas(box) as waas:
+    with sandbox_running(speed=200_000) as sandbox, Waas(sandbox) as waas:
         waas.register(hook.url)
-        box.emit("waas", "test")
+        sandbox.emit("waas", "test")
         [row] = waas.settled(status="DEAD", attempt=6)
     assert zoned_time(row["lastAttemptAt"]) == pytest.approx(time.time(), abs=10)
     assert int(hook.requests[-1].headers["x-waas-timestamp"]) == pytest.approx(time.time(), abs=10)

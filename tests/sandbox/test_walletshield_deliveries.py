@@ -22,9 +22,9 @@ def endpoint(shield, hook):
     return endpoint
 
 
-def test_each_subscription_hears_on_its_own_terms(box, shield, hook, endpoint):
+def test_each_subscription_hears_on_its_own_terms(sandbox, shield, hook, endpoint):
     shield.watch(shield.register(f"{hook.url}/both"), notify_detected=True)
-    shield.settled(box.emit("walletshield", "reorg")["deliveries"], status="delivered")
+    shield.settled(sandbox.emit("walletshield", "reorg")["deliveries"], status="delivered")
     one, both = ([json.loads(r.body) for r in hook.requests if r.path == path] for path in ("/", "/both"))
     assert [event["confirmation_status"] for event in both] == [
         "detected",
@@ -38,13 +38,13 @@ def test_each_subscription_hears_on_its_own_terms(box, shield, hook, endpoint):
     assert one[0]["block_number"] >= max(row["start_block"] for row in shield.data("/v1/subscriptions"))
 
 
-def test_silence_has_five_retries(box, shield, hook, endpoint):
+def test_silence_has_five_retries(sandbox, shield, hook, endpoint):
     hook.handler = lambda request: None
-    box.emit("walletshield", "deposit")
+    sandbox.emit("walletshield", "deposit")
     for attempts, wait in enumerate((5, 60, 120, 240, 480), 1):
         [delivery] = shield.settled(status="retry", attempt_count=attempts)
         assert wait_of(delivery) == pytest.approx(wait, abs=3)
-        box.advance(wait)
+        sandbox.advance(wait)
     shield.settled(status="manual", attempt_count=6, last_error_code="connection_failed")
     hook.handler = lambda request: (204, "")
     assert retry(shield, delivery).status_code == 202
@@ -56,37 +56,37 @@ def test_silence_has_five_retries(box, shield, hook, endpoint):
 @pytest.mark.parametrize(
     ("answer", "status"), [(302, "manual"), (401, "manual"), (408, "retry"), (429, "retry"), (503, "retry")]
 )
-def test_which_errors_are_retried(box, shield, hook, endpoint, answer, status):
+def test_which_errors_are_retried(sandbox, shield, hook, endpoint, answer, status):
     hook.handler = lambda request: (answer, "")
-    box.emit("walletshield", "deposit")
+    sandbox.emit("walletshield", "deposit")
     shield.settled(status=status, last_http_status=answer)
 
 
-def test_retry_after_and_the_hour(box, shield, hook, endpoint):
+def test_retry_after_and_the_hour(sandbox, shield, hook, endpoint):
     hook.handler = lambda request: (503, "", {"Retry-After": 3000})
-    box.emit("walletshield", "deposit")
+    sandbox.emit("walletshield", "deposit")
     assert wait_of(shield.settled(status="retry")[0]) == pytest.approx(3000, abs=3)
-    box.advance(3000)
+    sandbox.advance(3000)
     shield.settled(status="retry", attempt_count=2)
-    box.advance(600)
+    sandbox.advance(600)
     shield.settled(status="manual", attempt_count=2, last_error_code="notification_expired")
 
 
-def test_a_pause_holds_deliveries_for_an_hour(box, shield, endpoint):
+def test_a_pause_holds_deliveries_for_an_hour(sandbox, shield, endpoint):
     shield.set_status(endpoint, "paused")
-    box.emit("walletshield", "deposit")
-    box.advance(3600)
+    sandbox.emit("walletshield", "deposit")
+    sandbox.advance(3600)
     shield.settled(status="manual", last_error_code="notification_expired", attempt_count=0)
-    box.emit("walletshield", "reorg")
+    sandbox.emit("walletshield", "reorg")
     shield.set_status(endpoint, "active")
     shield.settled(status="delivered")
     assert [delivery["status"] for delivery in shield.deliveries()] == ["manual", "cancelled", "delivered"]
 
 
-def test_stopping_cancels_for_good(box, shield, endpoint):
+def test_stopping_cancels_for_good(sandbox, shield, endpoint):
     shield.set_status(endpoint, "paused")
-    box.emit("walletshield", "deposit", count=2)
-    box.emit("walletshield", "deposit", dead=True)
+    sandbox.emit("walletshield", "deposit", count=2)
+    sandbox.emit("walletshield", "deposit", dead=True)
     path = f"/v1/subscriptions/{shield.data('/v1/subscriptions')[0]['id']}"
     stopped = shield.delete(path).json()["data"]
     assert stopped["cancelled_deliveries"] == 2 and shield.delete(path).json()["data"] == stopped
@@ -94,14 +94,14 @@ def test_stopping_cancels_for_good(box, shield, endpoint):
     assert len(shield.data("/v1/events")) == 3
 
 
-def test_nothing_is_sent_beyond_loopback(box, shield):
+def test_nothing_is_sent_beyond_loopback(sandbox, shield):
     shield.watch(shield.register(NOWHERE))
-    box.emit("walletshield", "deposit")
+    sandbox.emit("walletshield", "deposit")
     shield.settled(status="manual", last_error_code="sandbox_remote_delivery_not_allowed")
 
 
-def test_many_dead_deliveries_page(box, shield, hook, endpoint):
-    box.emit("walletshield", "deposit", count=2500, dead=True)
+def test_many_dead_deliveries_page(sandbox, shield, hook, endpoint):
+    sandbox.emit("walletshield", "deposit", count=2500, dead=True)
     ids, query = [], {"status": "manual", "limit": 1000}
     while query.get("cursor", True):
         page = shield.get("/v1/deliveries", params=query).json()

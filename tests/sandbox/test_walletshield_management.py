@@ -30,7 +30,7 @@ def test_keys_and_the_edge(shield):
     assert response.headers["x-request-id"] == response.json()["request_id"]
 
 
-def test_idempotency(box, shield):
+def test_idempotency(sandbox, shield):
     def create(key, url=NOWHERE):
         return shield.post(ENDPOINTS, json={"url": url}, headers={"Idempotency-Key": key})
 
@@ -39,7 +39,7 @@ def test_idempotency(box, shield):
     assert refusal(create("k", NOWHERE + "2")) == (409, "idempotency_conflict")
     assert refusal(create("")) == refusal(create("k" * 129)) == (400, "invalid_request")
     assert ["signing_secret" in row for row in shield.data(ENDPOINTS)] == [False]
-    box.advance(24 * 3600)
+    sandbox.advance(24 * 3600)
     assert create("k").json()["data"]["id"] != first["id"]
 
 
@@ -116,12 +116,12 @@ def test_quotas(shield):
     assert refusal(shield.ask_to_watch(endpoints[0])) == (429, "subscription_limit_exceeded")
 
 
-def test_feed_cursors(box, shield):
+def test_feed_cursors(sandbox, shield):
     def page(**query):
         return shield.get("/v1/events", params=query)
 
     shield.watch(shield.register(NOWHERE))
-    box.emit("walletshield", "deposit", count=3, no_deliver=True)
+    sandbox.emit("walletshield", "deposit", count=3, no_deliver=True)
     first = page(limit=2).json()
     rest = page(cursor=first["next_cursor"]).json()
     assert [(len(p["data"]), p["has_more"]) for p in (first, rest)] == [(2, True), (1, False)]
@@ -129,45 +129,45 @@ def test_feed_cursors(box, shield):
     saved = rest["next_cursor"]
     assert refusal(page(cursor=saved, network="tron-nile")) == (409, "cursor_filter_mismatch")
     assert refusal(page(cursor="x")) == refusal(page(cursor=saved + "ff")) == (400, "invalid_cursor")
-    box.fault("walletshield", "expired-cursor")
-    box.emit("walletshield", "deposit", no_deliver=True)
+    sandbox.fault("walletshield", "expired-cursor")
+    sandbox.emit("walletshield", "deposit", no_deliver=True)
     expired = page(cursor=saved)
     assert refusal(expired) == (410, "cursor_expired")
     assert len(page(cursor=expired.json()["error"]["details"]["earliest_cursor"]).json()["data"]) == 1
-    box.advance(90 * 86400)
+    sandbox.advance(90 * 86400)
     assert page().json()["data"] == []
 
 
-def test_balances_and_totals_count_money_once(box, shield):
+def test_balances_and_totals_count_money_once(sandbox, shield):
     def balance():
         return shield.data("/v1/balance-snapshots", network="bsc-mainnet", asset="USDT", address=WALLET)["balance"]
 
     with pytest.raises(UsageError, match="No active subscription"):
-        box.emit("walletshield", "deposit")
+        sandbox.emit("walletshield", "deposit")
     for _ in range(2):
         shield.watch(shield.register(NOWHERE), network="bsc-mainnet")
     assert balance() is None
     big = "1" + "0" * 30 + ".000000000000000001"
     for scenario, amount in (("deposit", big), ("reorg", "5"), ("deposit", "3"), ("withdrawal", "3")):
-        box.emit("walletshield", scenario, amount=amount, no_deliver=True)
+        sandbox.emit("walletshield", scenario, amount=amount, no_deliver=True)
     assert balance() == big
-    [total] = box.totals("walletshield")
+    [total] = sandbox.totals("walletshield")
     assert (total["amount_raw"], total["count"]) == (str(10**48 + 3 * 10**18 + 1), 2)
 
 
-def test_gaps_and_health(box, shield):
+def test_gaps_and_health(sandbox, shield):
     shield.watch(shield.register(NOWHERE))
     for kind in ("gap", "stalled", "incomplete-coverage"):
-        box.fault("walletshield", kind)
+        sandbox.fault("walletshield", kind)
     [gap] = shield.data("/v1/collection-gaps", network="ethereum-sepolia")
     assert gap["from_block"] >= shield.data("/v1/subscriptions")[0]["start_block"]
     sick = network(shield)
     assert sick["status"] == "degraded" and sick["collection_progress"]["processed_block_age_seconds"] > 3600
     assert sick["processing_coverage"]["status"] == "incomplete"
-    box.fault("walletshield", "network-down", network="bsc-testnet")
+    sandbox.fault("walletshield", "network-down", network="bsc-testnet")
     assert refusal(shield.ask_to_watch(shield.register(NOWHERE), network="bsc-testnet")) == (
         503,
         "network_unavailable",
     )
-    box.fault("walletshield", "clear")
+    sandbox.fault("walletshield", "clear")
     assert network(shield)["status"] == "available"
