@@ -10,6 +10,18 @@ from wsctl.sandbox import accounts
 from wsctl.sandbox.remote import Remote
 from wsctl.sandbox.server import background
 
+PQPA_OPTIONS = {
+    "tasks-route": "GET /sandbox-only/tasks?page={page}",
+    "tasks-items": "data.list",
+    "tasks-fields": "id=id,status=status,retries=retryTimes,event_id=bizId,http_status=httpStatus,"
+    "error=lastError,created_at=createdAt,last_attempt_at=lastAttemptAt,next_attempt_at=nextRetryTime",
+    "tasks-delivered": "SUCCESS",
+    "attempts-route": "GET /sandbox-only/tasks/{id}/attempts",
+    "attempts-items": "data.list",
+    "resend-route": "POST /sandbox-only/tasks/{id}/resend",
+    "recharge-object": "data",
+}
+
 
 class Sandbox(Remote):
     """Adds to `emit`, `fault`, `requests`, `totals`, `advance` and `set_pqpa_callback`."""
@@ -43,7 +55,7 @@ class Sandbox(Remote):
             if secret:
                 wsctl("keys set", key, "-p", name, stdin=secret)
         if provider == "pqpa":
-            wsctl("profile set", name, *(f"{key}={value}" for key, value in accounts.PQPA_OPTIONS.items()))
+            wsctl("profile set", name, *(f"{key}={value}" for key, value in PQPA_OPTIONS.items()))
         return name
 
 

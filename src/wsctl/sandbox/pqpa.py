@@ -58,6 +58,7 @@ class Pqpa(StandIn):
         self._routes: Routes[Payload] = Routes(
             {
                 "GET /api/v1/wallet/recharge/get": self._recharge,
+                # PQPA does not publish these routes. The word "sandbox" keeps them from passing for real ones.
                 "GET /sandbox-only/tasks": self._tasks,
                 "GET /sandbox-only/tasks/{id}/attempts": self._attempts,
                 "POST /sandbox-only/tasks/{id}/resend": self._resend,
