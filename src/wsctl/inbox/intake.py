@@ -29,9 +29,8 @@ class Arrival(Struct, array_like=True, gc=False):
 
 def pushed(scheme: Scheme, reader: Reader, request: Request, source: str, received_at: float) -> Arrival:
     """Of the headers only the signature's own are kept, so that no credential is ever stored."""
-    headers = request.headers
-    kept = jsontext.encode({name: headers[name] for name in scheme.header_keys if name in headers}).decode()
-    path = request.path and request.path.partition("?")[0]  # a query may hold the operator's own token
+    kept = jsontext.encode(request.headers_named(scheme.header_keys)).decode()
+    path = request.path_without_query  # a query may hold the operator's own token
     return Arrival(reader.read(request.body), request.body, source, received_at, path, kept)
 
 

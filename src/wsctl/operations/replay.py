@@ -80,7 +80,7 @@ def webhook_headers(provider: Provider, request: Request, url: str) -> dict[str,
     names = ["content-type", *scheme.header_keys]
     if scheme.credential_header and is_private_channel(url):
         names.append(scheme.credential_header.lower())
-    return scheme.spell({name: request.headers[name] for name in names if name in request.headers})
+    return scheme.spell(request.headers_named(names))
 
 
 async def send_all(

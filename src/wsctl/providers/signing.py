@@ -29,6 +29,14 @@ class Request(Struct, gc=False):
     received_at: float | None = None
     method: str = "POST"
 
+    @property
+    def path_without_query(self) -> str | None:
+        return self.path and self.path.partition("?")[0]
+
+    def headers_named(self, names: Collection[str]) -> dict[str, str]:
+        headers = self.headers
+        return {name: headers[name] for name in names if name in headers}
+
 
 def fold_headers(pairs: Collection[tuple[str, str]]) -> dict[str, str]:
     """Lower-case the names, and join a repeated header as HTTP does."""
@@ -139,7 +147,7 @@ class Scheme(ABC):
     def signed_paths(self, request: Request, trust: Trust) -> tuple[str, ...]:
         if not self.signs_path:
             return ("",)
-        own = request.path if trust.sign_query or not request.path else request.path.partition("?")[0]
+        own = request.path if trust.sign_query else request.path_without_query
         return trust.paths or ((own,) if own else ())
 
     def verify(self, request: Request, trust: Trust, now: float | None, tolerance: float = TOLERANCE) -> Key:

@@ -25,10 +25,9 @@ class Rejected:
     def keep(self, provider: Provider, request: Request, cause: str, now: float) -> None:
         if len(self._writing) == _BACKLOG and not self._writing[0].done():
             return
-        names = ("content-type", *provider.scheme.header_keys)  # never a credential
-        headers = {name: request.headers[name] for name in names if name in request.headers}
+        headers = request.headers_named(("content-type", *provider.scheme.header_keys))  # never a credential
         # A query may hold the operator's own token, and matters only where the path is signed.
-        path = request.path if provider.scheme.signs_path else (request.path or "").partition("?")[0]
+        path = request.path if provider.scheme.signs_path else request.path_without_query
         line = capture_line(provider, Request(path, headers, request.body, now))
         self._writing.append(self._thread.submit(self._write, f"rejected-{now:.6f}-{cause}.json", line))
 
