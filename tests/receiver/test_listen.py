@@ -2,7 +2,6 @@ import datetime
 import json
 import resource
 import socket
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,6 +17,7 @@ from benchmarks.load import flood
 from tests.support import DATA, eventually, free_port, wire
 from tests.support.inbox import Listener, receiving, sql
 from tests.support.wire import activity, sample
+from wsctl.store.sqlite import Sqlite
 
 EVENT = {
     "waas": sample("waas", "transaction-status-updated"),
@@ -139,8 +139,7 @@ def test_slow_clients_are_timed_out_and_a_stuck_store_gets_503(wsctl):
     links = [connect(listener) for _ in range(3)]
     links[1].sendall(b"POST / HTTP/1.1\r\nHo")
     links[2].sendall(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\n1")
-    with closing(sqlite3.connect(wsctl.home / "walletshield.db")) as blocker:
-        blocker.execute("BEGIN IMMEDIATE")
+    with closing(Sqlite(wsctl.home / "walletshield.db")) as blocker, blocker.transaction():
         assert listener.send("walletshield", EVENT["walletshield"]) == listener.http.get("/healthz").status_code == 503
     eventually(lambda: listener.send("walletshield", EVENT["walletshield"]) == 200)
     for link in links:
@@ -228,7 +227,6 @@ def test_past_the_queues_bound_requests_get_503_at_once(wsctl):
     request = wire.raw(wire.sign("pqpa", EVENT["pqpa"]))
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
-    with closing(sqlite3.connect(wsctl.home / "pqpa.db")) as blocker:
-        blocker.execute("BEGIN IMMEDIATE")
+    with closing(Sqlite(wsctl.home / "pqpa.db")) as blocker, blocker.transaction():
         assert set(flood(listener.url, [request] * 3000, 3000, seconds=2).statuses) == {503}
     eventually(lambda: listener.send("pqpa", EVENT["pqpa"]) == 200)

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sqlite3
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import httpx
 
 from tests.support import eventually, wire
+from wsctl.store.sqlite import Sqlite
 
 _numbers = count()
 
@@ -45,8 +45,8 @@ def pull(wsctl, *rows, field="data"):
 
 
 def sql(wsctl, name, statement, *params):
-    with closing(sqlite3.connect(wsctl.home / f"{name}.db")) as db, db:
-        return db.execute(statement, params).fetchall()
+    with closing(Sqlite(wsctl.home / f"{name}.db")) as db:
+        return db.query(statement, *params)
 
 
 class Listener:

@@ -1,17 +1,20 @@
-import sqlite3
+"""SQLite through APSW, which brings its own. The one in Python may be older than 3.51.3, and those can lose a
+commit when another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
+
+import apsw
 
 from wsctl import jsontext
 from wsctl.errors import InputError, StoreUnavailable
 from wsctl.store.database import LOCK_WAIT, Database, Row
 
-# sqlite3 searches each value of these types for an adapter. Finding one at once makes binding twice as fast.
-sqlite3.register_adapter(type(None), dict[None, None]().get)
-sqlite3.register_adapter(bool, int)
-sqlite3.register_adapter(bytes, bytes.__bytes__)
+_DAMAGED = (apsw.CorruptError, apsw.NotADBError)
+_MISTAKES = (apsw.ConstraintError, apsw.BindingsError, apsw.MisuseError)
 
 
 class Sqlite(Database):
@@ -25,17 +28,16 @@ class Sqlite(Database):
     def __init__(self, path: Path | None, *, spill: bool = False) -> None:
         self.path = path
         self.location = str(path or "memory")
-        target = f"{path.absolute().as_uri()}?mode=rw" if path else "" if spill else ":memory:"
+        target = str(path.absolute()) if path else "" if spill else ":memory:"
         with self._translated():
-            self._db = sqlite3.connect(
-                target, uri=True, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False
-            )
-            # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.
-            self._db.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
-                "PRAGMA cache_size = -24000; PRAGMA wal_autocheckpoint = 24000;"
-                "PRAGMA journal_size_limit = 134217728"
-            )
+            self._db = apsw.Connection(target, apsw.SQLITE_OPEN_READWRITE)
+        self._db.set_busy_timeout(LOCK_WAIT * 1000)
+        # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.
+        self.query(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
+            "PRAGMA cache_size = -24000; PRAGMA wal_autocheckpoint = 24000;"
+            "PRAGMA journal_size_limit = 134217728"
+        )
 
     def use_write_ahead_log(self) -> None:
         self.query("PRAGMA journal_mode = WAL")
@@ -46,9 +48,7 @@ class Sqlite(Database):
 
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
         with self._translated():
-            cursor = self._db.execute(_dialect(sql), _bound(params))
-            while rows := cursor.fetchmany(200):
-                yield from rows
+            yield from self._db.execute(_dialect(sql), _bound(params))
 
     def each(self, sql: str, rows: Sequence[Row]) -> None:
         if rows:
@@ -82,22 +82,26 @@ class Sqlite(Database):
         if self._db.in_transaction:
             yield
             return
-        with self._translated(), self._db:
-            self._db.execute(statement)
+        self.query(statement)
+        try:
             yield
+            self.query("COMMIT")
+        finally:
+            if self._db.in_transaction:  # after some errors SQLite has rolled back by itself
+                self.query("ROLLBACK")
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
-            hint = "Check the disk's free space, the file's permissions, and what else is writing to it."
-            raise StoreUnavailable(f"Cannot use {self.location}: {error}.", hint) from None
-        except sqlite3.DatabaseError as error:
-            if type(error) is not sqlite3.DatabaseError:
-                raise
+        except _MISTAKES:
+            raise
+        except _DAMAGED as error:
             hint = "Use a whole file that `wsctl profile export` made."
             raise InputError(f"{self.location} is damaged or no wsctl profile: {error}.", hint) from None
+        except apsw.Error as error:
+            hint = "Check the disk's free space, the file's permissions, and what else is writing to it."
+            raise StoreUnavailable(f"Cannot use {self.location}: {error}.", hint) from None
 
 
 @cache
@@ -105,5 +109,5 @@ def _dialect(sql: str) -> str:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))").replace("FOR UPDATE SKIP LOCKED", "")
 
 
-def _bound(params: Row) -> list[object]:
+def _bound(params: Row) -> list[Any]:
     return [jsontext.encode(value).decode() if isinstance(value, list) else value for value in params]
