@@ -54,9 +54,6 @@ class Database(ABC):
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
-    def checkpoint(self) -> None:  # noqa: B027
-        """Move what is committed from the log to its place, if the engine leaves that to its clients."""
-
     def resume_numbering(self, table: str) -> None:  # noqa: B027
         """After rows were copied in with their `seq`."""
 

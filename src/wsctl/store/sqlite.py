@@ -11,6 +11,7 @@ import apsw
 
 from wsctl import jsontext
 from wsctl.errors import InputError, StoreUnavailable
+from wsctl.store.checkpoints import Checkpointer
 from wsctl.store.database import LOCK_WAIT, Database, Row
 
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError)
@@ -30,14 +31,9 @@ class Sqlite(Database):
         self.location = str(path or "memory")
         target = str(path.absolute()) if path else "" if spill else ":memory:"
         with self._translated():
-            self._db = apsw.Connection(target, apsw.SQLITE_OPEN_READWRITE)
-        self._db.set_busy_timeout(LOCK_WAIT * 1000)
-        # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.
-        self.query(
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
-            "PRAGMA cache_size = -24000; PRAGMA wal_autocheckpoint = 24000;"
-            "PRAGMA journal_size_limit = 134217728"
-        )
+            self._db = _connect(target)
+        self._checkpointer = Checkpointer(partial(_connect, target))
+        self._db.set_wal_hook(self._checkpointer.after_commit)
 
     def use_write_ahead_log(self) -> None:
         self.query("PRAGMA journal_mode = WAL")
@@ -67,14 +63,12 @@ class Sqlite(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
-    def checkpoint(self) -> None:
-        self.query("PRAGMA wal_checkpoint(PASSIVE)")
-
     def opener(self) -> Callable[[], Database]:
         assert self.path, "a store in memory has one connection"
         return partial(Sqlite, self.path.absolute())
 
     def close(self) -> None:
+        self._checkpointer.wait()
         self._db.close()
 
     @contextmanager
@@ -102,6 +96,17 @@ class Sqlite(Database):
         except apsw.Error as error:
             hint = "Check the disk's free space, the file's permissions, and what else is writing to it."
             raise StoreUnavailable(f"Cannot use {self.location}: {error}.", hint) from None
+
+
+def _connect(target: str) -> apsw.Connection:
+    db = apsw.Connection(target, apsw.SQLITE_OPEN_READWRITE)
+    db.set_busy_timeout(LOCK_WAIT * 1000)
+    # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.
+    db.execute(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
+        "PRAGMA cache_size = -24000; PRAGMA journal_size_limit = 134217728"
+    ).fetchall()
+    return db
 
 
 @cache

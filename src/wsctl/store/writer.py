@@ -6,17 +6,15 @@ import sys
 from asyncio.subprocess import PIPE
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing, suppress
-from operator import methodcaller
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from wsctl.errors import Error, StoreUnavailable
+from wsctl.errors import StoreUnavailable
 from wsctl.store.database import Database
 from wsctl.store.writer_process import HEADER, frame
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_BYTES_PER_CHECKPOINT = 6 << 20
 
 
 class Writer:
@@ -28,8 +26,6 @@ class Writer:
         self._process: asyncio.subprocess.Process | None = None
         self._waiting: deque[asyncio.Future[Any]] = deque()
         self._starting = asyncio.Lock()
-        self._sent = 0
-        self._checkpointing: asyncio.Task[None] | None = None
 
     async def call(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await (await self.start(function, *args, **kwargs))
@@ -45,33 +41,16 @@ class Writer:
         with suppress(OSError, RuntimeError):  # `_collect` reports a process that has died
             requests.write(message)
             await requests.drain()
-        self._sent += len(message)
-        if self._sent > _BYTES_PER_CHECKPOINT and (self._checkpointing is None or self._checkpointing.done()):
-            self._sent, self._checkpointing = 0, asyncio.create_task(self._checkpoint())
         return result
 
     async def close(self) -> None:
         """What was handed over has 5 seconds to finish. After that it fails, and is rolled back."""
-        if self._checkpointing:
-            self._checkpointing.cancel()
         async with self._starting:
             if (process := self._process) and process.stdin:
                 process.stdin.close()
                 await asyncio.wait([self._collecting], timeout=5)
                 _stop(process)
                 await self._collecting
-
-    async def _checkpoint(self) -> None:
-        """The bulk is copied from here, where SQLite would stall a commit to do it. The log starts over only once
-        all of it is copied, so the writer itself does the little that is left."""
-        with suppress(Error):
-            await asyncio.to_thread(self._checkpoint_beside)
-            await self.call(methodcaller("checkpoint"))
-
-    def _checkpoint_beside(self) -> None:
-        with closing(self._connect()) as db:
-            db.checkpoint()
-            db.checkpoint()  # what came during the first
 
     async def _spawn(self) -> asyncio.subprocess.Process:
         async with self._starting:

@@ -1,0 +1,42 @@
+"""Moving SQLite's log into its file on another thread, where SQLite would stall a commit to do it."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from threading import Thread
+
+import apsw
+
+_PAGES_PER_COPY = 4000
+_PAGES_PER_LOG = 16_000
+
+
+class Checkpointer:
+    """Checkpoints may fail, as on a full disk. The log then keeps the data, and the next one tries again."""
+
+    def __init__(self, connect: Callable[[], apsw.Connection]) -> None:
+        self._connect = connect
+        self._copying: Thread | None = None
+        self._due = _PAGES_PER_COPY
+
+    def after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
+        if self._copying is None or not self._copying.is_alive():
+            just_copied, self._copying = self._copying, None
+            if just_copied and pages_in_log >= _PAGES_PER_LOG:
+                # The log starts over only if all of it is copied between two commits. Little is left by now.
+                with suppress(apsw.Error):
+                    db.wal_checkpoint()
+            elif pages_in_log >= self._due:
+                self._due = pages_in_log + _PAGES_PER_COPY
+                self._copying = Thread(target=self._copy)
+                self._copying.start()
+        self._due = min(self._due, pages_in_log + _PAGES_PER_COPY)  # if it has started over
+        return apsw.SQLITE_OK
+
+    def wait(self) -> None:
+        if self._copying:
+            self._copying.join()
+
+    def _copy(self) -> None:
+        with suppress(apsw.Error), closing(self._connect()) as db:
+            db.wal_checkpoint()
+            db.wal_checkpoint()  # what came during the first
