@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from wsctl.errors import StoreUnavailable
 from wsctl.store.database import Database
-from wsctl.store.writer_process import HEADER, frame
+from wsctl.store.writer_process import HEADER
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Writer:
         self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         """Returns once the work is handed over, with the future of its result."""
-        message = frame((function, args, kwargs))  # first: answers are matched to callers by their order
+        message = pickle.dumps((function, args, kwargs))  # first: answers are matched to callers by their order
         requests = (self._process or await self._spawn()).stdin
         assert requests
         self._waiting.append(result := asyncio.get_running_loop().create_future())
@@ -62,7 +62,7 @@ class Writer:
                     raise StoreUnavailable(f"Cannot start the process that writes to the store: {error}.") from None
                 assert self._process.stdin
                 self._process.stdin.transport.set_write_buffer_limits(0)
-                self._process.stdin.write(frame(self._connect))
+                self._process.stdin.write(pickle.dumps(self._connect))
                 self._collecting = asyncio.create_task(self._collect(self._process))
             return self._process
 

@@ -5,32 +5,29 @@ import pickle
 import signal
 import sys
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 HEADER = 8
 
 
-def frame(message: object) -> bytes:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+def _frame(answer: object) -> bytes:
+    """With its length first, since the parent must not block on half of it."""
+    data = pickle.dumps(answer)
     return len(data).to_bytes(HEADER) + data
-
-
-def _read(stream: BinaryIO) -> Any:
-    return pickle.loads(stream.read(int.from_bytes(stream.read(HEADER))))
 
 
 def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when the work is done
         signal.signal(number, signal.SIG_IGN)
     gc.set_threshold(100_000)
-    connect, db = _read(requests), None
+    connect, db = pickle.load(requests), None
     while True:
-        function, args, kwargs = _read(requests)
+        function, args, kwargs = pickle.load(requests)
         try:
             db = db or connect()
-            answer = frame((function(db, *args, **kwargs), None))
+            answer = _frame((function(db, *args, **kwargs), None))
         except Exception as error:
-            answer = frame((None, error))
+            answer = _frame((None, error))
         answers.write(answer)
         answers.flush()
 
