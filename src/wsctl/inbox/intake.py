@@ -71,6 +71,23 @@ def take_in_packed(db: Database, provider: str, packed: bytes) -> list[str]:
 _unpack = msgpack.Decoder(list[Arrival]).decode
 
 
+class _Known(Struct, gc=False):
+    """The columns of a stored event that decide how a new one is filed."""
+
+    event_id: str
+    ordinal: int
+    scope: str
+    digest: str
+    transfer_id: str | None
+    subscription_id: str | None
+    reverts: str | None
+
+
+_SELECT_KNOWN = f"SELECT {', '.join(_Known.__struct_fields__)} FROM events"
+_SELECT_RELATED = f"""{_SELECT_KNOWN} WHERE event_id IN ?
+    UNION ALL {_SELECT_KNOWN} WHERE reverts IN ? AND reverts IS NOT NULL ORDER BY ordinal"""
+
+
 class _Batch:
     def __init__(
         self, db: Database, provider: str, arrivals: Sequence[Arrival], event_ids: list[str], transfer_ids: list[str]
@@ -79,14 +96,13 @@ class _Batch:
         self._new: list[StoredEvent] = []
         # For each event, the transfer that each of its versions (by digest) belongs to.
         self._versions: dict[tuple[str, str], dict[str, tuple[str | None, str | None]]] = {}
+        self._last_ordinal: dict[str, int] = {}
         self._taken_back: set[tuple[str, str]] = set()
         self._doubted: set[str] = set()
-        columns = "SELECT event_id, scope, digest, transfer_id, subscription_id, reverts FROM events"
-        sql = f"{columns} WHERE event_id IN ? UNION ALL {columns} WHERE reverts IN ? AND reverts IS NOT NULL"
-        related = self._db.query(sql, event_ids, event_ids + transfer_ids)
-        for row in related:
-            self._remember(*row)
-        linked = {row[3] for row in related if row[3]}.difference(transfer_ids)
+        related = [_Known(*row) for row in db.query(_SELECT_RELATED, event_ids, event_ids + transfer_ids)]
+        for known in related:
+            self._remember(known)
+        linked = {known.transfer_id for known in related if known.transfer_id}.difference(transfer_ids)
         self._db.lock(linked)
         self._ledger = Ledger(self._db, self._provider, [*transfer_ids, *linked])
         subscriptions = {stage.subscription_id for arrival in arrivals if (stage := arrival.event.stage)} - {""}
@@ -100,6 +116,7 @@ class _Batch:
             return DUPLICATE
         stored = StoredEvent(
             event.id,
+            self._last_ordinal.get(event.id, 0) + 1,
             event.scope,
             event.digest,
             event.type,
@@ -126,7 +143,7 @@ class _Batch:
             self._doubt(stored)
         elif rivals or event.reverts:
             self._reach_others(stored)
-        self._remember(event.id, event.scope, event.digest, stored.transfer_id, stored.subscription_id, event.reverts)
+        self._remember(stored)
         self._new.append(stored)
         return stored.state
 
@@ -183,17 +200,11 @@ class _Batch:
                         states.hold(transfer, _OTHER_CONTENT)
                     self._ledger.changed(transfer, event.dated_at)
 
-    def _remember(
-        self,
-        event_id: str,
-        scope: str,
-        digest: str,
-        transfer_id: str | None,
-        subscription_id: str | None,
-        reverts: str | None,
-    ) -> None:
-        self._versions.setdefault((event_id, scope), {})[digest] = (transfer_id, subscription_id)
-        if reverts and scope.startswith(QUARANTINED):
-            self._doubted.add(reverts)
-        elif reverts:
-            self._taken_back.add((reverts, scope))
+    def _remember(self, event: _Known | StoredEvent) -> None:
+        self._last_ordinal[event.event_id] = event.ordinal
+        owner = (event.transfer_id, event.subscription_id)
+        self._versions.setdefault((event.event_id, event.scope), {})[event.digest] = owner
+        if event.reverts and event.scope.startswith(QUARANTINED):
+            self._doubted.add(event.reverts)
+        elif event.reverts:
+            self._taken_back.add((event.reverts, event.scope))

@@ -18,6 +18,9 @@ class StoredEvent(Struct, gc=False):
     """The fields are the columns of the table `events`."""
 
     event_id: str
+    ordinal: int
+    """Numbers the rows with this id, so two writers that race for one collide. A unique key with the scope and the
+    digest would do that too, at twice the pages to write."""
     scope: str
     digest: str
     type: str

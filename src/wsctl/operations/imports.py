@@ -15,7 +15,7 @@ from wsctl.captures.capture import Capture
 from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox.intake import Arrival, pack, pulled, pushed, take_in, take_in_packed
-from wsctl.operations.sync import Tally
+from wsctl.inbox.tally import Tally
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Reader

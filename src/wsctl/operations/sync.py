@@ -1,37 +1,17 @@
 """Pulling what the webhooks missed. A page and its cursor commit together, so a kill skips nothing."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-
-from msgspec import Struct
 
 from wsctl.errors import CursorExpired, UsageError
 from wsctl.inbox import queries
 from wsctl.inbox.amend import mark_stopped
-from wsctl.inbox.intake import DUPLICATE, pulled, take_in
+from wsctl.inbox.intake import pulled, take_in
+from wsctl.inbox.tally import Tally
 from wsctl.profile.cursors import cursor_name
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
-
-
-class Tally(Struct):
-    """What became of a run of events. `new` includes the quarantined and the conflicting."""
-
-    read: int = 0
-    new: int = 0
-    duplicates: int = 0
-    quarantined: int = 0
-    conflicts: int = 0
-
-    def add(self, outcomes: Iterable[str]) -> None:
-        counts = Counter(outcomes)
-        self.read += counts.total()
-        self.new += counts.total() - counts[DUPLICATE]
-        self.duplicates += counts[DUPLICATE]
-        self.quarantined += counts["quarantined"]
-        self.conflicts += counts["conflict"]
 
 
 class Synced(Tally):

@@ -16,6 +16,7 @@ MIGRATIONS = [
     CREATE TABLE events (
         seq {serial},
         event_id TEXT NOT NULL,
+        ordinal INTEGER NOT NULL,
         scope TEXT NOT NULL,
         digest TEXT NOT NULL,
         type TEXT NOT NULL,
@@ -32,7 +33,7 @@ MIGRATIONS = [
         headers TEXT,
         body {bytes} NOT NULL
     );
-    CREATE UNIQUE INDEX events_by_identity ON events (event_id, scope, digest);
+    CREATE UNIQUE INDEX events_by_id ON events (event_id, ordinal);
     CREATE INDEX events_by_time ON events (received_at);
     CREATE INDEX events_by_target ON events (reverts) WHERE reverts IS NOT NULL;
     CREATE INDEX events_unusual ON events (state, received_at) WHERE state <> 'accepted';
