@@ -65,6 +65,7 @@ def pack(arrivals: Sequence[Arrival]) -> bytes:
 
 
 def take_in_packed(db: Database, provider: str, packed: bytes) -> list[str]:
+    db.expect_bulk()
     return take_in(db, provider, _unpack(packed))
 
 

@@ -54,6 +54,9 @@ class Database(ABC):
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
+    def expect_bulk(self) -> None:  # noqa: B027
+        """Spend more memory on this connection, since large batches are coming."""
+
     def resume_numbering(self, table: str) -> None:  # noqa: B027
         """After rows were copied in with their `seq`."""
 

@@ -63,6 +63,9 @@ class Sqlite(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
+    def expect_bulk(self) -> None:
+        self.query("PRAGMA cache_size = -96000")
+
     def opener(self) -> Callable[[], Database]:
         assert self.path, "a store in memory has one connection"
         return partial(Sqlite, self.path.absolute())
