@@ -317,3 +317,13 @@ def test_reprocess_recovers_what_an_older_wsctl_quarantined(wsctl):
     assert wsctl.json("events reprocess") == {"recovered": 1, "quarantined": 1, "transfers_changed": 0}
     assert outcome(wsctl) == ("final", True, False)
     assert sorted(event_states(wsctl)) == ["accepted", "quarantined"]
+
+
+def test_an_id_takes_more_rows_after_reprocess_has_replaced_its_first(wsctl):
+    receiving(wsctl, "walletshield")
+    unknown = activity("finalized", event_type="wallet.activity.later")
+    push(wsctl, "walletshield", unknown, activity("finalized", subscription_id="b"))
+    sql(wsctl, "walletshield", "UPDATE events SET body = ? WHERE seq = 1", json.dumps(activity("finalized")).encode())
+    assert wsctl.json("events reprocess")["recovered"] == 1
+    assert pull(wsctl, activity("finalized", subscription_id="c"), activity("finalized"))["duplicates"] == 1
+    assert event_states(wsctl) == ["accepted"] * 3

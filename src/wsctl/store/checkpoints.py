@@ -27,14 +27,20 @@ class Checkpointer:
                     db.wal_checkpoint()
             elif pages_in_log >= self._due:
                 self._due = pages_in_log + _PAGES_PER_COPY
-                self._copying = Thread(target=self._copy)
-                self._copying.start()
+                self._start_copying()
         self._due = min(self._due, pages_in_log + _PAGES_PER_COPY)  # if it has started over
         return apsw.SQLITE_OK
 
     def wait(self) -> None:
         if self._copying:
             self._copying.join()
+
+    def _start_copying(self) -> None:
+        try:
+            (thread := Thread(target=self._copy)).start()
+            self._copying = thread
+        except RuntimeError:  # the system allows no more threads, and the commit must not look failed for it
+            self._copy()
 
     def _copy(self) -> None:
         with suppress(apsw.Error), closing(self._connect()) as db:

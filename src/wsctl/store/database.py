@@ -28,7 +28,7 @@ class Database(ABC):
 
     @abstractmethod
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
-        """Rows in flat memory."""
+        """Rows in flat memory. Write nothing on this connection until they are read."""
 
     @abstractmethod
     def each(self, sql: str, rows: Sequence[Row]) -> None:

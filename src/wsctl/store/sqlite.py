@@ -14,8 +14,8 @@ from wsctl.errors import InputError, StoreUnavailable
 from wsctl.store.checkpoints import Checkpointer
 from wsctl.store.database import LOCK_WAIT, Database, Row
 
-_DAMAGED = (apsw.CorruptError, apsw.NotADBError)
-_MISTAKES = (apsw.ConstraintError, apsw.BindingsError, apsw.MisuseError)
+_DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
+_MISTAKES = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
 
 
 class Sqlite(Database):
@@ -29,7 +29,7 @@ class Sqlite(Database):
     def __init__(self, path: Path | None, *, spill: bool = False) -> None:
         self.path = path
         self.location = str(path or "memory")
-        target = str(path.absolute()) if path else "" if spill else ":memory:"
+        target = path.absolute().as_uri() if path else "" if spill else ":memory:"
         with self._translated():
             self._db = _connect(target)
         self._checkpointer = Checkpointer(partial(_connect, target))
@@ -79,8 +79,8 @@ class Sqlite(Database):
         if self._db.in_transaction:
             yield
             return
-        self.query(statement)
         try:
+            self.query(statement)
             yield
             self.query("COMMIT")
         finally:
@@ -102,7 +102,7 @@ class Sqlite(Database):
 
 
 def _connect(target: str) -> apsw.Connection:
-    db = apsw.Connection(target, apsw.SQLITE_OPEN_READWRITE)
+    db = apsw.Connection(target, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI)
     db.set_busy_timeout(LOCK_WAIT * 1000)
     # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.
     db.execute(
