@@ -161,6 +161,8 @@ class Postgres(Database):
         db.execute(
             "SELECT set_config('search_path', %s, false), set_config('lock_timeout', %s, false),"
             " set_config('default_transaction_isolation', 'read committed', false),"
+            # Before a table is analysed, a lookup by ids looks large enough for workers, which take 7 ms to start.
+            " set_config('max_parallel_workers_per_gather', '0', false),"
             # An acknowledged event must be on disk, whatever the server's default.
             " set_config('synchronous_commit',"
             " replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
