@@ -3,14 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wsctl.errors import InputError
 from wsctl.files import MIB, read_text
+from wsctl.words import counted
 
+T = TypeVar("T", bound=Hashable)
 MAX_SHEET = 256 * MIB
 _TITLE_ROWS = 50
 _PADDING = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -49,6 +51,43 @@ def read_sheet(
             problem = "it has more cells than the header" if any(cells[len(header) :]) else None
             cells += [""] * (len(header) - len(cells))
             yield SheetRow(line, {name: cell for name, cell in zip(header, cells, strict=False) if name}, problem)
+
+
+def distinct_rows(
+    path: Path,
+    columns: Mapping[str, str],
+    required: Collection[str],
+    parse: Callable[[dict[str, str]], T],
+    address_of: Callable[[T], Hashable],
+    hint: str,
+) -> dict[T, int]:
+    """A sheet of addresses: each distinct row with its line. Any bad row is an error that names them all.
+
+    `parse` raises ValueError, with the reason, for a bad row.
+    """
+    first: dict[Hashable, tuple[T, int]] = {}
+    problems = {}
+    for line, cells, problem in read_sheet(path, columns, required):
+        try:
+            if problem:
+                raise ValueError(problem)
+            row = parse(cells)
+            earlier, earlier_line = first.setdefault(address_of(row), (row, line))
+            if earlier != row:
+                raise ValueError(f"line {earlier_line} has this address with other values")
+        except ValueError as bad:
+            problems[line] = str(bad)
+    refuse_rows(path, problems, hint)
+    if not first:
+        raise InputError(f"{path} has no rows below its header.")
+    return dict(first.values())
+
+
+def refuse_rows(path: Path, problems: dict[int, str], hint: str) -> None:
+    if problems:
+        error = InputError(f"{path} has {counted(len(problems), 'bad row')}.", hint, code="bad_rows")
+        error.items = [f"line {line}: {problem}" for line, problem in problems.items()]
+        raise error
 
 
 def _find_header(text: str, columns: Mapping[str, str], required: Collection[str], path: Path) -> _Header | None:

@@ -14,6 +14,9 @@ PROVIDERS = ("waas", "pqpa", "walletshield")
 TENANT = "0191f0aa-1b2c-7d3e-8f40-5a6b7c8d9e0f"
 KEYS = {provider: (DATA / "captures" / "keys" / f"{provider}.key").read_text().strip() for provider in PROVIDERS}
 KEY_IDS = {"waas": "v1", "walletshield": "key_example_001"}
+USDT = "0xdac17f958d2ee523a2206206994597c13d831ec7"
+ON_BSC = {"network": "bsc-mainnet", "chain": "BSC", "token_contract": "0x55d398326f99059ff775485246999027b3197955"}
+ON_BSC |= {"decimals": 18, "amount_raw": "12500000000000000000"}
 WALLET = "0x" + "22" * 20
 _WAAS_SIGNER = Ed25519PrivateKey.from_private_bytes(hashlib.sha256(b"waas example key").digest())
 
@@ -55,12 +58,12 @@ def raw(capture):
 def activity(stage, number=1, **changes):
     """A mainnet stage (detected, finalized or reverted) of one WalletShield deposit of 12.5."""
     name = {"detected": "activity-detected", "finalized": "two-phase-confirmed", "reverted": "detected-reverted"}
-    event = sample("walletshield", name[stage], network="ethereum-mainnet", is_testnet=False)
+    event = sample("walletshield", name[stage], network="ethereum-mainnet", is_testnet=False, token_contract=USDT)
     event |= {"event_id": f"evt_{stage}_{number}", "delivery_id": f"dlv_{stage}_{number}"}
     event |= {"activity_id": f"act_{number}", "tx_hash": f"0x{number:064x}"}
     if stage == "reverted":
         event |= {"reverts_event_id": f"evt_finalized_{number}", "reverts_activity_id": f"act_{number}"}
-    return event | changes
+    return event | {"to": changes.get("address", WALLET)} | changes
 
 
 def transaction(status, event_id=None, **data):

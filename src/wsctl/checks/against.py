@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from wsctl.addresses import bare_hash
 from wsctl.checks.report import findings
 from wsctl.errors import InputError
-from wsctl.inbox.queries import bare_hash
-from wsctl.inbox.states import Transfer, spokesman
-from wsctl.inbox.totals import sightings
+from wsctl.inbox.model import Transfer
+from wsctl.inbox.repository import transfers
+from wsctl.inbox.rules import lead
 from wsctl.providers.amounts import readable
 from wsctl.providers.records import Check
 from wsctl.sheets import read_sheet
@@ -62,12 +63,12 @@ def compare(
 ) -> Iterator[Check]:
     """Unless the inbox is `complete`, that it lacks something proves nothing."""
     # Test money counts only if asked for, or if there is no other.
-    testnets = testnets or not db.query("SELECT 1 FROM transfers WHERE testnet IS NOT TRUE LIMIT 1")
+    testnets = testnets or not transfers.has_real_money(db)
     wanted = set(map(bare_hash, records))
     named: dict[str, list[Transfer]] = defaultdict(list)
     expected: dict[str, str] = {}
-    for group in sightings(db, None, None):
-        transfer = spokesman(group)
+    for group in transfers.by_payment(db):
+        transfer = lead(group)
         for name in _names(group) & wanted:
             named[name].append(transfer)
         if _is_deposit(transfer, testnets) and within(transfer.moment, since, until):
@@ -99,35 +100,40 @@ def compare(
         yield findings("not incoming", found["outgoing"], "warn", "Records of money that did not come in", "")
 
 
-def _problem(name: str, transfers: list[Transfer]) -> tuple[str, str] | None:
+def _problem(name: str, found: list[Transfer]) -> tuple[str, str] | None:
     """What is wrong with a record that names no deposit: the finding, and a word on it."""
-    if not transfers:
+    if not found:
         return "unknown", "unknown"
-    transfer = max(transfers, key=lambda transfer: (transfer.direction == "in", transfer.state == "reverted"))
+    transfer = max(found, key=lambda transfer: (transfer.direction == "in", transfer.state == "reverted"))
     if transfer.state == "reverted":
         return "reverted", transfer.provider_status
     if transfer.direction != "in":
         return "outgoing", str(transfer.direction)
     if transfer.state == "pending" and _is_event(name, transfer):
         return None  # noting an early stage is no credit
-    return "extra", "held" if transfer.hold else "testnet" if transfer.testnet else transfer.provider_status
+    return "extra", transfer.provider_status if transfer.why_not == "not_final" else str(transfer.why_not)
 
 
 def _names(group: list[Transfer]) -> set[str]:
     """Everything that the operator may have noted for this money."""
-    names = {name for t in group for name in (t.id, t.credit_key, t.tx_hash, *t.event_ids.split("\n")) if name}
+    names = {name for t in group for name in (t.id, t.credit_key, t.tx_hash, *t.event_ids) if name}
     if group[0].direction == "in":
         names.add(group[0].id.rpartition(":")[2])  # the provider's own number, without the kind
     return set(map(bare_hash, names))
 
 
 def _is_event(name: str, transfer: Transfer) -> bool:
-    return name in map(bare_hash, transfer.event_ids.split("\n"))
+    return name in map(bare_hash, transfer.event_ids)
 
 
 def _is_deposit(transfer: Transfer, testnets: bool) -> bool:
     if transfer.testnet:
-        return testnets and transfer.direction == "in" and transfer.state == "final" and not transfer.hold
+        return (
+            testnets
+            and transfer.direction == "in"
+            and transfer.state == "final"
+            and not (transfer.hold or transfer.rejected)
+        )
     return transfer.creditable
 
 

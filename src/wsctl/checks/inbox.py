@@ -5,50 +5,47 @@ import time
 from collections.abc import Iterator
 
 from wsctl.checks.report import findings
-from wsctl.inbox import outbox, queries
+from wsctl.inbox.repository import events, policy, queue, transfers
+from wsctl.operations.forwarding import destination
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check
 from wsctl.times import rfc3339, span, within
+from wsctl.words import counted
 
 _SYNC_IS_OLD = 3600
-_DAY = 86400
 
 
 def holds(profile: Profile) -> Check:
-    held = [
-        f"{transfer.id} ({transfer.hold})"
-        for transfer in queries.transfers(profile.db, held=True)
-        if transfer.state != "reverted"
-    ]
+    found = transfers.find(profile.db, needs_a_person=True)
+    held = [f"{transfer.id} ({'; '.join(hold.detail for hold in transfer.holds)})" for transfer in found]
     fix = profile.command("transfers list --held")
-    return findings("holds", held, "fail", "On hold until you release them", "No transfer is on hold.", fix)
+    return findings("holds", held, "fail", "On hold until you release or reject them", "No transfer is on hold.", fix)
 
 
 def quarantine(profile: Profile) -> Check:
-    events = [f"{event.event_id} ({event.note})" for event in queries.events(profile.db, state="quarantined")]
+    found = [f"{event.event_id} ({event.note})" for event in events.find(profile.db, state="quarantined")]
     fix = profile.command("events list --state quarantined")
-    return findings("quarantine", events, "warn", "Authentic, but not understood", "No event is quarantined.", fix)
+    return findings("quarantine", found, "warn", "Authentic, but not understood", "No event is quarantined.", fix)
 
 
 def stuck(profile: Profile, after: float) -> Check:
-    found = queries.transfers(profile.db, state="pending", until=time.time() - after)
-    items = [f"{transfer.id} ({transfer.provider_status})" for transfer in found]
+    found = transfers.find(profile.db, state="pending", until=time.time() - after)
+    items = [f"{transfer.id} ({transfer.provider_status})" for transfer in found if not transfer.rejected]
     fix = profile.command("transfers list --state pending")
     return findings("stuck transfers", items, "warn", f"Pending for over {span(after)}", "None is overdue.", fix)
 
 
 def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
     """Money that came in and that the app will not credit by itself."""
-    db = profile.db
-    if found := queries.uncreditable_ids(db, since):
+    if found := transfers.uncreditable_ids(profile.db, since):
         problem = "Final and incoming, but a mint or merely confirmed"
         yield findings("not creditable", found, "warn", problem, "", profile.command("transfers show ID"))
-    # A deposit that began just before forwarding did may have ended after, unseen by either system.
-    if (start := outbox.forward_since(db)) and (
-        found := queries.unforwarded_ids(db, max(start - _DAY, since or 0), start)
-    ):
-        problem = "Begun before forwarding was, and first seen after"
-        yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards enable URL --since TIME"))
+
+
+def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
+    if policy.load(profile.db).forward_since is not None and (found := transfers.untold_ids(profile.db, since)):
+        problem = "Creditable from before forwarding began, so your app was not told. Send any that it has not credited"
+        yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards resend ID"))
 
 
 def accepted_gaps(profile: Profile, since: float | None) -> Check:
@@ -62,7 +59,7 @@ def accepted_gaps(profile: Profile, since: float | None) -> Check:
 
 
 def recency(profile: Profile) -> Iterator[Check]:
-    now, event_at, sync_at = time.time(), queries.last_event_at(profile.db), queries.last_sync_at(profile.db)
+    now, event_at, sync_at = time.time(), events.last_received_at(profile.db), policy.last_sync_at(profile.db)
     if event_at is None and sync_at is None:
         yield Check("inbox", "skip", "It is not in use: nothing was received or synced.")
         return
@@ -83,11 +80,15 @@ def recency(profile: Profile) -> Iterator[Check]:
 
 
 def forwards(profile: Profile) -> Iterator[Check]:
-    backlog = outbox.backlog(profile.db)
-    if outbox.forward_since(profile.db) is None and backlog.oldest is None:
+    if policy.load(profile.db).forward_since is None:
+        return
+    backlog = queue.backlog(profile.db)
+    if destination(profile) is None:
+        detail = f"Forwarding is paused, with {counted(backlog.pending + backlog.dead, 'message')} waiting."
+        yield Check("forwards", "warn" if backlog.oldest else "skip", detail, profile.command("forwards enable URL"))
         return
     if backlog.oldest is None:
-        yield Check("forwards", "pass", "Your app has every message.")
+        yield Check("forwards", "pass", "Your app has taken every message that was queued.")
         return
     age = time.time() - backlog.oldest
     detail = f"{backlog.pending} waiting ({backlog.failing} failing), {backlog.dead} dead; the oldest for {span(age)}."

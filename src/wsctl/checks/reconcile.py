@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.checks import inbox
 from wsctl.checks.report import attempt, findings
-from wsctl.inbox import queries
+from wsctl.inbox.repository import events, transfers
 from wsctl.operations.deliveries import died_since
 from wsctl.operations.sync import sync
 from wsctl.profile.profile import Profile
@@ -17,7 +18,7 @@ def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
     """Behind the operator's own receiver the inbox gets no webhooks, so what sync brings was not missed."""
     if api.feed_note:  # such a sync may make no request at all
         yield api.probe()
-    before = queries.last_seq(profile.db)
+    before = events.last_seq(profile.db)
     result = sync(profile, api)
     if own_receiver:
         yield Check("sync", "pass", f"Read {result.read} events from the provider.")
@@ -28,7 +29,7 @@ def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
             f"Not checked beyond {result.read} pending transfers, which are unchanged.",
         )
     else:
-        recovered = queries.synced_after(profile.db, before)
+        recovered = events.synced_after(profile.db, before)
         found, clean = "Recovered by this sync", "Sync found nothing new."
         yield findings(
             "missed webhooks", recovered, "warn", found, clean, profile.command("events list --source sync --since 1h")
@@ -44,6 +45,7 @@ def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: floa
     yield inbox.holds(profile)
     yield inbox.quarantine(profile)
     yield from inbox.uncredited(profile, since)
+    yield from inbox.not_forwarded(profile, since)
     yield inbox.accepted_gaps(profile, since)
     yield from attempt("collection gaps", lambda: api.coverage(since))
     yield from attempt("token contracts", lambda: _contracts(profile, api))
@@ -55,7 +57,7 @@ def _dead(profile: Profile, api: Api, since: float | None, complete: bool) -> It
     covered: list[str] = []
     absent: list[str] = []
     for deliveries in batched(died_since(api, since), 500):
-        known = {event.event_id for event in queries.events(profile.db, ids=[d.event_id or "" for d in deliveries])}
+        known = {event.event_id for event in events.find(profile.db, ids=[d.event_id or "" for d in deliveries])}
         for delivery in deliveries:
             safe = delivery.event_id in known or (complete and api.harmless_if_dead(delivery))
             (covered if safe else absent).append(delivery.id)
@@ -70,11 +72,11 @@ def _contracts(profile: Profile, api: Api) -> Iterator[Check]:
     if (registered := api.contracts()) is None:
         yield Check(name, "skip", f"Not checked. {profile.provider.title} publishes no list of contracts.")
         return
-    seen = queries.contracts(profile.db)
+    seen = transfers.contracts(profile.db)
     wrong = [
         f"{count} on {network} in {contract}"
         for network, contract, count in seen
-        if network in registered and registered[network] != contract
+        if network in registered and plain(registered[network]) != plain(contract)
     ]
     found, clean = (
         "Not the network's registered contract",

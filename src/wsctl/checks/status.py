@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from wsctl.checks import account, inbox
 from wsctl.checks.report import attempt
-from wsctl.inbox import queries
+from wsctl.inbox.repository import events
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Check
@@ -39,9 +39,9 @@ def at_provider(profile: Profile, api: Api, since: float) -> Iterator[Check]:
         yield clock
 
 
-def at_home(profile: Profile) -> Iterator[Check]:
+def at_home(profile: Profile, since: float) -> Iterator[Check]:
     yield from inbox.recency(profile)
-    if queries.last_event_at(profile.db):
+    if events.last_received_at(profile.db):
         yield from (
             _chart(profile),
             inbox.holds(profile),
@@ -49,12 +49,13 @@ def at_home(profile: Profile) -> Iterator[Check]:
             inbox.stuck(profile, 3600),
         )
     yield from inbox.forwards(profile)
+    yield from inbox.not_forwarded(profile, since)
     yield from inbox.expiring_keys(profile)
     yield from inbox.unfinished(profile)
 
 
 def _chart(profile: Profile) -> Check:
     now = time.time()
-    counts = queries.intake_counts(profile.db, [now - 120 * steps for steps in range(30, -1, -1)])
+    counts = events.counts_between(profile.db, [now - 120 * steps for steps in range(30, -1, -1)])
     bars = "".join(_BARS[(count * len(_BARS) - 1) // max(counts)] if count else "·" for count in counts)
     return Check("intake", "pass", f"{bars} {sum(counts)} in 1h")

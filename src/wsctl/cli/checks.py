@@ -115,7 +115,9 @@ def reconcile(
 @command("wsctl status", "wsctl status --watch")
 def status(
     cli: Cli,
-    since: Annotated[float | None, time_option("Show deliveries that died since then (default: 7d).")] = None,
+    since: Annotated[
+        float | None, time_option("Show dead deliveries and unforwarded deposits since then (default: 7d).")
+    ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until interrupted.")] = False,
     interval: Annotated[float, duration_option("Between refreshes. At least 10s, for the quota's sake.", "30s")] = 30,
     strict: Strict = False,
@@ -126,14 +128,14 @@ def status(
     from wsctl.times import rfc3339
 
     def checks() -> Iterator["Check"]:
-        profile = cli.profile
+        profile, start = cli.profile, time.time() - 7 * _DAY if since is None else since
         try:
             profile.require(profile.provider.needs_to_manage)
-            yield from at_provider(profile, cli.api, since or time.time() - 7 * _DAY)
+            yield from at_provider(profile, cli.api, start)
         except Error:
-            yield from at_home(profile)  # the inbox is worth seeing even so
+            yield from at_home(profile, start)  # the inbox is worth seeing even so
             raise
-        yield from at_home(profile)
+        yield from at_home(profile, start)
 
     account = f"{cli.profile_name or 'environment'} · {cli.provider.title}"
     while True:

@@ -12,7 +12,10 @@ from wsctl.errors import CredentialError, UsageError
 from wsctl.providers import PROVIDERS
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from pathlib import Path
+
+    from msgspec import Struct
 
     from wsctl.cli.output import Output
     from wsctl.profile.home import Home
@@ -62,7 +65,7 @@ class Cli(typer.Context):
         """The stored profile that the command acts on, if there is one."""
         group, _ = mounted_under(self)
         names: list[str] = self.meta.get("profile", [])
-        if len(names) > 1:
+        if len({*names}) > 1:
             raise UsageError("This command takes one --profile.")
         if self.named_provider and (names or group not in (None, self.named_provider)):
             raise UsageError("--provider uses the environment alone: it cannot go with a profile or another provider.")
@@ -137,10 +140,42 @@ class Cli(typer.Context):
             self.out.redact.hide(key.secret for key in self.meta[slot])
         return list(self.meta[slot])
 
-    def open(self, name: str) -> Profile:
+    def open(self, name: str, *, decided: bool = True) -> Profile:
+        """In today's format. With `decided`, it first finishes any deciding that an earlier command left undone."""
+        from wsctl.inbox.repository.transfers import has_undecided
         from wsctl.profile.lifecycle import open_profile
+        from wsctl.store.schema import is_current
 
-        return self._watched(open_profile(self.home, name, self._unlocker))
+        profile = self._watched(open_profile(self.home, name, self.unlocker))
+        if not is_current(profile.db):
+            from wsctl.operations.upgrade import upgrade
+
+            upgrade(profile, self.out.progress)
+        if decided and has_undecided(profile.db):
+            self._decide_marked(profile)
+        return profile
+
+    def several(self, every: bool, what: str, *, decided: bool = True) -> list[Profile]:
+        """For a command that takes --all, or -p more than once."""
+        names = [*dict.fromkeys(self.meta.get("profile", []))]
+        if every and (names or self.named_provider):
+            raise UsageError("--all goes with neither -p nor --provider.")
+        names = self.home.names() if every else names
+        if len(names) <= 1 and not (every and names) and self.provider:  # which says what to do if there is none
+            names = [self.profile_name or self.stored_profile(what).name]
+        return [self.open(name, decided=decided) for name in names]
+
+    def record_change(self, record: Struct | Mapping[str, object]) -> None:
+        """Finish a change that transfers are decided from, and print it with how many it changed."""
+        from msgspec import Struct, structs
+
+        fields = structs.asdict(record) if isinstance(record, Struct) else record
+        self.out.record({**fields, "transfers_changed": self._decide_marked(self.profile)})
+
+    def _decide_marked(self, profile: Profile) -> int:
+        from wsctl.inbox.redecide import decide_marked
+
+        return decide_marked(profile, self.out.progress)
 
     @cached_property
     def api(self) -> Api:
@@ -155,7 +190,7 @@ class Cli(typer.Context):
         return profile.provider.api(profile.account(), self.out.note if self.meta.get("debug") else None)
 
     @cached_property
-    def _unlocker(self) -> Unlocker:
+    def unlocker(self) -> Unlocker:
         from wsctl.profile.unlock import Unlocker
 
         return Unlocker()

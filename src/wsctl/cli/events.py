@@ -30,13 +30,11 @@ def list_(
     limit: Limit = None,
 ) -> None:
     """List events by the time they were received, newest first."""
-    from wsctl.inbox import queries
     from wsctl.inbox.records import EventRecord, event_record
+    from wsctl.inbox.repository import events
 
     profile = cli.stored_profile("events")
-    found = queries.events(
-        profile.db, state=state, type=type_, source=source, since=since, until=until, newest_first=True
-    )
+    found = events.find(profile.db, state=state, type=type_, source=source, since=since, until=until, newest_first=True)
     records = (event_record(profile.provider.name, event) for event in found)
     cli.out.rows(EventRecord, records, "event_id type state received_at? source? note~", limit=limit)
 
@@ -48,13 +46,14 @@ def show(
     seq: Annotated[int | None, typer.Option(metavar="N", help="Which one, if several have this id.")] = None,
 ) -> None:
     """Show one event with its whole payload."""
-    from wsctl.inbox import queries
     from wsctl.inbox.records import event_record
+    from wsctl.inbox.repository import events
+    from wsctl.operations.finding import freshness
 
     profile = cli.stored_profile("events")
-    found = [event for event in queries.events(profile.db, ids=[event_id]) if seq in (None, event.seq)]
+    found = [event for event in events.find(profile.db, ids=[event_id]) if seq in (None, event.seq)]
     if not found:
-        raise CheckFailed(f"The inbox has no event {event_id}.", queries.freshness(profile.db), code="not_found")
+        raise CheckFailed(f"The inbox has no event {event_id}.", freshness(profile.db), code="not_found")
     record = event_record(profile.provider.name, found[0])
     cli.out.record(record)
     if cli.out.format == "table":
@@ -131,6 +130,7 @@ def import_(
     from wsctl.captures.reading import CaptureReader
     from wsctl.cli.captures import tell_skipped, trust_from
     from wsctl.operations.imports import Importer
+    from wsctl.operations.upgrade import learn_after_restore
 
     profile = cli.stored_profile("events")
     if profile.provider.scheme.shared_between_tenants:
@@ -138,9 +138,12 @@ def import_(
     trust = profile.trust()
     if key_file:
         trust = replace(trust, keys=trust_from(cli, profile.provider, key_file).keys)
+    if problem := learn_after_restore(profile, cli.api_of):
+        cli.out.warn(f"Webhooks are held until a sync has worked: {problem}")
     importer = Importer(profile, trust, vouched, cli.out.warn)
     captures = CaptureReader([path for path in paths if not importer.take_page(path)])
     importer.take_captures(captures)
+    importer.finish()
     tell_skipped(cli, captures)
     result = importer.result
     if not (result.read or result.refused):
@@ -163,10 +166,10 @@ def export(
     from wsctl.batches import batched
     from wsctl.captures.capture import capture_line
     from wsctl.files import private_file
-    from wsctl.inbox import queries
+    from wsctl.inbox.repository import events
 
     profile = cli.stored_profile("events")
-    found = queries.events(profile.db, state=state, type=type_, source=source, since=since, until=until)
+    found = events.find(profile.db, state=state, type=type_, source=source, since=since, until=until)
     lines = (capture_line(profile.provider, event.request()) for event in found)
     if out:
         with private_file(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -178,8 +181,7 @@ def export(
 
 @group.command("reprocess", "wsctl events reprocess")
 def reprocess(cli: Cli) -> None:
-    """Read quarantined events again after an upgrade, and apply changed settings to unsettled transfers."""
-    from wsctl.inbox.amend import reprocess
+    """Read every stored event again, the quarantined ones too, and decide every transfer again."""
+    from wsctl.operations.settings import reprocess
 
-    counts = reprocess(cli.stored_profile("events"))
-    cli.out.record({name: counts[name] for name in ("recovered", "quarantined", "transfers_changed")})
+    cli.out.record(reprocess(cli.stored_profile("events"), cli.out.progress))

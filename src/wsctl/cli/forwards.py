@@ -1,11 +1,13 @@
+import time
 from typing import Annotated, Literal
 
 import typer
+from msgspec import Struct
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import DryRun, Limit, Yes, choice_option, time_option
-from wsctl.errors import UsageError
+from wsctl.cli.options import DryRun, Limit, Yes, choice_option, duration_option, time_option
+from wsctl.errors import CheckFailed, Unavailable, UsageError
 from wsctl.times import rfc3339
 from wsctl.words import counted
 
@@ -14,33 +16,53 @@ group = Group("Hand each change of a transfer to your own app, signed as Standar
 _COLUMNS = "id type state attempts next_attempt_at? credit_key? error~"
 
 
+All = Annotated[bool, typer.Option("--all", help="For every profile. Several -p work too.")]
+
+
+class Enabled(Struct):
+    url: str
+    since: str
+    queued: int
+    profile: str | None
+
+
 @group.command("enable", "wsctl forwards enable http://127.0.0.1:3000/wsctl")
 def enable(
     cli: Cli,
     url: Annotated[str, typer.Argument(help="Your app's handler.")],
     since: Annotated[float | None, time_option("Also queue what has occurred since then (default: now).")] = None,
+    every: All = False,
 ) -> None:
-    """Queue what occurs from now on, for `wsctl listen` to deliver."""
+    """Queue what occurs from now on for `wsctl listen` to deliver, or resume after `disable`.
+
+    Profiles that are enabled together get one secret, unless they have their own.
+    """
     from wsctl.operations import forwarding
 
-    profile = cli.stored_profile("the queue")
-    since, queued = forwarding.enable(profile, url, since)
-    cli.out.record({"url": url, "since": rfc3339(since), "queued": queued})
-    cli.out.note(f"Give your app the secret from `{profile.command('keys export forward-secret')}`.")
+    profiles = cli.several(every, "the queue")
+    secret, rows = forwarding.common_secret(profiles), []
+    for profile in profiles:
+        start, queued = forwarding.enable(profile, url, since, secret)
+        rows.append(Enabled(url, rfc3339(start), queued, profile.name))
+    if every or len(rows) > 1:
+        cli.out.rows(Enabled, rows, "profile queued since url?")
+    else:
+        cli.out.record(rows[0])
+    for profile in {p.keys.credentials()["forward-secret"]: p for p in reversed(profiles)}.values():
+        cli.out.note(f"Give your app the secret from `{profile.command('keys export forward-secret')}`.")
 
 
 @group.command("disable", "wsctl forwards disable")
 def disable(cli: Cli, dry_run: DryRun = False, yes: Yes = False) -> None:
-    """Stop queueing and sending. What is queued stays for the next `enable`."""
-    from wsctl.inbox import outbox
+    """Pause the sending. Changes are still queued, and the next `enable` sends them."""
+    from wsctl.inbox.repository import queue
     from wsctl.operations import forwarding
 
     profile = cli.stored_profile("the queue")
-    backlog = outbox.backlog(profile.db)
+    backlog = queue.backlog(profile.db)
     if not dry_run:
-        cli.out.confirm("Your app will not hear of new deposits. Disable forwarding?", yes)
+        cli.out.confirm("Your app will hear of no deposit until you enable it again. Pause forwarding?", yes)
         forwarding.disable(profile)
-        cli.out.note("To catch up later, pass --since to `wsctl forwards enable`.")
     cli.out.record({"disabled": not dry_run, "unsent": backlog.pending + backlog.dead})
 
 
@@ -48,7 +70,7 @@ def disable(cli: Cli, dry_run: DryRun = False, yes: Yes = False) -> None:
 def list_(
     cli: Cli,
     state: Annotated[
-        Literal["pending", "failing", "delivered", "dead"] | None,
+        Literal["pending", "failing", "delivered", "dead", "superseded"] | None,
         choice_option("Only those so.", "--state", "--status"),
     ] = None,
     limit: Limit = None,
@@ -58,7 +80,7 @@ def list_(
 
     cli.out.rows(
         outbox.ForwardRecord,
-        outbox.messages(cli.stored_profile("the queue").db, state),
+        outbox.records(cli.stored_profile("the queue").db, state),
         _COLUMNS,
         limit=limit,
     )
@@ -73,12 +95,78 @@ def retry(
 ) -> None:
     """Try dead and failing messages again now, with a new round of attempts."""
     from wsctl.inbox import outbox
+    from wsctl.inbox.repository import queue
+    from wsctl.operations import forwarding
 
     db = cli.stored_profile("the queue").db
-    stuck = outbox.stuck(db)
+    stuck = queue.stuck_ids(db)
     if others := sorted({*(ids or ())} - {*stuck}):
         raise UsageError(f"{others[0]} is neither dead nor failing.", "See `wsctl forwards list`.", code="not_found")
     if stuck and not dry_run:
         cli.out.confirm(f"Retry {counted(len(stuck), 'message')}?", yes or bool(ids))
-        outbox.revive(db, ids or stuck)
-    cli.out.rows(outbox.ForwardRecord, outbox.messages(db, ids=ids or stuck), _COLUMNS, empty="Nothing to retry.")
+        forwarding.retry(cli.profile, ids or stuck)
+    cli.out.rows(outbox.ForwardRecord, outbox.records(db, ids=ids or stuck), _COLUMNS, empty="Nothing to retry.")
+
+
+@group.command("resend", "wsctl forwards resend act_123", "wsctl forwards resend --since 2d --yes")
+def resend(
+    cli: Cli,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Transfer ids, credit keys or message ids.")
+    ] = None,
+    since: Annotated[float | None, time_option("All that your app was told of, from this time on.")] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Send the present state of transfers again, under the same webhook-id, for an app that lost its data.
+
+    A transfer that you name is sent even if it was never forwarded.
+    """
+    from wsctl.operations import forwarding
+
+    if bool(names) == (since is not None):
+        raise UsageError("Say what to send: either ids, or --since.")
+    profile = cli.stored_profile("the queue")
+    seqs = forwarding.to_resend(profile, names or [], since)
+    if seqs and not dry_run:
+        cli.out.confirm(f"Send {counted(len(seqs), 'transfer')} again?", yes or bool(names))
+        with cli.out.progress("Queueing", len(seqs)) as advance:
+            forwarding.resend(profile, seqs, advance)
+    cli.out.record({"transfers": len(seqs), "queued": not dry_run})
+
+
+@group.command("test", "wsctl forwards test")
+def test(cli: Cli, timeout: Annotated[float, duration_option("How long your app may take.", "10s")] = 10) -> None:
+    """Send your app one signed message that is about no money. It needs no `listen`."""
+    import asyncio
+
+    from wsctl.operations import forwarding
+
+    message_id, answer = asyncio.run(forwarding.send_test(cli.stored_profile("the queue"), timeout))
+    milliseconds = round(answer.seconds * 1000)
+    cli.out.record(
+        {"id": message_id, "delivered": answer.succeeded, "http_status": answer.status, "milliseconds": milliseconds}
+    )
+    if answer.status is None:
+        raise Unavailable(f"Your app did not answer: {answer}.", "Start it, or check the URL.")
+    if not answer.succeeded:
+        hint = "It must answer 2xx to any type of message. Check its secret: `wsctl keys export forward-secret`."
+        raise CheckFailed(f"Your app refused the message: {answer}.", hint, code="refused")
+
+
+@group.command("rotate-secret", "wsctl forwards rotate-secret --overlap 1h")
+def rotate_secret(
+    cli: Cli,
+    overlap: Annotated[float, duration_option("How long the old secret signs too.", "1h")] = 3600,
+    every: All = False,
+    yes: Yes = False,
+) -> None:
+    """Make a new secret. Messages carry both signatures during the overlap, so your app can switch at any time."""
+    from wsctl.operations import forwarding
+
+    profiles = cli.several(every, "a key")
+    cli.out.confirm("Your app will refuse every message until it has the new secret. Go on?", yes or overlap > 0)
+    forwarding.rotate_secret(profiles, overlap)
+    names = [profile.name for profile in profiles]
+    cli.out.record({"profiles": names, "previous_secret_expires_at": rfc3339(int(time.time() + overlap))})
+    cli.out.note(f"Give your app the new secret from `{profiles[0].command('keys export forward-secret')}`.")

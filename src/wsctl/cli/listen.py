@@ -50,8 +50,7 @@ def listen(
         raise UsageError("--tls-cert and --tls-key go together.")
     if forward_timeout <= 0:
         raise UsageError("--forward-timeout must be above zero.")
-    names = list(dict.fromkeys(cli.meta.get("profile", [])))
-    profiles = [cli.open(name) for name in names] if len(names) > 1 else [cli.stored_profile("events")]
+    profiles = cli.several(False, "events", decided=False)  # it decides while it receives
 
     # After unlocking, so that Argon2's memory is free again before the server's is taken.
     from wsctl.receiver import listen as receiver

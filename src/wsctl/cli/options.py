@@ -68,6 +68,7 @@ Until = Annotated[float | None, time_option("Up to, and not including, this time
 Limit = Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Stop after this many.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 Timeout = Annotated[float, duration_option("How long to wait.", "2m")]
 Rate = Annotated[float, typer.Option(min=0.1, metavar="N", help="At most this many requests a minute.")]
 Network = Annotated[str | None, network_option()]

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,6 +9,7 @@ from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Yes, assignments, choice_option, offer, profile_names
 from wsctl.errors import UsageError
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
@@ -61,11 +63,9 @@ def add(
     provider = cli.required_provider
     values = _given(base_url, tenant_id, auth_recipe)
     settings = changed(Settings(provider.base_url), provider, values, callback_paths or ())
-    profile, joined = add_profile(cli.home, name, provider, settings, store, unlock)
-    if joined:
+    if add_profile(cli.home, name, provider, settings, store, cli.unlocker, unlock):
         cli.out.note("Joined the store that was there, with its settings, keys and events.")
-    _show(cli, profile)
-    profile.db.close()
+    _show(cli, cli.open(name))
 
 
 @group.command("list", "wsctl profile list")
@@ -102,7 +102,7 @@ def set_(
     auth_recipe: AuthRecipe = None,
 ) -> None:
     """Change settings. Those that only one provider has are in its page of the manual."""
-    from wsctl.profile.settings import changed
+    from wsctl.operations.settings import change_settings
 
     words = list(words or [])
     named = words.pop(0) if words and words[0] in cli.home.names() else None
@@ -111,8 +111,8 @@ def set_(
     if not values and not callback_paths:
         options = "; ".join(f"{name}: {option.meaning}" for name, option in profile.provider.options.items())
         raise UsageError("Nothing to set.", f"Besides the options in --help: {options}.")
-    with profile.db.transaction():
-        profile.settings = changed(profile.settings, profile.provider, values, callback_paths or ())
+    if changes := change_settings(profile, values, callback_paths or (), cli.out.progress):
+        cli.out.note(f"That changed {counted(changes, 'stored transfer')}.")
     _show(cli, profile)
 
 
@@ -165,9 +165,11 @@ def import_(
     unlock: Unlock = None,
 ) -> None:
     """Create a profile from an export, and check that every row arrived."""
+    from wsctl.operations.upgrade import finish_restore
     from wsctl.profile.backup import import_profile
 
-    cli.out.record({"name": name, **import_profile(cli.home, name, file, store, unlock)})
+    finish = partial(finish_restore, progress=cli.out.progress)
+    cli.out.record({"name": name, **import_profile(cli.home, name, file, store, cli.unlocker, unlock, finish)})
 
 
 @group.command("rekey", "WSCTL_NEW_KEY_FILE=new.key wsctl profile rekey --yes")
@@ -178,7 +180,8 @@ def rekey(cli: Cli, name: OptionalName = None, unlock: Unlock = None, yes: Yes =
     name = name or cli.profile_name or cli.stored_profile("a new key").name
     assert name
     cli.out.confirm(f"The present key will no longer open {name}. Go on?", yes)
-    cli.out.record({"name": name, "unlock": lifecycle.rekey(cli.home, name, unlock)})
+    cli.open(name).db.close()  # so that it is in today's format
+    cli.out.record({"name": name, "unlock": lifecycle.rekey(cli.home, name, cli.unlocker, unlock)})
     cli.out.note("Restart any `wsctl listen` on this profile with the new key.")
     cli.out.note("Other machines that share its store must `wsctl profile remove` it, and add it again.")
 

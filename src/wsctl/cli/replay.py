@@ -176,10 +176,10 @@ def _read(cli: Cli, paths: list[Path]) -> Iterable["Capture"]:
 
 def _stored(cli: Cli, ids: list[str] | None, since: float | None, until: float | None) -> Iterable["Capture"]:
     from wsctl.captures.capture import Capture
-    from wsctl.inbox import queries
+    from wsctl.inbox.repository import events
 
     profile = cli.stored_profile("events")
-    for event in queries.events(profile.db, ids=ids or None, since=since, until=until):
+    for event in events.find(profile.db, ids=ids or None, since=since, until=until):
         yield Capture(event.event_id, profile.provider, event.request())
 
 
@@ -195,9 +195,10 @@ def _offline(
 
     from wsctl.cli.captures import trust_from
     from wsctl.cli.transfers import COLUMNS
-    from wsctl.inbox import queries
     from wsctl.inbox.records import TransferRecord, transfer_record
+    from wsctl.inbox.repository import transfers
     from wsctl.operations.imports import Importer
+    from wsctl.operations.replay import copy_assets_and_book
     from wsctl.profile.profile import Profile
     from wsctl.providers.records import Settings
 
@@ -206,14 +207,14 @@ def _offline(
         if provider.name not in scratch:
             real = None if key_file else cli.profile_of(provider)
             profile = Profile.scratch(provider, real.settings if real else Settings(), spill=True)
+            if real:
+                copy_assets_and_book(real, profile)
             trust = None if stored else trust_from(cli, provider, key_file, signed_path)
             scratch[provider.name] = profile, Importer(profile, trust, vouched or stored, cli.out.warn)
         scratch[provider.name][1].take_captures(run)
     if not scratch:
         raise InputError("There is no webhook to replay.", code="nothing_to_replay")
-    records = (
-        transfer_record(name, t) for name, (profile, _) in scratch.items() for t in queries.transfers(profile.db)
-    )
+    records = (transfer_record(profile, t) for profile, _ in scratch.values() for t in transfers.find(profile.db))
     cli.out.rows(TransferRecord, records, COLUMNS, empty="No transfer results.")
     for name, (_, importer) in scratch.items():
         done = importer.result

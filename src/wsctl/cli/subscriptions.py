@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
@@ -119,7 +120,7 @@ def stop(
     yes: Yes = False,
 ) -> None:
     """Stop watching an address. Its queued deliveries are cancelled for good."""
-    from wsctl.inbox.amend import mark_stopped
+    from wsctl.inbox import subscriptions
     from wsctl.operations import sync as syncing
 
     api = walletshield_api(cli)
@@ -135,7 +136,8 @@ def stop(
     answer = api.stop(subscription_id)
     if sync:  # what came between the two was still watched, and must not be held
         syncing.sync(cli.profile, api)
-    mark_stopped(cli.profile, [subscription_id])
+    subscriptions.learn(cli.profile, [replace(watch.as_watch(), stopped=True)])
+    subscriptions.mark_drained(cli.profile, [subscription_id])
     names = ("id", "status", "stop_block", "cancelled_deliveries", "in_flight_deliveries")
     cli.out.record({name: answer.get(name) for name in names} | {"raw": answer})
 
@@ -157,13 +159,14 @@ def import_(
     """
     from wsctl.operations.pacing import Pace
     from wsctl.operations.writes import abandon
-    from wsctl.providers.walletshield.subscriptions import Watched, read_subscriptions, refuse_rows
+    from wsctl.providers.walletshield.subscriptions import Watched, read_subscriptions
+    from wsctl.sheets import refuse_rows
 
     lines = read_subscriptions(file, _terms(cli, endpoint, notify_detected, confirmations))
     api = walletshield_api(cli)
     api.endpoint(endpoint)
     watched = Watched(api.subscriptions())
-    refuse_rows(file, watched.obstacles(lines, [state.network for state in api.networks()]))
+    refuse_rows(file, watched.obstacles(lines, [state.network for state in api.networks()]), "Nothing was sent.")
     rows = {}
     for want, line in lines.items():
         _warn_if_watched(cli, watched, want)
@@ -206,6 +209,7 @@ def _warn_if_watched(cli: Cli, watched: "Watched", want: "Wanted") -> None:
 
 
 def _subscribe(cli: Cli, want: "Wanted") -> "Subscription":
+    from wsctl.inbox.subscriptions import learn
     from wsctl.operations.writes import write
 
     api, body, terms = walletshield_api(cli), want.body(), want.terms
@@ -214,6 +218,7 @@ def _subscribe(cli: Cli, want: "Wanted") -> "Subscription":
     words += ["--confirmations", str(terms.confirmations)] if terms.confirmations else []
     command = "walletshield subscriptions create " + shlex.join(words + ["--notify-detected"] * terms.notify_detected)
     watch = write(cli.profile, api, command, body, lambda key: api.subscribe(body, key), sets_state=True)
+    learn(cli.profile, [watch.as_watch()])
     if watch.notify_detected != terms.notify_detected:
         message = f"WalletShield made {watch.id} with notify_detected={watch.notify_detected}, which was not asked."
         raise ProviderError(message, "Stop it, and create it again.", code="subscription_differs")

@@ -1,36 +1,26 @@
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from msgspec import Struct
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import DryRun, Limit, Since, Until, Yes, choice_option
-from wsctl.errors import CheckFailed, UsageError
-from wsctl.times import rfc3339
+from wsctl.cli.options import DryRun, Limit, Reason, Since, Until, Yes, choice_option
+from wsctl.errors import CheckFailed
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.inbox.states import Transfer
+    from wsctl.operations.rulings import Outcome, Request
 
 group = Group("Deposits and withdrawals, as the inbox's events tell them.")
 
-COLUMNS = "id state creditable value asset direction network occurred_at? reference? tx_hash? hold~"
-TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer.")]
+COLUMNS = "id state creditable value asset direction network occurred_at? reference? tx_hash? why~"
+TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer's id, or its credit key.")]
 Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Which one, if several subscriptions saw it.")]
-
-
-class Moment(Struct):
-    seq: int | None
-    event_id: str
-    type: str
-    stage: str | None
-    value: str | None
-    state: str
-    source: str
-    occurred_at: str | None
-    received_at: str
-    note: str | None
+RequiredReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
+WhyNot = Literal[
+    "not_final", "not_a_deposit", "testnet", "dust", "internal", "rejected", "duplicate", "held", "awaiting_chain"
+]
 
 
 @group.command("list", "wsctl transfers list --tx-hash 0xabc…", "wsctl transfers list --state pending --until 1h")
@@ -41,51 +31,67 @@ def list_(
     reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Your reference or order number.")] = None,
     state: Annotated[Literal["pending", "final", "failed", "reverted"] | None, choice_option("Only those so.")] = None,
     held: Annotated[bool, typer.Option("--held", help="Only those on hold.")] = False,
+    creditable: Annotated[bool, typer.Option("--creditable", help="Only creditable deposits.")] = False,
+    why_not: Annotated[WhyNot | None, choice_option("Only those that are not creditable for this reason.")] = None,
+    not_forwarded: Annotated[
+        bool, typer.Option("--not-forwarded", help="Only creditable deposits that your app was never told of.")
+    ] = False,
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
 ) -> None:
     """Find transfers, newest first."""
-    from wsctl.inbox import queries
     from wsctl.inbox.records import TransferRecord, transfer_record
+    from wsctl.inbox.repository import transfers
+    from wsctl.operations.finding import freshness
 
     profile = cli.stored_profile("transfers")
-    found = queries.transfers(
+    found = transfers.find(
         profile.db,
         tx_hash=tx_hash,
         address=address and address.strip(),
         reference=reference,
         state=state,
         held=held,
+        creditable=creditable,
+        why_not=why_not,
+        untold=not_forwarded,
         since=since,
         until=until,
         newest_first=True,
     )
-    records = (transfer_record(profile.provider.name, transfer) for transfer in found)
+    records = (transfer_record(profile, transfer) for transfer in found)
     if not cli.out.rows(TransferRecord, records, COLUMNS, limit=limit, empty=None):
-        cli.out.note(
-            f"The inbox has no such transfer, which does not show that none was made. {queries.freshness(profile.db)}"
-        )
+        cli.out.note(f"The inbox has no such transfer, which does not show that none was made. {freshness(profile.db)}")
 
 
 @group.command("show", "wsctl transfers show act_123")
 def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None) -> None:
-    """Show a transfer and its timeline: when each stage occurred, and when it was first received."""
+    """Show a transfer, when each of its stages occurred and was received, and what people have ruled."""
     from msgspec.structs import asdict
 
     from wsctl.inbox.records import transfer_record
-    from wsctl.inbox.states import spokesman
+    from wsctl.operations import finding
 
-    found = _find(cli, transfer_id, subscription)
-    transfer = spokesman(found)
-    timeline = _timeline(cli, transfer)
-    record = asdict(transfer_record(cli.provider.name, transfer))
-    cli.out.record(record | {"timeline": timeline}, omit=["timeline"])
-    if cli.out.format == "table":
+    profile = cli.stored_profile("transfers")
+    found = finding.find_transfers(profile, transfer_id, subscription)
+    transfer = finding.foremost(found)
+    timeline, rulings = finding.timeline(profile.db, transfer), finding.rulings(profile.db, transfer)
+    record = asdict(transfer_record(profile, transfer))
+    if cli.out.format != "table":
+        cli.out.record(record | {"timeline": timeline, "rulings": rulings})
+    else:
+        _show_record(cli, record)
         cli.out.write("\n")
-        cli.out.rows(Moment, timeline, "seq stage state occurred_at received_at value? source? event_id?")
-    if others := ", ".join(f"--subscription {other.subscription_id}" for other in found if other is not transfer):
-        cli.out.note(f"Other subscriptions saw it too: {others}.")
+        cli.out.rows(finding.TimelineRow, timeline, "seq stage state occurred_at received_at value? source? event_id?")
+        if rulings:
+            cli.out.write("\n")
+            cli.out.rows(finding.RulingRecord, rulings, "at action actor reason~")
+    if transfer.duplicate_of:
+        cli.out.note(f"The same money goes under the credit key {transfer.duplicate_of}.")
+    if others := [f"--subscription {other.subscription_id}" for other in found if other is not transfer]:
+        more = f" and {len(others) - 5} more" * (len(others) > 5)
+        cli.out.note(f"Other subscriptions saw it too: {', '.join(others[:5])}{more}.")
 
 
 @group.command("totals", "wsctl transfers totals --since 2026-10-01 --until 2026-11-01")
@@ -99,7 +105,7 @@ def totals(
 
     Reversals are summed apart. It exits 1 if a hold or an unknown amount makes a sum incomplete.
     """
-    from wsctl.inbox.queries import count_events
+    from wsctl.inbox.repository.events import count_quarantined
     from wsctl.inbox.totals import Total, totals
 
     db = cli.stored_profile("transfers").db
@@ -109,7 +115,7 @@ def totals(
     cli.out.rows(Total, found, columns, empty=empty)
     if uncreditable := sum(total.uncreditable_count for total in found):
         cli.out.warn(f"Left out as not creditable: {counted(uncreditable, 'final incoming transfer')}.")
-    if quarantined := count_events(db, "quarantined"):
+    if quarantined := count_quarantined(db):
         cli.out.warn(f"Left out: {counted(quarantined, 'quarantined event')}. `wsctl events list --state quarantined`")
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
@@ -120,10 +126,23 @@ def totals(
         )
 
 
-@group.command("release", "wsctl transfers release act_123", "wsctl transfers release act_123 --use 812")
+@group.command("hold", "wsctl transfers hold act_123 --reason 'Compliance review'")
+def hold(cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False) -> None:
+    """Keep a transfer from being credited until someone releases it."""
+    from wsctl.operations.rulings import Request
+
+    _rule(cli, Request("hold", transfer_id, reason), dry_run, lambda _: None, yes=True)
+
+
+@group.command(
+    "release",
+    "wsctl transfers release act_123 --reason 'Seen on the chain'",
+    "wsctl transfers release act_123 --use 812",
+)
 def release(
     cli: Cli,
     transfer_id: TransferId,
+    reason: Reason = None,
     subscription: Subscription = None,
     use: Annotated[
         int | None,
@@ -132,55 +151,57 @@ def release(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Lift a hold, once you have checked the chain."""
-    from wsctl.inbox.amend import preview_release, release
+    """Lift the holds that it shows you, once you have checked the chain. A later cause holds it again."""
+    from wsctl.operations.rulings import Request
+
+    def question(outcome: "Outcome") -> str:
+        after = outcome.after
+        verdict = "creditable" if after.creditable else f"not creditable ({after.why_not})"
+        return f"Release it as {after.state}, {_worth(outcome)}, {verdict}?"
+
+    _rule(cli, Request("release", transfer_id, reason, subscription, use), dry_run, question, yes)
+
+
+@group.command("reject", "wsctl transfers reject act_123 --reason 'Fake token'")
+def reject(
+    cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False, yes: Yes = False
+) -> None:
+    """Refuse a transfer for good. It leaves every total and alarm, and cannot be released."""
+    from wsctl.operations.rulings import Request
+
+    def question(outcome: "Outcome") -> str:
+        warning = " It has been creditable, so your app may have to take it back." * bool(outcome.before.claimed)
+        return f"This cannot be undone.{warning} Reject {_worth(outcome)}?"
+
+    _rule(cli, Request("reject", transfer_id, reason), dry_run, question, yes)
+
+
+def _rule(cli: Cli, request: "Request", dry_run: bool, question: Callable[["Outcome"], str | None], yes: bool) -> None:
+    from msgspec.structs import asdict
+
     from wsctl.inbox.records import transfer_record
-    from wsctl.inbox.states import spokesman
+    from wsctl.operations.rulings import rule
 
-    held = [transfer for transfer in _find(cli, transfer_id, subscription) if transfer.hold]
-    if not held:
-        raise UsageError(f"{transfer_id} is not on hold.", code="not_held")
-    after = preview_release(cli.profile, held, use)
-    record = transfer_record(cli.provider.name, spokesman(after))
-    if not dry_run:
-        verdict = "creditable" if record.creditable else "not creditable"
-        outcome = f"{record.state}, {record.value} {record.asset}, {verdict}"
-        cli.out.confirm(f"It is held because {held[0].hold}. Release it as {outcome}?", yes)
-        release(cli.profile, held, after)
-    cli.out.record(record)
+    def agree(outcome: "Outcome") -> bool:
+        for hold in outcome.holds:
+            cli.out.note(f"Held as {hold.code}: {hold.detail}.")
+        if not dry_run:
+            cli.out.confirm(question(outcome) or "", yes)
+        return not dry_run
 
-
-def _find(cli: Cli, transfer_id: str, subscription: str | None) -> list["Transfer"]:
-    from wsctl.inbox import queries
-
-    db = cli.stored_profile("transfers").db
-    found = [t for t in queries.transfers(db, ids=[transfer_id]) if subscription in (None, t.subscription_id)]
-    if not found:
-        raise CheckFailed(f"The inbox has no transfer {transfer_id}.", queries.freshness(db), code="not_found")
-    return found
+    profile = cli.stored_profile("transfers")
+    record = asdict(transfer_record(profile, rule(profile, request, agree).after))
+    _show_record(cli, record) if cli.out.format == "table" else cli.out.record(record)
 
 
-def _timeline(cli: Cli, transfer: "Transfer") -> list[Moment]:
-    from wsctl.inbox import queries
-    from wsctl.inbox.amend import read_again
+def _worth(outcome: "Outcome") -> str:
     from wsctl.providers.amounts import readable
 
-    reader, moments = cli.profile.reader(), []
-    events = queries.events_of(cli.profile.db, transfer)
-    for event in sorted(events, key=lambda event: event.occurred_at or event.received_at):
-        stage = read_again(reader, event).stage
-        moments.append(
-            Moment(
-                seq=event.seq,
-                event_id=event.event_id,
-                type=event.type,
-                stage=stage.provider_status if stage else None,
-                value=readable(stage.amount, stage.amount_raw) if stage else None,
-                state=event.state,
-                source=event.source,
-                occurred_at=rfc3339(event.occurred_at),
-                received_at=rfc3339(event.received_at),
-                note=event.note,
-            )
-        )
-    return moments
+    after = outcome.after
+    return f"{readable(after.amount, after.amount_raw) or 'an unknown amount of'} {after.asset or 'an unknown asset'}"
+
+
+def _show_record(cli: Cli, record: dict[str, Any]) -> None:
+    """With each hold on a line of its own, and without the fields that are empty."""
+    holds = {f"hold {number}": f"{hold['code']}: {hold['detail']}" for number, hold in enumerate(record["holds"], 1)}
+    cli.out.record(record | holds, omit=["hold", "holds", *(name for name, value in record.items() if value is None)])

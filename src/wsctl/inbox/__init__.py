@@ -1,1 +1,1 @@
-"""Events in, transfer states and outgoing messages out."""
+"""Events in; decided transfers, and messages for the operator's app, out."""

@@ -1,21 +1,23 @@
-"""The one way in, for pushed, pulled and imported events. Events, transfers and outbox commit together."""
+"""The one way in, for pushed, pulled and imported events. Events, transfers and messages commit together."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from copy import copy
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
+from msgspec.structs import replace
 
 from wsctl import jsontext
-from wsctl.inbox import outbox, states
-from wsctl.inbox.ledger import Ledger
-from wsctl.inbox.records import StoredEvent, insert_events
-from wsctl.providers.events import QUARANTINED, Event, Reader, Stage
+from wsctl.addresses import bare_hash, plain
+from wsctl.inbox import messages, outbox, payments, rules
+from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.model import Claim, Inbox, StoredEvent, SubscriptionStatus, Transfer, claim_of
+from wsctl.inbox.repository import addresses, events
+from wsctl.inbox.repository.addresses import Place
+from wsctl.inbox.repository.events import Filed
+from wsctl.providers.events import Event, Reader, Stage, TransferState
 from wsctl.providers.signing import Request, Scheme
-from wsctl.store.database import Contended, Database
 
 DUPLICATE = "duplicate"
-_OTHER_CONTENT = "the same event came with other content"
+WEBHOOK = "webhook"
 
 
 class Arrival(Struct, array_like=True, gc=False):
@@ -38,174 +40,174 @@ def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> Arri
     return Arrival(reader.read(body, pulled=True), body, source, received_at)
 
 
-def take_in(db: Database, provider: str, arrivals: Sequence[Arrival]) -> list[str]:
+def read_again(reader: Reader, event: StoredEvent) -> Event:
+    return reader.read(event.body, pulled=not event.signed)
+
+
+def take_in(inbox: Inbox, arrivals: Sequence[Arrival]) -> list[str]:
     """File the events, and return the state of each, or DUPLICATE."""
-    event_ids = [arrival.event.id for arrival in arrivals]
-    transfer_ids = [arrival.event.stage.id for arrival in arrivals if arrival.event.stage]
-    if taken_back := [arrival.event.reverts for arrival in arrivals if arrival.event.reverts]:
-        event_ids += taken_back
-        transfer_ids += taken_back
-
-    def attempt() -> list[str]:
-        with db.transaction(event_ids + transfer_ids):
-            batch = _Batch(db, provider, arrivals, event_ids, transfer_ids)
-            outcomes = [batch.file(arrival) for arrival in arrivals]
-            batch.save()
-        return outcomes
-
-    for _ in range(3):
-        with suppress(Contended):
-            return attempt()
-    return attempt()
+    with inbox.db.transaction():
+        return file_in(Batch(inbox), arrivals)
 
 
-def pack(arrivals: Sequence[Arrival]) -> bytes:
-    """For `take_in_packed` in a Writer. Pickling them would take several times as long."""
-    return msgpack.encode(arrivals)
+def file_in(batch: Batch, arrivals: Sequence[Arrival]) -> list[str]:
+    """`take_in`, for a caller that has opened the transaction and the batch."""
+    intake = _Intake(batch, arrivals)
+    outcomes = [intake.file(arrival) for arrival in arrivals]
+    intake.save()
+    return outcomes
 
 
-def take_in_packed(db: Database, provider: str, packed: bytes) -> list[str]:
-    db.expect_bulk()
-    return take_in(db, provider, _unpack(packed))
+def both_spellings(names: Sequence[str]) -> set[str]:
+    """Of what a quarantined reversal names. Each may be an id, or a hash."""
+    return {*names, *map(bare_hash, names)}
 
 
-_unpack = msgpack.Decoder(list[Arrival]).decode
-
-
-class _Known(Struct, gc=False):
-    """The columns of a stored event that decide how a new one is filed."""
-
-    event_id: str
-    ordinal: int
-    scope: str
-    digest: str
-    transfer_id: str | None
-    subscription_id: str | None
-    reverts: str | None
-
-
-_SELECT_KNOWN = f"SELECT {', '.join(_Known.__struct_fields__)} FROM events"
-_SELECT_RELATED = f"""{_SELECT_KNOWN} WHERE event_id IN ?
-    UNION ALL {_SELECT_KNOWN} WHERE reverts IN ? AND reverts IS NOT NULL ORDER BY ordinal"""
-
-
-class _Batch:
-    def __init__(
-        self, db: Database, provider: str, arrivals: Sequence[Arrival], event_ids: list[str], transfer_ids: list[str]
-    ) -> None:
-        self._db, self._provider = db, provider
-        self._new: list[StoredEvent] = []
-        # For each event, the transfer that each of its versions (by digest) belongs to.
-        self._versions: dict[tuple[str, str], dict[str, tuple[str | None, str | None]]] = {}
-        self._last_ordinal: dict[str, int] = {}
-        self._taken_back: set[tuple[str, str]] = set()
-        self._doubted: set[str] = set()
-        related = [_Known(*row) for row in db.query(_SELECT_RELATED, event_ids, event_ids + transfer_ids)]
-        for known in related:
-            self._remember(known)
-        linked = {known.transfer_id for known in related if known.transfer_id}.difference(transfer_ids)
-        self._db.lock(linked)
-        self._ledger = Ledger(self._db, self._provider, [*transfer_ids, *linked])
-        subscriptions = {stage.subscription_id for arrival in arrivals if (stage := arrival.event.stage)} - {""}
-        sql = "SELECT id FROM stopped_subscriptions WHERE id IN ?"
-        self._stopped = {name for (name,) in self._db.query(sql, [*subscriptions])} if subscriptions else set()
+class _Intake:
+    def __init__(self, batch: Batch, arrivals: Sequence[Arrival]) -> None:
+        self._batch, self._db, self._since = batch, batch.inbox.db, batch.policy.forward_since
+        self._prefix = batch.credit_prefix
+        self._events: list[StoredEvent] = []
+        self._messages: list[messages.Message] = []
+        self._signed_rank: dict[str, int] = {}
+        """For each credit key, the highest state that a webhook has reported."""
+        batch.load_events(arrival.event.id for arrival in arrivals)
+        self._load([arrival for arrival in arrivals if not self._is_old_news(arrival)])
 
     def file(self, arrival: Arrival) -> str:
         event, stage = arrival.event, arrival.event.stage
-        rivals = self._versions.get((event.id, event.scope))
-        if (rivals and event.digest in rivals) or (event.snapshot and stage and self._already_says(stage)):
-            return DUPLICATE
+        filed = self._batch.filed[event.id]
+        rivals = [other for other in filed if other.scope == event.scope]
+        is_repeat = bool(rivals) and any(rival.digest == event.digest for rival in rivals)
         stored = StoredEvent(
-            event.id,
-            self._last_ordinal.get(event.id, 0) + 1,
-            event.scope,
-            event.digest,
-            event.type,
-            event.state,
-            event.note,
-            stage.id if stage else None,
-            stage.subscription_id if stage else None,
-            event.reverts,
-            arrival.source,
-            event.occurred_at,
-            arrival.received_at,
-            event.occurred_at or arrival.received_at,
-            arrival.path,
-            arrival.headers,
-            arrival.body,
+            event_id=event.id,
+            ordinal=max(other.ordinal for other in filed) + 1 if filed else 1,
+            scope=event.scope,
+            digest=event.digest,
+            type=event.type,
+            state=event.state,
+            note=event.note,
+            transfer_id=stage.id if stage else None,
+            subscription_id=stage.subscription_id if stage else None,
+            reverts=event.reverts,
+            source=arrival.source,
+            occurred_at=event.occurred_at,
+            received_at=arrival.received_at,
+            dated_at=event.occurred_at or arrival.received_at,
+            path=arrival.path,
+            headers=arrival.headers,
+            body=arrival.body,
         )
-        if rivals:
-            stored.state, stored.note = "conflict", _OTHER_CONTENT
-        if stage:
-            self._apply(stored, stage)
-        elif stored.state == "accepted" and self._ledger.forwards(stored.dated_at):
-            self._ledger.messages.append(outbox.event_message(self._provider, stored))
-        if event.state == "quarantined" and event.reverts:
-            self._doubt(stored)
-        elif rivals or event.reverts:
-            self._reach_others(stored)
-        self._remember(stored)
-        self._new.append(stored)
+        if is_repeat:
+            if stage and (transfer := self._batch.transfers.get((stage.id, stage.subscription_id))):
+                self._note_news(stored, stage, transfer, is_repeat)
+            return DUPLICATE
+        if rivals and any(not stage or (rival.transfer_id, rival.type) != (stage.id, event.type) for rival in rivals):
+            stored.state, stored.note = "conflict", rules.REUSED_ID
+        if stage and not self._add_claim(stored, stage, event.snapshot):
+            return DUPLICATE
+        if not stage and stored.state == "accepted" and self._is_news(stored):
+            self._messages.append(messages.about_event(self._batch.inbox, stored, self._prefix))
+        if event.may_revert:
+            events.add_unreadable_reversal(self._db, stored, both_spellings(event.may_revert))
+        self._batch.note_event(
+            Filed(event.id, stored.ordinal, event.scope, event.digest, event.type, stored.transfer_id, event.reverts)
+        )
+        self._events.append(stored)
         return stored.state
 
     def save(self) -> None:
-        insert_events(self._db, self._new)
-        self._ledger.save()
+        events.insert(self._db, self._events)
+        self._batch.save()
+        outbox.enqueue(self._db, self._messages)
 
-    def _already_says(self, stage: Stage) -> bool:
-        if (known := self._ledger.get(stage.id, stage.subscription_id)) is None:
+    def _is_old_news(self, arrival: Arrival) -> bool:
+        """A repeat changes no transfer. But the first webhook for what a sync has pulled is still to be forwarded."""
+        event = arrival.event
+        if not (filed := self._batch.filed[event.id]) or (arrival.source == WEBHOOK and self._since is not None):
             return False
-        after = copy(known)
-        return states.absorb(after, stage) is None and after == known
+        return any(other.scope == event.scope and other.digest == event.digest for other in filed)
 
-    def _apply(self, event: StoredEvent, stage: Stage) -> None:
-        moved = False
-        if transfer := self._ledger.get(stage.id, stage.subscription_id):
-            if event.event_id not in transfer.event_ids.split("\n"):
-                transfer.event_ids += f"\n{event.event_id}"
-            before = transfer.state
-            if conflict := states.absorb(transfer, stage):
+    def _load(self, arrivals: Sequence[Arrival]) -> None:
+        batch, stages, places = self._batch, [], dict[Place, float]()
+        named, event_ids = set[str](), set[str]()
+        for arrival in arrivals:
+            event = arrival.event
+            event_ids.add(event.id)
+            if event.reverts:
+                event_ids.add(event.reverts)
+            if event.may_revert:
+                named |= both_spellings(event.may_revert)
+            if stage := event.stage:
+                stages.append(stage)
+                if place := watched_place(stage.facts):
+                    since = min(arrival.received_at, stage.occurred_at or arrival.received_at)
+                    places[place] = min(since, places.get(place, since))
+        newly_ours = batch.watch(places, (plain(stage.facts.sender) for stage in stages if stage.facts.sender))
+        batch.load(
+            ids=named.union(stage.id for stage in stages),
+            event_ids=named | event_ids,
+            hashes=named.union(stage.facts.tx_hash for stage in stages if stage.facts.tx_hash),
+            senders=newly_ours,
+        )
+        self._stops = addresses.stops(self._db, {stage.subscription_id for stage in stages} - {""})
+        for transfer in batch.transfers.values():
+            for claim in transfer.claims:
+                if claim.signed:
+                    self._raise_signed_rank(transfer.credit_key, claim.state)
+
+    def _add_claim(self, event: StoredEvent, stage: Stage, is_snapshot: bool) -> bool:
+        """False for a snapshot that says nothing new, and is not kept."""
+        claim = claim_of(event, stage, self._subscription_status(event, stage))
+        if known := self._batch.transfers.get((stage.id, stage.subscription_id)):
+            conflict = payments.contradiction(known.claims, claim)
+            if is_snapshot and not conflict and payments.adds_nothing(known.claims, claim):
+                return False
+            if conflict:
                 event.state, event.note = "conflict", conflict
-            moved = transfer.state != before or event.state == "conflict"
+            if event.occurred_at is None and not conflict and not _moves_on(known, claim):
+                event.dated_at = _moment(known, stage)
+            transfer = replace(known, claims=(*known.claims, claim))
         else:
-            self._ledger.add(transfer := states.first_sight(stage, event.received_at, event.event_id))
-        if event.state == "conflict":
-            states.hold(transfer, _OTHER_CONTENT)
-        elif stage.subscription_id in self._stopped:
-            event.state, event.note = "audit_only", states.STOPPED
-            states.hold(transfer, states.STOPPED)
-        if self._taken_back and (event.event_id, event.scope) in self._taken_back:
-            states.revert(transfer)
-        if stage.id in self._doubted or event.event_id in self._doubted:
-            states.hold(transfer, states.UNREADABLE_REVERSAL)
-        if event.occurred_at is None and not moved:  # it has no time of its own, and is no news
-            event.dated_at = transfer.moment
-        self._ledger.changed(transfer, event.dated_at)
+            key = self._prefix + stage.credit_key
+            transfer = Transfer(stage.id, stage.subscription_id, key, event.received_at, claims=(claim,))
+            if event.occurred_at is None:
+                event.dated_at = _moment(transfer, stage)
+        if claim.subscription == "stopped" and event.state == "accepted":
+            event.state, event.note = "audit_only", rules.STOPPED
+        self._batch.transfers[stage.id, stage.subscription_id] = transfer
+        self._note_news(event, stage, transfer, is_repeat=False)
+        return True
 
-    def _doubt(self, event: StoredEvent) -> None:
-        """A reversal that cannot be read is not acted on, but what it names must not be paid meanwhile."""
-        named = (versions for (event_id, _), versions in self._versions.items() if event_id == event.reverts)
-        for transfer_id in {event.reverts, *(owner[0] for versions in named for owner in versions.values())}:
-            for transfer in self._ledger.all(transfer_id):
-                states.hold(transfer, states.UNREADABLE_REVERSAL)
-                self._ledger.changed(transfer, event.dated_at)
+    def _subscription_status(self, event: StoredEvent, stage: Stage) -> SubscriptionStatus:
+        """The feed also has what a subscription saw before it was stopped, which is not late."""
+        if stop := self._stops.get(stage.subscription_id):
+            occurred_after = stop.stopped_at is not None and (event.occurred_at or 0) > stop.stopped_at
+            return "stopped" if event.signed or stop.drained or occurred_after else "active"
+        return "unknown" if self._batch.policy.restored and event.signed and stage.subscription_id else "active"
 
-    def _reach_others(self, event: StoredEvent) -> None:
-        """The event that this one contradicts or takes back may belong to another transfer."""
-        for event_id in (event.event_id, event.reverts):
-            for owner in self._versions.get((event_id or "", event.scope), {}).values():
-                if transfer := self._ledger.get(*owner):
-                    if event_id == event.reverts:
-                        states.revert(transfer)
-                    else:
-                        states.hold(transfer, _OTHER_CONTENT)
-                    self._ledger.changed(transfer, event.dated_at)
+    def _note_news(self, event: StoredEvent, stage: Stage, transfer: Transfer, is_repeat: bool) -> None:
+        """A webhook that reports a state for the first time is news, whatever any clock says."""
+        if self._since is None:
+            return
+        is_first = event.signed and self._raise_signed_rank(transfer.credit_key, stage.state)
+        if (is_first and event.source == WEBHOOK) or (not is_repeat and event.dated_at >= self._since):
+            news = self._batch.news
+            news[transfer.credit_key] = max(event.dated_at, news.get(transfer.credit_key, 0))
 
-    def _remember(self, event: _Known | StoredEvent) -> None:
-        self._last_ordinal[event.event_id] = event.ordinal
-        owner = (event.transfer_id, event.subscription_id)
-        self._versions.setdefault((event.event_id, event.scope), {})[event.digest] = owner
-        if event.reverts and event.scope.startswith(QUARANTINED):
-            self._doubted.add(event.reverts)
-        elif event.reverts:
-            self._taken_back.add((event.reverts, event.scope))
+    def _raise_signed_rank(self, credit_key: str, state: TransferState) -> bool:
+        if is_higher := payments.RANK[state] > self._signed_rank.get(credit_key, -1):
+            self._signed_rank[credit_key] = payments.RANK[state]
+        return is_higher
+
+    def _is_news(self, event: StoredEvent) -> bool:
+        return self._since is not None and (event.source == WEBHOOK or event.dated_at >= self._since)
+
+
+def _moves_on(transfer: Transfer, claim: Claim) -> bool:
+    return all(payments.RANK[claim.state] > payments.RANK[known.state] for known in transfer.claims)
+
+
+def _moment(transfer: Transfer, stage: Stage) -> float:
+    """The date for an event that has no time of its own, and moves nothing on."""
+    return stage.occurred_at or transfer.moment

@@ -1,79 +1,13 @@
-"""Rows of the inbox, and the records that operators and their apps see."""
+"""The records that operators and their apps see."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Raw, Struct
-from msgspec.structs import astuple
 
 from wsctl import jsontext
-from wsctl.inbox.states import Transfer
+from wsctl.inbox.model import Inbox, StoredEvent, Transfer
 from wsctl.providers.amounts import readable
-from wsctl.providers.signing import Request
-from wsctl.store.database import Database, Row
 from wsctl.times import rfc3339
-
-
-class StoredEvent(Struct, gc=False):
-    """The fields are the columns of the table `events`."""
-
-    event_id: str
-    ordinal: int
-    """Numbers the rows with this id, so two writers that race for one collide. A unique key with the scope and the
-    digest would do that too, at twice the pages to write."""
-    scope: str
-    digest: str
-    type: str
-    state: str
-    note: str | None
-    transfer_id: str | None
-    subscription_id: str | None
-    reverts: str | None
-    source: str
-    occurred_at: float | None
-    received_at: float
-    dated_at: float
-    """When it occurred, or the best guess. Forwarding goes by this."""
-    path: str | None
-    headers: str | None
-    """JSON. An event that was pulled has none."""
-    body: bytes
-    seq: int | None = None
-
-    def request(self) -> Request:
-        headers = {"content-type": "application/json", **jsontext.decode(self.headers.encode())} if self.headers else {}
-        return Request(self.path, headers, self.body, self.received_at)
-
-
-EVENT_COLUMNS = StoredEvent.__struct_fields__
-TRANSFER_COLUMNS = Transfer.__struct_fields__
-SELECT_EVENTS = f"SELECT {', '.join(EVENT_COLUMNS)} FROM events"
-SELECT_TRANSFERS = f"SELECT {', '.join(TRANSFER_COLUMNS)} FROM transfers"
-_CHANGING = [name for name in TRANSFER_COLUMNS if name not in ("id", "subscription_id")]
-_ASSIGNMENTS = ", ".join(f"{name} = ?" for name in _CHANGING)
-_UPDATE_TRANSFER = f"UPDATE transfers SET {_ASSIGNMENTS} WHERE id = ? AND subscription_id = ?"
-
-
-def load_transfer(row: Row) -> Transfer:
-    transfer = Transfer(*row)
-    # SQLite has no booleans.
-    transfer.payable, transfer.forwarded = bool(transfer.payable), bool(transfer.forwarded)
-    transfer.testnet = None if transfer.testnet is None else bool(transfer.testnet)
-    return transfer
-
-
-def insert_events(db: Database, events: Iterable[StoredEvent]) -> None:
-    *columns, _seq = EVENT_COLUMNS  # the store numbers them
-    db.insert("events", columns, [astuple(event)[: len(columns)] for event in events])
-
-
-def insert_transfers(db: Database, transfers: Iterable[Transfer]) -> None:
-    db.insert("transfers", TRANSFER_COLUMNS, [astuple(transfer) for transfer in transfers])
-
-
-def update_transfers(db: Database, transfers: Iterable[Transfer]) -> None:
-    names = (*_CHANGING, "id", "subscription_id")
-    db.each(_UPDATE_TRANSFER, [tuple(getattr(transfer, name) for name in names) for transfer in transfers])
 
 
 class EventRecord(Struct):
@@ -131,6 +65,23 @@ class TransferRecord(Struct):
     occurred_at: str | None
     first_received_at: str
     token_contract: str | None
+    profile: str | None
+    sender: str | None
+    decimals: int | None
+    block_number: int | None
+    block_hash: str | None
+    event_index: int | None
+    chain: str | None
+    symbol: str | None
+    holds: list[dict[str, str]]
+    why_not: str | None
+    chain_status: str | None = None
+    chain_ref: str | None = None
+
+    @property
+    def why(self) -> str | None:
+        """For tables."""
+        return "; ".join(hold["detail"] for hold in self.holds) or self.why_not
 
     @property
     def value(self) -> str | None:
@@ -138,9 +89,9 @@ class TransferRecord(Struct):
         return readable(self.amount, self.amount_raw)
 
 
-def transfer_record(provider: str, transfer: Transfer) -> TransferRecord:
+def transfer_record(inbox: Inbox, transfer: Transfer) -> TransferRecord:
     return TransferRecord(
-        provider=provider,
+        provider=inbox.provider.name,
         id=transfer.id,
         subscription_id=transfer.subscription_id or None,
         credit_key=transfer.credit_key,
@@ -149,7 +100,7 @@ def transfer_record(provider: str, transfer: Transfer) -> TransferRecord:
         amount_raw=transfer.amount_raw,
         asset=transfer.asset,
         network=transfer.network,
-        testnet=transfer.testnet,
+        testnet=None if transfer.testnet is None else bool(transfer.testnet),  # SQLite has no booleans
         address=transfer.address,
         tx_hash=transfer.tx_hash,
         reference=transfer.reference,
@@ -160,4 +111,14 @@ def transfer_record(provider: str, transfer: Transfer) -> TransferRecord:
         occurred_at=rfc3339(transfer.occurred_at),
         first_received_at=rfc3339(transfer.first_received_at),
         token_contract=transfer.contract,
+        profile=inbox.name,
+        sender=transfer.sender,
+        decimals=transfer.decimals,
+        block_number=transfer.block_number,
+        block_hash=transfer.block_hash,
+        event_index=transfer.event_index,
+        chain=transfer.chain,
+        symbol=transfer.symbol,
+        holds=[{"code": hold.code, "detail": hold.detail} for hold in transfer.holds],
+        why_not=transfer.why_not,
     )

@@ -1,19 +1,13 @@
 """Exact sums. Money that two subscriptions saw counts once, and nothing adds across networks or assets."""
 
-from collections.abc import Iterator
 from decimal import Decimal
-from itertools import groupby
-from operator import attrgetter
 
 from msgspec import Struct
 
-from wsctl.batches import batched
-from wsctl.inbox.queries import MOMENT
-from wsctl.inbox.records import SELECT_TRANSFERS, load_transfer
-from wsctl.inbox.states import Transfer, spokesman
+from wsctl.inbox.model import Transfer
+from wsctl.inbox.repository import transfers
 from wsctl.providers.amounts import EXACT, readable, trim
-from wsctl.store.database import Database, where
-from wsctl.times import within
+from wsctl.store.database import Database
 
 
 class Total(Struct):
@@ -33,7 +27,7 @@ class Total(Struct):
     unknown_count: int = 0
     """Final transfers whose amount the provider has not given."""
     uncreditable_count: int = 0
-    """Final incoming transfers that are no creditable deposit, such as a mint. They are not in the sum."""
+    """Final incoming transfers that are not creditable, such as a mint, dust or a sweep. They are not in the sum."""
 
     @property
     def complete(self) -> bool:
@@ -48,25 +42,9 @@ class Total(Struct):
         return readable(self.reverted_amount, self.reverted_amount_raw)
 
 
-def sightings(db: Database, since: float | None, until: float | None) -> Iterator[list[Transfer]]:
-    """The transfers of each credit key. Most are alone, and those are read in the table's own order."""
-    clause, params = where((f"{MOMENT} >= ?", since), (f"{MOMENT} < ?", until))
-    with db.snapshot():
-        shared = {row[0] for row in db.stream("SELECT id FROM transfers GROUP BY id HAVING count(*) > 1")}
-        for transfer in map(load_transfer, db.stream(f"{SELECT_TRANSFERS} {clause}", *params)):
-            if transfer.id not in shared:
-                yield [transfer]
-        for ids in batched(shared, 500):
-            rows = db.query(f"{SELECT_TRANSFERS} WHERE id IN ? ORDER BY credit_key", ids)
-            for _, same_money in groupby(map(load_transfer, rows), attrgetter("credit_key")):
-                group = list(same_money)
-                if within(min(transfer.moment for transfer in group), since, until):
-                    yield group
-
-
 def totals(db: Database, since: float | None, until: float | None, testnets: bool) -> list[Total]:
     found: dict[tuple[str | None, ...], Total] = {}
-    for transfer in map(spokesman, sightings(db, since, until)):
+    for transfer in transfers.counted(db, since, until):
         if bool(transfer.testnet) == testnets and (transfer.state != "failed" or transfer.hold):
             group = (transfer.network, transfer.asset, transfer.direction)
             _add(found.get(group) or found.setdefault(group, Total(*group)), transfer)
@@ -74,17 +52,19 @@ def totals(db: Database, since: float | None, until: float | None, testnets: boo
 
 
 def _add(total: Total, transfer: Transfer) -> None:
+    is_known = transfer.amount is not None or transfer.amount_raw is not None
     if transfer.state == "reverted":
         total.reverted_count += 1
         total.reverted_amount = _plus(total.reverted_amount, transfer.amount)
         total.reverted_amount_raw = _plus(total.reverted_amount_raw, transfer.amount_raw)
-    elif transfer.hold:
+    elif transfer.holds and transfer.why_not not in ("dust", "internal"):
         total.held_count += 1
+        total.unknown_count += transfer.state == "final" and not is_known
     elif transfer.state == "pending":
         total.pending_count += 1
-    elif transfer.amount is None and transfer.amount_raw is None:
+    elif not is_known:
         total.unknown_count += 1
-    elif transfer.direction == "in" and not (transfer.payable or transfer.testnet):
+    elif transfer.direction == "in" and not (transfer.creditable or transfer.testnet):
         total.uncreditable_count += 1
     else:
         total.count += 1

@@ -1,36 +1,47 @@
-"""Turning forwarding on and off, and signing what is forwarded as Standard Webhooks."""
+"""Turning forwarding on and off, sending messages again, and signing what is forwarded as Standard Webhooks."""
 
 import base64
 import hmac
+import math
 import os
 import re
 import time
-from contextlib import closing
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
 
 from wsctl.batches import batched
-from wsctl.errors import InputError
-from wsctl.inbox import outbox
-from wsctl.inbox.ledger import Ledger
-from wsctl.inbox.records import SELECT_EVENTS, StoredEvent
+from wsctl.errors import InputError, UsageError
+from wsctl.grouping import grouped
+from wsctl.inbox import messages, outbox, rules
+from wsctl.inbox.batch import Batch
+from wsctl.inbox.repository import events, policy, queue, transfers
+from wsctl.operations.finding import find_transfers
+from wsctl.profile import audit
 from wsctl.profile.profile import Profile
-from wsctl.urls import check_url
+from wsctl.urls import canonical, check_url
+
+if TYPE_CHECKING:
+    from wsctl.providers.sender import Answer
 
 _CLOCK_SLACK = 3600  # an event is received after it occurs, but by another clock
+_CHUNK = 500
 
 
 class Destination(NamedTuple):
     url: str
-    key: bytes
+    keys: dict[bytes, float]
+    """Each key that signs, and until when."""
 
     def headers(self, message_id: str, body: bytes, now: float) -> dict[str, str]:
         timestamp = str(int(now))
-        signature = hmac.digest(self.key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+        signed = f"{message_id}.{timestamp}.".encode() + body
+        signatures = (hmac.digest(key, signed, "sha256") for key, until in self.keys.items() if now < until)
         return {
             "content-type": "application/json",
             "webhook-id": message_id,
             "webhook-timestamp": timestamp,
-            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+            "webhook-signature": " ".join(f"v1,{base64.b64encode(signature).decode()}" for signature in signatures),
         }
 
 
@@ -43,47 +54,129 @@ def check_forward_secret(secret: str) -> str:
 
 def destination(profile: Profile) -> Destination | None:
     url = profile.vault.get("forward-url", str)
-    secret = url and profile.keys.credentials().get("forward-secret")
-    return Destination(url, base64.b64decode(secret.removeprefix("whsec_") + "==")) if url and secret else None
+    if not url or not (secret := profile.keys.credentials().get("forward-secret")):
+        return None
+    secrets = {secret: math.inf} | profile.keys.retiring_forward_secrets()
+    return Destination(url, {base64.b64decode(s.removeprefix("whsec_") + "=="): until for s, until in secrets.items()})
 
 
-def enable(profile: Profile, url: str, since: float | None) -> tuple[float, int]:
-    """Returns the time from which changes are forwarded, and how many stored ones that queued."""
+def new_secret() -> str:
+    return f"whsec_{base64.b64encode(os.urandom(32)).decode()}"
+
+
+def common_secret(profiles: Iterable[Profile]) -> str:
+    """For those that have none: one that another has, so that the app needs no more."""
+    found = (profile.keys.credentials().get("forward-secret") for profile in profiles)
+    return next(filter(None, found), None) or new_secret()
+
+
+def enable(profile: Profile, url: str, since: float | None, secret: str) -> tuple[float, int]:
+    """Returns the time from which pulled events are forwarded, and how many stored changes that queued."""
     check_url(url, "The URL")
-    with profile.db.transaction():
-        only_the_url = since is None and outbox.forward_since(profile.db) is not None
-        if since is None:
-            # Whole seconds, since providers round their times down.
-            since = outbox.forward_since(profile.db) or int(time.time())
+    db = profile.db
+    with db.transaction():
+        before = policy.load(db).forward_since
+        # Whole seconds, since providers round their times down.
+        start = next(moment for moment in (since, before, int(time.time())) if moment is not None)
         if "forward-secret" not in profile.keys.credentials():
-            profile.keys.set_credential("forward-secret", f"whsec_{base64.b64encode(os.urandom(32)).decode()}")
+            profile.keys.set_credential("forward-secret", secret)
         profile.vault.put("forward-url", url)
-        profile.db.set_meta("forward_since", since)
-    return since, 0 if only_the_url else _queue_stored(profile, since)
+        policy.set_forward_since(db, start)
+        parts = urlsplit(url)  # the rest of a URL may hold a token
+        audit.record(db, "forwards.enable", f"{parts.scheme}://{parts.netloc}")
+    return start, 0 if since is None and before is not None else _queue_stored(profile, start)
 
 
 def disable(profile: Profile) -> None:
-    """Nothing more is queued or sent. What is queued stays, for the next `enable`."""
+    """Only the sending stops. Changes are still queued, for the next `enable`."""
     with profile.db.transaction():
         profile.vault.delete("forward-url")
-        profile.db.set_meta("forward_since", None)
+        audit.record(profile.db, "forwards.disable", profile.name or "")
+
+
+def retry(profile: Profile, ids: list[str]) -> None:
+    """Give dead or failing messages a new round of attempts, starting now."""
+    with profile.db.transaction():
+        queue.revive(profile.db, ids, time.time())
+        audit.record_many(profile.db, "forwards.retry", [(name, None) for name in ids], None)
+
+
+def rotate_secret(profiles: Sequence[Profile], overlap: float) -> None:
+    """They all get the same new one."""
+    for profile in profiles:
+        profile.require(["forward-secret"])
+    secret = new_secret()
+    for profile in profiles:
+        profile.keys.rotate_forward_secret(secret, overlap)
+
+
+def to_resend(profile: Profile, names: Sequence[str], since: float | None) -> list[int]:
+    """The `seq` of one transfer for each credit key. A name is a transfer's id, a credit key or a message's id."""
+    if policy.load(profile.db).forward_since is None:
+        raise UsageError("Forwarding has never been enabled.", "Run `wsctl forwards enable URL`.", code="not_enabled")
+    if since is not None:
+        return transfers.told_seqs(profile.db, since)
+    found = [t for name in names for t in find_transfers(profile, queue.stream_of(profile.db, name) or name)]
+    return [*{transfer.credit_key: transfer.seq or 0 for transfer in found}.values()]
+
+
+def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]) -> None:
+    """Queue the present state of these transfers, whether or not the app has had it."""
+    db = profile.db
+    for chunk in batched(seqs, _CHUNK):
+        with db.transaction():
+            batch, now = Batch(profile), time.time()
+            batch.load(seqs=chunk)
+            wanted = {*chunk}
+            batch.news = {t.credit_key: now for t in batch.transfers.values() if t.seq in wanted}
+            batch.save(decided := batch.decide())
+            by_key = grouped(decided, lambda transfer: transfer.credit_key)
+            leads = [lead for key in batch.news if (lead := rules.lead(by_key[key])).told]
+            outbox.send_again(db, [messages.present_state(profile, lead, now) for lead in leads])
+            audit.record_many(db, "forwards.resend", [(lead.id, None) for lead in leads], None)
+        advance(len(chunk))
+        time.sleep(0.005)  # SQLite's lock is not fair
+
+
+async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
+    """Straight to the app, past the queue. Returns the message's id, and the app's answer."""
+    from wsctl.providers.sender import Sender
+
+    if (target := destination(profile)) is None:
+        raise UsageError("Forwarding is not enabled.", "Run `wsctl forwards enable URL`.", code="not_enabled")
+    message_id, now = messages.message_id("test", os.urandom(16).hex()), time.time()
+    body = messages.encode("wsctl.test", now, {"provider": profile.provider.name, "profile": profile.name})
+    async with Sender(timeout) as sender:
+        return message_id, await sender.post(target.url, target.headers(message_id, body, now), body)
+
+
+def key_space(profile: Profile) -> tuple[str, ...] | None:
+    """Two profiles for which this is equal could send one app the same credit key for different money."""
+    url = profile.vault.get("forward-url", str) if profile.provider.ids_repeat else None
+    return (profile.provider.name, canonical(url), profile.settings.options.get("credit-prefix", "")) if url else None
+
+
+def key_clash(first: Profile, second: Profile) -> UsageError:
+    return UsageError(
+        f"{first.name} and {second.name} forward to one URL, and two {first.provider.title} accounts can have the same "
+        "record id. Your app would take two deposits for one.",
+        f"Tell them apart: `{second.command(f'profile set credit-prefix={second.name}')}`.",
+        code="credit_keys_clash",
+    )
 
 
 def _queue_stored(profile: Profile, since: float) -> int:
     """In short transactions, so that a running `listen` keeps acknowledging."""
-    db, provider, queued = profile.db, profile.provider.name, 0
-    sql = """SELECT seq, transfer_id, subscription_id, dated_at FROM events
-        WHERE received_at >= ? AND (transfer_id IS NOT NULL OR state = 'accepted') ORDER BY received_at"""
-    with closing(db.reopen()) as reading:
-        for rows in batched(reading.stream(sql, since - _CLOCK_SLACK), 500):
-            with db.transaction():
-                ledger = Ledger(db, provider, [row[1] for row in rows if row[1]])
-                for seq, transfer_id, subscription_id, dated_at in rows:
-                    if transfer := ledger.get(transfer_id, subscription_id):
-                        ledger.announce(transfer, dated_at)
-                    elif transfer_id is None and ledger.forwards(dated_at):
-                        event = StoredEvent(*db.query(f"{SELECT_EVENTS} WHERE seq = ?", seq)[0])
-                        ledger.messages.append(outbox.event_message(provider, event))
-                queued += ledger.save()
-            time.sleep(0.02)  # SQLite's lock is not fair
+    db, queued = profile.db, 0
+    for seqs in batched(events.seqs_dated_since(db, since, since - _CLOCK_SLACK), _CHUNK):
+        with db.transaction():
+            batch, found = Batch(profile), events.with_seqs(db, seqs)
+            batch.load(ids=[event.transfer_id for event in found if event.transfer_id])
+            for event in found:
+                if transfer := batch.transfers.get((event.transfer_id or "", event.subscription_id or "")):
+                    batch.news[transfer.credit_key] = max(event.dated_at, batch.news.get(transfer.credit_key, 0))
+            batch.save()
+            others = [messages.about_event(profile, e, batch.credit_prefix) for e in found if e.transfer_id is None]
+            queued += batch.queued + outbox.enqueue(db, others)
+        time.sleep(0.005)  # SQLite's lock is not fair
     return queued

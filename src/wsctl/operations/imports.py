@@ -8,18 +8,21 @@ from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
-from msgspec import Raw
+from msgspec import Raw, msgpack
 
 from wsctl import jsontext
 from wsctl.captures.capture import Capture
 from wsctl.errors import UsageError
 from wsctl.files import MIB
-from wsctl.inbox.intake import Arrival, pack, pulled, pushed, take_in, take_in_packed
+from wsctl.inbox import outbox
+from wsctl.inbox.intake import Arrival, pulled, pushed, take_in
+from wsctl.inbox.model import Inbox, Unsealed
 from wsctl.inbox.tally import Tally
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Reader
 from wsctl.providers.signing import TOLERANCE, Refusal, Trust
+from wsctl.store.database import Database
 from wsctl.store.writer import Writer
 
 MAX_PAGE = 1024 * MIB
@@ -64,13 +67,16 @@ class Importer:
             asyncio.run(self._overlapped(chain([first], batches)))
         else:
             for batch in chain([first], batches):
-                self.result.add(take_in(self._profile.db, self._profile.provider.name, batch))
+                self.result.add(_store(self._profile, batch))
+
+    def finish(self) -> None:
+        outbox.resume(self._profile.db)
 
     async def _overlapped(self, batches: Iterator[list[Arrival]]) -> None:
         writer, storing = Writer(self._profile.db), None
         try:
-            for packed in map(pack, batches):
-                handed_over = await writer.start(take_in_packed, self._profile.provider.name, packed)
+            for packed in map(msgpack.encode, batches):  # pickling them would take several times as long
+                handed_over = await writer.start(_store_packed, self._profile.provider.name, self._profile.name, packed)
                 self.result.add(await storing if storing else ())
                 storing = handed_over
             self.result.add(await storing if storing else ())
@@ -99,6 +105,20 @@ class Importer:
         if not self._vouched:
             raise Refusal("unsigned", "It was pulled from the feed, and has no signature. Pass --trust.")
         return pulled(self._reader, request.body, "import", request.received_at or time.time())
+
+
+def _store(inbox: Inbox, arrivals: list[Arrival]) -> list[str]:
+    with inbox.db.transaction():
+        outbox.defer(inbox.db)  # until `finish`: a later file may revert what this one makes final
+        return take_in(inbox, arrivals)
+
+
+def _store_packed(db: Database, provider: str, name: str | None, packed: bytes) -> list[str]:
+    db.expect_bulk()
+    return _store(Unsealed(db, PROVIDERS[provider], name), _unpack(packed))
+
+
+_unpack = msgpack.Decoder(list[Arrival]).decode
 
 
 def _growing_batches(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

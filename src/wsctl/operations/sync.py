@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 
 from wsctl.errors import CursorExpired, UsageError
-from wsctl.inbox import queries
-from wsctl.inbox.amend import mark_stopped
+from wsctl.inbox import outbox, subscriptions
 from wsctl.inbox.intake import pulled, take_in
+from wsctl.inbox.repository import policy, transfers
 from wsctl.inbox.tally import Tally
 from wsctl.profile.cursors import cursor_name
 from wsctl.profile.profile import Profile
@@ -33,6 +32,8 @@ def sync(
         raise UsageError(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.", code="unsupported")
     profile.require(profile.provider.needs_to_manage)
     started, result = time.time(), Synced()
+    watches = api.watches()
+    subscriptions.learn(profile, watches, complete=True)  # first, so that a sweep or a late payment is never credited
     while True:
         try:
             if _pull(profile, api, filters, result, advance):
@@ -45,9 +46,9 @@ def sync(
     all_refused = result.unknown_to_provider and not result.read  # that may be a wrong account, not a sync
     if not filters and not all_refused:
         # Only now, so that what a subscription saw before it was stopped is not held.
-        mark_stopped(profile, api.stopped_subscriptions())
+        subscriptions.mark_drained(profile, [watch.id for watch in watches if watch.stopped])
         with profile.db.transaction():
-            profile.db.set_meta("last_sync", started)
+            policy.set_last_sync(profile.db, started)
     return result
 
 
@@ -57,13 +58,18 @@ def _pull(
     """False if another process moved the cursor, and reading must go on from there."""
     name, reader = cursor_name(filters), profile.reader()
     cursor = profile.cursors.get(name)
-    for page in api.feed(filters, cursor, lambda: queries.pending_ids(profile.db)):
+    is_deferred = False
+    for page in api.feed(filters, cursor, lambda: transfers.unsettled_ids(profile.db)):
         now = time.time()
         arrivals = [pulled(reader, row, "sync", now) for row in page.rows]
-        # Moving a cursor shuts out every other writer, so a page without one takes only its own locks.
-        with profile.db.transaction() if page.cursor else nullcontext():
-            outcomes = take_in(profile.db, profile.provider.name, arrivals) if arrivals else []
+        with profile.db.transaction():
+            outcomes = take_in(profile, arrivals) if arrivals else []
             ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
+            if page.has_more:
+                outbox.defer(profile.db)
+            elif is_deferred:
+                outbox.resume(profile.db)
+        is_deferred = page.has_more
         result.add(outcomes)
         result.unknown_to_provider += page.unknown
         advance(len(arrivals))

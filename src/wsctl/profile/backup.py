@@ -1,5 +1,6 @@
 """A profile as one file that opens anywhere with a passphrase, and the way back, to either engine."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from wsctl.profile.profile import Profile
 from wsctl.profile.unlock import Lock, Method, Unlocker, from_environment
 from wsctl.profile.vault import Vault
 from wsctl.store.database import Database
-from wsctl.store.schema import INBOX_TABLES, migrate
+from wsctl.store.schema import format_version, tables
 from wsctl.store.sqlite import Sqlite
 
 Counts = dict[str, int]
@@ -22,11 +23,19 @@ _OWN_META = ("format", "provider", "data_key", "store")
 def export_profile(profile: Profile, path: Path) -> Counts:
     lock, key = _export_unlocker().new_lock("passphrase")
     with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as target, target.transaction():
-        initialise(target, profile.provider)
-        return _copy(profile.vault, target, lock, key)
+        return _copy(profile.vault, target, lock, key)[1]
 
 
-def import_profile(home: Home, name: str, path: Path, store: str | None, method: Method | None) -> Counts:
+def import_profile(
+    home: Home,
+    name: str,
+    path: Path,
+    store: str | None,
+    unlocker: Unlocker,
+    method: Method | None,
+    finish: Callable[[Profile], None],
+) -> Counts:
+    """The backup is only read. `finish` gets the copy, still in the backup's format, before it commits."""
     if not path.is_file():
         raise InputError(f"Cannot read {path}: no such file.")
     counts: Counts = {}
@@ -35,15 +44,16 @@ def import_profile(home: Home, name: str, path: Path, store: str | None, method:
         raise UsageError(f"{db.location} already holds a profile.", "Choose another name.", code="exists")
 
     def fill(db: Database, lock: Lock, key: bytes) -> None:
-        counts.update(_copy(vault, db, lock, key))
+        copy, copied = _copy(vault, db, lock, key)
+        counts.update(copied)
+        finish(Profile(name, provider, copy))
 
-    with closing(Sqlite(path)) as source:
+    with closing(Sqlite(path, read_only=True)) as source:
         provider = provider_of(source)
         if source.meta("store"):
             raise InputError(f"{path} only points to a PostgreSQL store.", "Make one with `wsctl profile export`.")
         vault = Vault.unlock(source, _export_unlocker())
-        migrate(source)
-        create(home, name, provider, store, Unlocker(), method, fill, occupied)
+        create(home, name, provider, store, unlocker, method, fill, occupied)
     return counts
 
 
@@ -51,32 +61,29 @@ def _export_unlocker() -> Unlocker:
     return Unlocker("WSCTL_EXPORT", "Passphrase of the export", from_environment("WSCTL_PASSPHRASE"))
 
 
-def _copy(vault: Vault, target: Database, lock: Lock, key: bytes) -> Counts:
+def _copy(vault: Vault, target: Database, lock: Lock, key: bytes) -> tuple[Vault, Counts]:
     source, counts = vault.db, {}
     with source.snapshot():
-        vault.reseal(target, lock, key)
+        version = format_version(source)
+        initialise(target, provider_of(source), version)
+        copy = vault.reseal(target, lock, key)
         for name, value in source.query("SELECT name, value FROM meta"):
             if name not in _OWN_META:
                 target.set_meta(name, value)
-        for table in ("sealed", *INBOX_TABLES):
-            if table in INBOX_TABLES:
-                _copy_rows(source, target, table)
+        for table, columns in tables(version).items():
+            if table == "meta":
+                continue
+            if table != "sealed":
+                _copy_rows(source, target, table, columns)
             counts[table], copied = (db.value(f"SELECT count(*) FROM {table}") for db in (source, target))
             if copied != counts[table]:
                 raise StoreUnavailable(f"Only {copied} of {counts[table]} rows of {table} arrived. Nothing was kept.")
-    return counts
+    return copy, counts
 
 
-def _copy_rows(source: Database, target: Database, table: str) -> None:
-    columns = _columns(table)
+def _copy_rows(source: Database, target: Database, table: str, columns: list[str]) -> None:
     rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
     for chunk in batched(rows, 1000):
         target.insert(table, columns, chunk)
     if "seq" in columns:
         target.resume_numbering(table)
-
-
-def _columns(table: str) -> list[str]:
-    with closing(Sqlite(None)) as model:
-        migrate(model)
-        return [name for (name,) in model.query("SELECT name FROM pragma_table_info(?)", table)]

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
+from wsctl.profile import audit
 from wsctl.profile.vault import Vault
 
 
@@ -47,13 +48,16 @@ class Cursors:
         return True
 
     def reset(self, name: str) -> None:
-        self._vault.delete(f"cursor/{name}")
+        with self._vault.db.transaction():
+            self._vault.delete(f"cursor/{name}")
+            audit.record(self._vault.db, "cursors.reset", name)
 
     def skip_gap(self, name: str, earliest: str) -> None:
         with self._vault.db.transaction():
             old, now = self.all().get(name), time.time()
             self._vault.put(f"gap/{now:.6f}", Gap(name, old.updated_at if old else None, now))
             self._vault.put(f"cursor/{name}", Cursor(earliest, now))
+            audit.record(self._vault.db, "cursors.accept_gap", name)
 
     def gaps(self) -> list[Gap]:
         return [gap for _, gap in self._vault.items("gap/", Gap)]

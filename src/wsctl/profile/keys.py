@@ -1,6 +1,7 @@
 """Credentials and webhook keys, and the `keys.json` form in which webhook keys travel."""
 
 import re
+import time
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -8,9 +9,11 @@ import msgspec
 
 from wsctl import jsontext
 from wsctl.errors import InputError, ProviderError, UsageError
+from wsctl.profile import audit
 from wsctl.profile.vault import Vault
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import ANY_KEY, Key
+from wsctl.times import rfc3339
 
 CREDENTIALS = ("api-key", "api-secret", "forward-secret")
 
@@ -57,7 +60,11 @@ class Keys:
         # An API key travels in a header.
         if not re.fullmatch(r"[!-~]{1,4096}" if name == "api-key" else r"[^\x00-\x1f]{1,4096}", value):
             raise InputError(f"The {name} is empty, or is not one line of plain text.", code="invalid_key")
-        self._vault.put(f"credential/{name}", value)
+        with self._vault.db.transaction():
+            self._vault.put(f"credential/{name}", value)
+            if name == "forward-secret":
+                self._vault.delete("retiring-forward-secrets")
+            audit.record(self._vault.db, "keys.set", name)
 
     def webhook_keys(self) -> dict[str, Key]:
         if self.signs_with_api_secret:
@@ -86,7 +93,27 @@ class Keys:
                 endpoint_id = key.endpoint_id or (old and old.endpoint_id) or None
                 # An old keys.json must not bring a retired key back to life.
                 expiries = [k.expires_at for k in (key, None if replace else old) if k and k.expires_at is not None]
-                self._vault.put(f"webhook-key/{key.id}", Key(key.id, secret, min(expiries, default=None), endpoint_id))
+                if (new := Key(key.id, secret, min(expiries, default=None), endpoint_id)) != old:
+                    self._vault.put(f"webhook-key/{key.id}", new)
+                    expiry = None if new.expires_at is None else f"expires {rfc3339(new.expires_at)}"
+                    audit.record(self._vault.db, "keys.set", key.id, detail=expiry)
 
     def remove(self, name: str, key_id: str | None = None) -> None:
-        self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")
+        with self._vault.db.transaction():
+            self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")
+            audit.record(self._vault.db, "keys.remove", key_id or name)
+
+    def retiring_forward_secrets(self) -> dict[str, float]:
+        """Earlier forward secrets, each with the time until which it still signs."""
+        found = self._vault.get("retiring-forward-secrets", dict[str, float]) or {}
+        return {secret: until for secret, until in found.items() if until > time.time()}
+
+    def rotate_forward_secret(self, new: str, overlap: float) -> None:
+        """No earlier secret signs for longer than the overlap."""
+        with self._vault.db.transaction():
+            until = time.time() + overlap
+            retiring = {secret: min(end, until) for secret, end in self.retiring_forward_secrets().items()}
+            self._vault.put("retiring-forward-secrets", retiring | {self.credentials()["forward-secret"]: until})
+            self._vault.put("credential/forward-secret", new)
+            detail = f"the old one signs until {rfc3339(int(until))}"
+            audit.record(self._vault.db, "forwards.rotate_secret", "forward-secret", detail=detail)

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from wsctl.errors import CredentialError, UsageError
 from wsctl.files import private_file
+from wsctl.profile import audit
 from wsctl.profile.home import Home, provider_of
 from wsctl.profile.profile import Profile
 from wsctl.profile.unlock import Lock, Method, Unlocker, forget
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from wsctl.store.postgres import Postgres
 
 Fill = Callable[[Database, Lock, bytes], object]
-"""Puts the vault and its contents into a new, empty store."""
+"""Puts the tables, the vault and their contents into a new, empty store."""
 
 
 class _Store(Struct):
@@ -45,6 +46,7 @@ class _Store(Struct):
 
 
 def open_profile(home: Home, name: str, unlocker: Unlocker | None = None) -> Profile:
+    """In the format that it has. `operations/upgrade.py` brings it to today's."""
     local, *shared = _open_vaults(home, name, unlocker or Unlocker())
     provider = provider_of(local.db)
     if shared:
@@ -53,13 +55,21 @@ def open_profile(home: Home, name: str, unlocker: Unlocker | None = None) -> Pro
 
 
 def add_profile(
-    home: Home, name: str, provider: Provider, settings: Settings, store: str | None, method: Method | None
-) -> tuple[Profile, bool]:
-    """The profile, and whether it joined a store that another machine had made."""
-    unlocker, joined = Unlocker(), False
+    home: Home,
+    name: str,
+    provider: Provider,
+    settings: Settings,
+    store: str | None,
+    unlocker: Unlocker,
+    method: Method | None,
+) -> bool:
+    """Returns whether it joined a store that another machine had made."""
+    joined = False
 
     def fill(db: Database, lock: Lock, key: bytes) -> None:
-        Vault.create(db, lock, key).put("settings", settings)
+        initialise(db, provider)
+        Profile(name, provider, Vault.create(db, lock, key)).settings = settings
+        audit.record(db, "profile.add", name)
 
     def join(db: Database) -> None:
         nonlocal joined
@@ -71,7 +81,7 @@ def add_profile(
         joined = True
 
     create(home, name, provider, store, unlocker, method, fill, join)
-    return open_profile(home, name, unlocker), joined
+    return joined
 
 
 def create(
@@ -93,8 +103,8 @@ def create(
     home.folder.mkdir(0o700, parents=True, exist_ok=True)
     with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as local:
         with local.transaction():
-            initialise(local, provider)
             if remote:
+                initialise(local, provider)
                 Vault.create(local, lock, key).put("store", remote)
                 local.set_meta("store", "postgresql")
             else:
@@ -105,7 +115,6 @@ def create(
                 with shared.transaction():
                     shared.create_schema()
                     if not (in_use := shared.has_table("meta")):
-                        initialise(shared, provider)
                         fill(shared, lock, key)
                 if in_use:  # outside the lock, which would stall every receiver while a passphrase is typed
                     join(shared)
@@ -113,19 +122,20 @@ def create(
         home.activate(name)
 
 
-def initialise(db: Database, provider: Provider) -> None:
-    migrate(db)
+def initialise(db: Database, provider: Provider, version: int | None = None) -> None:
+    migrate(db, version)
     db.set_meta("provider", provider.name)
 
 
-def rekey(home: Home, name: str, method: Method | None) -> Method:
+def rekey(home: Home, name: str, unlocker: Unlocker, method: Method | None) -> Method:
     """A new data key too, so that the old key and an old copy of the file open nothing newer."""
-    vaults = _open_vaults(home, name, Unlocker())
+    vaults = _open_vaults(home, name, unlocker)
     old = lock_of(vaults[0].db)
     lock, key = _new_lock(Unlocker("WSCTL_NEW", "New passphrase"), method, old.method, shared=len(vaults) > 1)
-    with vaults[0].db.transaction():
+    with vaults[0].db.transaction(), vaults[-1].db.transaction():
         for vault in vaults:
             vault.reseal(vault.db, lock, key)
+        audit.record(vaults[-1].db, "profile.rekey", name, detail=lock.method)
     forget(old)
     return lock.method
 
@@ -153,7 +163,6 @@ def _unlock(db: Database, unlocker: Unlocker) -> Vault:
         on_failure.callback(db.close)
         provider_of(db)
         vault = Vault.unlock(db, unlocker)
-        migrate(db)
         on_failure.pop_all()
     return vault
 

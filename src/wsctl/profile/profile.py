@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
+from wsctl import jsontext
 from wsctl.errors import CredentialError
 from wsctl.profile.cursors import Cursors
 from wsctl.profile.journal import Journal
@@ -38,6 +39,7 @@ class Profile:
     def scratch(cls, provider: Provider, settings: Settings, *, spill: bool = False) -> Self:
         db = Sqlite(None, spill=spill)
         migrate(db)
+        db.set_meta("provider", provider.name)
         profile = cls(None, provider, Vault.create(db, Lock("key", b""), os.urandom(32)))
         profile.settings = settings
         return profile
@@ -65,7 +67,12 @@ class Profile:
 
     @settings.setter
     def settings(self, settings: Settings) -> None:
-        self.vault.put("settings", settings)
+        """Those that bear on deciding are also stored unsealed, for the process that files events without a key."""
+        known = self.provider.options
+        deciding = {name: value for name, value in settings.options.items() if name in known and known[name].decides}
+        with self.db.transaction():
+            self.vault.put("settings", settings)
+            self.db.set_meta("options", jsontext.encode(deciding).decode())
 
     @property
     def callback_paths(self) -> tuple[str, ...]:
@@ -87,6 +94,7 @@ class Profile:
         keys = self.keys.webhook_keys().values()
         return [
             *self.keys.credentials().values(),
+            *self.keys.retiring_forward_secrets(),
             *(k.secret for k in keys if self.provider.scheme.symmetric),
         ]
 

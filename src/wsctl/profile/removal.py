@@ -8,7 +8,7 @@ from wsctl.profile.lifecycle import open_profile
 from wsctl.profile.unlock import forget
 from wsctl.profile.vault import lock_of
 from wsctl.store.database import Database
-from wsctl.store.schema import TABLES
+from wsctl.store.schema import format_version, tables
 from wsctl.store.sqlite import Sqlite
 from wsctl.words import counted
 
@@ -30,7 +30,7 @@ def remove_profile(home: Home, name: str, delete_events: bool) -> None:
                 lock = lock_of(db)
             # A running `listen` must fail from now on, not acknowledge into a file that has no name.
             # A file keeps its other tables, so that it is still a profile if this is cut short.
-            for table in ("events",) if isinstance(db, Sqlite) else TABLES:
+            for table in ("events",) if isinstance(db, Sqlite) else tables(format_version(db)):
                 db.query(f"DROP TABLE IF EXISTS {table}")
     for suffix in ("", "-wal", "-shm"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)

@@ -19,7 +19,7 @@ def changed(
 ) -> Settings:
     """`values` go by their names on the command line. An empty one removes the setting."""
     for given, value in values.items():
-        name, value = given.strip().lower().replace("_", "-"), value.strip()
+        name, value = setting_name(given), value.strip()
         if name == "base-url":
             settings = replace(settings, base_url=_base_url(value) if value else None)
         elif name == "callback-path":
@@ -32,6 +32,10 @@ def changed(
             options = settings.options | {name: _option(provider, name, value)}
             settings = replace(settings, options={name: value for name, value in options.items() if value})
     return replace(settings, callback_paths=_paths(callback_paths)) if callback_paths else settings
+
+
+def setting_name(typed: str) -> str:
+    return typed.strip().lower().replace("_", "-")
 
 
 def _base_url(url: str) -> str:

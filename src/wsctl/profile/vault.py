@@ -102,13 +102,14 @@ class Vault:
         with self.db.transaction():
             self.db.query("DELETE FROM sealed WHERE name = ?", name)
 
-    def reseal(self, target: Database, lock: Lock, wrapping_key: bytes) -> None:
+    def reseal(self, target: Database, lock: Lock, wrapping_key: bytes) -> "Vault":
         """Put every value under a new data key in `target`, which may be this vault's own store."""
         with target.transaction():
             values = list(self.items("", msgspec.Raw))
             vault = Vault.create(target, lock, wrapping_key)
             for name, value in values:
                 vault.put(name, value)
+        return vault
 
     def _open(self, name: str, sealed: bytes) -> bytes:
         data = _unseal(self._cipher, name, sealed)

@@ -21,6 +21,7 @@ from wsctl.providers.records import (
     Page,
     Queued,
     Rotation,
+    Watch,
     missing_error,
 )
 from wsctl.providers.signing import Key
@@ -29,7 +30,7 @@ from wsctl.words import counted
 
 T = TypeVar("T")
 Unsettled = Callable[[], Iterable[str]]
-"""Gives the ids of the inbox's pending transfers."""
+"""Gives the ids of the inbox's transfers that are pending, or that lack their amount."""
 
 _FEW = 5
 
@@ -158,7 +159,8 @@ class Api(ABC):
     @abstractmethod
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]: ...
 
-    def stopped_subscriptions(self) -> list[str]:
+    def watches(self) -> list[Watch]:
+        """Every subscription, stopped ones too."""
         return []
 
     def health(self) -> list[Check]:

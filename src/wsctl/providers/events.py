@@ -20,32 +20,50 @@ SMOKE_TYPE = "wsctl.smoke.unknown_type"
 # What a database can store and index: PostgreSQL takes no NUL, and no very long key.
 Id = Annotated[str, Meta(pattern=r"\A[!-~]{1,128}\Z")]
 Text = Annotated[str, Meta(pattern=r"\A[^\x00]{0,512}\Z")]
+_MAX_NAMED = 100
 _is_id = re.compile(r"[!-~]{1,128}").fullmatch
 
 
-class Stage(Struct, array_like=True, gc=False):
-    """One event's account of a transfer. What it does not say is None."""
+class Facts(Struct, frozen=True, array_like=True, gc=False):
+    """What an event says about the money itself. What it does not say is None.
 
-    id: str
-    state: TransferState
-    provider_status: str
-    credit_key: str
-    subscription_id: str = ""
-    step: int = 0
-    """Orders the provider's statuses within one state."""
-    payable: bool = False
-    """A deposit of real money, at a status that the provider says to credit."""
+    These are stored by position, so a new field goes last.
+    """
+
     direction: str | None = None
+    kind: str | None = None
+    """`transfer`, or the provider's word for something else, such as `mint`."""
     amount: str | None = None
     amount_raw: str | None = None
+    decimals: int | None = None
     asset: str | None = None
     network: str | None = None
     testnet: bool | None = None
-    address: str | None = None
     contract: str | None = None
-    coordinates: str | None = None
-    """A fingerprint of its place on the chain, where that must never change."""
+    address: str | None = None
+    sender: str | None = None
+    recipient: str | None = None
+    """Given only by a provider that names both parties beside the watched `address`. Empty if it is unreadable."""
     tx_hash: str | None = None
+    block_number: int | None = None
+    block_hash: str | None = None
+    transaction_index: int | None = None
+    event_index: int | None = None
+
+
+class Stage(Struct, array_like=True, gc=False):
+    """One event's account of a transfer."""
+
+    id: str
+    credit_key: str
+    state: TransferState
+    provider_status: str
+    facts: Facts
+    subscription_id: str = ""
+    step: int = 0
+    """Orders the provider's statuses within one state."""
+    provisional: bool = False
+    """The provider calls it final after a number of confirmations, and the chain may still take it back."""
     reference: str | None = None
     occurred_at: float | None = None
 
@@ -61,14 +79,16 @@ class Event(Struct, array_like=True, gc=False):
     occurred_at: float | None = None
     stage: Stage | None = None
     reverts: str | None = None
-    """The id of an event in the same scope that this one takes back. In quarantine, of an event or a transfer."""
+    """The id of an event in the same scope that this one takes back."""
     note: str | None = None
     snapshot: bool = False
     """A row that was pulled, where nothing was sent as an event. It is kept only if it says something new."""
+    may_revert: tuple[str, ...] = ()
+    """For a quarantined event that may be a reversal: the transfers, events or transactions that it names."""
 
     @property
     def rehearsal(self) -> bool:
-        return self.state == "test" or bool(self.stage and self.stage.testnet)
+        return self.state == "test" or bool(self.stage and self.stage.facts.testnet)
 
     @property
     def could_move_money(self) -> bool:
@@ -82,6 +102,24 @@ def fingerprint(*facts: object) -> str:
 def storable(label: object) -> str | None:
     """A label that cannot be stored is dropped. It is no reason to hold back a deposit."""
     return label if isinstance(label, str) and len(label) <= 512 and "\0" not in label else None
+
+
+def storable_number(number: object) -> int | None:
+    return number if type(number) is int and 0 <= number < 2**63 else None
+
+
+class DamagedJson:
+    """Finds values in a body that no parser will take: cut short, in another charset, or with a key twice."""
+
+    def __init__(self, body: bytes) -> None:
+        text = body.decode("latin-1").replace("\0", "")  # without NULs, ASCII in UTF-16 reads as ASCII
+        self.text = re.sub(r"\\+u00([0-7][0-9a-fA-F])", lambda escape: chr(int(escape[1], 16)), text)
+
+    def values(self, *keys: str) -> list[str]:
+        """Every id-like value under any of these keys, at any depth."""
+        pattern = rf"""\b(?:{"|".join(map(re.escape, keys))})[\\"'\s]{{0,8}}:[\\"'\s\[]{{0,32}}([^\\"'\s,{{}}\]]+)"""
+        found = (match[1] for match in re.finditer(pattern, self.text))
+        return [value for value in dict.fromkeys(found) if value != "null" and _is_id(value)]
 
 
 def require(condition: object, problem: str) -> None:
@@ -106,9 +144,9 @@ class Reader(ABC):
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         """Raises ValueError, with the reason, for what cannot be trusted with money."""
 
-    def reversal_target(self, payload: dict[str, Any]) -> object:
-        """If an event that cannot be interpreted looks like a reversal, the id of what it takes back."""
-        return None
+    @abstractmethod
+    def may_revert(self, body: DamagedJson) -> list[str]:
+        """If an event that cannot be interpreted may be a reversal: the ids or hashes of what it would take back."""
 
     def as_pushed(self, pulled_body: bytes) -> bytes | None:
         """The webhook that a pulled event stands for, if it is one."""
@@ -124,8 +162,13 @@ class Reader(ABC):
         except ValueError as problem:
             return self._quarantine(body, payload, ascii(str(problem))[1:-1][:300])
 
+    def named_by(self, body: bytes) -> tuple[str, ...]:
+        """What a quarantined event would take back, if it may be a reversal."""
+        return tuple(self.may_revert(DamagedJson(body))[:_MAX_NAMED])
+
     def _quarantine(self, body: bytes, payload: object, reason: str) -> Event:
         fields = payload if isinstance(payload, dict) else {}
+        may_revert = self.named_by(body)
         if content := {name: value for name, value in fields.items() if name not in self.transport_fields}:
             body = msgspec.json.encode(content, order="sorted")
         digest = sha256(body).hexdigest()[:20]
@@ -136,6 +179,6 @@ class Reader(ABC):
             digest,
             event_type if _is_id(event_type) else "unknown",
             "test" if event_type == SMOKE_TYPE else "quarantined",
-            reverts=target if isinstance(target := self.reversal_target(fields), str) and _is_id(target) else None,
             note=reason,
+            may_revert=may_revert,
         )

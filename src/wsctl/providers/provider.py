@@ -26,6 +26,34 @@ class Option(NamedTuple):
 
     meaning: str
     pattern: str = r".+"
+    decides: bool = False
+    """It bears on how events are read or transfers are decided. Such a setting is no secret."""
+
+
+def pairs(setting: str) -> dict[str, str]:
+    """The value of a setting that is written NAME=VALUE,NAME=VALUE."""
+    return dict(pair.strip().split("=") for pair in setting.split(",") if pair)
+
+
+class Asset(NamedTuple):
+    """What one of a provider's assets really is. `network` and `asset` are the provider's own words."""
+
+    network: str
+    asset: str
+    chain: str | None = None
+    symbol: str | None = None
+    contract: str | None = None
+    decimals: int | None = None
+    min_amount: str | None = None
+    testnet: bool | None = None
+
+    def is_named(self, network: str, asset: str) -> bool:
+        return (self.network.lower(), self.asset.lower()) == (network.lower(), asset.lower())
+
+    def updated(self, other: Asset) -> Asset:
+        """With what `other` says, under the same names."""
+        changes = {name: value for name, value in other._asdict().items() if value is not None}
+        return self._replace(**changes)._replace(network=self.network, asset=self.asset)
 
 
 class Provider:
@@ -42,6 +70,10 @@ class Provider:
     lacks: Mapping[str, str] = {}
     """Commands and flags that it has nothing behind, and where the job is done instead."""
     networks: Collection[str] = ()
+    assets: Collection[Asset] = ()
+    """Those that are built in."""
+    ids_repeat = False
+    """Two accounts may have the same record id, so their credit keys need a prefix to tell them apart."""
     pause_warning = ""
     unchecked: Mapping[str, str] = {}
     """What it cannot tell us, for `reconcile` to say so."""

@@ -95,6 +95,19 @@ class Page(Struct):
     cursor: str | None
     unknown: list[str] = []
     """Transfers that were asked for, and that the provider does not know."""
+    has_more: bool = False
+    """The events that follow may take back what these say."""
+
+
+class Watch(Struct):
+    """A subscription to an address, as the inbox needs to know it."""
+
+    id: str
+    network: str
+    address: str
+    created_at: float | None
+    stopped: bool = False
+    stopped_at: float | None = None
 
 
 class Rotation(Struct):

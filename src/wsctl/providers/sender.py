@@ -29,6 +29,10 @@ class Answer(Struct):
     error: str | None = None
     retry_after: str | None = None
 
+    @property
+    def succeeded(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
+
     def acknowledges(self, scheme: Scheme) -> bool:
         return self.status is not None and scheme.acknowledges(self.status, self.body)
 

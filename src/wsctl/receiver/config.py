@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec.structs import replace
 
 from wsctl.errors import Error
-from wsctl.operations.forwarding import destination
+from wsctl.inbox.repository import transfers
+from wsctl.operations.forwarding import destination, key_space
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.log import Log
@@ -61,5 +62,7 @@ class LiveConfig:
         self.reader = profile.reader()
         self.paths = profile.callback_paths
         self.destination = destination(profile)
+        self.key_space = key_space(profile)
+        self.has_undecided = transfers.has_undecided(profile.db)
         self._log.hide(profile.secrets())
         self._trust, self._loaded_at = trust, started

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from wsctl.errors import Error
 from wsctl.inbox import outbox
-from wsctl.inbox.outbox import Lease
+from wsctl.inbox.repository.queue import Lease
 from wsctl.operations.forwarding import Destination
 from wsctl.providers.sender import Sender
 from wsctl.receiver.lane import Lane
@@ -18,7 +19,8 @@ _IDLE = 0.25
 
 
 class Forwarder:
-    def __init__(self, lane: Lane, log: Log, timeout: float, stopping: asyncio.Event) -> None:
+    def __init__(self, lane: Lane, log: Log, timeout: float, stopping: asyncio.Event, lanes: Sequence[Lane]) -> None:
+        self._lanes = lanes
         self._lane, self._log, self._timeout = lane, log, timeout
         self._sending: set[asyncio.Task[None]] = set()
         self._results: list[tuple[Lease, str | None]] = []
@@ -28,7 +30,9 @@ class Forwarder:
         """Until `stopping` is set, and then until what is in flight is recorded."""
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
-                target = self._lane.config.destination
+                clash = self._lane.key_clash(self._lanes)
+                self._log.condition(self._lane.name, "Forwarding", clash.with_hint if clash else None)
+                target = None if clash else self._lane.config.destination
                 room = IN_FLIGHT - len(self._sending) if target else 0
                 for message in await self._exchange(room):
                     assert target
@@ -59,8 +63,8 @@ class Forwarder:
 
     async def _send(self, sender: Sender, target: Destination, message: Lease) -> None:
         answer = await sender.post(target.url, target.headers(message.id, message.body, time.time()), message.body)
-        error = None if answer.status and 200 <= answer.status < 300 else inert(str(answer))
-        outcome = "delivered" if error is None else "dead" if message.is_last else "failed"
+        error = None if answer.succeeded else inert(str(answer))
+        outcome = "delivered" if error is None else "dead" if outbox.is_last(message) else "failed"
         self._log.forwards[self._lane.name, outcome] += 1
         if error:
             self._log.problem(

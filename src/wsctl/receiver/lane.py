@@ -7,10 +7,11 @@ from typing import TypeVar
 from msgspec import msgpack
 
 from wsctl.errors import Error
+from wsctl.operations.forwarding import key_clash
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request
 from wsctl.receiver.config import LiveConfig
-from wsctl.receiver.filing import Filed, file_requests, probe, read_filed
+from wsctl.receiver.filing import Filed, decide_leftovers, file_requests, probe, read_filed
 from wsctl.receiver.log import Log
 from wsctl.store.writer import Writer
 
@@ -50,7 +51,14 @@ class Lane:
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         """Two commits are under way at once, so the writer never waits for its next batch."""
-        return [self._commit_forever(), self._commit_forever(), self._recover_forever(), self.config.watch_forever()]
+        commits = [self._commit_forever(), self._commit_forever()]
+        return [*commits, self._recover_forever(), self._decide_forever(), self.config.watch_forever()]
+
+    def key_clash(self, lanes: Sequence["Lane"]) -> Error | None:
+        """If another of these would send the app the same credit keys as this one."""
+        space = self.config.key_space
+        twins = [lane.profile for lane in lanes if space and lane.config.key_space == space]
+        return key_clash(twins[0], twins[1]) if len(twins) > 1 else None
 
     async def store(self, request: Request) -> bool:
         """True once the event is on disk. False if that cannot be promised."""
@@ -83,10 +91,16 @@ class Lane:
                 await self.writer.close()  # start afresh
                 await self._attempt(self.writer.call(probe))
 
+    async def _decide_forever(self) -> None:
+        while True:
+            await asyncio.sleep(0.1 if self.config.has_undecided else 1)
+            if self.config.has_undecided:
+                await self._attempt(self.writer.call(decide_leftovers, self.profile.provider.name, self.name))
+
     async def _commit(self, requests: list[Request]) -> Sequence[Filed | None]:
-        provider, options = self.profile.provider.name, self.config.reader.options
+        provider = self.profile.provider.name
         try:
-            filed = await self._attempt(self.writer.call(file_requests, provider, options, msgpack.encode(requests)))
+            filed = await self._attempt(self.writer.call(file_requests, provider, self.name, msgpack.encode(requests)))
             return read_filed(filed) if filed else [None] * len(requests)
         except Exception as fault:
             if len(requests) == 1:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from wsctl.errors import Error
+from wsctl.inbox.repository import policy
 from wsctl.profile.profile import Profile
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
@@ -39,12 +40,22 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         for need, command in profile.missing(set(profile.provider.needs_to_receive) - {"tenant-id"}).items():
             log.problem(profile.name, f"Webhooks are refused until there is a {need}: `{command}`", "warning")
     lanes = [Lane(profile, log) for profile in profiles]
+    if clash := next(filter(None, (lane.key_clash(lanes) for lane in lanes)), None):
+        raise clash
+    # A restored backup may have credits in its queue that were reverted since. The first sync finds that out.
+    caught_up = {lane: threading.Event() for lane in lanes}
+    for lane in lanes:
+        if not policy.load(lane.profile.db).restored:
+            caught_up[lane].set()
     webhooks = Webhooks(lanes, log, plan.drills, Rejected(plan.save_rejected) if plan.save_rejected else None)
     await asyncio.gather(*(lane.open() for lane in lanes))
     stopping = asyncio.Event()
     signalled = asyncio.create_task(until_signalled())
     keepers = [asyncio.create_task(job) for lane in lanes for job in lane.jobs()]
-    forwarders = [asyncio.create_task(_forward(lane, log, plan.forward_timeout, stopping)) for lane in lanes]
+    forwarders = [
+        asyncio.create_task(_forward(lane, lanes, log, plan.forward_timeout, caught_up[lane], stopping))
+        for lane in lanes
+    ]
     async with AsyncExitStack() as servers:
         url = await servers.enter_async_context(serving(webhooks, plan.host, plan.port, plan.tls))
         if plan.metrics:
@@ -52,8 +63,10 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
 
             metrics_url = await servers.enter_async_context(serving(Metrics(lanes, log), *plan.metrics))
             log.info(None, f"Metrics are at {metrics_url}/metrics")
-        for profile in profiles if plan.sync_every else ():
-            threading.Thread(target=_sync_forever, args=(profile, api_of, plan.sync_every, log), daemon=True).start()
+        for lane in lanes:
+            if plan.sync_every or not caught_up[lane].is_set():
+                job = (lane.profile, api_of, plan.sync_every, log, caught_up[lane])
+                threading.Thread(target=_keep_syncing, args=job, daemon=True).start()
         gc.freeze()
         gc.set_threshold(20_000)
         log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
@@ -68,32 +81,46 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
     return signalled.result()
 
 
-async def _forward(lane: Lane, log: Log, timeout: float, stopping: asyncio.Event) -> None:
-    while not (lane.config.destination or stopping.is_set()):
+async def _forward(
+    lane: Lane, lanes: Sequence[Lane], log: Log, timeout: float, caught_up: threading.Event, stopping: asyncio.Event
+) -> None:
+    while not (lane.config.destination and caught_up.is_set()):
+        if stopping.is_set():
+            return
         await asyncio.sleep(0.1)
-    if lane.config.destination:
-        from wsctl.receiver.forwarder import Forwarder
+    from wsctl.receiver.forwarder import Forwarder
 
-        await Forwarder(lane, log, timeout, stopping).run()
+    await Forwarder(lane, log, timeout, stopping, lanes).run()
 
 
-def _sync_forever(shared: Profile, api_of: Callable[[Profile], "Api"], every: float, log: Log) -> None:
-    """It may be cut off at any moment, which a sync is made for."""
+def _keep_syncing(
+    shared: Profile, api_of: Callable[[Profile], "Api"], every: float, log: Log, tried: threading.Event
+) -> None:
+    """With no interval, only until one sync succeeds. It may be cut off at any moment, which a sync is made for."""
     while True:
-        try:
-            profile = shared.reopen()
-            with closing(profile.db):
-                if not profile.missing(profile.provider.needs_to_manage):
-                    from wsctl.operations.sync import sync
+        succeeded = _sync(shared, api_of, log)
+        tried.set()
+        if succeeded and not every:
+            return
+        time.sleep(every or 60)
 
-                    api = api_of(profile)
-                    with closing(api.http):
-                        if recovered := sync(profile, api).new:
-                            log.info(
-                                profile.name, f"Sync fetched {counted(recovered, 'event')} that had not come by webhook"
-                            )
-        except Error as error:
-            log.problem(shared.name, f"Sync failed: {error.with_hint}")
-        except Exception as fault:
-            log.problem(shared.name, f"Sync failed: {fault!r}")
-        time.sleep(every)
+
+def _sync(shared: Profile, api_of: Callable[[Profile], "Api"], log: Log) -> bool:
+    try:
+        profile = shared.reopen()
+        with closing(profile.db):
+            if not profile.missing(profile.provider.needs_to_manage):
+                from wsctl.operations.sync import sync
+
+                api = api_of(profile)
+                with closing(api.http):
+                    if recovered := sync(profile, api).new:
+                        log.info(
+                            profile.name, f"Sync fetched {counted(recovered, 'event')} that had not come by webhook"
+                        )
+        return True
+    except Error as error:
+        log.problem(shared.name, f"Sync failed: {error.with_hint}")
+    except Exception as fault:
+        log.problem(shared.name, f"Sync failed: {fault!r}")
+    return False

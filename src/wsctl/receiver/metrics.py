@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from wsctl.errors import Error
-from wsctl.inbox import outbox, queries
+from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.providers.signing import Request
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
@@ -56,13 +56,13 @@ class Metrics:
 
 def _readings(lane: Lane) -> dict[str, float | None]:
     with suppress(Error), closing(lane.profile.db.reopen()) as db:
-        backlog = outbox.backlog(db)
+        backlog = queue.backlog(db)
         return {
             "store_up": lane.healthy,
-            "last_event_timestamp_seconds": queries.last_event_at(db),
-            "last_sync_timestamp_seconds": queries.last_sync_at(db),
-            "held_transfers": queries.count_holds(db),
-            "quarantined_events": queries.count_events(db, "quarantined"),
+            "last_event_timestamp_seconds": events.last_received_at(db),
+            "last_sync_timestamp_seconds": policy.last_sync_at(db),
+            "held_transfers": transfers.count_needing_a_person(db),
+            "quarantined_events": events.count_quarantined(db),
             "forwards_pending": backlog.pending,
             "forwards_dead": backlog.dead,
             "forwards_oldest_timestamp_seconds": backlog.oldest,

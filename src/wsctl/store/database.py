@@ -1,26 +1,22 @@
 """What wsctl needs from a database.
 
-SQL is written once, with `?` for a value, `IN ?` for a list, and PostgreSQL's
-`FOR UPDATE SKIP LOCKED`. Each engine translates it. A connection belongs to one thread at a time.
+SQL is written once, with `?` for a value and `IN ?` for a list. Each engine translates it.
+A connection belongs to one thread at a time.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
-
-from wsctl.errors import StoreUnavailable
 
 Row = tuple[Any, ...]
 LOCK_WAIT = 30
 
 
-class Contended(StoreUnavailable):
-    """The transaction lost a deadlock, and can simply run again."""
-
-
 class Database(ABC):
-    column_types: dict[str, str]
+    serial_type: str
+    """The column type of a primary key that the store numbers."""
+    bytes_type: str
     location: str
 
     @abstractmethod
@@ -38,14 +34,8 @@ class Database(ABC):
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None: ...
 
     @abstractmethod
-    def transaction(self, names: Iterable[str] | None = None) -> AbstractContextManager[None]:
-        """Commits to disk on leaving, and joins a transaction that is already open.
-
-        It excludes every other writer, or with `names` at least those that lock one of them.
-        """
-
-    def lock(self, names: Iterable[str]) -> None:  # noqa: B027
-        """Add to the names that the open transaction holds."""
+    def transaction(self) -> AbstractContextManager[None]:
+        """Excludes every other writer, and commits to disk on leaving. It joins a transaction that is already open."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:

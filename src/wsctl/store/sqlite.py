@@ -1,7 +1,7 @@
 """SQLite through APSW, which brings its own. The one in Python may be older than 3.51.3, and those can lose a
 commit when another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -24,14 +24,15 @@ class Sqlite(Database):
     With `spill`, what outgrows the cache goes to a nameless temporary file.
     """
 
-    column_types = {"serial": "INTEGER PRIMARY KEY", "bytes": "BLOB"}
+    serial_type = "INTEGER PRIMARY KEY"
+    bytes_type = "BLOB"
 
-    def __init__(self, path: Path | None, *, spill: bool = False) -> None:
+    def __init__(self, path: Path | None, *, spill: bool = False, read_only: bool = False) -> None:
         self.path = path
         self.location = str(path or "memory")
         target = path.absolute().as_uri() if path else "" if spill else ":memory:"
         with self._translated():
-            self._db = _connect(target)
+            self._db = _connect(target + "?mode=ro" * read_only)
         self._checkpointer = Checkpointer(partial(_connect, target))
         self._db.set_wal_hook(self._checkpointer.after_commit)
 
@@ -54,7 +55,7 @@ class Sqlite(Database):
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         self.each(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
 
-    def transaction(self, names: Iterable[str] | None = None) -> AbstractContextManager[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         return self._begin("BEGIN IMMEDIATE")
 
     def snapshot(self) -> AbstractContextManager[None]:
@@ -114,7 +115,7 @@ def _connect(target: str) -> apsw.Connection:
 
 @cache
 def _dialect(sql: str) -> str:
-    return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))").replace("FOR UPDATE SKIP LOCKED", "")
+    return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))")
 
 
 def _bound(params: Row) -> list[Any]:

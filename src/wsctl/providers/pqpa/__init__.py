@@ -10,7 +10,13 @@ class Pqpa(Provider):
     variables = {"base-url": "PQPA_BASE_URL", "api-key": "PQPA_API_KEY", "api-secret": "PQPA_SECRET"}
     needs_to_manage = ("base-url", "api-key", "api-secret")
     needs_to_receive = ("api-secret",)
+    ids_repeat = True
     options = {
+        "credit-prefix": Option(
+            "a word that starts the credit_key of new transfers, to tell two PQPA accounts apart",
+            r"[A-Za-z0-9_.-]{1,32}",
+            decides=True,
+        ),
         "sign-query": Option("whether the signed path includes the query (default: false)", "true|false"),
         "tasks-route": Option("lists callback tasks: 'METHOD /path?page={page}', then any JSON body", _ROUTE),
         "tasks-items": Option("dotted path of the tasks in that answer; . for a bare array"),

@@ -14,6 +14,7 @@ from wsctl.providers.api import Api, Unsettled, parse, stalled, text
 from wsctl.providers.http import Reply, segment
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
+from wsctl.providers.provider import pairs
 from wsctl.providers.records import Check, Delivery, DeliveryStatus, Page, utc
 
 RETRIES = 10
@@ -119,7 +120,7 @@ class PqpaApi(Api):
 
     @cached_property
     def _fields(self) -> dict[str, str]:
-        fields = dict(pair.strip().split("=") for pair in self.options["tasks-fields"].split(","))
+        fields = pairs(self.options["tasks-fields"])
         if missing := {"id", "status", "retries"} - {*fields}:
             raise UsageError(f"The setting tasks-fields must name {', '.join(sorted(missing))}.", code="route_not_set")
         return fields

@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, convert
 
 from wsctl.providers.amounts import trim
-from wsctl.providers.events import Event, Id, Reader, Stage, Text, TransferState, fingerprint
+from wsctl.providers.events import (
+    DamagedJson,
+    Event,
+    Facts,
+    Id,
+    Reader,
+    Stage,
+    Text,
+    TransferState,
+    fingerprint,
+    storable_number,
+)
 
 _Amount = Annotated[str, Meta(pattern=r"\A(0|[1-9][0-9]{0,77})(\.[0-9]{1,78})?\Z")]
 _RecordId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -32,6 +43,7 @@ class _Record(Struct, rename="camel", kw_only=True, gc=False):
     chain_token_id: _RecordId
     amount: _Amount
     tx_hash: Text | None = None
+    block_height: Any = None
 
 
 class _Recharge(_Record, kw_only=True):
@@ -63,13 +75,12 @@ class PqpaReader(Reader):
                 status: str = recharge.tx_status
                 address = recharge.address
                 stage = _stage("recharge", recharge, status, _RECHARGE[status], address)
-                stage.direction, stage.payable = "in", status == "SETTLED"
                 return _event("recharge", f"{recharge.id}:{status}", recharge, address, stage)
             case "withdraw":
                 withdraw = convert(payload, _Withdraw)
                 status, address = withdraw.status, withdraw.to_address
                 stage = _stage("withdraw", withdraw, status, _WITHDRAW.get(status, ("pending", 0)), address)
-                stage.direction, stage.reference = "out", withdraw.app_order_no
+                stage.reference = withdraw.app_order_no
                 return _event("withdraw", f"{withdraw.app_order_no}:{status}", withdraw, address, stage)
             case "collect":
                 collect = convert(payload, _Collect)
@@ -79,21 +90,26 @@ class PqpaReader(Reader):
                 return _event("chain_event", str(seen.id), seen, seen.to_address)
         raise ValueError("unknown event type")
 
+    def may_revert(self, body: DamagedJson) -> list[str]:
+        """PQPA documents no reversal, so any status of a recharge that is not known to be good may be one."""
+        statuses = {*body.values("txStatus")}
+        if statuses <= {"PENDING", "CONFIRMED", "SETTLED"} and (statuses or "recharge" not in body.values("event")):
+            return []
+        return [f"recharge:{number}" for number in body.values("id")] or body.values("txHash")
+
 
 def _stage(kind: str, record: _Record, status: str, rank: tuple[TransferState, int], address: str) -> Stage:
-    return Stage(
-        id=f"{kind}:{record.id}",
-        state=rank[0],
-        provider_status=status,
-        credit_key=f"pqpa:{kind}:{record.id}",
-        step=rank[1],
+    facts = Facts(
+        direction="in" if kind == "recharge" else "out",
         amount=record.amount,
         # PQPA's own ids. Its chainId is not an EVM chain id.
         asset=f"token:{record.chain_token_id}",
         network=f"chain:{record.chain_id}",
         address=address,
         tx_hash=record.tx_hash or None,
+        block_number=storable_number(record.block_height) or None,
     )
+    return Stage(f"{kind}:{record.id}", f"pqpa:{kind}:{record.id}", rank[0], status, facts, step=rank[1])
 
 
 def _event(kind: str, key: str, record: _Record, address: str, stage: Stage | None = None) -> Event:

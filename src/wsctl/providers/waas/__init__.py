@@ -10,6 +10,20 @@ EVENT_TYPES = (
     "WEBHOOK_TEST",
 )
 
+TRANSACTION_FIELDS = {
+    "amount_raw": "amountRaw",
+    "asset": "assetId",
+    "network": "networkKey",
+    "address": "address",
+    "sender": "fromAddress",
+    "tx_hash": "txHash",
+    "reference": "customerRefId",
+    "created_at": "createdAt",
+    "updated_at": "updatedAt",
+}
+"""WaaS documents only `id`, `kind` and `status`. These names are guesses, which `transaction-fields` replaces."""
+_FIELD = rf"({'|'.join(TRANSACTION_FIELDS)})=[\w.]+"
+
 
 class Waas(Provider):
     name = "waas"
@@ -29,6 +43,12 @@ class Waas(Provider):
         "status-map": Option(
             "what undocumented statuses mean, such as FAILED=failed,REJECTED=failed",
             r"\w+=(pending|final|failed|reverted)(, ?\w+=(pending|final|failed|reverted))*",
+            decides=True,
+        ),
+        "transaction-fields": Option(
+            f"where a transaction has its fields, as NAME=PATH,… for any of {', '.join(TRANSACTION_FIELDS)}",
+            rf"{_FIELD}(, ?{_FIELD})*",
+            decides=True,
         ),
         "transactions-items": Option("dotted path of the rows in a page of transactions (default: items)"),
         "transactions-page-param": Option("query parameter that takes the last row's id (default: before)"),

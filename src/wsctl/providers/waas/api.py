@@ -13,6 +13,7 @@ from wsctl.providers.http import Params, Reply, segment
 from wsctl.providers.recipe import Recipe, parse_recipe
 from wsctl.providers.records import Delivery, Endpoint, Page, Queued, utc
 from wsctl.providers.signing import Key
+from wsctl.providers.waas.events import transaction_paths
 from wsctl.times import rfc3339
 
 PAGE = 200
@@ -38,14 +39,6 @@ class Transaction(Struct):
     tx_hash: str | None
     created_at: str | None
     raw: dict[str, Any]
-
-
-def _transaction(raw: dict[str, Any]) -> Transaction:
-    fields = (text(raw.get(name)) for name in ("kind", "status", "amountRaw", "assetId", "networkKey", "txHash"))
-    kind, status, amount_raw, asset, network, tx_hash = fields
-    return Transaction(
-        str(raw["id"]), kind, status, amount_raw, asset, network, tx_hash, utc(raw.get("createdAt")), raw
-    )
 
 
 def _endpoint(raw: dict[str, Any]) -> Endpoint:
@@ -140,10 +133,10 @@ class WaasApi(Api):
 
     def transactions(self, since: float | None) -> Iterator[Transaction]:
         for rows in self._transaction_pages(rfc3339(since)):
-            yield from (_transaction(jsontext.decode(row)) for row in rows)
+            yield from (self._transaction(jsontext.decode(row)) for row in rows)
 
     def transaction(self, transaction_id: str) -> Transaction:
-        return parse(self._fetch(transaction_id), _transaction)
+        return parse(self._fetch(transaction_id), self._transaction)
 
     def balances(self, customer: str) -> Any:
         return self.http.request("GET", f"/v1/users/{segment(customer)}/balances").json()
@@ -167,6 +160,20 @@ class WaasApi(Api):
     @cached_property
     def _recipe(self) -> Recipe:
         return parse_recipe(self.account.settings.auth_recipe or "")
+
+    def _transaction(self, raw: dict[str, Any]) -> Transaction:
+        field = {name: text(jsontext.pick(raw, path)) for name, path in transaction_paths(self.options).items()}
+        return Transaction(
+            id=str(raw["id"]),
+            kind=field["kind"],
+            status=field["status"],
+            amount_raw=field["amount_raw"],
+            asset=field["asset"],
+            network=field["network"],
+            tx_hash=field["tx_hash"],
+            created_at=utc(field["created_at"]),
+            raw=raw,
+        )
 
     def _catalogue(self) -> Reply:
         return self.http.request("GET", "/v1/webhooks/event_types", signed=False)

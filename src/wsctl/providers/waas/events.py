@@ -6,8 +6,21 @@ from typing import Annotated, Any, cast
 from msgspec import Meta, Struct, convert
 
 from wsctl.jsontext import pick
-from wsctl.providers.events import Event, Id, Reader, Stage, Text, TransferState, fingerprint, require
-from wsctl.providers.waas import EVENT_TYPES
+from wsctl.providers.events import (
+    DamagedJson,
+    Event,
+    Facts,
+    Id,
+    Reader,
+    Stage,
+    Text,
+    TransferState,
+    fingerprint,
+    require,
+    storable,
+)
+from wsctl.providers.provider import pairs
+from wsctl.providers.waas import EVENT_TYPES, TRANSACTION_FIELDS
 from wsctl.times import zoned_time
 
 # Every status that the document names. Others stay pending unless the profile maps them.
@@ -27,21 +40,22 @@ class _Envelope(Struct, rename="camel", gc=False):
     event_id: Id
     type: str
     data: dict[str, Any]
-    created_at: str | None = None
+    created_at: Any = None
 
 
-class _Transaction(Struct, rename="camel", gc=False):
-    """The document gives the first three fields. The rest are read when present."""
+class _Transaction(Struct, gc=False):
+    """The document gives the first three fields. The rest are read when present, under the profile's names."""
 
     id: Id
     kind: Id
     status: Id
     amount_raw: _RawAmount | None = None
-    asset_id: Text | int | None = None
-    network_key: Text | None = None
+    asset: Text | int | None = None
+    network: Text | int | None = None
     address: Text | None = None
+    sender: Any = None
     tx_hash: Text | None = None
-    customer_ref_id: Text | int | None = None
+    reference: Text | int | None = None
     created_at: Any = None
     updated_at: Any = None
 
@@ -61,19 +75,26 @@ def _text(value: str | int | None) -> str | None:
     return None if value in (None, "") else str(value)
 
 
+def transaction_paths(options: Mapping[str, str]) -> dict[str, str]:
+    """The dotted path of each field in a transaction."""
+    documented = {"id": "id", "kind": "kind", "status": "status"}
+    return documented | TRANSACTION_FIELDS | pairs(options.get("transaction-fields", ""))
+
+
 class WaasReader(Reader):
     id_field = "eventId"
     type_field = "type"
 
     def __init__(self, options: Mapping[str, str]) -> None:
         super().__init__(options)
-        pairs = (pair.strip().split("=") for pair in options.get("status-map", "").split(",") if pair)
-        self.states = {status.upper(): cast(TransferState, state) for status, state in pairs} | _STATES
+        mapped = pairs(options.get("status-map", ""))
+        self.states = {status.upper(): cast(TransferState, state) for status, state in mapped.items()} | _STATES
+        self.paths = transaction_paths(options)
         self.page_field = options.get("transactions-items", "items")
 
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         if pulled and "eventId" not in payload:
-            row = convert(payload, _Transaction)
+            row = self._transaction(payload)
             stage = self._stage(row, None)
             event = _event(f"{row.id}:{row.status}", "transaction", zoned_time(row.updated_at), stage)
             event.snapshot = True
@@ -83,10 +104,10 @@ class WaasReader(Reader):
         occurred_at = zoned_time(envelope.created_at)
         match envelope.type:
             case "TRANSACTION_CREATED" | "TRANSACTION_STATUS_UPDATED":
-                stage = self._stage(convert(envelope.data, _Transaction), occurred_at)
+                stage = self._stage(self._transaction(envelope.data), occurred_at)
             case "DEPOSIT_REVERSED":
                 deposit_id = convert(envelope.data, _Reversal).deposit_id
-                stage = Stage(deposit_id, "reverted", "REVERSED", f"waas:{deposit_id}", step=_LATE, direction="in")
+                stage = Stage(deposit_id, f"waas:{deposit_id}", "reverted", "REVERSED", Facts("in"), step=_LATE)
             case "MANUAL_DEPOSIT_CREDITED":
                 stage = _manual_credit(convert(envelope.data, _ManualCredit), occurred_at)
             case "WEBHOOK_TEST":
@@ -95,27 +116,33 @@ class WaasReader(Reader):
                 return Event(envelope.event_id, "", "", envelope.type, "accepted", occurred_at)
         return _event(envelope.event_id, envelope.type, occurred_at, stage)
 
-    def reversal_target(self, payload: dict[str, Any]) -> object:
-        row = payload.get("data", payload)
-        return pick(row, "id") if pick(row, "status") == "REVERSED" else None
+    def may_revert(self, body: DamagedJson) -> list[str]:
+        states = {self.states.get(status.upper()) for status in body.values("status")}
+        if "REVERS" in body.text.upper() or "depositId" in body.text or states & {"reverted", "failed"}:
+            return body.values("depositId", "id")
+        return []
+
+    def _transaction(self, data: dict[str, Any]) -> _Transaction:
+        return convert({name: pick(data, path) for name, path in self.paths.items()}, _Transaction)
 
     def _stage(self, row: _Transaction, occurred_at: float | None) -> Stage:
-        state = self.states.get(row.status.upper(), "pending")
-        deposit = row.kind == "DEPOSIT"
+        facts = Facts(
+            direction="in" if row.kind == "DEPOSIT" else "out" if row.kind.startswith("WITHDRAW") else "other",
+            amount_raw=None if row.amount_raw is None else str(int(row.amount_raw)),
+            asset=_text(row.asset),
+            network=_text(row.network),
+            address=_text(row.address),
+            sender=storable(row.sender) or None,
+            tx_hash=_text(row.tx_hash),
+        )
         return Stage(
             id=row.id,
-            state=state,
-            provider_status=row.status,
             credit_key=f"waas:{row.id}",
+            state=self.states.get(row.status.upper(), "pending"),
+            provider_status=row.status,
+            facts=facts,
             step=_STEPS.get(row.status, _LATE),
-            payable=deposit and state == "final",
-            direction="in" if deposit else "out" if row.kind.startswith("WITHDRAW") else "other",
-            amount_raw=None if row.amount_raw is None else str(int(row.amount_raw)),
-            asset=_text(row.asset_id),
-            network=_text(row.network_key),
-            address=_text(row.address),
-            tx_hash=_text(row.tx_hash),
-            reference=_text(row.customer_ref_id),
+            reference=_text(row.reference),
             occurred_at=zoned_time(row.created_at) or occurred_at,
         )
 
@@ -123,13 +150,10 @@ class WaasReader(Reader):
 def _manual_credit(credit: _ManualCredit, occurred_at: float | None) -> Stage:
     return Stage(
         id=str(credit.case_id),
+        credit_key=f"waas:{credit.case_id}",
         state="final",
         provider_status="MANUAL_DEPOSIT_CREDITED",
-        credit_key=f"waas:{credit.case_id}",
-        payable=True,
-        direction="in",
-        amount_raw=str(int(credit.amount_raw)),
-        asset=_text(credit.asset_id),
+        facts=Facts("in", amount_raw=str(int(credit.amount_raw)), asset=_text(credit.asset_id)),
         reference=_text(credit.wallet_id),
         occurred_at=occurred_at,
     )
@@ -137,7 +161,8 @@ def _manual_credit(credit: _ManualCredit, occurred_at: float | None) -> Stage:
 
 def _event(event_id: str, event_type: str, occurred_at: float | None, stage: Stage) -> Event:
     """The status is the scope: the same event may come again with a newer one, and that is news."""
-    digest = fingerprint(stage.id, stage.direction, stage.amount_raw, stage.asset, stage.address)
+    facts = stage.facts
+    digest = fingerprint(stage.id, facts.direction, facts.amount_raw, facts.asset, facts.address)
     return Event(event_id, stage.provider_status, digest, event_type, "accepted", occurred_at, stage)
 
 

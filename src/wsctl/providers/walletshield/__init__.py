@@ -1,4 +1,4 @@
-from wsctl.providers.provider import Option, Provider
+from wsctl.providers.provider import Asset, Option, Provider
 from wsctl.providers.walletshield.networks import NETWORKS
 
 
@@ -11,9 +11,15 @@ class WalletShield(Provider):
     needs_to_manage = ("base-url", "api-key")
     needs_to_receive = ("webhook-key",)
     networks = NETWORKS.keys()
+    assets = [
+        Asset(name, "USDT", name, "USDT", network.contract, network.decimals, None, network.testnet)
+        for name, network in NETWORKS.items()
+    ]
     options = {
         "credit-confirmed": Option(
-            "whether `confirmed`, from the confirmations policy, is creditable (default: false)", "true|false"
+            "whether `confirmed`, from the confirmations policy, is creditable (default: false)",
+            "true|false",
+            decides=True,
         ),
     }
     lacks = {"--event": "Subscriptions choose what is sent: `wsctl walletshield subscriptions create`."}

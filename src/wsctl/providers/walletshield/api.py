@@ -8,7 +8,7 @@ import msgspec
 from wsctl.errors import CursorExpired, Error, ProviderError, TurnedAway
 from wsctl.providers.api import Api, Unsettled, not_found, parse, stalled
 from wsctl.providers.http import Params, Reply, segment
-from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, utc
+from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import Raw
@@ -170,7 +170,7 @@ class WalletShieldApi(Api):
 
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
         for page, _ in self._pages("/v1/events", filters, cursor):
-            yield Page([bytes(row) for row in page.data], page.next_cursor)
+            yield Page([bytes(row) for row in page.data], page.next_cursor, has_more=page.has_more)
 
     def networks(self) -> list[records.NetworkState]:
         reply = self.http.request("GET", "/v1/networks")
@@ -189,8 +189,8 @@ class WalletShieldApi(Api):
     def stop(self, subscription_id: str) -> Raw:
         return self._write("DELETE", f"/v1/subscriptions/{segment(subscription_id)}", None, None, dict)
 
-    def stopped_subscriptions(self) -> list[str]:
-        return [watch.id for watch in self.subscriptions(status="stopped") if watch.status == "stopped"]
+    def watches(self) -> list[Watch]:
+        return [subscription.as_watch() for subscription in self.subscriptions()]
 
     def balances(self, network: str, address: str) -> list[records.Balance]:
         def snapshots(answer: Raw) -> list[records.Balance]:

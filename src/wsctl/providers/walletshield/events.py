@@ -5,7 +5,19 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert, field
 
-from wsctl.providers.events import Event, Id, Reader, Stage, TransferState, fingerprint, require, storable
+from wsctl.providers.events import (
+    DamagedJson,
+    Event,
+    Facts,
+    Id,
+    Reader,
+    Stage,
+    TransferState,
+    fingerprint,
+    require,
+    storable,
+    storable_number,
+)
 from wsctl.providers.walletshield.networks import NETWORKS
 from wsctl.providers.walletshield.reconciliation import RawAmount, check_amount, check_reconciliation
 from wsctl.times import zoned_time
@@ -103,10 +115,12 @@ class WalletShieldReader(Reader):
                 return _test(payload)
         raise ValueError("unknown event type")
 
-    def reversal_target(self, payload: dict[str, Any]) -> object:
-        if payload.get("event_type") != "wallet.activity.reverted":
-            return None
-        return payload.get("reverts_activity_id") or payload.get("activity_id") or payload.get("reverts_event_id")
+    def may_revert(self, body: DamagedJson) -> list[str]:
+        targets = body.values("reverts_activity_id", "reverts_event_id")
+        if not targets and "revert" not in " ".join(body.values("event_type", "confirmation_status")).lower():
+            return []
+        # The hash is the last resort, since it also names the transaction's other logs, and its next block.
+        return [*targets, *body.values("activity_id")] or body.values("tx_hash")
 
     def as_pushed(self, pulled_body: bytes) -> bytes:
         delivery_id = f"dlv_replay_{sha256(pulled_body).hexdigest()[:24]}"
@@ -129,30 +143,34 @@ class WalletShieldReader(Reader):
             *(event.direction, event.event_kind, event.amount_raw, event.decimals),
         )
         occurred_at = zoned_time(event.occurred_at)
-        payable = (
-            event.direction == "in"
-            and event.event_kind == "transfer"
-            and not event.is_testnet
-            and (status == "finalized" or (status == "confirmed" and self.options.get("credit-confirmed") == "true"))
-        )
-        stage = Stage(
-            id=transfer_id,
-            state=state,
-            provider_status=status,
-            credit_key=f"{event.network}:{event.address}:{transfer_id}",
-            subscription_id=event.subscription_id,
-            step=step,
-            payable=payable,
+        facts = Facts(
             direction=event.direction if event.direction in ("in", "out") else "other",
+            kind=event.event_kind,
             amount=event.amount,
             amount_raw=event.amount_raw,
+            decimals=event.decimals,
             asset=event.asset,
             network=event.network,
             testnet=event.is_testnet,
-            address=event.address,
             contract=event.token_contract,
-            coordinates=coordinates,
+            address=event.address,
+            sender=storable(event.sender) or None,
+            recipient=storable(event.to) or "",
             tx_hash=event.tx_hash,
+            block_number=storable_number(event.block_number),
+            block_hash=storable(event.block_hash),
+            transaction_index=storable_number(event.transaction_index),
+            event_index=storable_number(event.event_index),
+        )
+        stage = Stage(
+            id=transfer_id,
+            credit_key=f"{event.network}:{event.address}:{transfer_id}",
+            state=state,
+            provider_status=status,
+            facts=facts,
+            subscription_id=event.subscription_id,
+            step=step,
+            provisional=status == "confirmed",
             reference=storable(event.client_reference),
             occurred_at=zoned_time(event.block_time) or occurred_at,
         )

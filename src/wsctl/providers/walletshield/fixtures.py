@@ -1,9 +1,9 @@
 from collections.abc import Callable, Mapping
 
+from wsctl.addresses import tron_address
 from wsctl.errors import UsageError
 from wsctl.providers.amounts import from_raw, to_raw
 from wsctl.providers.fixtures import Fixtures, Payload, Sketch
-from wsctl.providers.walletshield.addresses import tron_address
 from wsctl.providers.walletshield.networks import NETWORKS
 from wsctl.providers.walletshield.reconciliation import NULL_FIELDS, identity, recovery_reason
 
@@ -11,10 +11,8 @@ DEFAULT_NETWORK = "ethereum-sepolia"
 
 
 def token(network: str) -> tuple[str, int]:
-    """The USDT contract and its decimals: placeholders where the document registers none."""
-    facts = NETWORKS[network]
-    placeholder = tron_address(b"\x11" * 20) if facts.chain == "TRON" else "0x" + "11" * 20
-    return facts.contract or placeholder, facts.decimals or 6
+    """The USDT contract and its decimals."""
+    return NETWORKS[network].contract, NETWORKS[network].decimals
 
 
 def _network(sketch: Sketch) -> str:
@@ -101,7 +99,7 @@ def _reversal(sketch: Sketch, stage: Payload) -> Payload:
 def _reconciled(sketch: Sketch) -> Payload:
     event = _base(sketch, "wallet.balance.reconciled")
     network = NETWORKS[event["network"]]
-    if network.contract is None:
+    if not network.on_demand:
         raise UsageError(f"{event['network']} is collected continuously, and never reconciled.")
     delta = _amount(sketch, event["decimals"])
     before: Payload = {"balance_raw": "0", "balance": "0"}

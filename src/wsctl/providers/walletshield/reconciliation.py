@@ -12,8 +12,7 @@ from msgspec import Meta, Struct, convert
 from wsctl import jsontext
 from wsctl.providers.amounts import from_raw, trim
 from wsctl.providers.events import Id, require
-from wsctl.providers.walletshield.addresses import canonical_address
-from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
 
 NULL_FIELDS = (
     *("activity_id", "tx_hash", "block_hash", "block_number", "block_time", "transaction_index"),
@@ -117,6 +116,7 @@ def check_reconciliation(payload: dict[str, Any]) -> None:
     network = NETWORKS[payload["network"]]
     event = _nile(payload) if network.chain == "TRON" else _evm(payload)
     require(all(payload.get(name, "") is None for name in NULL_FIELDS), "a transfer field is not null")
+    require(network.on_demand, "this network is never reconciled")
     registered = (network.chain_id, network.contract, network.decimals)
     require((event.chain_id, event.token_contract, event.decimals) == registered, "not the network's USDT")
     require(canonical_address(payload["network"], event.address) == event.address, "address is not canonical")

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from wsctl.providers.records import utc
+from wsctl.providers.records import Watch, utc
+from wsctl.times import zoned_time
 
 Raw = dict[str, Any]
 
@@ -73,6 +74,12 @@ class Subscription(Struct):
     @property
     def covering(self) -> bool:
         return self.status == "active" and self.start_block is not None
+
+    def as_watch(self) -> Watch:
+        stopped_at = zoned_time(self.raw.get("stopped_at"))  # only the answer to a DELETE is documented to have it
+        return Watch(
+            self.id, self.network, self.address, zoned_time(self.created_at), self.status == "stopped", stopped_at
+        )
 
 
 def subscription(raw: Raw) -> Subscription:

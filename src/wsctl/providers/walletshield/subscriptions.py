@@ -6,12 +6,9 @@ from unicodedata import normalize
 
 from msgspec import Struct
 
-from wsctl.errors import InputError
-from wsctl.providers.walletshield.addresses import canonical_address
-from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
 from wsctl.providers.walletshield.records import Raw, Subscription
-from wsctl.sheets import read_sheet
-from wsctl.words import counted
+from wsctl.sheets import distinct_rows
 
 _COLUMNS = {
     "network": "network",
@@ -100,27 +97,10 @@ class Watched:
 
 
 def read_subscriptions(path: Path, terms: Terms) -> dict[Wanted, int]:
-    """Each distinct row with its line. Any bad row is an error that names them all."""
-    first: dict[tuple[str, str], tuple[Wanted, int]] = {}
-    problems = {}
-    for line, cells, problem in read_sheet(path, _COLUMNS, ("network", "address")):
-        try:
-            if problem:
-                raise ValueError(problem)
-            want = wanted(cells["network"], cells["address"], cells.get("reference"), terms)
-            earlier, earlier_line = first.setdefault((want.network, want.address), (want, line))
-            if earlier != want:
-                raise ValueError(f"line {earlier_line} has this address with another reference")
-        except ValueError as bad:
-            problems[line] = str(bad)
-    refuse_rows(path, problems)
-    if not first:
-        raise InputError(f"{path} has no rows below its header.")
-    return dict(first.values())
+    """Each distinct row with its line."""
 
+    def parse(cells: dict[str, str]) -> Wanted:
+        return wanted(cells["network"], cells["address"], cells.get("reference"), terms)
 
-def refuse_rows(path: Path, problems: dict[int, str]) -> None:
-    if problems:
-        error = InputError(f"{path} has {counted(len(problems), 'bad row')}.", "Nothing was sent.", code="bad_rows")
-        error.items = [f"line {line}: {problem}" for line, problem in problems.items()]
-        raise error
+    required = ("network", "address")
+    return distinct_rows(path, _COLUMNS, required, parse, lambda row: (row.network, row.address), "Nothing was sent.")

@@ -1,7 +1,6 @@
 """What each API key may do."""
 
-from wsctl.providers.walletshield.addresses import canonical_address
-from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
 from wsctl.sandbox.accounts import API_KEYS, WALLETSHIELD_READ_ONLY_KEY, WALLETSHIELD_TESTNET_KEY
 from wsctl.sandbox.web import Call, Refused, invalid
 

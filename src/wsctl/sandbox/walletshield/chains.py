@@ -30,7 +30,7 @@ class _GapPage(Page, kw_only=True):
 class Chain:
     def __init__(self, name: str) -> None:
         self.name, self.facts = name, NETWORKS[name]
-        self.on_demand = self.facts.contract is not None  # exactly those that are reconciled
+        self.on_demand = self.facts.on_demand
         self.last_gap: Payload | None = None
         self.stalled_at: int | None = None
         self.unprocessed_block: int | None = None

@@ -1,0 +1,60 @@
+"""Wallet addresses and transaction hashes: checking those that people type, and comparing any two."""
+
+import re
+from hashlib import sha256
+
+_BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
+
+
+def plain(address: str) -> str:
+    """The spelling to compare. Only a hex address means the same in any letter case."""
+    return address.lower() if address.startswith(("0x", "0X")) else address
+
+
+def bare_hash(tx_hash: str) -> str:
+    """The spelling to compare. TRON writes a hash without 0x, and explorers add it."""
+    return tx_hash.strip().lower().removeprefix("0x")
+
+
+def checked_evm(address: str) -> str:
+    """The address in lower case. Raises ValueError, with the reason, for a mistyped one."""
+    if not re.fullmatch(r"0[xX][0-9a-fA-F]{40}", address):
+        raise ValueError("an EVM address is 0x and 40 hex digits")
+    digits = address[2:]
+    if digits not in (digits.lower(), digits.upper()) and digits != _eip55(digits.lower()):
+        raise ValueError("its EIP-55 checksum is wrong")
+    return address.lower()
+
+
+def checked_tron(address: str) -> str:
+    """Raises ValueError, with the reason, for a mistyped one."""
+    if not re.fullmatch(f"T[{_BASE58}]{{33}}", address):
+        raise ValueError("a TRON address is T and 33 Base58 characters")
+    number = sum(_BASE58.index(digit) * 58**place for place, digit in enumerate(reversed(address)))
+    if tron_address(number.to_bytes(25)[1:21]) != address:
+        raise ValueError("its Base58Check checksum is wrong (TRON addresses are case-sensitive)")
+    return address
+
+
+def checked(address: str, like: str | None = None) -> str:
+    """An address of the same kind as `like`, or else of any chain: what looks like EVM or TRON must be right."""
+    if re.fullmatch(r"0[xX]\w{30,50}", like or address):
+        return checked_evm(address)
+    if re.fullmatch(r"[Tt]\w{33}", like or address):
+        return checked_tron(address)
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}", address):
+        raise ValueError("an address is 4 to 128 letters and digits")
+    return plain(address)
+
+
+def tron_address(account: bytes) -> str:
+    payload = b"\x41" + account
+    number = int.from_bytes(payload + sha256(sha256(payload).digest()).digest()[:4])
+    return "".join(_BASE58[number // 58**place % 58] for place in reversed(range(34)))
+
+
+def _eip55(digits: str) -> str:
+    from Crypto.Hash import keccak  # hashlib.sha3_256 is not Keccak
+
+    digest = keccak.new(digest_bits=256, data=digits.encode()).hexdigest()
+    return "".join(digit.upper() if nibble >= "8" else digit for digit, nibble in zip(digits, digest, strict=False))

@@ -1,0 +1,104 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import DryRun, Limit, Reason, Yes, choice_option, network_names, offer
+from wsctl.errors import UsageError
+from wsctl.words import counted
+
+group = Group("Your own addresses: whose each one is, and which are the treasury.")
+
+Address = Annotated[str, typer.Argument(help="The wallet.")]
+
+
+@group.command("list", "wsctl addresses list")
+def list_(
+    cli: Cli,
+    watched: Annotated[
+        bool, typer.Option("--watched", help="Also those that are known from subscriptions and deposits.")
+    ] = False,
+    limit: Limit = None,
+) -> None:
+    """List the address book."""
+    from wsctl.operations.address_book import AddressRecord, listed
+
+    rows = listed(cli.stored_profile("addresses"), watched)
+    cli.out.rows(AddressRecord, rows, "address chain role reference source? since?", limit=limit)
+
+
+@group.command(
+    "set", "wsctl addresses set 0x2222222222222222222222222222222222222222 --chain bsc-mainnet --role treasury"
+)
+def set_(
+    cli: Cli,
+    address: Address,
+    chain: Annotated[
+        str, typer.Option(metavar="NAME", autocompletion=offer(network_names), help="Such as bsc-mainnet.")
+    ],
+    reference: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For its deposits, where the provider gives none.")
+    ] = None,
+    role: Annotated[
+        Literal["deposit", "treasury"] | None,
+        choice_option("What you move to a treasury is internal, and never held (default: deposit)."),
+    ] = None,
+    reason: Reason = None,
+) -> None:
+    """Put an address in the book. Options that you leave out keep their values."""
+    from wsctl.operations import address_book
+
+    profile = cli.stored_profile("addresses")
+    try:
+        plan = address_book.plan(profile, [address_book.wanted(address, chain, reference, role)])
+    except ValueError as problem:
+        raise UsageError(f"{problem}.") from None
+    address_book.put(profile, plan.added + plan.changed, reason)
+    [entry] = plan.added + plan.changed + plan.unchanged
+    cli.record_change(address_book.record_of(entry))
+
+
+@group.command("remove", "wsctl addresses remove 0x2222222222222222222222222222222222222222")
+def remove(
+    cli: Cli,
+    address: Address,
+    chain: Annotated[str | None, typer.Option(metavar="NAME", help="Only on this chain.")] = None,
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Take an address out of the book."""
+    from wsctl.operations import address_book
+
+    profile = cli.stored_profile("addresses")
+    entries = address_book.in_book(profile, address, chain)
+    if not dry_run:
+        cli.out.confirm(f"Forget {entries[0].address}, and decide its transfers again?", yes)
+        address_book.remove(profile, entries, reason)
+    cli.record_change({"address": entries[0].address, "chains": [e.chain for e in entries], "removed": not dry_run})
+
+
+@group.command("import", "wsctl addresses import wallets.csv")
+def import_(
+    cli: Cli,
+    file: Annotated[Path, typer.Argument(help="A CSV with the columns chain, address, reference and role.")],
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Put every address in a spreadsheet in the book.
+
+    One bad row stops it all. It asks first if it would change an entry, and an empty cell changes nothing.
+    """
+    from wsctl.operations import address_book
+
+    profile = cli.stored_profile("addresses")
+    plan = address_book.plan(profile, address_book.read_book(file))
+    if not dry_run:
+        if plan.changed:
+            entries = counted(len(plan.changed), "entry")
+            cli.out.confirm(f"Change the reference or role of {entries}, such as {plan.changed[0].address}?", yes)
+        address_book.put(profile, plan.added + plan.changed, reason)
+    cli.record_change({name: len(entries) for name, entries in plan._asdict().items()})

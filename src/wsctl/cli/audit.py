@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import Limit, Since, Until
+
+group = Group("Who changed what, and why.")
+
+
+@group.command("list", "wsctl audit list --since 7d", "wsctl audit list --target act_123")
+def list_(
+    cli: Cli,
+    target: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this transfer, credit key, address, key or setting.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = None,
+) -> None:
+    """List rulings, and changes of keys, settings, assets, addresses, cursors and forwarding, newest first."""
+    from wsctl.operations.finding import audit_targets
+    from wsctl.profile import audit
+
+    profile = cli.stored_profile("the audit log")
+    found = audit.entries(profile.db, profile.name, since, until, audit_targets(profile, target) if target else None)
+    cli.out.rows(audit.AuditRecord, found, "at actor action target detail? reason~", limit=limit)

@@ -1,0 +1,173 @@
+"""The transfers that one transaction works on: load them with all that bears on them, decide, and save."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.grouping import grouped
+from wsctl.inbox import messages, outbox, rules
+from wsctl.inbox.model import Assets, Context, Inbox, Transfer
+from wsctl.inbox.repository import addresses, assets, events, policy, transfers
+from wsctl.inbox.repository.addresses import Place
+from wsctl.inbox.repository.events import Filed
+from wsctl.providers.events import Facts
+
+
+def watched_place(facts: Facts) -> Place | None:
+    """The address of ours that an event shows: where money came in, or the watched one that it left."""
+    if facts.address and (facts.direction == "in" or facts.recipient is not None):
+        return plain(facts.address), facts.network or ""
+    return None
+
+
+class Batch:
+    """It reads and writes in bulk, so that it costs a handful of statements however many transfers it has.
+
+    A loaded transfer is never changed in place: put a new one in `transfers`.
+    """
+
+    def __init__(self, inbox: Inbox) -> None:
+        self.inbox, self._db = inbox, inbox.db
+        self.policy = policy.load(inbox.db)
+        self.transfers: dict[tuple[str, str], Transfer] = {}
+        """By id and subscription."""
+        self.filed: dict[str, list[Filed]] = {}
+        """The stored events under each id that has been asked for."""
+        self.news: dict[str, float] = {}
+        """The credit keys that the app is to hear of even if it never has, each with the time of its news."""
+        self.queued = 0
+        self._reversals: dict[str, list[Filed]] = {}
+        self._stored: dict[int, Transfer] = {}
+        self._watched: dict[Place, float] = {}
+        self._asked_addresses: set[str] = set()
+
+    @property
+    def credit_prefix(self) -> str:
+        return f"{prefix}:" if (prefix := self.policy.options.get("credit-prefix")) else ""
+
+    def load_events(self, event_ids: Iterable[str]) -> None:
+        if wanted := {name for name in event_ids if name not in self.filed}:
+            self.filed |= {name: [] for name in wanted}
+            for event in events.filed_under(self._db, wanted):
+                self.filed[event.event_id].append(event)
+            for event in events.reversals_of(self._db, wanted):
+                self._reversals.setdefault(event.reverts or "", []).append(event)
+
+    def note_event(self, event: Filed) -> None:
+        """One that is being stored in this transaction."""
+        self.filed[event.event_id].append(event)
+        if event.reverts:
+            self._reversals.setdefault(event.reverts, []).append(event)
+
+    def load(
+        self,
+        *,
+        seqs: Iterable[int] = (),
+        ids: Iterable[str] = (),
+        event_ids: Iterable[str] = (),
+        hashes: Iterable[str] = (),
+        senders: Collection[str] = (),
+    ) -> None:
+        """These transfers, and every one that is linked to them by an id, an event or a transaction."""
+        seqs, ids, event_ids, hashes = {*seqs}, {*ids}, {*event_ids}, {*map(bare_hash, hashes)}
+        asked_ids, asked_events, asked_hashes = set[str](), set[str](), set[str]()
+        while seqs or ids or event_ids or hashes or senders:
+            self.load_events(event_ids)
+            for name in event_ids:
+                ids.update(e.transfer_id for e in (*self.filed[name], *self._reversals.get(name, ())) if e.transfer_id)
+            if (ids := ids - asked_ids) or hashes or senders:
+                seqs |= transfers.seqs_related_to(self._db, ids, hashes, senders)
+            asked_ids, asked_events, asked_hashes = asked_ids | ids, asked_events | event_ids, asked_hashes | hashes
+            found = transfers.with_seqs(self._db, seqs - self._stored.keys())
+            for transfer in found:
+                self._stored[transfer.seq or 0] = self.transfers[transfer.id, transfer.subscription_id] = transfer
+            claims = [claim for transfer in found for claim in transfer.claims]
+            seqs, senders, ids = set(), (), {transfer.id for transfer in found}
+            event_ids = {name for claim in claims for name in (claim.event_id, claim.reverts) if name} - asked_events
+            hashes = {bare_hash(claim.facts.tx_hash) for claim in claims if claim.facts.tx_hash} - asked_hashes
+
+    def watch(self, places: Mapping[Place, float], senders: Iterable[str] = ()) -> set[str]:
+        """Note since when these addresses are ours, and return those for which that is news.
+
+        `senders` are looked up in the same statement, since `decide` will ask about them.
+        """
+        self._load_watched({*senders, *(address for address, _ in places)})
+        new = {place: since for place, since in places.items() if place not in self._watched}
+        earlier = {place: since for place, since in places.items() if since < self._watched.get(place, since)}
+        addresses.add_watched(self._db, new)
+        addresses.backdate_watched(self._db, earlier)
+        self._watched |= new | earlier
+        return {address for address, _ in (*new, *earlier)}
+
+    def context(self) -> Context:
+        claims = [claim for transfer in self.transfers.values() for claim in transfer.claims]
+        senders = {plain(claim.facts.sender) for claim in claims if claim.facts.sender}
+        self._load_watched(senders)
+        book = []
+        if addresses.has_book(self._db):
+            book = addresses.book_entries(self._db, senders | {plain(claim.facts.address or "") for claim in claims})
+        ours_since: dict[str, float] = {}
+        for (address, _), since in (*self._watched.items(), *(((e.address, e.chain), e.since) for e in book)):
+            ours_since[address] = min(since, ours_since.get(address, since))
+        keys = {transfer.credit_key for transfer in self._stored.values()}
+        return Context(
+            assets=Assets(self.inbox.provider.assets, assets.stored(self._db)),
+            credit_confirmed=self.policy.options.get("credit-confirmed") == "true",
+            ours_since=ours_since,
+            book=grouped(book, lambda entry: entry.address),
+            rulings=grouped(transfers.rulings_on(self._db, keys) if keys else (), lambda ruling: ruling.credit_key),
+            reverted_events={(name, event.scope) for name, found in self._reversals.items() for event in found},
+            reused_events=self._reused_events(),
+            unreadable_reversals=self._unreadable_reversals(),
+        )
+
+    def decide(self) -> list[Transfer]:
+        return rules.decide([*self.transfers.values()], self.context()) if self.transfers else []
+
+    def save(self, decided: list[Transfer] | None = None) -> list[Transfer]:
+        """Store the decisions, with the messages that they call for. Returns the stored transfers that changed."""
+        decided = self.decide() if decided is None else decided
+        if self.policy.forward_since is not None:
+            self._announce(decided)
+        changed = [transfer for transfer in decided if transfer.seq and transfer != self._stored[transfer.seq]]
+        transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
+        transfers.update(self._db, changed)
+        return changed
+
+    def _announce(self, decided: list[Transfer]) -> None:
+        queue, outdated, now = [], [], time.time()
+        for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
+            lead, last_told = rules.lead(sightings), max(sightings, key=lambda t: (t.told is not None, t.updates))
+            if last_told.told is None and not (key in self.news and (lead.counted or lead.rejected)):
+                continue
+            was_told = last_told.told is not None
+            lead.told, lead.releases, lead.updates = last_told.told, last_told.releases, last_told.updates
+            if found := messages.announce(self.inbox, lead, self.news.get(key, now)):
+                queue += found
+                outdated += [key] * was_told
+            for transfer in sightings:
+                transfer.told, transfer.releases, transfer.updates = lead.told, lead.releases, lead.updates
+        self.queued += outbox.enqueue(self._db, queue, outdated)
+
+    def _load_watched(self, wanted: set[str]) -> None:
+        if wanted := wanted - self._asked_addresses:
+            self._asked_addresses |= wanted
+            self._watched = addresses.watched_since(self._db, wanted) | self._watched
+
+    def _reused_events(self) -> dict[tuple[str, str], list[str]]:
+        reused = {}
+        for name, found in self.filed.items():
+            for scope, rivals in grouped(found, lambda event: event.scope).items() if len(found) > 1 else ():
+                if len({(event.transfer_id, event.type) for event in rivals}) > 1:
+                    reused[name, scope] = [event.digest for event in rivals]
+        return reused
+
+    def _unreadable_reversals(self) -> dict[str, list[tuple[str, str]]]:
+        if not events.has_unreadable_reversals(self._db):
+            return {}
+        names = set()
+        for transfer in self.transfers.values():
+            for claim in transfer.claims:
+                names |= {transfer.id, claim.event_id, bare_hash(claim.facts.tx_hash or "")}
+        found = grouped(events.unreadable_reversals(self._db, names), lambda row: row[0])
+        return {name: [(event_id, digest) for _, event_id, digest in rows] for name, rows in found.items()}

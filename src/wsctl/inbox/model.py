@@ -1,0 +1,247 @@
+"""What the inbox keeps: events, the claims in them, transfers, and what the operator has said."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from wsctl import jsontext
+from wsctl.providers.events import Facts, Stage, TransferState
+from wsctl.providers.provider import Asset, Provider
+from wsctl.providers.signing import Request
+from wsctl.store.database import Database
+
+WhyNot = Literal[
+    "not_final", "not_a_deposit", "testnet", "dust", "internal", "rejected", "duplicate", "held", "awaiting_chain"
+]
+SubscriptionStatus = Literal["active", "stopped", "unknown"]
+ANY_NETWORK = "*"
+
+
+class Inbox(Protocol):
+    """The part of a profile that filing and deciding need. None of it is sealed, so it takes no key."""
+
+    @property
+    def db(self) -> Database: ...
+    @property
+    def provider(self) -> Provider: ...
+    @property
+    def name(self) -> str | None: ...
+
+
+class Unsealed(NamedTuple):
+    """An Inbox for a process that has no key to the profile."""
+
+    db: Database
+    provider: Provider
+    name: str | None
+
+
+class StoredEvent(Struct, gc=False):
+    """The fields are the columns of the table `events`."""
+
+    event_id: str
+    ordinal: int
+    """Numbers the rows that have this id. Together the two are unique."""
+    scope: str
+    digest: str
+    type: str
+    state: str
+    note: str | None
+    transfer_id: str | None
+    subscription_id: str | None
+    reverts: str | None
+    source: str
+    occurred_at: float | None
+    received_at: float
+    dated_at: float
+    """When it occurred, or the best guess. This tells history from news among events that were not pushed."""
+    path: str | None
+    headers: str | None
+    """JSON. An event that was pulled has none."""
+    body: bytes
+    seq: int | None = None
+
+    @property
+    def signed(self) -> bool:
+        return self.headers is not None
+
+    def request(self) -> Request:
+        headers = {"content-type": "application/json", **jsontext.decode(self.headers.encode())} if self.headers else {}
+        return Request(self.path, headers, self.body, self.received_at)
+
+
+class Claim(Struct, frozen=True, array_like=True, gc=False):
+    """What one stored event says about a transfer. These are stored by position, so a new field goes last."""
+
+    event_id: str
+    scope: str
+    digest: str
+    state: TransferState
+    provider_status: str
+    step: int
+    provisional: bool
+    facts: Facts
+    reference: str | None = None
+    occurred_at: float | None = None
+    reverts: str | None = None
+    signed: bool = False
+    """It came as a webhook, and not from the provider's feed."""
+    subscription: SubscriptionStatus = "active"
+    """The status of its subscription when it arrived. After a restore that is unknown, until the provider is asked."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.event_id} {self.scope} {self.digest}"
+
+
+def claim_of(event: StoredEvent, stage: Stage, subscription: SubscriptionStatus) -> Claim:
+    return Claim(
+        event_id=event.event_id,
+        scope=event.scope,
+        digest=event.digest,
+        state=stage.state,
+        provider_status=stage.provider_status,
+        step=stage.step,
+        provisional=stage.provisional,
+        facts=stage.facts,
+        reference=stage.reference,
+        occurred_at=stage.occurred_at,
+        reverts=event.reverts,
+        signed=event.signed,
+        subscription=subscription,
+    )
+
+
+class Hold(Struct, frozen=True, gc=False):
+    code: str
+    detail: str
+    causes: tuple[str, ...] = ()
+    """The evidence behind it. A release lifts these causes, so new evidence holds the transfer again."""
+
+
+class Transfer(Struct, gc=False):
+    """A movement of money, as one subscription sees it. Each field is a column of the table `transfers`."""
+
+    id: str
+    subscription_id: str
+    credit_key: str
+    first_received_at: float
+
+    # Written by `rules.decide`, and by nothing else.
+    state: TransferState = "pending"
+    provider_status: str = ""
+    why_not: WhyNot | None = "not_final"
+    rejected: bool = False
+    counted: bool = False
+    """Of the transfers that are the same money, this one stands for it in totals."""
+    claimed: bool = False
+    """It has been creditable, so the money stays under its credit key for good."""
+    duplicate_of: str | None = None
+    """The credit key that the money goes under, if that is not its own."""
+    direction: str | None = None
+    amount: str | None = None
+    amount_raw: str | None = None
+    decimals: int | None = None
+    asset: str | None = None
+    network: str | None = None
+    chain: str | None = None
+    symbol: str | None = None
+    testnet: bool | None = None
+    contract: str | None = None
+    address: str | None = None
+    sender: str | None = None
+    tx_hash: str | None = None
+    block_number: int | None = None
+    block_hash: str | None = None
+    event_index: int | None = None
+    reference: str | None = None
+    occurred_at: float | None = None
+
+    # Written by `messages.announce`.
+    told: str | None = None
+    """A summary of what the app was last told about this credit key. None if it has never heard of it."""
+    releases: int = 0
+    updates: int = 0
+
+    # These are encoded or numbered by the repository.
+    holds: tuple[Hold, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    seq: int | None = None
+
+    @property
+    def creditable(self) -> bool:
+        return self.why_not is None
+
+    @property
+    def hold(self) -> str | None:
+        return self.holds[0].detail if self.holds else None
+
+    @property
+    def moment(self) -> float:
+        """What --since and --until judge. PQPA gives no times."""
+        return self.first_received_at if self.occurred_at is None else self.occurred_at
+
+    @property
+    def event_ids(self) -> list[str]:
+        return [claim.event_id for claim in self.claims]
+
+
+class Ruling(Struct, frozen=True):
+    """A person's word on the money under one credit key."""
+
+    credit_key: str
+    action: Literal["hold", "release", "reject"]
+    at: float
+    actor: str
+    reason: str | None = None
+    lifts: tuple[str, ...] = ()
+    """The causes of the holds that a release showed."""
+    overrules: tuple[str, ...] | None = None
+    """If it settled a conflict: the keys of the claims that it found wrong."""
+    seq: int = 0
+
+
+class BookEntry(Struct, frozen=True):
+    address: str
+    chain: str
+    reference: str | None
+    role: Literal["deposit", "treasury"]
+    since: float
+
+
+class Assets:
+    """An exact entry of the operator's overrides a built-in one field by field, and that overrides one for `*`."""
+
+    def __init__(self, built_in: Iterable[Asset] = (), stored: Iterable[Asset] = ()) -> None:
+        self._entries = [*built_in, *stored]
+        self._found: dict[tuple[str | None, str | None], Asset] = {}
+
+    def find(self, network: str | None, asset: str | None) -> Asset:
+        """An asset that nothing describes has no fields but its names."""
+        if (found := self._found.get((network, asset))) is None:
+            found = Asset(network or ANY_NETWORK, asset or "")
+            for name in (ANY_NETWORK, network or ANY_NETWORK):
+                for entry in self._entries:
+                    if entry.is_named(name, found.asset):
+                        found = found.updated(entry)
+            self._found[network, asset] = found
+        return found
+
+
+class Context(Struct, kw_only=True):
+    """Everything but their own claims that transfers are decided from. Addresses are spelled by `plain`."""
+
+    assets: Assets
+    credit_confirmed: bool = False
+    ours_since: Mapping[str, float] = {}
+    """When each of our addresses became ours."""
+    book: Mapping[str, Sequence[BookEntry]] = {}
+    rulings: Mapping[str, Sequence[Ruling]] = {}
+    """By credit key."""
+    reverted_events: Set[tuple[str, str]] = frozenset()
+    """The id and scope of each event that another one takes back."""
+    reused_events: Mapping[tuple[str, str], Sequence[str]] = {}
+    """For an id and scope that came as different events: the digest of each."""
+    unreadable_reversals: Mapping[str, Sequence[tuple[str, str]]] = {}
+    """For each id or bare hash that quarantined reversals name: their event ids and digests."""

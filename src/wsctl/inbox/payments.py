@@ -1,0 +1,292 @@
+"""The evidence, laid out for the rules: which transfers are the same money, and what their claims come to.
+
+This is pure code, and judges nothing. `rules.py` explains how it is used.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from math import inf
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.grouping import grouped, linked
+from wsctl.inbox.model import BookEntry, Claim, Context, Hold, Ruling, Transfer
+from wsctl.providers.amounts import from_raw, to_raw, trim
+from wsctl.providers.events import Facts, TransferState, fingerprint
+from wsctl.providers.provider import Asset
+
+# `failed` outranks `final` so that a contradiction errs on the side of not paying.
+RANK: dict[TransferState, int] = {"pending": 0, "final": 1, "failed": 2, "reverted": 3}
+
+# What may never change, once some event has said it.
+FIXED = (
+    *("amount", "amount_raw", "decimals", "asset", "network", "contract"),
+    *("direction", "kind", "address", "sender", "recipient"),
+)
+# This is fixed too among claims that name a block by its hash. For the others, a later stage knows better.
+PLACE = ("tx_hash", "block_hash", "block_number", "transaction_index", "event_index")
+
+_BOTH_OUTCOMES = "its events say that it is both final and failed"
+_MAX_VERSIONS = 8  # a conflict holds a payment however many sides it has, and each side costs time
+_ARRIVAL = attrgetter("first_received_at", "subscription_id")
+
+
+def payments_in(transfers: Sequence[Transfer], context: Context) -> list["Payment"]:
+    found = [Payment(group, context) for group in _same_money(transfers)]
+    for group in linked(found, lambda payment: payment.names):
+        if len(group) > 1:
+            neighbours = Neighbours(group)
+            for payment in group:
+                payment.neighbours = neighbours
+    return found
+
+
+def _same_money(transfers: Sequence[Transfer]) -> list[list[Transfer]]:
+    """Those at one address with one id. An event without an activity id is known by its event id instead."""
+    ids = {transfer.id for transfer in transfers}
+
+    def names(transfer: Transfer) -> Iterator[Hashable]:
+        for claim in transfer.claims:
+            for name in (transfer.id, claim.event_id, claim.reverts):
+                if name in ids:
+                    yield claim.facts.network, plain(claim.facts.address or ""), name
+
+    groups = linked(transfers, names)
+    return _joined_by_log(groups) if any(map(lacks_activity_id, transfers)) else groups
+
+
+def lacks_activity_id(transfer: Transfer) -> bool:
+    return transfer.id in (transfer.claims[0].event_id, transfer.claims[0].reverts)
+
+
+def _joined_by_log(groups: list[list[Transfer]]) -> list[list[Transfer]]:
+    """Two subscriptions may see one log under different event ids. That joins them, unless the log was mined again,
+    which shows as two activities, or as two transfers of one subscription."""
+
+    def log(group: list[Transfer]) -> Hashable:
+        facts = group[0].claims[0].facts
+        if facts.event_index is None:
+            return id(group)
+        return facts.network, *(_plain(name, getattr(facts, name)) for name in ("address", *PLACE))
+
+    joined = []
+    for candidates in grouped(groups, log).values():
+        activities = sum(not all(map(lacks_activity_id, group)) for group in candidates)
+        subscriptions = [name for group in candidates for name in {transfer.subscription_id for transfer in group}]
+        is_certain = activities <= 1 and len(subscriptions) == len({*subscriptions})
+        joined += [[transfer for group in candidates for transfer in group]] if is_certain else candidates
+    return joined
+
+
+def standing(claim: Claim) -> tuple[int, int, str]:
+    return RANK[claim.state], claim.step, claim.provider_status
+
+
+def disagreement(claims: Sequence[Claim]) -> str | None:
+    if len(claims) == 1:
+        return None
+    if {"final", "failed"} <= {claim.state for claim in claims}:
+        return _BOTH_OUTCOMES
+    accounts = {claim.facts for claim in claims}
+    return disputed_fact(accounts) if len(accounts) > 1 else None
+
+
+def contradiction(known: Sequence[Claim], claim: Claim) -> str | None:
+    """How a new claim differs from what its transfer shows."""
+    if claim.state in ("final", "failed") and any({claim.state, c.state} == {"final", "failed"} for c in known):
+        return _BOTH_OUTCOMES
+    shown = merged(known[0].facts, known)
+    return None if shown == claim.facts else disputed_fact([shown, claim.facts])
+
+
+def adds_nothing(known: Sequence[Claim], claim: Claim) -> bool:
+    return (
+        standing(claim) <= max(map(standing, known))
+        and merged(known[0].facts, known) == merged(known[0].facts, [*known, claim])
+        and claim.reference in (None, *(other.reference for other in known))
+        and (claim.occurred_at is None or any((other.occurred_at or inf) <= claim.occurred_at for other in known))
+    )
+
+
+def merged(first: Facts, claims: Sequence[Claim]) -> Facts:
+    """`first`, completed by the claims that agree with it. Where they may differ, the latest stage has the word."""
+    if all(claim.facts == first for claim in claims):
+        return first
+    facts = first
+    for claim in sorted(claims, key=lambda claim: (standing(claim), repr(claim.facts))):
+        if claim.facts != facts and not disputed_fact([facts, claim.facts]):
+            facts = replace(facts, **{name: value for name, value in asdict(claim.facts).items() if value is not None})
+    return facts
+
+
+def overruled_by(chosen: Facts, state: TransferState, claims: Iterable[Claim]) -> tuple[str, ...]:
+    """The keys of the claims that must be wrong if the payment has these facts and this state."""
+    wrong = (c for c in claims if {state, c.state} == {"final", "failed"} or disputed_fact([chosen, c.facts]))
+    return tuple(sorted({claim.key for claim in wrong}))
+
+
+def disputed_fact(accounts: Collection[Facts]) -> str | None:
+    for name in FIXED:
+        if len(values := _values(name, accounts)) > 1:
+            return f"its events disagree on {name}: {' and '.join(sorted(values)[:3])}"
+    pinned = [facts for facts in accounts if facts.block_hash]
+    if any(len(_values(name, pinned)) > 1 for name in PLACE):
+        return "its events disagree on its place on the chain"
+    return None
+
+
+def _values(name: str, accounts: Iterable[Facts]) -> set[str]:
+    return {_plain(name, value) for facts in accounts if (value := getattr(facts, name)) is not None}
+
+
+def _plain(name: str, value: object) -> str:
+    text = str(value)
+    return trim(text) if name == "amount" else bare_hash(text) if name.endswith("_hash") else plain(text)
+
+
+class Version(Struct, gc=False):
+    """One account of a payment, completed by what the profile knows of its asset and its address."""
+
+    facts: Facts
+    asset: Asset
+    entry: BookEntry | None
+    amount: str | None
+    amount_raw: str | None
+
+
+def _version(facts: Facts, context: Context) -> Version:
+    asset = context.assets.find(facts.network, facts.asset)
+    amount, raw = facts.amount, facts.amount_raw
+    if asset.decimals is not None:
+        if amount is None and raw is not None:
+            amount = from_raw(raw, asset.decimals)
+        elif raw is None and amount is not None and _places(amount) <= asset.decimals:
+            raw = str(to_raw(amount, asset.decimals))
+    entries = context.book.get(plain(facts.address or ""))
+    return Version(facts, asset, _book_entry(entries, facts, asset) if entries else None, amount, raw)
+
+
+def _book_entry(entries: Sequence[BookEntry], facts: Facts, asset: Asset) -> BookEntry | None:
+    """The entry for its chain. While the chain is unknown, any will do if they all say the same."""
+    for entry in entries:
+        if entry.chain in (asset.chain, (facts.network or "").lower()):
+            return entry
+    is_unanimous = len({(entry.reference, entry.role) for entry in entries}) == 1
+    return entries[0] if asset.chain is None and is_unanimous else None
+
+
+def _places(amount: str) -> int:
+    return len(trim(amount).partition(".")[2])
+
+
+class Payment:
+    """Transfers that are the same money."""
+
+    rulings: Sequence[Ruling] = ()
+    lifted: frozenset[str] = frozenset()
+    rejected = False
+    failure_overruled = False
+    neighbours: "Neighbours | None" = None
+
+    def __init__(self, transfers: list[Transfer], context: Context) -> None:
+        self.transfers = sorted(transfers, key=_ARRIVAL)
+        self.context = context
+        self.claims = [claim for transfer in self.transfers for claim in transfer.claims]
+        upheld = self._apply_rulings() if context.rulings else self.claims
+        self.conflict = disagreement(upheld)
+        self.versions = [_version(facts, context) for facts in self._accounts(upheld)]
+        self.facts = self.versions[0].facts
+        self.occurred_at = min((c.occurred_at for c in self.claims if c.occurred_at is not None), default=None)
+        self.tx = self.facts.tx_hash and bare_hash(self.facts.tx_hash)
+        self.names = {self.tx or id(self), *(transfer.id for transfer in transfers)}
+        self.reverted_in = {
+            transfer.subscription_id
+            for transfer in transfers
+            for claim in transfer.claims
+            if claim.state == "reverted" or (claim.event_id, claim.scope) in context.reverted_events
+        }
+
+    @property
+    def state(self) -> TransferState:
+        return "reverted" if self.reverted_in else self.latest(self.claims).state
+
+    def latest(self, claims: Sequence[Claim]) -> Claim:
+        """An overruled claim still shows how far the transfer got, unless what was overruled is that it failed."""
+        if self.failure_overruled:
+            claims = [claim for claim in claims if claim.state != "failed"]
+        return claims[0] if len(claims) == 1 else max(claims, key=standing)
+
+    def _apply_rulings(self) -> list[Claim]:
+        """Returns the claims that no person has overruled."""
+        keys = {transfer.credit_key for transfer in self.transfers}
+        self.rulings = sorted((r for key in keys for r in self.context.rulings.get(key, ())), key=attrgetter("seq"))
+        self.rejected = any(ruling.action == "reject" for ruling in self.rulings)
+        self.lifted = frozenset(cause for ruling in self.rulings for cause in ruling.lifts)
+        overruled = {*next((r.overrules for r in reversed(self.rulings) if r.overrules is not None), ())}
+        upheld = [claim for claim in self.claims if claim.key not in overruled] or self.claims
+        states = {claim.state for claim in upheld}
+        self.failure_overruled = "final" in states and "failed" not in states
+        return upheld
+
+    def _accounts(self, upheld: list[Claim]) -> list[Facts]:
+        """One for each side of a conflict, with the first event's first."""
+        accounts = [*dict.fromkeys(claim.facts for claim in upheld)] if len(upheld) > 1 else [upheld[0].facts]
+        if len(accounts) == 1:
+            return accounts
+        first = merged(accounts[0], upheld)
+        others = [facts for facts in accounts if disputed_fact([first, facts])]
+        return [first, *(merged(facts, upheld) for facts in others[:_MAX_VERSIONS])]
+
+
+class Neighbours:
+    """What the payments that share a transaction or an id say about each other."""
+
+    def __init__(self, group: Iterable[Payment]) -> None:
+        self.blocks: dict[Hashable, dict[str, list[Payment]]] = {}
+        """For each transaction, the final payments in each block."""
+        self.outgoing: set[Hashable] = set()
+        """The logs that are transfers of ours to someone."""
+        deposits: dict[Hashable, dict[Payment, None]] = {}
+        for payment in group:
+            state = "rejected" if payment.rejected else payment.state
+            for facts in _located(payment):
+                if state == "final" and (block := block_of(facts)):
+                    self.blocks.setdefault((facts.network, payment.tx), {}).setdefault(block, []).append(payment)
+                if state == "final" and facts.direction == "in":
+                    for log in logs_of(payment, facts):
+                        deposits.setdefault(log, {})[payment] = None
+                if state in ("pending", "final") and facts.direction == "out":
+                    self.outgoing.update(logs_of(payment, facts), [destination_of(payment, facts)])
+        self.doubled = {log: _doubled(found) for log, found in deposits.items() if len(found) > 1}
+        """A hold for each log that several final deposits name."""
+
+
+def _located(payment: Payment) -> list[Facts]:
+    """Its versions in the transaction that it is stored under."""
+    return [v.facts for v in payment.versions if (v.facts.tx_hash and bare_hash(v.facts.tx_hash)) == payment.tx]
+
+
+def block_of(facts: Facts) -> str:
+    return " ".join(plain(str(part)) for part in (facts.block_number, facts.block_hash) if part is not None)
+
+
+def logs_of(payment: Payment, facts: Facts) -> list[Hashable]:
+    """The names of its log: an activity id is one. A provider that gives no index in the block names no log."""
+    if facts.event_index is None:
+        return []
+    ids = {transfer.id for transfer in payment.transfers}
+    return [(facts.network, payment.tx, facts.event_index), *((facts.network, name) for name in ids)]
+
+
+def destination_of(payment: Payment, facts: Facts) -> Hashable:
+    """In place of a log: the same transaction, to the same address."""
+    return (facts.network, payment.tx, plain(facts.address or "")) if facts.event_index is None else None
+
+
+def _doubled(group: Iterable[Payment]) -> Hold:
+    keys = sorted(payment.transfers[0].credit_key for payment in group)
+    ids = sorted({payment.transfers[0].id for payment in group})
+    named = f"as {' and '.join(ids[:3])}" if len(ids) > 1 else "at several addresses"
+    return Hold("mined_twice", f"one log on the chain is final {named}", (f"log {fingerprint(keys)}",))

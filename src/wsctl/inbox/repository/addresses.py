@@ -1,0 +1,82 @@
+"""Our addresses: the operator's book, those that subscriptions watch or deposits went to, and stopped subscriptions.
+
+Every address here is spelled by `plain`.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+
+from wsctl.inbox.model import BookEntry
+from wsctl.inbox.repository import index_key
+from wsctl.store.database import Database
+
+Place = tuple[str, str]
+"""An address, and the provider's word for its network."""
+
+_BOOK_COLUMNS = BookEntry.__struct_fields__
+
+
+def book_entries(db: Database, addresses: Collection[str]) -> list[BookEntry]:
+    sql = f"SELECT {', '.join(_BOOK_COLUMNS)} FROM address_book WHERE address IN ? ORDER BY chain"
+    return [BookEntry(*row) for row in db.query(sql, [*addresses])]
+
+
+def has_book(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM address_book LIMIT 1"))
+
+
+def put_in_book(db: Database, entries: Iterable[BookEntry]) -> None:
+    sql = """INSERT INTO address_book VALUES (?, ?, ?, ?, ?)
+        ON CONFLICT (address, chain) DO UPDATE SET reference = excluded.reference, role = excluded.role"""
+    db.each(sql, [astuple(entry) for entry in entries])
+
+
+def delete_from_book(db: Database, entries: Iterable[BookEntry]) -> None:
+    db.each("DELETE FROM address_book WHERE address = ? AND chain = ?", [(e.address, e.chain) for e in entries])
+
+
+def whole_book(db: Database) -> Iterator[BookEntry]:
+    sql = f"SELECT {', '.join(_BOOK_COLUMNS)} FROM address_book ORDER BY chain, address"
+    return (BookEntry(*row) for row in db.stream(sql))
+
+
+def watched_only(db: Database) -> Iterator[tuple[str, str, float]]:
+    """The address, network and time of each that the book lacks."""
+    return db.stream("""SELECT address, network, since FROM watched_addresses AS watched WHERE NOT EXISTS (
+        SELECT 1 FROM address_book WHERE address = watched.address AND chain = watched.network) ORDER BY seq""")
+
+
+def watched_since(db: Database, addresses: Iterable[str]) -> dict[Place, float]:
+    sql = "SELECT address, network, since FROM watched_addresses WHERE address_key IN ?"
+    return {(address, network): since for address, network, since in db.query(sql, [*map(index_key, addresses)])}
+
+
+def add_watched(db: Database, places: Mapping[Place, float]) -> None:
+    rows = [(index_key(address), address, network, since) for (address, network), since in places.items()]
+    db.insert("watched_addresses", ("address_key", "address", "network", "since"), rows)
+
+
+def backdate_watched(db: Database, places: Mapping[Place, float]) -> None:
+    sql = "UPDATE watched_addresses SET since = ? WHERE address_key = ? AND address = ? AND network = ?"
+    db.each(sql, [(since, index_key(address), address, network) for (address, network), since in places.items()])
+
+
+class Stop(NamedTuple):
+    stopped_at: float | None
+    drained: bool
+    """The feed has been read since the stop, so whatever it still brings is late."""
+
+
+def stops(db: Database, subscription_ids: Collection[str]) -> dict[str, Stop]:
+    sql = "SELECT id, stopped_at, drained FROM stopped_subscriptions WHERE id IN ?"
+    return {name: Stop(*stop) for name, *stop in db.query(sql, [*subscription_ids])} if subscription_ids else {}
+
+
+def add_stops(db: Database, stopped_at: Mapping[str, float | None]) -> None:
+    db.insert("stopped_subscriptions", ("id", *Stop._fields), [(name, at, False) for name, at in stopped_at.items()])
+
+
+def mark_drained(db: Database, subscription_ids: Collection[str]) -> None:
+    db.query("UPDATE stopped_subscriptions SET drained = TRUE WHERE id IN ? AND NOT drained", [*subscription_ids])

@@ -1,0 +1,148 @@
+"""The table `events`, and what its quarantined reversals name."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from wsctl.inbox.model import Claim, StoredEvent
+from wsctl.inbox.repository import order_by
+from wsctl.store.database import Database, where
+
+_COLUMNS = StoredEvent.__struct_fields__
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM events"
+
+
+class Filed(Struct, gc=False):
+    """The little of a stored event that filing and deciding need."""
+
+    event_id: str
+    ordinal: int
+    scope: str
+    digest: str
+    type: str
+    transfer_id: str | None
+    reverts: str | None
+
+
+_SELECT_FILED = f"SELECT {', '.join(Filed.__struct_fields__)} FROM events"
+
+
+def filed_under(db: Database, event_ids: Collection[str]) -> list[Filed]:
+    return [Filed(*row) for row in db.query(f"{_SELECT_FILED} WHERE event_id IN ?", [*event_ids])]
+
+
+def reversals_of(db: Database, event_ids: Collection[str]) -> list[Filed]:
+    sql = f"{_SELECT_FILED} WHERE reverts IN ? AND reverts IS NOT NULL"
+    return [Filed(*row) for row in db.query(sql, [*event_ids])]
+
+
+def insert(db: Database, events: Iterable[StoredEvent]) -> None:
+    *columns, _seq = _COLUMNS  # the store numbers them
+    db.insert("events", columns, [astuple(event)[:-1] for event in events])
+
+
+def delete(db: Database, event: StoredEvent) -> None:
+    db.query("DELETE FROM events WHERE seq = ?", event.seq)
+
+
+def mark_audit_only(db: Database, claims: Iterable[Claim], note: str) -> None:
+    sql = """UPDATE events SET state = 'audit_only', note = ?
+        WHERE event_id = ? AND scope = ? AND digest = ? AND state = 'accepted'"""
+    db.each(sql, [(note, claim.event_id, claim.scope, claim.digest) for claim in claims])
+
+
+def find(
+    db: Database,
+    *,
+    ids: list[str] | None = None,
+    state: str | None = None,
+    type: str | None = None,
+    source: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    newest_first: bool = False,
+) -> Iterator[StoredEvent]:
+    clause, params = where(
+        ("event_id IN ?", ids),
+        ("state = ?", state),
+        ("state <> 'accepted'", state not in (None, "accepted")),  # names the partial index
+        ("lower(type) = ?", type and type.lower()),
+        ("source = ?", source),
+        ("received_at >= ?", since),
+        ("received_at < ?", until),
+    )
+    order = order_by("received_at", newest_first, selective=ids is not None)
+    return (StoredEvent(*row) for row in db.stream(f"{_SELECT} {clause} {order}", *params))
+
+
+def with_ids(db: Database, event_ids: Collection[str]) -> list[StoredEvent]:
+    return [StoredEvent(*row) for row in db.query(f"{_SELECT} WHERE event_id IN ?", [*event_ids])]
+
+
+def with_seqs(db: Database, seqs: Collection[int]) -> list[StoredEvent]:
+    return [StoredEvent(*row) for row in db.query(f"{_SELECT} WHERE seq IN ? ORDER BY seq", [*seqs])]
+
+
+def quarantined_seqs(db: Database) -> list[int]:
+    sql = "SELECT seq FROM events WHERE state = 'quarantined' AND state <> 'accepted' ORDER BY seq"
+    return [seq for (seq,) in db.query(sql)]
+
+
+def seqs_dated_since(db: Database, since: float, received_since: float) -> list[int]:
+    """Of the events that are about a transfer, or that the app would hear of."""
+    sql = """SELECT seq FROM events WHERE received_at >= ? AND dated_at >= ?
+        AND (transfer_id IS NOT NULL OR state = 'accepted') ORDER BY received_at, seq"""
+    return [seq for (seq,) in db.query(sql, received_since, since)]
+
+
+def pushed_since(db: Database, subscription_ids: Collection[str], since: float) -> list[tuple[str, str, float]]:
+    """The subscription, id and time of each signed event that came since then."""
+    sql = """SELECT subscription_id, event_id, received_at FROM events
+        WHERE received_at > ? AND subscription_id IN ? AND headers IS NOT NULL"""
+    return db.query(sql, since, [*subscription_ids])
+
+
+def last_seq(db: Database) -> int:
+    return int(db.value("SELECT max(seq) FROM events") or 0)
+
+
+def synced_after(db: Database, seq: int) -> list[str]:
+    sql = "SELECT event_id FROM events WHERE seq > ? AND source = 'sync' ORDER BY seq"
+    return [event_id for (event_id,) in db.query(sql, seq)]
+
+
+def count_quarantined(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM events WHERE state = 'quarantined' AND state <> 'accepted'"))
+
+
+def last_received_at(db: Database) -> float | None:
+    moment: float | None = db.value("SELECT max(received_at) FROM events")
+    return moment
+
+
+def counts_between(db: Database, edges: list[float]) -> list[int]:
+    """How many events came between each edge and the next."""
+    sql = "SELECT count(*) FROM events WHERE received_at >= ? AND received_at < ?"
+    return [db.value(sql, start, end) for start, end in pairwise(edges)]
+
+
+def has_unreadable_reversals(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM unreadable_reversals LIMIT 1"))
+
+
+def unreadable_reversals(db: Database, targets: Collection[str]) -> list[tuple[str, str, str]]:
+    """The target, event id and digest of each that names one of these."""
+    return db.query("SELECT target, event_id, digest FROM unreadable_reversals WHERE target IN ?", [*targets])
+
+
+def add_unreadable_reversal(db: Database, event: StoredEvent, targets: Iterable[str]) -> None:
+    sql = "INSERT INTO unreadable_reversals VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    db.each(sql, [(target, event.event_id, event.digest) for target in targets])
+
+
+def forget_unreadable_reversal(db: Database, event: StoredEvent) -> list[str]:
+    """Returns what it named."""
+    sql = "DELETE FROM unreadable_reversals WHERE event_id = ? AND digest = ? RETURNING target"
+    return [target for (target,) in db.query(sql, event.event_id, event.digest)]

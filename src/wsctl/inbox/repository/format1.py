@@ -1,0 +1,106 @@
+"""What release 0.1.0 stored about transfers. The table `transfers_format1` exists only during an upgrade."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from wsctl.providers.events import TransferState
+from wsctl.store.database import Database, Row
+
+
+class OldTransfer(Struct, gc=False):
+    seq: int
+    id: str
+    subscription_id: str
+    credit_key: str
+    first_received_at: float
+    state: TransferState
+    provider_status: str
+    payable: bool
+    direction: str | None
+    amount: str | None
+    amount_raw: str | None
+    asset: str | None
+    network: str | None
+    testnet: bool | None
+    address: str | None
+    contract: str | None
+    tx_hash: str | None
+    reference: str | None
+    occurred_at: float | None
+    event_ids: str
+    hold: str | None
+    releases: int
+    forwarded: bool
+
+    @property
+    def creditable(self) -> bool:
+        return self.state == "final" and bool(self.payable) and self.hold is None
+
+
+_SELECT = f"SELECT {', '.join(OldTransfer.__struct_fields__)} FROM transfers_format1"
+
+
+def exists(db: Database) -> bool:
+    return db.has_table("transfers_format1")
+
+
+def count(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM transfers_format1"))
+
+
+def chunks(db: Database, size: int) -> Iterator[list[OldTransfer]]:
+    last = 0
+    while rows := db.query(f"{_SELECT} WHERE seq > ? ORDER BY seq LIMIT ?", last, size):
+        yield [OldTransfer(*row) for row in rows]
+        last = rows[-1][0]
+
+
+def with_seqs(db: Database, seqs: Collection[int]) -> dict[int, OldTransfer]:
+    return {row[0]: OldTransfer(*row) for row in db.query(f"{_SELECT} WHERE seq IN ?", [*seqs])}
+
+
+def mark(db: Database, seqs: Collection[int]) -> None:
+    db.each("INSERT INTO undecided VALUES (?, FALSE) ON CONFLICT DO NOTHING", [(seq,) for seq in seqs])
+
+
+def mark_linked(db: Database) -> None:
+    """The transfers that cannot be decided alone: they share an id, a transaction or an event, or come from us."""
+    for condition in (
+        "id IN (SELECT id FROM transfers GROUP BY id HAVING count(*) > 1)",
+        "tx_key IN (SELECT tx_key FROM transfers WHERE tx_key IS NOT NULL GROUP BY tx_key HAVING count(*) > 1)",
+        "sender_key IN (SELECT address_key FROM watched_addresses)",
+        "id IN (SELECT transfer_id FROM events WHERE reverts IS NOT NULL)",
+        "id IN (SELECT transfer_id FROM events WHERE state = 'conflict' AND state <> 'accepted')",
+    ):
+        db.query(f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {condition} ON CONFLICT DO NOTHING")
+
+
+def doubted_digests(db: Database) -> set[str]:
+    """Of the quarantined events that 0.1.0 already took for reversals."""
+    return {
+        digest
+        for (digest,) in db.query("SELECT digest FROM events WHERE reverts IS NOT NULL AND state = 'quarantined'")
+    }
+
+
+def has_messages(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM outbox LIMIT 1"))
+
+
+def unsent_messages(db: Database, size: int) -> Iterator[list[Row]]:
+    """The `seq` and body of each."""
+    last = 0
+    sql = "SELECT seq, body FROM outbox WHERE seq > ? AND state <> 'delivered' ORDER BY seq LIMIT ?"
+    while rows := db.query(sql, last, size):
+        yield rows
+        last = rows[-1][0]
+
+
+def mark_credits(db: Database, seqs: Collection[int]) -> None:
+    db.query("UPDATE outbox SET credits = TRUE WHERE seq IN ?", [*seqs])
+
+
+def drop(db: Database) -> None:
+    db.query("DROP TABLE transfers_format1")
+    db.resume_numbering("transfers")

@@ -1,0 +1,132 @@
+"""The table `outbox`. A stream is the messages of one credit key, and `outbox.py` says how they take turns."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from wsctl.store.database import Database, Row, where
+
+# The first condition names the partial index. A superseded message holds up its stream only while it is in flight.
+_OPEN = "state <> 'delivered' AND (state <> 'superseded' OR leased)"
+_UNSENT = "state <> 'delivered' AND state <> 'superseded'"
+
+
+class Lease(NamedTuple):
+    seq: int
+    id: str
+    stream: str
+    attempts: int
+    body: bytes
+
+
+class Backlog(NamedTuple):
+    pending: int
+    failing: int
+    dead: int
+    oldest: float | None
+
+
+def states_of(db: Database, ids: Collection[str]) -> dict[str, str]:
+    return dict(db.query("SELECT id, state FROM outbox WHERE id IN ?", [*ids]))
+
+
+def stream_of(db: Database, message_id: str) -> str | None:
+    stream: str | None = db.value("SELECT stream FROM outbox WHERE id = ?", message_id)
+    return stream
+
+
+def busy_streams(db: Database, streams: Collection[str]) -> set[str]:
+    return {stream for (stream,) in db.query(f"SELECT stream FROM outbox WHERE stream IN ? AND {_OPEN}", [*streams])}
+
+
+def append(db: Database, rows: Sequence[Row]) -> None:
+    """Each row has the id, stream, type, body, whether it credits, and when it was made and is due."""
+    columns = ("id", "stream", "type", "body", "credits", "created_at", "due_at", "state", "attempts")
+    db.insert("outbox", columns, [(*row, "pending", 0) for row in rows])
+
+
+def delete(db: Database, ids: Collection[str]) -> None:
+    db.query("DELETE FROM outbox WHERE id IN ?", [*ids])
+
+
+def supersede_credits(db: Database, streams: Collection[str]) -> None:
+    """One that was never tried is forgotten. One that was may have arrived, so its id stays on record."""
+    unsent_credits = f"stream IN ? AND {_UNSENT} AND credits"
+    db.query(f"DELETE FROM outbox WHERE {unsent_credits} AND attempts = 0 AND error IS NULL", [*streams])
+    sql = f"UPDATE outbox SET state = 'superseded', due_at = CASE WHEN leased THEN due_at END WHERE {unsent_credits}"
+    db.query(sql, [*streams])
+
+
+def wake(db: Database, streams: Collection[str], now: float) -> None:
+    """Make the first open message of each stream due, unless it has a time already or is dead."""
+    sql = f"""UPDATE outbox SET due_at = ? WHERE due_at IS NULL AND state = 'pending' AND seq IN (
+        SELECT min(seq) FROM outbox WHERE stream IN ? AND {_OPEN} GROUP BY stream)"""
+    db.query(sql, now, [*streams])
+
+
+def lease(db: Database, now: float, until: float, limit: int) -> list[Lease]:
+    sql = """UPDATE outbox SET due_at = ?, attempts = attempts + 1, leased = TRUE WHERE seq IN (
+            SELECT seq FROM outbox WHERE due_at <= ? AND state || '' = 'pending' ORDER BY due_at LIMIT ?
+        ) RETURNING seq, id, stream, attempts, body"""
+    return [Lease(*row) for row in db.query(sql, until, now, limit)]
+
+
+def mark_delivered(db: Database, leases: Iterable[Lease]) -> None:
+    sql = "UPDATE outbox SET state = 'delivered', due_at = NULL, error = NULL, leased = FALSE WHERE seq = ? AND id = ?"
+    db.each(sql, [(lease.seq, lease.id) for lease in leases])
+
+
+def mark_failed(db: Database, failures: Iterable[tuple[Lease, str, float | None]]) -> None:
+    """Each has its error, and the time of its next attempt, or None if it is dead.
+
+    A failure that is reported late must not overrule a newer lease, which has more attempts.
+    """
+    sql = """UPDATE outbox SET error = ?, leased = FALSE,
+            due_at = CASE WHEN state = 'pending' THEN CAST(? AS DOUBLE PRECISION) END,
+            state = CASE WHEN state = 'pending' THEN ? ELSE state END
+        WHERE seq = ? AND attempts = ? AND state <> 'delivered'"""
+    db.each(sql, [(error, at, "pending" if at else "dead", sent.seq, sent.attempts) for sent, error, at in failures])
+
+
+def end_superseded_leases(db: Database, now: float) -> list[str]:
+    """For those whose sender died. Returns their streams."""
+    sql = """UPDATE outbox SET leased = FALSE, due_at = NULL WHERE seq IN (
+        SELECT seq FROM outbox WHERE state = 'superseded' AND leased AND due_at <= ?) RETURNING stream"""
+    return [stream for (stream,) in db.query(sql, now)]
+
+
+def stuck_ids(db: Database) -> list[str]:
+    """Of dead and failing messages."""
+    return [name for (name,) in db.query(f"SELECT id FROM outbox WHERE {_UNSENT} AND error IS NOT NULL")]
+
+
+def revive(db: Database, ids: Collection[str], now: float) -> None:
+    sql = f"""UPDATE outbox SET state = 'pending', attempts = 0, due_at = ?
+        WHERE id IN ? AND {_UNSENT} AND error IS NOT NULL"""
+    db.query(sql, now, [*ids])
+
+
+def find(db: Database, state: str | None, ids: list[str] | None) -> Iterator[Row]:
+    """`state` may also be `failing`: pending after a failed attempt."""
+    clause, params = where(
+        ("state <> 'delivered'", state not in (None, "delivered")),
+        ("state = ?", "pending" if state == "failing" else state),
+        ("error IS NOT NULL", state == "failing"),
+        ("id IN ?", ids),
+    )
+    columns = "id, type, stream, state, attempts, error, created_at, due_at, body"
+    return db.stream(f"SELECT {columns} FROM outbox {clause} ORDER BY seq", *params)
+
+
+def backlog(db: Database) -> Backlog:
+    sql = f"""SELECT count(*) FILTER (WHERE state = 'pending'),
+        count(*) FILTER (WHERE state = 'pending' AND error IS NOT NULL),
+        count(*) FILTER (WHERE state = 'dead'), min(created_at) FROM outbox WHERE {_UNSENT}"""
+    return Backlog(*db.query(sql)[0])
+
+
+def deferred_until(db: Database) -> float:
+    return float(db.meta("outbox_deferred_until") or 0)
+
+
+def defer_until(db: Database, moment: float | None) -> None:
+    db.set_meta("outbox_deferred_until", moment)

@@ -1,0 +1,265 @@
+"""The table `transfers`, the rulings on them, and the list of those that wait to be decided again."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from msgspec import json, msgpack
+from msgspec.structs import astuple
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.grouping import grouped
+from wsctl.inbox.model import ANY_NETWORK, Claim, Hold, Ruling, Transfer
+from wsctl.inbox.repository import index_key, order_by
+from wsctl.store.database import Database, Row, where
+
+_MOMENT = "coalesce(occurred_at, first_received_at)"
+"""`Transfer.moment`, as its index spells it."""
+_GENERATION = 1024
+"""The indexes by address and reference start with `seq / 1024`. New rows then touch a few pages however large the
+store is, where random keys would touch a page each. A search probes once for each generation."""
+_NEEDS_A_PERSON = "hold IS NOT NULL AND why_not NOT IN ('testnet', 'dust', 'internal', 'duplicate')"
+_UNTOLD = "payable AND told IS NULL"
+
+*_PLAIN, _, _, _ = Transfer.__struct_fields__
+_SELECT = f"SELECT {', '.join(_PLAIN)}, holds, claims, seq FROM transfers"
+_SELECT_WITHOUT_CLAIMS = f"SELECT {', '.join(_PLAIN)}, holds, NULL, seq FROM transfers"
+# `payable` and `hold` are what the manual's SQL example selects by.
+_WRITTEN = (*_PLAIN, "holds", "claims", "payable", "hold", "tx_key", "sender_key")
+_UPDATE = f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in _WRITTEN[2:])} WHERE seq = ?"
+
+_decode_claims = msgpack.Decoder(tuple[Claim, ...]).decode
+_decode_holds = json.Decoder(tuple[Hold, ...]).decode
+_encode_claims = msgpack.Encoder().encode
+
+
+def _transfer(row: Row) -> Transfer:
+    transfer = Transfer(*row)
+    holds, claims = row[-3:-1]
+    transfer.holds = _decode_holds(holds) if holds else ()
+    transfer.claims = _decode_claims(claims) if claims else ()
+    return transfer
+
+
+def _row(transfer: Transfer) -> Row:
+    return (
+        *astuple(transfer)[:-3],
+        json.encode(transfer.holds).decode() if transfer.holds else None,
+        _encode_claims(transfer.claims),
+        transfer.creditable,
+        transfer.hold,
+        index_key(bare_hash(transfer.tx_hash)) if transfer.tx_hash else None,
+        index_key(plain(transfer.sender)) if transfer.sender else None,
+    )
+
+
+def insert(db: Database, transfers: Iterable[Transfer]) -> None:
+    db.insert("transfers", _WRITTEN, [_row(transfer) for transfer in transfers])
+
+
+def insert_with_seq(db: Database, transfers: Iterable[Transfer]) -> None:
+    db.insert("transfers", (*_WRITTEN, "seq"), [(*_row(transfer), transfer.seq) for transfer in transfers])
+
+
+def update(db: Database, transfers: Iterable[Transfer]) -> None:
+    db.each(_UPDATE, [(*_row(transfer)[2:], transfer.seq) for transfer in transfers])
+
+
+def with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
+    return [*map(_transfer, db.query(f"{_SELECT} WHERE seq IN ? ORDER BY seq", [*seqs]))] if seqs else []
+
+
+def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str], senders: Iterable[str]) -> set[int]:
+    """Hashes and senders are spelled by `bare_hash` and `plain`."""
+    sql = """SELECT seq FROM transfers WHERE id IN ?
+        UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?
+        UNION ALL SELECT seq FROM transfers WHERE sender_key IN ?"""
+    return {seq for (seq,) in db.query(sql, [*ids], [*map(index_key, hashes)], [*map(index_key, senders)])}
+
+
+def named(db: Database, name: str) -> list[Transfer]:
+    """By id or by credit key. A key ends with its id, which spares it an index."""
+    parts = name.split(":")
+    endings = [":".join(parts[start:]) for start in range(len(parts))]
+    sql = f"{_SELECT} WHERE id IN ? AND (id = ? OR credit_key = ?) ORDER BY seq"
+    return [*map(_transfer, db.query(sql, endings, name, name))]
+
+
+def find(
+    db: Database,
+    *,
+    tx_hash: str | None = None,
+    address: str | None = None,
+    reference: str | None = None,
+    state: str | None = None,
+    creditable: bool = False,
+    why_not: str | None = None,
+    held: bool = False,
+    needs_a_person: bool = False,
+    untold: bool = False,
+    since: float | None = None,
+    until: float | None = None,
+    newest_first: bool = False,
+) -> Iterator[Transfer]:
+    """Without their claims."""
+    tx_hash = tx_hash and bare_hash(tx_hash)
+    by_generation = tx_hash is None and (address is not None or reference is not None)
+    held = held or needs_a_person or why_not == "held"
+    selective = by_generation or tx_hash is not None or held
+    unusual = state not in (None, "final")
+    clause, params = where(
+        ("tx_key = ?", None if tx_hash is None else index_key(tx_hash)),
+        ("lower(tx_hash) IN ?", None if tx_hash is None else [tx_hash, f"0x{tx_hash}"]),
+        (f"seq / {_GENERATION} IN ?", _generations(db) if by_generation else None),
+        *_at_address(address),
+        ("reference = ?", reference),
+        ("state || '' = ?" if selective else "state = ?", state),  # `|| ''` hides it from the index by state
+        ("state <> 'final'", unusual and not selective),  # names that partial index
+        ("payable", creditable),
+        ("why_not = ?", why_not),
+        ("hold IS NOT NULL", held),
+        (_NEEDS_A_PERSON, needs_a_person),
+        (_UNTOLD, untold),
+        (f"{_MOMENT} >= ?", since),
+        (f"{_MOMENT} < ?", until),
+    )
+    order = order_by(_MOMENT, newest_first, selective or unusual)
+    return map(_transfer, db.stream(f"{_SELECT_WITHOUT_CLAIMS} {clause} {order}", *params))
+
+
+def _at_address(address: str | None) -> list[tuple[str, object]]:
+    if address is None:
+        return []
+    return [
+        ("lower(substr(address, length(address) - 5)) = ?", address.lower()[-6:] if len(address) >= 6 else None),
+        ("lower(address) = ?", address.lower()),
+        ("address = ?", None if plain(address).startswith("0x") else address),
+    ]
+
+
+def _generations(db: Database) -> list[int]:
+    return list(range((db.value("SELECT max(seq) FROM transfers") or 0) // _GENERATION + 2))
+
+
+def counted(db: Database, since: float | None, until: float | None) -> Iterator[Transfer]:
+    """One transfer for each movement of money, without its claims, in the table's own order."""
+    clause, params = where(("counted", True), (f"{_MOMENT} >= ?", since), (f"{_MOMENT} < ?", until))
+    return map(_transfer, db.stream(f"{_SELECT_WITHOUT_CLAIMS} {clause}", *params))
+
+
+def by_payment(db: Database) -> Iterator[list[Transfer]]:
+    """The transfers of each movement of money. Most are alone, and those are read in the table's own order."""
+    with db.snapshot():
+        others = grouped(map(_transfer, db.stream(f"{_SELECT} WHERE NOT counted")), _owner)
+        for transfer in map(_transfer, db.stream(f"{_SELECT} WHERE counted")):
+            yield [transfer, *others.pop(_owner(transfer), ())]
+        yield from others.values()
+
+
+def _owner(transfer: Transfer) -> str:
+    return transfer.duplicate_of or transfer.credit_key
+
+
+def has_real_money(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM transfers WHERE testnet IS NOT TRUE LIMIT 1"))
+
+
+def unsettled_ids(db: Database) -> list[str]:
+    """Those that the provider may know more about: pending ones, and deposits without an amount."""
+    sql = """SELECT id FROM transfers WHERE state = 'pending' AND state <> 'final' AND NOT rejected UNION
+        SELECT id FROM transfers WHERE hold IS NOT NULL AND (asset IS NULL OR coalesce(amount, amount_raw) IS NULL)"""
+    return [name for (name,) in db.query(sql)]
+
+
+def uncreditable_ids(db: Database, since: float | None) -> list[str]:
+    """Real money that came in for good, and is no deposit by the provider's word."""
+    sql = f"""SELECT id FROM transfers WHERE {_MOMENT} >= ? AND state = 'final' AND direction = 'in' AND counted
+        AND testnet IS NOT TRUE AND why_not IN ('not_final', 'not_a_deposit')"""
+    return [name for (name,) in db.query(sql, since or 0)]
+
+
+def untold_ids(db: Database, received_since: float | None) -> list[str]:
+    """The creditable deposits that the app has never been told of."""
+    sql = f"SELECT id FROM transfers WHERE {_UNTOLD} AND counted AND first_received_at >= ? ORDER BY first_received_at"
+    return [name for (name,) in db.query(sql, received_since or 0)]
+
+
+def told_seqs(db: Database, since: float) -> list[int]:
+    """One transfer for each credit key that the app has been told of, and that occurred or arrived since then."""
+    sql = f"""SELECT min(seq) FROM transfers WHERE told IS NOT NULL AND ({_MOMENT} >= ? OR first_received_at >= ?)
+        GROUP BY credit_key ORDER BY 1"""
+    return [seq for (seq,) in db.query(sql, since, since)]
+
+
+def held_seqs(db: Database) -> list[int]:
+    return [seq for (seq,) in db.query("SELECT seq FROM transfers WHERE hold IS NOT NULL")]
+
+
+def count_needing_a_person(db: Database) -> int:
+    return int(db.value(f"SELECT count(*) FROM transfers WHERE {_NEEDS_A_PERSON}"))
+
+
+def contracts(db: Database) -> list[tuple[str, str, int]]:
+    """How many transfers each network has in each token contract, leaving out what nobody would credit."""
+    return db.query("""SELECT network, contract, count(*) FROM transfers
+        WHERE contract IS NOT NULL AND NOT rejected AND coalesce(why_not, '') <> 'dust' GROUP BY 1, 2""")
+
+
+# Rulings
+
+
+def rulings_on(db: Database, credit_keys: Collection[str]) -> list[Ruling]:
+    sql = f"SELECT {', '.join(Ruling.__struct_fields__)} FROM rulings WHERE credit_key IN ? ORDER BY seq"
+    return [
+        Ruling(key, action, at, actor, reason, (*json.decode(lifts),), overrules and (*json.decode(overrules),), seq)
+        for key, action, at, actor, reason, lifts, overrules, seq in db.query(sql, [*credit_keys])
+    ]
+
+
+def add_ruling(db: Database, ruling: Ruling) -> None:
+    *plain_values, lifts, overrules, _seq = astuple(ruling)
+    encoded = json.encode(lifts).decode(), None if overrules is None else json.encode(overrules).decode()
+    db.insert("rulings", Ruling.__struct_fields__[:-1], [(*plain_values, *encoded)])
+
+
+# Transfers that wait to be decided again
+
+
+def mark_all(db: Database) -> None:
+    """Their events are to be read again too."""
+    db.query("DELETE FROM undecided")
+    db.query("INSERT INTO undecided SELECT seq, TRUE FROM transfers")
+
+
+def mark_asset(db: Database, network: str, asset: str) -> None:
+    _mark(db, "lower(asset) = lower(?) AND (? OR lower(network) = lower(?))", asset, network == ANY_NETWORK, network)
+
+
+def mark_addresses(db: Database, addresses: Collection[str]) -> None:
+    """The transfers to or from these, which are spelled by `plain`."""
+    keys, lowered = [*map(index_key, addresses)], [address.lower() for address in addresses]
+    _mark(db, "sender_key IN ?", keys)
+    if len(addresses) == 1:
+        clause, params = where((f"seq / {_GENERATION} IN ?", _generations(db)), *_at_address(*addresses))
+        _mark(db, clause.removeprefix("WHERE "), *params)
+    else:
+        _mark(db, "lower(address) IN ?", lowered)
+
+
+def _mark(db: Database, condition: str, *params: object) -> None:
+    db.query(
+        f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {condition} ON CONFLICT DO NOTHING", *params
+    )
+
+
+def count_undecided(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM undecided"))
+
+
+def has_undecided(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM undecided LIMIT 1"))
+
+
+def take_undecided(db: Database, limit: int) -> dict[int, bool]:
+    """Takes some off the list. Each `seq` says whether its events are to be read again."""
+    sql = """DELETE FROM undecided WHERE transfer_seq IN (SELECT transfer_seq FROM undecided ORDER BY 1 LIMIT ?)
+        RETURNING transfer_seq, read_again"""
+    return dict(db.query(sql, limit))

@@ -1,0 +1,66 @@
+"""What the provider's list of subscriptions tells the inbox: which addresses are ours, and which events came late."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+
+from msgspec.structs import replace
+
+from wsctl.addresses import plain
+from wsctl.inbox import rules
+from wsctl.inbox.batch import Batch
+from wsctl.inbox.model import Claim, Inbox, SubscriptionStatus
+from wsctl.inbox.repository import addresses, events, policy, transfers
+from wsctl.inbox.repository.addresses import Place
+from wsctl.providers.records import Watch
+
+
+def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> None:
+    """`complete` says that these are all that the account has."""
+    db, now = inbox.db, time.time()
+    with db.transaction():
+        batch, places = Batch(inbox), dict[Place, float]()
+        for watch in watches:
+            place = plain(watch.address), watch.network
+            places[place] = min(watch.created_at or now, places.get(place, now))
+        batch.load(senders=batch.watch(places))
+
+        stopped = {watch.id: watch.stopped_at for watch in watches if watch.stopped}
+        known = addresses.stops(db, stopped)
+        newly_stopped = {name: at for name, at in stopped.items() if name not in known}
+        addresses.add_stops(db, newly_stopped)
+        if stop_times := {name: at for name, at in newly_stopped.items() if at is not None}:
+            _hold_late_webhooks(batch, stop_times)
+        if complete and batch.policy.restored:
+            _settle_unknown(batch, stopped)
+            policy.set_restored(db, False)
+        batch.save()
+
+
+def mark_drained(inbox: Inbox, subscription_ids: Collection[str]) -> None:
+    """The feed has been read since these were stopped. From now on, even a pulled event of theirs is late."""
+    with inbox.db.transaction():
+        addresses.mark_drained(inbox.db, subscription_ids)
+
+
+def _hold_late_webhooks(batch: Batch, stop_times: dict[str, float]) -> None:
+    """Those that came between a stop and the moment that wsctl heard of it."""
+    found = events.pushed_since(batch.inbox.db, stop_times, min(stop_times.values()))
+    late = {(name, event_id) for name, event_id, received_at in found if received_at > stop_times[name]}
+    batch.load(event_ids=[event_id for _, event_id in late])
+    _set_status(batch, lambda name, claim: "stopped" if (name, claim.event_id) in late else claim.subscription)
+
+
+def _settle_unknown(batch: Batch, stopped: Collection[str]) -> None:
+    def status(name: str, claim: Claim) -> SubscriptionStatus:
+        return claim.subscription if claim.subscription != "unknown" else "stopped" if name in stopped else "active"
+
+    batch.load(seqs=transfers.held_seqs(batch.inbox.db))
+    _set_status(batch, status)
+
+
+def _set_status(batch: Batch, status: Callable[[str, Claim], SubscriptionStatus]) -> None:
+    for key, transfer in batch.transfers.items():
+        claims = [replace(claim, subscription=status(transfer.subscription_id, claim)) for claim in transfer.claims]
+        batch.transfers[key] = replace(transfer, claims=(*claims,))
+        late = [claim for claim in claims if claim.subscription == "stopped" and claim not in transfer.claims]
+        events.mark_audit_only(batch.inbox.db, late, rules.STOPPED)

@@ -1,0 +1,187 @@
+"""Bringing the transfers of format 1 under today's rules, within the migration's transaction and in flat memory.
+
+Each transfer gets its claims back from its events, and is decided. Most can be decided a chunk at a time. Those that
+depend on others, or on what a person or the app was told, are decided again once all are in place.
+
+Keys and message ids stay. What was released stays released. Nothing becomes creditable that was not.
+"""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from wsctl import jsontext
+from wsctl.batches import batched
+from wsctl.grouping import grouped
+from wsctl.inbox import messages, outbox, payments, rules
+from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.intake import both_spellings, read_again
+from wsctl.inbox.model import Claim, Inbox, Ruling, StoredEvent, Transfer, claim_of
+from wsctl.inbox.payments import RANK
+from wsctl.inbox.repository import addresses, events, format1, policy, queue, transfers
+from wsctl.inbox.repository.addresses import Place
+from wsctl.inbox.repository.format1 import OldTransfer
+from wsctl.providers.events import Facts, Reader
+
+ACTOR = "wsctl upgrade"
+_CHUNK = 2000
+
+
+def work_ahead(inbox: Inbox) -> int:
+    return format1.count(inbox.db) if format1.exists(inbox.db) else 0
+
+
+def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
+    db, switches = inbox.db, policy.load(inbox.db)
+    reader = inbox.provider.reader(switches.options)
+    _find_unreadable_reversals(inbox, reader)
+    if switches.forward_since is None and format1.has_messages(db):
+        policy.set_forward_since(db, time.time())  # it was disabled, which now only pauses the sending
+    if not format1.exists(db):
+        return
+    db.expect_bulk()
+    _mark_unsent_credits(inbox)
+    for chunk in format1.chunks(db, _CHUNK):
+        _decide_alone(inbox, reader, chunk)
+        advance(len(chunk))
+    format1.mark_linked(db)
+    doubted = format1.doubted_digests(db)
+    while seqs := transfers.take_undecided(db, _CHUNK):
+        _decide_together(inbox, [*seqs], doubted)
+    format1.drop(db)
+
+
+def _find_unreadable_reversals(inbox: Inbox, reader: Reader) -> None:
+    for seqs in batched(events.quarantined_seqs(inbox.db), 20):
+        for event in events.with_seqs(inbox.db, seqs):
+            events.add_unreadable_reversal(inbox.db, event, both_spellings(reader.named_by(event.body)))
+
+
+def _mark_unsent_credits(inbox: Inbox) -> None:
+    for rows in format1.unsent_messages(inbox.db, _CHUNK):
+        credits = [seq for seq, body in rows if jsontext.pick(jsontext.decode_or_text(body), "data.creditable")]
+        format1.mark_credits(inbox.db, credits)
+
+
+def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> None:
+    db, batch, places = inbox.db, Batch(inbox), dict[Place, float]()
+    found = events.with_ids(db, {name for old in chunk for name in old.event_ids.split("\n")})
+    events_of = grouped(sorted(found, key=lambda event: event.seq or 0), lambda e: (e.transfer_id, e.subscription_id))
+    stopped = addresses.stops(db, {old.subscription_id for old in chunk} - {""})
+    for old in chunk:
+        claims = _claims(reader, old, events_of.get((old.id, old.subscription_id), ()), old.subscription_id in stopped)
+        transfer = Transfer(
+            old.id, old.subscription_id, old.credit_key, old.first_received_at, claims=claims, seq=old.seq
+        )
+        batch.transfers[old.id, old.subscription_id] = transfer
+        for place in filter(None, (watched_place(claim.facts) for claim in claims)):
+            places[place] = min(old.occurred_at or old.first_received_at, places.get(place, old.first_received_at))
+    batch.watch(places)
+    decided, olds = batch.decide(), {old.seq: old for old in chunk}
+    _note_what_was_told(inbox, decided, olds)
+    unsettled = []
+    for transfer in decided:
+        old = olds[transfer.seq or 0]
+        transfer.claimed = old.creditable
+        app_must_hear = old.forwarded and (transfer.told != messages.summary(transfer) or not transfer.creditable)
+        if app_must_hear or old.releases or old.hold or transfer.creditable > old.creditable:
+            unsettled.append(old.seq)
+    transfers.insert_with_seq(db, decided)
+    format1.mark(db, unsettled)
+
+
+def _claims(reader: Reader, old: OldTransfer, stored: Sequence[StoredEvent], is_stopped: bool) -> tuple[Claim, ...]:
+    claims = []
+    for event in stored:
+        if stage := read_again(reader, event).stage:
+            # Format 1 kept one reason for a hold, so a conflict may hide that the event was also late.
+            is_late = event.state == "audit_only" or (event.state == "conflict" and is_stopped)
+            claims.append(claim_of(event, stage, "stopped" if is_late else "active"))
+    if claims:
+        return (*claims,)
+    # Someone has deleted its events. The row is all that is left of them.
+    event_id = old.event_ids.partition("\n")[0]
+    facts = replace(_facts(old), tx_hash=old.tx_hash, testnet=None if old.testnet is None else bool(old.testnet))
+    return (Claim(event_id, "", "", old.state, old.provider_status, 0, False, facts, old.reference, old.occurred_at),)
+
+
+def _facts(old: OldTransfer) -> Facts:
+    names = ("direction", "amount", "amount_raw", "asset", "network", "contract", "address")
+    return Facts(**{name: getattr(old, name) for name in names})
+
+
+def _decide_together(inbox: Inbox, seqs: list[int], doubted: set[str]) -> None:
+    db, batch = inbox.db, Batch(inbox)
+    batch.load(seqs=seqs)
+    olds = format1.with_seqs(db, [transfer.seq or 0 for transfer in batch.transfers.values()])
+    decided = batch.decide()
+    if any(old.releases for old in olds.values()):
+        for payment in payments.payments_in(decided, batch.context()):
+            if not payment.rulings and (ruling := _release(payment, olds, doubted)):
+                transfers.add_ruling(db, ruling)
+        decided = batch.decide()
+    if holds := _holds_to_keep(decided, olds):
+        for ruling in holds:
+            transfers.add_ruling(db, ruling)
+        decided = batch.decide()
+    _note_what_was_told(inbox, decided, olds)
+    batch.save(decided)
+    by_key = grouped(decided, lambda transfer: transfer.credit_key)
+    outbox.enqueue(db, [], [key for key, sightings in by_key.items() if not rules.lead(sightings).creditable])
+
+
+def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], doubted: set[str]) -> Ruling | None:
+    """A ruling that lifts what a person has lifted. It covers only the kinds of hold that 0.1.0 could show."""
+    pairs = [(transfer, olds[transfer.seq or 0]) for transfer in payment.transfers]
+    if not (released := [(transfer, old) for transfer, old in pairs if old.releases and not old.hold]):
+        return None
+    is_settled = all(old.hold in (None, rules.STOPPED) for _, old in pairs)
+    lifts = {
+        cause
+        for transfer, _ in released
+        for hold in transfer.holds
+        for cause in hold.causes
+        if hold.code == "subscription_stopped"
+        or (is_settled and (hold.code == "conflict" or cause.removeprefix("reversal ") in doubted))
+    }
+    old, overrules = released[0][1], None
+    if is_settled and payment.conflict:
+        agreeing = [claim for claim in payment.claims if not payments.disputed_fact([_facts(old), claim.facts])]
+        chosen = payments.merged(agreeing[0].facts if agreeing else _facts(old), payment.claims)
+        overrules = payments.overruled_by(chosen, old.state, payment.claims)
+    reason = "It was released before the upgrade."
+    return Ruling(old.credit_key, "release", time.time(), ACTOR, reason, (*sorted(lifts),), overrules)
+
+
+def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> list[Ruling]:
+    """Today's rules may see no fault where 0.1.0 did. A person decides those."""
+    holds = []
+    for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
+        lead, before = rules.lead(sightings), [olds[transfer.seq or 0] for transfer in sightings]
+        old_hold = next((old.hold for old in before if old.hold), None)
+        is_freed = lead.creditable or (old_hold and not lead.holds and lead.state != "reverted")
+        if is_freed and not any(old.creditable for old in before):
+            reason = old_hold or "it was not creditable before the upgrade"
+            holds.append(Ruling(key, "hold", time.time(), ACTOR, reason))
+    return holds
+
+
+def _note_what_was_told(inbox: Inbox, decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> None:
+    """Format 1 says only that the app has heard of a key. Its last message is found by its id, if it was queued."""
+    heard = []
+    for sightings in grouped(decided, lambda transfer: transfer.credit_key).values():
+        before = [olds[transfer.seq or 0] for transfer in sightings]
+        old = max(before, key=lambda old: (old.state == "reverted", old.creditable, bool(old.hold), RANK[old.state]))
+        for transfer in sightings:
+            transfer.releases, transfer.updates = old.releases, 0
+        if any(old.forwarded for old in before):
+            change = "held" if old.hold and old.state != "reverted" else old.state
+            last_id = messages.message_id(old.credit_key, change, old.releases if change == "held" else old.creditable)
+            heard.append((sightings, change, old.creditable, last_id))
+    said = queue.states_of(inbox.db, [last_id for *_, last_id in heard]) if heard else {}
+    for sightings, change, creditable, last_id in heard:
+        lead = rules.lead(sightings)
+        is_up_to_date = last_id in said and (change, creditable) == (messages.change_of(lead), lead.creditable)
+        for transfer in sightings:
+            transfer.told = messages.summary(lead) if is_up_to_date else f"{change} in format 1"

@@ -1,0 +1,122 @@
+"""The operator's own addresses: who each belongs to, and which are the treasury."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, cast
+from unicodedata import normalize
+
+from msgspec import Struct
+
+from wsctl.addresses import plain
+from wsctl.batches import batched
+from wsctl.errors import UsageError
+from wsctl.inbox.model import BookEntry
+from wsctl.inbox.repository import addresses, transfers
+from wsctl.operations.assets import address_on, checked_chain
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+from wsctl.sheets import distinct_rows
+from wsctl.times import rfc3339
+
+_COLUMNS = {
+    **dict.fromkeys(("chain", "network"), "chain"),
+    **dict.fromkeys(("reference", "clientreference"), "reference"),
+    "address": "address",
+    "role": "role",
+}
+
+
+class AddressRecord(Struct):
+    address: str
+    chain: str | None
+    reference: str | None
+    role: str
+    source: str
+    """`book`, or `watched` for one that is known from a subscription or a deposit."""
+    since: str
+
+
+class Wanted(NamedTuple):
+    """What is None stays as it is."""
+
+    address: str
+    chain: str
+    reference: str | None
+    role: Literal["deposit", "treasury"] | None
+
+
+class Plan(NamedTuple):
+    added: list[BookEntry]
+    changed: list[BookEntry]
+    unchanged: list[BookEntry]
+
+
+def listed(profile: Profile, watched_too: bool) -> Iterator[AddressRecord]:
+    yield from map(record_of, addresses.whole_book(profile.db))
+    for address, network, since in addresses.watched_only(profile.db) if watched_too else ():
+        yield AddressRecord(address, network or None, None, "deposit", "watched", rfc3339(since))
+
+
+def record_of(entry: BookEntry) -> AddressRecord:
+    return AddressRecord(entry.address, entry.chain, entry.reference, entry.role, "book", rfc3339(entry.since))
+
+
+def wanted(address: str, chain: str, reference: str | None, role: str | None) -> Wanted:
+    """Raises ValueError with the reason."""
+    chain, role = checked_chain(chain), role.lower() if role else None
+    if role not in (None, "deposit", "treasury"):
+        raise ValueError(f"the role {role!r:.40} is neither deposit nor treasury")
+    if reference and (len(reference) > 128 or "\n" in reference):
+        raise ValueError("a reference is one line of at most 128 characters")
+    reference = normalize("NFC", reference) if reference else None
+    return Wanted(address_on(chain, address), chain, reference, cast(Literal["deposit", "treasury"] | None, role))
+
+
+def read_book(path: Path) -> list[Wanted]:
+    def parse(cells: dict[str, str]) -> Wanted:
+        return wanted(cells["address"], cells["chain"], cells.get("reference"), cells.get("role"))
+
+    return [*distinct_rows(path, _COLUMNS, ("chain", "address"), parse, lambda row: row[:2], "Nothing was changed.")]
+
+
+def plan(profile: Profile, rows: Sequence[Wanted]) -> Plan:
+    result, now = Plan([], [], []), time.time()
+    for chunk in batched(rows, 5000):
+        stored = {(e.address, e.chain): e for e in addresses.book_entries(profile.db, [row.address for row in chunk])}
+        for row in chunk:
+            old = stored.get(row[:2])
+            base = old or BookEntry(row.address, row.chain, None, "deposit", now)
+            entry = BookEntry(
+                row.address, row.chain, row.reference or base.reference, row.role or base.role, base.since
+            )
+            (result.added if old is None else result.unchanged if entry == old else result.changed).append(entry)
+    return result
+
+
+def put(profile: Profile, entries: Sequence[BookEntry], reason: str | None) -> None:
+    """Marks the transfers to and from these addresses to be decided again."""
+    with profile.db.transaction():
+        addresses.put_in_book(profile.db, entries)
+        _note_change(profile, "addresses.set", entries, reason)
+
+
+def in_book(profile: Profile, address: str, chain: str | None) -> list[BookEntry]:
+    found = addresses.book_entries(profile.db, [plain(address.strip())])
+    if not (found := [entry for entry in found if not chain or chain.lower() == entry.chain]):
+        hint = "See `wsctl addresses list`. One that is known from a subscription or a deposit stays yours."
+        raise UsageError(f"The address book has no {address}.", hint, code="not_found")
+    return found
+
+
+def remove(profile: Profile, entries: Sequence[BookEntry], reason: str | None) -> None:
+    with profile.db.transaction():
+        addresses.delete_from_book(profile.db, entries)
+        _note_change(profile, "addresses.remove", entries, reason)
+
+
+def _note_change(profile: Profile, action: str, entries: Sequence[BookEntry], reason: str | None) -> None:
+    if entries:
+        transfers.mark_addresses(profile.db, {entry.address for entry in entries})
+        changes = [(e.address, ", ".join(filter(None, (e.chain, e.role, e.reference)))) for e in entries]
+        audit.record_many(profile.db, action, changes, reason)

@@ -1,0 +1,114 @@
+"""Telling the profile what the provider's assets really are."""
+
+import re
+
+from msgspec import Struct
+
+from wsctl import addresses
+from wsctl.errors import UsageError
+from wsctl.inbox.model import ANY_NETWORK, Assets
+from wsctl.inbox.repository import assets, transfers
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+from wsctl.providers import PROVIDERS
+from wsctl.providers.amounts import trim
+from wsctl.providers.provider import Asset
+
+
+class AssetRecord(Struct):
+    network: str
+    asset: str
+    chain: str | None
+    symbol: str | None
+    contract: str | None
+    decimals: int | None
+    min_amount: str | None
+    testnet: bool | None
+    built_in: bool
+
+
+def listed(profile: Profile) -> list[AssetRecord]:
+    """Each as it applies, with what it takes from a built-in entry or from one for `*`."""
+    built_in, stored = profile.provider.assets, assets.stored(profile.db)
+    known = Assets(built_in, stored)
+    names = {(entry.network.lower(), entry.asset.lower()): entry for entry in (*stored, *built_in)}
+    return [AssetRecord(*known.find(e.network, e.asset), e in built_in) for _, e in sorted(names.items())]
+
+
+def set_asset(profile: Profile, given: Asset, reason: str | None) -> AssetRecord:
+    """Changes only the fields that are given, and marks the asset's transfers to be decided again."""
+    db, given = profile.db, _checked(profile, given)
+    with db.transaction():
+        stored = assets.stored(db)
+        entry = next((old for old in stored if old.is_named(given.network, given.asset)), given).updated(given)
+        applied = Assets(profile.provider.assets, [*stored, entry]).find(entry.network, entry.asset)
+        if applied.contract and applied.chain:
+            _check_address(applied.contract, applied.chain, "--contract")
+        assets.put(db, entry)
+        transfers.mark_asset(db, entry.network, entry.asset)
+        changes = ", ".join(f"{name}={value}" for name, value in [*given._asdict().items()][2:] if value is not None)
+        audit.record(db, "assets.set", f"{entry.network} {entry.asset}", reason, changes)
+    return AssetRecord(*applied, any(e.is_named(entry.network, entry.asset) for e in profile.provider.assets))
+
+
+def stored_entry(profile: Profile, network: str, asset: str) -> Asset:
+    for entry in assets.stored(profile.db):
+        if entry.is_named(network, asset):
+            return entry
+    raise UsageError(f"You have set nothing for {asset} on {network}.", "See `wsctl assets list`.", code="not_found")
+
+
+def remove_asset(profile: Profile, entry: Asset, reason: str | None) -> None:
+    with profile.db.transaction():
+        assets.delete(profile.db, entry)
+        transfers.mark_asset(profile.db, entry.network, entry.asset)
+        audit.record(profile.db, "assets.remove", f"{entry.network} {entry.asset}", reason)
+
+
+def checked_chain(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9:_.-]{0,63}", name := name.strip().lower()):
+        raise ValueError(f"{name!r:.80} is not a chain's name, such as bsc-mainnet")
+    return name
+
+
+def address_on(chain: str | None, address: str) -> str:
+    """Raises ValueError, with the reason, for one that is mistyped or is of another kind of chain."""
+    built_in = (asset for provider in PROVIDERS.values() for asset in provider.assets)
+    like = next((asset.contract for asset in built_in if asset.chain == chain), None)
+    try:
+        return addresses.checked(address.strip(), like)
+    except ValueError as problem:
+        raise ValueError(f"{address!r:.80} is not an address{f' on {chain}' if chain else ''}: {problem}") from None
+
+
+def _check_address(address: str, chain: str | None, option: str) -> str:
+    try:
+        return address_on(chain, address)
+    except ValueError as problem:
+        raise UsageError(f"{option}: {problem}.") from None
+
+
+def _checked(profile: Profile, given: Asset) -> Asset:
+    network, asset, networks = given.network.strip(), given.asset.strip(), profile.provider.networks
+    if all(value is None for value in given[2:]):
+        raise UsageError("Nothing to set.", "Give one of the options in `wsctl assets set --help`.")
+    if any(len(text or "") > 128 or not (text or "").isprintable() for text in (network, asset, given.symbol)):
+        raise UsageError("A network, an asset and a symbol are each one line of at most 128 characters.")
+    if networks and network.lower() not in (ANY_NETWORK, *networks):
+        raise UsageError(
+            f"{profile.provider.title} has no network {network!r}.", f"Choose * or: {', '.join(networks)}."
+        )
+    if given.min_amount and not re.fullmatch(r"(0|[1-9][0-9]{0,77})(\.[0-9]{1,78})?", given.min_amount):
+        raise UsageError("--min-amount is in whole tokens, with a point and no separators, such as 0.5.")
+    try:
+        chain = given.chain and checked_chain(given.chain)
+    except ValueError as problem:
+        raise UsageError(f"--chain: {problem}.") from None
+    return given._replace(
+        network=network,
+        asset=asset,
+        chain=chain,
+        symbol=given.symbol and given.symbol.strip(),
+        contract=given.contract and _check_address(given.contract, chain, "--contract"),
+        min_amount=given.min_amount and trim(given.min_amount),
+    )

@@ -1,0 +1,85 @@
+"""Looking up a transfer that a person names, with its history."""
+
+import time
+
+from msgspec import Struct
+
+from wsctl.addresses import plain
+from wsctl.errors import CheckFailed
+from wsctl.inbox import rules
+from wsctl.inbox.model import Inbox, Transfer
+from wsctl.inbox.repository import events, policy, transfers
+from wsctl.providers.amounts import readable
+from wsctl.store.database import Database
+from wsctl.times import rfc3339, span
+
+
+class TimelineRow(Struct):
+    seq: int | None
+    event_id: str
+    type: str
+    stage: str | None
+    value: str | None
+    state: str
+    source: str
+    occurred_at: str | None
+    received_at: str
+    note: str | None
+
+
+class RulingRecord(Struct):
+    at: str
+    actor: str
+    action: str
+    reason: str | None
+
+
+def freshness(db: Database) -> str:
+    """How much a miss in the inbox can mean."""
+    at = policy.last_sync_at(db)
+    when = f"The last sync was {span(time.time() - at)} ago" if at else "It has never been synced"
+    return f"{when}: `wsctl events sync` asks the provider now."
+
+
+def find_transfers(inbox: Inbox, name: str, subscription: str | None = None) -> list[Transfer]:
+    """By id or credit key. There is one for each subscription that saw it."""
+    found = [t for t in transfers.named(inbox.db, name) if subscription in (None, t.subscription_id)]
+    if not found:
+        raise CheckFailed(f"The inbox has no transfer {name}.", freshness(inbox.db), code="not_found")
+    return found
+
+
+def foremost(found: list[Transfer]) -> Transfer:
+    """The one to show. A sweep has one id at two addresses, and it is the incoming side that needs a look."""
+    return rules.lead([transfer for transfer in found if transfer.direction == "in"] or found)
+
+
+def timeline(db: Database, transfer: Transfer) -> list[TimelineRow]:
+    claims = {(claim.event_id, claim.scope, claim.digest): claim for claim in transfer.claims}
+    found = events.with_ids(db, transfer.event_ids)
+    return [
+        TimelineRow(
+            seq=event.seq,
+            event_id=event.event_id,
+            type=event.type,
+            stage=claim.provider_status,
+            value=readable(claim.facts.amount, claim.facts.amount_raw),
+            state=event.state,
+            source=event.source,
+            occurred_at=rfc3339(event.occurred_at),
+            received_at=rfc3339(event.received_at),
+            note=event.note,
+        )
+        for event in sorted(found, key=lambda event: (event.occurred_at or event.received_at, event.seq))
+        if (claim := claims.get((event.event_id, event.scope, event.digest)))
+    ]
+
+
+def rulings(db: Database, transfer: Transfer) -> list[RulingRecord]:
+    found = transfers.rulings_on(db, [transfer.credit_key])
+    return [RulingRecord(rfc3339(ruling.at), ruling.actor, ruling.action, ruling.reason) for ruling in found]
+
+
+def audit_targets(inbox: Inbox, name: str) -> list[str]:
+    """The spellings under which the audit log may have it."""
+    return [name, plain(name), *(transfer.id for transfer in transfers.named(inbox.db, name))]

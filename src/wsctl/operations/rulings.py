@@ -1,0 +1,157 @@
+"""A person's word on a transfer: hold it, release it, or reject it."""
+
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from wsctl.addresses import plain
+from wsctl.errors import CheckFailed, UsageError
+from wsctl.grouping import grouped
+from wsctl.inbox import payments, rules
+from wsctl.inbox.batch import Batch
+from wsctl.inbox.model import Claim, Hold, Ruling, Transfer
+from wsctl.inbox.payments import Payment
+from wsctl.inbox.repository import events, transfers
+from wsctl.operations.finding import find_transfers
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+
+Action = Literal["hold", "release", "reject"]
+_WHY_IT_STAYS = {
+    "reverted_elsewhere": ("Another subscription saw this money reverted, and a reversal cannot be released.", None),
+    "unknown_amount": (
+        "Its amount is not known, so there is nothing to credit.",
+        "`wsctl events sync` asks the provider for it. If the provider calls the field something else, see its page in "
+        "the manual.",
+    ),
+    "conflict": ("Its events would still disagree.", "Say which one is right with --use SEQ."),
+}
+
+
+class Request(NamedTuple):
+    action: Action
+    name: str
+    """A transfer's id or credit key."""
+    reason: str | None
+    subscription: str | None = None
+    use: int | None = None
+    """For a release: the `seq` of the event that is right."""
+
+
+class Outcome(NamedTuple):
+    before: Transfer
+    holds: list[Hold]
+    """Every hold on the money, as the person is shown them."""
+    after: Transfer
+
+
+def rule(profile: Profile, request: Request, agree: Callable[[Outcome], bool]) -> Outcome:
+    """`agree` is shown what would happen. Unless it returns True, nothing does."""
+    db = profile.db
+    with db.snapshot():
+        shown, _ = _prepare(Batch(profile), request)
+    if not agree(shown):
+        return shown
+    with db.transaction():
+        batch = Batch(profile)
+        outcome, rulings = _prepare(batch, request)
+        if outcome != shown:
+            raise CheckFailed("The transfer has changed meanwhile.", "Run the command again.", code="changed")
+        for ruling in rulings:
+            transfers.add_ruling(db, ruling)
+        detail = "; ".join(f"{hold.code}: {hold.detail}" for hold in outcome.holds) or None
+        audit.record(db, f"transfers.{request.action}", outcome.before.id, request.reason, detail)
+        # Money that was creditable before forwarding began has been credited by other means.
+        if request.action == "release" and not outcome.before.claimed:
+            batch.news[outcome.after.credit_key] = time.time()
+        batch.save()
+    return outcome
+
+
+def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
+    named = find_transfers(batch.inbox, request.name, request.subscription)
+    batch.load(seqs=[transfer.seq or 0 for transfer in named])
+    context = batch.context()
+    payment = _payment_meant(payments.payments_in([*batch.transfers.values()], context), named, request)
+    meant = [transfer for transfer in payment.transfers if request.subscription in (None, transfer.subscription_id)]
+    holds = [*dict.fromkeys(hold for transfer in meant for hold in transfer.holds)]
+    _check_state(payment, holds, request)
+
+    ruling = Ruling("", request.action, time.time(), audit.actor(), request.reason, seq=2**62)
+    if request.action == "release":
+        lifts = tuple(sorted({cause for hold in holds for cause in hold.causes}))
+        ruling = replace(ruling, lifts=lifts, overrules=_overruled(batch, payment, request.use))
+    rulings = [replace(ruling, credit_key=key) for key in {t.credit_key: None for t in payment.transfers}]
+
+    stored = [old for found in context.rulings.values() for old in found]
+    context.rulings = grouped([*stored, *rulings], lambda ruling: ruling.credit_key)
+    decided = rules.decide([*batch.transfers.values()], context)
+    seqs = {transfer.seq for transfer in meant}
+    after = [transfer for transfer in decided if transfer.seq in seqs]
+    if request.action == "release":
+        _check_release(holds, after, decided)
+    lead = rules.lead(after)
+    return Outcome(batch.transfers[lead.id, lead.subscription_id], holds, lead), rulings
+
+
+def _payment_meant(found: list[Payment], named: list[Transfer], request: Request) -> Payment:
+    """A sweep has one id at two addresses: outgoing at one, and incoming at the other."""
+    seqs = {transfer.seq for transfer in named}
+    found = [payment for payment in found if any(transfer.seq in seqs for transfer in payment.transfers)]
+    if request.action == "release":
+        found = [payment for payment in found if any(transfer.holds for transfer in payment.transfers)] or found[:1]
+    found = [payment for payment in found if payment.facts.direction == "in"] or found
+    if len(found) > 1:
+        keys = ", ".join(payment.transfers[0].credit_key for payment in found[:5])
+        raise UsageError(f"{request.name} names money at several addresses.", f"Give one credit key: {keys}.")
+    return found[0]
+
+
+def _check_state(payment: Payment, holds: list[Hold], request: Request) -> None:
+    if payment.rejected:
+        raise UsageError(f"{request.name} was rejected, and that is final.", code="rejected")
+    if request.action == "release" and not holds:
+        raise UsageError(f"{request.name} is not on hold.", code="not_held")
+    if request.action == "hold" and all(transfer.state == "reverted" for transfer in payment.transfers):
+        raise UsageError(f"{request.name} was reverted, and can never be credited.", code="reverted")
+
+
+def _overruled(batch: Batch, payment: Payment, use: int | None) -> tuple[str, ...] | None:
+    """Without `use`, what the transfer shows stands."""
+    if use is None:
+        return payments.overruled_by(payment.facts, payment.state, payment.claims) if payment.conflict else None
+    claim = _claim_of_event(batch, payment, use)
+    state = payment.state if claim.state == "pending" else claim.state
+    return payments.overruled_by(payments.merged(claim.facts, payment.claims), state, payment.claims)
+
+
+def _claim_of_event(batch: Batch, payment: Payment, seq: int) -> Claim:
+    keys = [(event.event_id, event.scope, event.digest) for event in events.with_seqs(batch.inbox.db, [seq])]
+    for claim in payment.claims:
+        if (claim.event_id, claim.scope, claim.digest) in keys:
+            return claim
+    raise UsageError(f"The transfer has no event with seq {seq}.", "See `wsctl transfers show`.")
+
+
+def _check_release(shown: list[Hold], after: list[Transfer], decided: list[Transfer]) -> None:
+    for hold in (hold for transfer in after for hold in transfer.holds):
+        if not hold.causes and any(hold.code == other.code for other in shown):
+            raise UsageError(*_WHY_IT_STAYS[hold.code], code="cannot_release")
+    ours = rules.lead(after)
+    if ours.creditable and any(hold.code == "mined_twice" for hold in shown):
+        for other in decided:
+            if other.creditable and other.credit_key != ours.credit_key and _is_twin(ours, other):
+                raise UsageError(
+                    f"The same payment is already creditable as {other.id}.",
+                    f"Reject one of the two: `wsctl transfers reject {ours.credit_key} --reason TEXT`.",
+                    code="cannot_release",
+                )
+
+
+def _is_twin(ours: Transfer, other: Transfer) -> bool:
+    """The same log, or the same payment in another block."""
+    if (ours.block_number, ours.block_hash) == (other.block_number, other.block_hash):
+        return ours.event_index is not None and ours.event_index == other.event_index
+    return plain(ours.address or "") == plain(other.address or "") and ours.amount_raw == other.amount_raw

@@ -1,0 +1,55 @@
+"""Changing a profile's settings, and reading its stored events again under them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from wsctl.inbox import redecide
+from wsctl.inbox.batch import Batch
+from wsctl.inbox.intake import Arrival, file_in, read_again
+from wsctl.inbox.repository import events, policy, transfers
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+from wsctl.profile.settings import changed, setting_name
+from wsctl.progress import Progress
+
+
+def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence[str], progress: Progress) -> int:
+    """Returns how many stored transfers that changed."""
+    db = profile.db
+    with db.transaction():
+        before = policy.load(db).options
+        profile.settings = changed(profile.settings, profile.provider, values, paths)
+        after = policy.load(db).options
+        names = {*map(setting_name, values), *(["callback-path"] if paths else [])}
+        # Other values stay out of the log: a route or a path may hold a token.
+        audit.record_many(db, "profile.set", [(name, after.get(name)) for name in sorted(names)], None)
+        if before | {"credit-prefix": ""} == after | {"credit-prefix": ""}:
+            return 0
+        transfers.mark_all(db)
+    _recover_quarantined(profile)
+    return redecide.decide_marked(profile, progress)
+
+
+def reprocess(profile: Profile, progress: Progress) -> dict[str, int]:
+    """Read every event again, the quarantined ones too, and decide every transfer again."""
+    counts = _recover_quarantined(profile)
+    with profile.db.transaction():
+        transfers.mark_all(profile.db)
+    changes = redecide.decide_marked(profile, progress)
+    return {"recovered": counts["recovered"], "quarantined": counts["quarantined"], "transfers_changed": changes}
+
+
+def _recover_quarantined(profile: Profile) -> Counter[str]:
+    db, reader, counts = profile.db, profile.reader(), Counter[str]()
+    for seq in events.quarantined_seqs(db):
+        with db.transaction():
+            for old in events.with_seqs(db, [seq]):
+                if old.state != "quarantined" or (event := read_again(reader, old)).state == "quarantined":
+                    counts["quarantined"] += 1
+                    continue
+                events.delete(db, old)
+                named, batch = events.forget_unreadable_reversal(db, old), Batch(profile)
+                batch.load(ids=named, event_ids=named, hashes=named)
+                file_in(batch, [Arrival(event, old.body, old.source, old.received_at, old.path, old.headers)])
+                counts["recovered"] += 1
+    return counts

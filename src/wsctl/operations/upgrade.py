@@ -1,0 +1,48 @@
+"""Bringing a profile that an earlier release wrote, or a restored backup, into service."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from wsctl.errors import Error
+from wsctl.inbox import subscriptions
+from wsctl.inbox.repository import policy
+from wsctl.inbox.upgrade import carry_over, work_ahead
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+from wsctl.progress import Progress
+from wsctl.store import schema
+
+if TYPE_CHECKING:
+    from wsctl.providers.api import Api
+
+
+def upgrade(profile: Profile, progress: Progress) -> None:
+    """All or nothing: if it is cut short, the profile is still whole in its old format."""
+    db = profile.db
+    with db.transaction():
+        if schema.is_current(db):  # another process was first
+            return
+        before = schema.format_version(db)
+        schema.migrate(db)
+        profile.settings = profile.settings  # storing them also stores the unsealed copy that format 2 added
+        with progress(f"Upgrading {profile.name}", work_ahead(profile)) as advance:
+            carry_over(profile, advance)
+        detail = f"from format {before} to {schema.format_version(db)}"
+        audit.record(db, "profile.upgrade", profile.name or "", detail=detail)
+
+
+def finish_restore(profile: Profile, progress: Progress) -> None:
+    """The provider may know of stops and reversals that the backup lacks, so the next sync comes before any credit."""
+    upgrade(profile, progress)
+    policy.set_restored(profile.db, not profile.missing(profile.provider.needs_to_manage))
+    audit.record(profile.db, "profile.import", profile.name or "")
+
+
+def learn_after_restore(profile: Profile, api_of: Callable[[Profile], "Api"]) -> str | None:
+    """Ask which subscriptions were stopped since the backup, unless a sync has. Returns why that failed."""
+    try:
+        if policy.load(profile.db).restored:
+            subscriptions.learn(profile, api_of(profile).watches(), complete=True)
+    except Error as error:
+        return error.message
+    return None

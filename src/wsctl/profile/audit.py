@@ -1,0 +1,56 @@
+"""Who changed what, and why. An entry commits with its change, and holds no secret."""
+
+import getpass
+import os
+import socket
+import time
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from wsctl.providers.events import storable
+from wsctl.store.database import Database, where
+from wsctl.times import rfc3339
+
+_COLUMNS = ("at", "actor", "action", "target", "reason", "detail")
+
+
+class AuditRecord(Struct):
+    at: str
+    actor: str
+    action: str
+    target: str
+    reason: str | None
+    detail: str | None
+    profile: str | None
+
+
+def actor() -> str:
+    if given := storable(os.environ.get("WSCTL_ACTOR", "").encode(errors="replace").decode()):
+        return given
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number that has no name
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()}"
+
+
+def record(db: Database, action: str, target: str, reason: str | None = None, detail: str | None = None) -> None:
+    record_many(db, action, [(target, detail)], reason)
+
+
+def record_many(db: Database, action: str, changes: Collection[tuple[str, str | None]], reason: str | None) -> None:
+    """Each change is a target and a detail."""
+    now, who = time.time(), actor()
+    db.insert("audit", _COLUMNS, [(now, who, action, target, reason, detail) for target, detail in changes])
+
+
+def entries(
+    db: Database, profile: str | None, since: float | None, until: float | None, targets: list[str] | None
+) -> Iterator[AuditRecord]:
+    """Newest first."""
+    clause, params = where(("at >= ?", since), ("at < ?", until), ("target IN ?", targets))
+    for at, who, action, target, reason, detail in db.stream(
+        f"SELECT {', '.join(_COLUMNS)} FROM audit {clause} ORDER BY seq DESC", *params
+    ):
+        yield AuditRecord(rfc3339(at), who, action, target, reason, detail, profile)
