@@ -72,8 +72,8 @@ class TestWalletShield:
         push(wsctl, "walletshield", *(activity("finalized", n, **change) for n, change in enumerate(changes)))
         assert [(t["state"], t["creditable"]) for t in wsctl.json("transfers list")] == [("final", False)] * 5
         wsctl("profile set credit-confirmed=true")
-        assert wsctl.json("events reprocess")["transfers_changed"] == 1
-        assert [t["id"] for t in wsctl.json("transfers list") if t["creditable"]] == ["act_4"]
+        assert [t["id"] for t in wsctl.json("transfers list --creditable")] == ["act_4"]
+        assert wsctl.json("events reprocess")["transfers_changed"] == 0
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_a_reversal_finds_its_event_with_or_without_activity_ids(self, wsctl, order):
@@ -139,7 +139,7 @@ class TestWalletShield:
         most = 2**256 - 1
         huge = {"amount_raw": str(most), "amount": f"{most // 10**6}.{most % 10**6}"}
         others = [
-            {"network": "bsc-mainnet", "chain": "BSC"},
+            wire.ON_BSC,
             {"direction": "out"},
             {"network": "ethereum-sepolia", "is_testnet": True},
         ]
@@ -154,7 +154,7 @@ class TestWalletShield:
         assert totals == {
             ("ethereum-mainnet", "in"): (str(2 * most), f"{2 * most // 10**6}.27987"),
             ("ethereum-mainnet", "out"): ("12500000", "12.5"),
-            ("bsc-mainnet", "in"): ("12500000", "12.5"),
+            ("bsc-mainnet", "in"): ("12500000000000000000", "12.5"),
         }
         assert wsctl.json("transfers totals --until 2026-10-17T10:00:00Z") == []
         assert len(wsctl.json("transfers totals --since 2026-10-17T10:00:00Z")) == 3
@@ -205,7 +205,7 @@ class TestWaas:
 
     def test_the_same_event_with_a_newer_status_is_news(self, wsctl):
         created = [
-            transaction(status, "one-event") | {"type": "TRANSACTION_CREATED"} for status in ("CONFIRMING", "COMPLETED")
+            transaction(status, "one-event", **wire.MONEY) | {"type": "TRANSACTION_CREATED"} for status in ("CONFIRMING", "COMPLETED")
         ]
         assert push(wsctl, "waas", *created, *created)["duplicates"] == 2
         assert (event_states(wsctl), outcome(wsctl)) == (["accepted"] * 2, ("final", True, False))

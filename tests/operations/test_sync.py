@@ -63,7 +63,7 @@ def test_syncs_at_once_share_the_cursor(wsctl, sandbox, app, store):
 
 
 def test_waas_overlaps_its_watermark_and_refetches_what_is_pending(wsctl, app):
-    transactions = {"old": {"id": "old", "kind": "DEPOSIT", "status": "CONFIRMING", "amountRaw": "5"}}
+    transactions = {"old": {"id": "old", "kind": "DEPOSIT", "status": "CONFIRMING", **wire.MONEY}}
 
     def answer(request):
         if "?" not in request.path:

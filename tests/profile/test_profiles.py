@@ -132,9 +132,13 @@ def test_a_migration_is_all_or_nothing(wsctl, store, monkeypatch):
     receiving(wsctl, "walletshield", *store)
     push(wsctl, "walletshield", wire.activity("finalized"))
     today = schema.MIGRATIONS
-    monkeypatch.setattr(schema, "MIGRATIONS", [*today, "CREATE TABLE later (a TEXT); DELETE FROM nowhere"])
+
+    def later(db):
+        db.query("CREATE TABLE later (a TEXT DEFAULT '{}', b TEXT DEFAULT ';')")
+
+    monkeypatch.setattr(schema, "MIGRATIONS", [*today, later, lambda db: db.query("DELETE FROM nowhere")])
     wsctl("transfers list", status=5)
-    monkeypatch.setattr(schema, "MIGRATIONS", [*today, "CREATE TABLE later (a TEXT)"])
+    monkeypatch.setattr(schema, "MIGRATIONS", [*today, later])
     assert len(wsctl.json("transfers list")) == 1
     monkeypatch.setattr(schema, "MIGRATIONS", today)
     assert wsctl.error("transfers list", status=2)["code"] == "format_too_new"
@@ -254,8 +258,8 @@ def test_an_export_opens_elsewhere_whole(wsctl, sandbox, app, store, tmp_path):
     wsctl("profile export --out backup", env=passphrase, status=2)
 
     elsewhere = {"WSCTL_HOME": str(tmp_path / "elsewhere"), "WSCTL_KEY": "22" * 32}
-    wsctl("profile import moved backup", *store, env=elsewhere | {"WSCTL_EXPORT_PASSPHRASE": "wrong"}, status=4)
-    imported = wsctl.json("profile import moved backup", *store, env=elsewhere | passphrase)
+    wsctl("profile import walletshield backup", *store, env=elsewhere | {"WSCTL_EXPORT_PASSPHRASE": "wrong"}, status=4)
+    imported = wsctl.json("profile import walletshield backup", *store, env=elsewhere | passphrase)
     assert imported["events"] == exported["events"] == len(before[0]) > 0
     assert [wsctl(view, env=elsewhere).json for view in views] == before
     sandbox.emit("walletshield", "deposit", deliver=False)

@@ -79,7 +79,8 @@ def test_a_stuck_transfer_holds_up_only_itself_until_it_is_retried(wsctl, app):
     receiving(wsctl, "walletshield")
     wsctl("forwards enable", app.url, *ALWAYS)
     app.handler = lambda request: (500 if b"act_1" in request.body else 204, "")
-    pull(wsctl, *(activity(stage, n) for n in (1, 2) for stage in ("detected", "finalized")))
+    for event in (activity(stage, n) for n in (1, 2) for stage in ("detected", "finalized")):
+        pull(wsctl, event)
     sql(wsctl, "walletshield", "UPDATE outbox SET attempts = ? WHERE seq = 1", outbox.MAX_ATTEMPTS - 1)
     Listener(wsctl)
     eventually(
@@ -123,22 +124,23 @@ def test_ids_name_the_change_and_the_message_is_the_whole_record(wsctl):
 
 @pytest.mark.parametrize(
     ("first", "expected"),
-    [("finalized", ["final", "held", "released"]), ("detected", ["pending", "held", "released", "final"])],
+    [("finalized", ["held", "released", "final"]), ("detected", ["pending", "held", "released", "final"])],
 )
 def test_a_hold_and_its_release_say_final_once(wsctl, first, expected):
     receiving(wsctl, "walletshield")
     wsctl("forwards enable http://127.0.0.1:9/", *ALWAYS)
-    push(wsctl, "walletshield", activity(first), activity("finalized", block_number=1))
+    push(wsctl, "walletshield", activity(first))
+    push(wsctl, "walletshield", activity("finalized", block_number=1))
     wsctl("transfers release act_1 --yes")
     assert queued(wsctl) == expected
 
 
 def test_history_is_not_forwarded_unless_asked_for(wsctl):
     receiving(wsctl, "waas")
-    old = {"createdAt": "2026-01-01T00:00:00Z"}
+    old = {"createdAt": "2026-01-01T00:00:00Z", **wire.MONEY}
     push(wsctl, "waas", transaction("COMPLETED", **old), waas_event("VAULT_GAS_LOW"), waas_event("WEBHOOK_TEST"))
     assert wsctl.json("forwards enable http://127.0.0.1:9/")["queued"] == 0
-    pull(wsctl, transaction("COMPLETED", amountRaw="5", **old)["data"], field="items")
+    pull(wsctl, transaction("COMPLETED", txHash="0x5", **old)["data"], field="items")
     assert queued(wsctl) == []
     assert wsctl.json("forwards enable http://127.0.0.1:9/", *ALWAYS)["queued"] == 2
     assert queued(wsctl) == ["final", "provider.event"]
@@ -147,7 +149,7 @@ def test_history_is_not_forwarded_unless_asked_for(wsctl):
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_an_old_transfer_that_sync_finds_completed_is_forwarded(wsctl, interrupted):
     receiving(wsctl, "waas")
-    rows = [transaction(status, createdAt="2026-01-01T00:00:00Z")["data"] for status in ("CONFIRMING", "COMPLETED")]
+    rows = [transaction(status, createdAt="2026-01-01T00:00:00Z", **wire.MONEY)["data"] for status in ("CONFIRMING", "COMPLETED")]
     pull(wsctl, rows[0], field="items")
     wsctl("forwards enable http://127.0.0.1:9/")
     if interrupted:
