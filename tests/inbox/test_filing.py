@@ -205,7 +205,8 @@ class TestWaas:
 
     def test_the_same_event_with_a_newer_status_is_news(self, wsctl):
         created = [
-            transaction(status, "one-event", **wire.MONEY) | {"type": "TRANSACTION_CREATED"} for status in ("CONFIRMING", "COMPLETED")
+            transaction(status, "one-event", **wire.MONEY) | {"type": "TRANSACTION_CREATED"}
+            for status in ("CONFIRMING", "COMPLETED")
         ]
         assert push(wsctl, "waas", *created, *created)["duplicates"] == 2
         assert (event_states(wsctl), outcome(wsctl)) == (["accepted"] * 2, ("final", True, False))

@@ -149,7 +149,10 @@ def test_history_is_not_forwarded_unless_asked_for(wsctl):
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_an_old_transfer_that_sync_finds_completed_is_forwarded(wsctl, interrupted):
     receiving(wsctl, "waas")
-    rows = [transaction(status, createdAt="2026-01-01T00:00:00Z", **wire.MONEY)["data"] for status in ("CONFIRMING", "COMPLETED")]
+    rows = [
+        transaction(status, createdAt="2026-01-01T00:00:00Z", **wire.MONEY)["data"]
+        for status in ("CONFIRMING", "COMPLETED")
+    ]
     pull(wsctl, rows[0], field="items")
     wsctl("forwards enable http://127.0.0.1:9/")
     if interrupted:

@@ -1,20 +1,23 @@
 """The one way in, for pushed, pulled and imported events. Events, transfers and messages commit together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from wsctl import jsontext
 from wsctl.addresses import bare_hash, plain
 from wsctl.inbox import messages, outbox, payments, rules
 from wsctl.inbox.batch import Batch, watched_place
-from wsctl.inbox.model import Claim, Inbox, StoredEvent, SubscriptionStatus, Transfer, claim_of
+from wsctl.inbox.model import Claim, Inbox, StoredEvent, SubscriptionStatus, Transfer, Unsealed, claim_of
 from wsctl.inbox.repository import addresses, events
 from wsctl.inbox.repository.addresses import Place
 from wsctl.inbox.repository.events import Filed
+from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Event, Reader, Stage, TransferState
 from wsctl.providers.signing import Request, Scheme
+from wsctl.store.database import Database
 
 DUPLICATE = "duplicate"
 WEBHOOK = "webhook"
@@ -48,6 +51,33 @@ def take_in(inbox: Inbox, arrivals: Sequence[Arrival]) -> list[str]:
     """File the events, and return the state of each, or DUPLICATE."""
     with inbox.db.transaction():
         return file_in(Batch(inbox), arrivals)
+
+
+class Packed(NamedTuple):
+    """Arrivals on their way to a Writer. Pickling them one by one would take several times as long."""
+
+    provider: str
+    profile: str | None
+    options: Mapping[str, str]
+    """The settings that they were read under."""
+    arrivals: bytes
+
+
+def pack(inbox: Inbox, reader: Reader, arrivals: Sequence[Arrival]) -> Packed:
+    return Packed(inbox.provider.name, inbox.name, reader.options, msgpack.encode(arrivals))
+
+
+def take_in_packed(db: Database, packed: Packed) -> list[str]:
+    provider, arrivals = PROVIDERS[packed.provider], _unpack(packed.arrivals)
+    with db.transaction():
+        batch = Batch(Unsealed(db, provider, packed.profile))
+        if batch.policy.options != provider.deciding(packed.options):  # a setting has just changed
+            reader = provider.reader(batch.policy.options)
+            arrivals = [replace(a, event=reader.read(a.body, pulled=a.headers is None)) for a in arrivals]
+        return file_in(batch, arrivals)
+
+
+_unpack = msgpack.Decoder(list[Arrival]).decode
 
 
 def file_in(batch: Batch, arrivals: Sequence[Arrival]) -> list[str]:

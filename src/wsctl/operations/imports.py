@@ -8,15 +8,14 @@ from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
-from msgspec import Raw, msgpack
+from msgspec import Raw
 
 from wsctl import jsontext
 from wsctl.captures.capture import Capture
 from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox import outbox
-from wsctl.inbox.intake import Arrival, pulled, pushed, take_in
-from wsctl.inbox.model import Inbox, Unsealed
+from wsctl.inbox.intake import Arrival, Packed, pack, pulled, pushed, take_in_packed
 from wsctl.inbox.tally import Tally
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
@@ -63,20 +62,21 @@ class Importer:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
         batches = _growing_batches(arrivals)
         first = next(batches)
+        packs = (pack(self._profile, self._reader, batch) for batch in chain([first], batches))
         if self._profile.name is not None and len(first) == _SMALL:
-            asyncio.run(self._overlapped(chain([first], batches)))
+            asyncio.run(self._overlapped(packs))
         else:
-            for batch in chain([first], batches):
-                self.result.add(_store(self._profile, batch))
+            for packed in packs:
+                self.result.add(_store(self._profile.db, packed))
 
     def finish(self) -> None:
         outbox.resume(self._profile.db)
 
-    async def _overlapped(self, batches: Iterator[list[Arrival]]) -> None:
+    async def _overlapped(self, packs: Iterator[Packed]) -> None:
         writer, storing = Writer(self._profile.db), None
         try:
-            for packed in map(msgpack.encode, batches):  # pickling them would take several times as long
-                handed_over = await writer.start(_store_packed, self._profile.provider.name, self._profile.name, packed)
+            for packed in packs:
+                handed_over = await writer.start(_store, packed)
                 self.result.add(await storing if storing else ())
                 storing = handed_over
             self.result.add(await storing if storing else ())
@@ -107,18 +107,11 @@ class Importer:
         return pulled(self._reader, request.body, "import", request.received_at or time.time())
 
 
-def _store(inbox: Inbox, arrivals: list[Arrival]) -> list[str]:
-    with inbox.db.transaction():
-        outbox.defer(inbox.db)  # until `finish`: a later file may revert what this one makes final
-        return take_in(inbox, arrivals)
-
-
-def _store_packed(db: Database, provider: str, name: str | None, packed: bytes) -> list[str]:
+def _store(db: Database, packed: Packed) -> list[str]:
     db.expect_bulk()
-    return _store(Unsealed(db, PROVIDERS[provider], name), _unpack(packed))
-
-
-_unpack = msgpack.Decoder(list[Arrival]).decode
+    with db.transaction():
+        outbox.defer(db)  # until `finish`: a later file may revert what this one makes final
+        return take_in_packed(db, packed)
 
 
 def _growing_batches(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:

@@ -68,11 +68,9 @@ class Profile:
     @settings.setter
     def settings(self, settings: Settings) -> None:
         """Those that bear on deciding are also stored unsealed, for the process that files events without a key."""
-        known = self.provider.options
-        deciding = {name: value for name, value in settings.options.items() if name in known and known[name].decides}
         with self.db.transaction():
             self.vault.put("settings", settings)
-            self.db.set_meta("options", jsontext.encode(deciding).decode())
+            self.db.set_meta("options", jsontext.encode(self.provider.deciding(settings.options)).decode())
 
     @property
     def callback_paths(self) -> tuple[str, ...]:

@@ -82,6 +82,10 @@ class Provider:
     def default_path(self) -> str:
         return f"/{self.name}/webhook"
 
+    def deciding(self, options: Mapping[str, str]) -> dict[str, str]:
+        """Those of a profile's settings that bear on how events are read and decided."""
+        return {name: value for name, value in options.items() if name in self.options and self.options[name].decides}
+
     def require(self, feature: str) -> None:
         if hint := self.lacking(feature):
             raise UsageError(f"{self.title} has no `{feature}`.", hint, code="unsupported")

@@ -7,9 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
-from wsctl.receiver.filing import Filed
+from wsctl.providers.events import Event
 
 _MAX_BACKLOG = 50_000
 _LEVELS = dict.fromkeys(("accepted", "duplicate", "test", "audit_only"), "info")
@@ -44,10 +43,18 @@ class Log:
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
-    def events(self, profile: str, status: int, events: list[Filed]) -> None:
-        now = datetime.now(UTC)
-        self.requests.update([(profile, status, event.outcome) for event in events])
-        self._add(*(Line(now, _LEVELS.get(e.outcome, "warning"), profile, status, *astuple(e)) for e in events))
+    def events(self, profile: str, status: int, events: list[tuple[str, Event]]) -> None:
+        """Each event with how it was filed."""
+        now, lines = datetime.now(UTC), []
+        self.requests.update([(profile, status, outcome) for outcome, _ in events])
+        for outcome, event in events:
+            line = Line(
+                now, _LEVELS.get(outcome, "warning"), profile, status, outcome, event.type, event.id, event.note
+            )
+            if stage := event.stage:
+                line.transfer_id, line.amount, line.asset = stage.id, stage.facts.amount, stage.facts.asset
+            lines.append(line)
+        self._add(*lines)
 
     def refusal(self, profile: str, status: int, cause: str, detail: str) -> None:
         self.requests[profile, status, cause] += 1

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Refusal, Request
-from wsctl.receiver.filing import filed
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
@@ -55,23 +54,22 @@ class Webhooks:
         except Refusal as refusal:
             if response := await self._reconsider(lane, request, refusal, now):
                 return response
-        request.received_at = now
         if self._drills.armed and lane.config.reader.read(request.body).rehearsal:
-            return await self._drill(lane, request)
-        return self._acks[lane] if await lane.store(request) else self._not_stored(lane, request, "not_stored")
+            return await self._drill(lane, request, now)
+        return self._acks[lane] if await lane.store(request, now) else self._not_stored(lane, request, "not_stored")
 
-    async def _drill(self, lane: Lane, request: Request) -> Response | None:
+    async def _drill(self, lane: Lane, request: Request, now: float) -> Response | None:
         if self._drills.failures_left:
             self._drills.failures_left -= 1
             return self._not_stored(lane, request, "failed_on_purpose")
         self._drills.drop = False
-        if not await lane.store(request):
+        if not await lane.store(request, now):
             return self._not_stored(lane, request, "not_stored")
         self._log.info(lane.name, "Dropped that answer on purpose.")
         return None
 
     def _not_stored(self, lane: Lane, request: Request, why: str) -> Response:
-        self._log.events(lane.name, 503, [filed(why, lane.config.reader.read(request.body))])
+        self._log.events(lane.name, 503, [(why, lane.config.reader.read(request.body))])
         return _TRY_LATER
 
     async def _reconsider(self, lane: Lane, request: Request, refusal: Refusal, now: float) -> Response | None:

@@ -6,8 +6,8 @@ from threading import Thread
 
 import apsw
 
-_PAGES_PER_COPY = 4000
-_PAGES_PER_LOG = 16_000
+_PAGES_PER_COPY = 12_000
+_PAGES_PER_LOG = 24_000
 
 
 class Checkpointer:
