@@ -139,7 +139,7 @@ def test_start_up_imports_nothing_heavy(line):
     program = "import sys; from wsctl.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True).stdout
     assert "wsctl.cli.main" in loaded
-    assert not {"httpx", "aiohttp", "granian", "rich.console", "apsw", "asyncio"} & set(loaded.split())
+    assert not {"httpx", "aiohttp", "httptools", "rich.console", "apsw", "asyncio"} & set(loaded.split())
 
 
 def test_the_demo_runs_and_leaves_nothing(wsctl, tmp_path):

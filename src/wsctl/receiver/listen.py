@@ -61,7 +61,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         if plan.metrics:
             from wsctl.receiver.metrics import Metrics
 
-            metrics_url = await servers.enter_async_context(serving(Metrics(lanes, log), *plan.metrics))
+            metrics_url = await servers.enter_async_context(serving(Metrics(lanes, log), *plan.metrics, None, 32))
             log.info(None, f"Metrics are at {metrics_url}/metrics")
         for lane in lanes:
             if plan.sync_every or not caught_up[lane].is_set():

@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from wsctl.errors import Error
 from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.providers.signing import Request
+from wsctl.receiver.connection import Response
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
-from wsctl.receiver.server import Response
 
 _GAUGES = {
     "store_up": "1 if the store can be written",

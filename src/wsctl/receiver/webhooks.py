@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Refusal, Request
+from wsctl.receiver.connection import Response
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
-from wsctl.receiver.server import Response
 
 # No refusal is a 200: PQPA takes any 200 with "ok" in it, as in "token", for an acknowledgement.
 _TRY_LATER = Response(503, b"cannot store it now", [("retry-after", "5")])

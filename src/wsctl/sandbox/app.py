@@ -5,7 +5,7 @@ from typing import Any
 
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Request
-from wsctl.receiver.server import Response
+from wsctl.receiver.connection import Response
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.orders import About, Advance, Callback, Emit, Fault
 from wsctl.sandbox.pqpa import Pqpa

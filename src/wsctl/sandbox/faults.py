@@ -6,7 +6,7 @@ import os
 from collections import deque
 from contextlib import suppress
 
-from wsctl.receiver.server import Response
+from wsctl.receiver.connection import Response
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.orders import Fault
 from wsctl.sandbox.web import Call, Refused

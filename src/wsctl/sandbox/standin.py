@@ -13,7 +13,7 @@ from typing import Any
 from wsctl.providers.amounts import from_raw, to_raw, trim
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.provider import Provider
-from wsctl.receiver.server import Response
+from wsctl.receiver.connection import Response
 from wsctl.sandbox import faults
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import Courier, Delivery

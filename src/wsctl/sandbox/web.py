@@ -9,7 +9,7 @@ import msgspec
 
 from wsctl import jsontext
 from wsctl.providers.signing import Request
-from wsctl.receiver.server import Response
+from wsctl.receiver.connection import Response
 
 T = TypeVar("T")
 
