@@ -8,7 +8,7 @@ _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 
 def plain(address: str) -> str:
     """The spelling to compare. Only a hex address means the same in any letter case."""
-    return address.lower() if address.startswith(("0x", "0X")) else address
+    return address.lower() if address[:2] in ("0x", "0X") else address
 
 
 def bare_hash(tx_hash: str) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped
@@ -11,6 +12,7 @@ from wsctl.inbox.repository import addresses, assets, events, policy, transfers
 from wsctl.inbox.repository.addresses import Place
 from wsctl.inbox.repository.events import Filed
 from wsctl.providers.events import Facts
+from wsctl.providers.provider import Asset, Provider
 
 
 def watched_place(facts: Facts) -> Place | None:
@@ -18,6 +20,12 @@ def watched_place(facts: Facts) -> Place | None:
     if facts.address and (facts.direction == "in" or facts.recipient is not None):
         return plain(facts.address), facts.network or ""
     return None
+
+
+@lru_cache(maxsize=8)
+def _assets(provider: Provider, stored: tuple[Asset, ...]) -> Assets:
+    """Kept between batches, since it remembers what it has looked up."""
+    return Assets(provider.assets, stored)
 
 
 class Batch:
@@ -111,7 +119,7 @@ class Batch:
             ours_since[address] = min(since, ours_since.get(address, since))
         keys = {transfer.credit_key for transfer in self._stored.values()}
         return Context(
-            assets=Assets(self.inbox.provider.assets, assets.stored(self._db)),
+            assets=_assets(self.inbox.provider, tuple(assets.stored(self._db))),
             credit_confirmed=self.policy.options.get("credit-confirmed") == "true",
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),

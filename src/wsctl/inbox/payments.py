@@ -154,6 +154,9 @@ class Version(Struct, gc=False):
     entry: BookEntry | None
     amount: str | None
     amount_raw: str | None
+    address: str
+    sender: str
+    """These two are spelled by `plain`, and are empty if they are not known."""
 
 
 def _version(facts: Facts, context: Context) -> Version:
@@ -164,8 +167,9 @@ def _version(facts: Facts, context: Context) -> Version:
             amount = from_raw(raw, asset.decimals)
         elif raw is None and amount is not None and _places(amount) <= asset.decimals:
             raw = str(to_raw(amount, asset.decimals))
-    entries = context.book.get(plain(facts.address or ""))
-    return Version(facts, asset, _book_entry(entries, facts, asset) if entries else None, amount, raw)
+    address, sender = plain(facts.address or ""), plain(facts.sender or "")
+    entry = _book_entry(context.book[address], facts, asset) if address in context.book else None
+    return Version(facts, asset, entry, amount, raw, address, sender)
 
 
 def _book_entry(entries: Sequence[BookEntry], facts: Facts, asset: Asset) -> BookEntry | None:
@@ -193,20 +197,28 @@ class Payment:
     def __init__(self, transfers: list[Transfer], context: Context) -> None:
         self.transfers = sorted(transfers, key=_ARRIVAL)
         self.context = context
-        self.claims = [claim for transfer in self.transfers for claim in transfer.claims]
+        self.claims: list[Claim] = []
+        self.reverted_in: set[str] = set()
+        """The subscriptions that saw it reverted."""
+        self.occurred_at: float | None = None
+        self.names: set[Hashable] = set()
+        """What it may share with other payments: its ids, and its transaction."""
+        for transfer in self.transfers:
+            self.claims += transfer.claims
+            self.names.add(transfer.id)
+            for claim in transfer.claims:
+                if claim.state == "reverted" or (claim.event_id, claim.scope) in context.reverted_events:
+                    self.reverted_in.add(transfer.subscription_id)
+                if claim.occurred_at is not None and claim.occurred_at < (self.occurred_at or inf):
+                    self.occurred_at = claim.occurred_at
         upheld = self._apply_rulings() if context.rulings else self.claims
         self.conflict = disagreement(upheld)
-        self.versions = [_version(facts, context) for facts in self._accounts(upheld)]
-        self.facts = self.versions[0].facts
-        self.occurred_at = min((c.occurred_at for c in self.claims if c.occurred_at is not None), default=None)
+        accounts = self._accounts(upheld) if self.conflict else [merged(upheld[0].facts, upheld)]
+        self.versions = [_version(facts, context) for facts in accounts]
+        self.facts = accounts[0]
         self.tx = self.facts.tx_hash and bare_hash(self.facts.tx_hash)
-        self.names = {self.tx or id(self), *(transfer.id for transfer in transfers)}
-        self.reverted_in = {
-            transfer.subscription_id
-            for transfer in transfers
-            for claim in transfer.claims
-            if claim.state == "reverted" or (claim.event_id, claim.scope) in context.reverted_events
-        }
+        if self.tx:
+            self.names.add(self.tx)
 
     @property
     def state(self) -> TransferState:
@@ -232,9 +244,7 @@ class Payment:
 
     def _accounts(self, upheld: list[Claim]) -> list[Facts]:
         """One for each side of a conflict, with the first event's first."""
-        accounts = [*dict.fromkeys(claim.facts for claim in upheld)] if len(upheld) > 1 else [upheld[0].facts]
-        if len(accounts) == 1:
-            return accounts
+        accounts = [*dict.fromkeys(claim.facts for claim in upheld)]
         first = merged(accounts[0], upheld)
         others = [facts for facts in accounts if disputed_fact([first, facts])]
         return [first, *(merged(facts, upheld) for facts in others[:_MAX_VERSIONS])]

@@ -71,7 +71,7 @@ def _is_dust(version: Version, payment: Payment) -> bool:
 def _is_internal(version: Version, payment: Payment) -> bool:
     if not version.entry or version.entry.role != "treasury":
         return False
-    return plain(version.facts.sender or "") in payment.context.ours_since or _is_also_outgoing(version, payment)
+    return version.sender in payment.context.ours_since or _is_also_outgoing(version, payment)
 
 
 def _is_also_outgoing(version: Version, payment: Payment) -> bool:
@@ -139,8 +139,7 @@ def _wrong_token(version: Version, payment: Payment) -> Hold | None:
 
 
 def _inconsistent(version: Version, payment: Payment) -> Hold | None:
-    facts = version.facts
-    address, sender = plain(facts.address or ""), plain(facts.sender or "")
+    facts, address, sender = version.facts, version.address, version.sender
     if facts.recipient is not None and not (facts.recipient and sender):
         detail = "it does not name both its sender and its recipient"
     elif facts.recipient is not None and plain(facts.recipient) != address:
@@ -163,19 +162,15 @@ def _unknown_amount(version: Version, payment: Payment) -> Hold | None:
 
 
 def _own_sender(version: Version, payment: Payment) -> Hold | None:
-    sender = plain(version.facts.sender or "")
+    sender = version.sender
     since = payment.context.ours_since.get(sender)
-    if since is not None and since <= payment.transfers[0].first_received_at and sender != _address(version):
+    if since is not None and since <= payment.transfers[0].first_received_at and sender != version.address:
         detail = f"it comes from {sender}, which is an address of yours"
     elif _is_also_outgoing(version, payment):
         detail = "it is also an outgoing transfer of yours"
     else:
         return None
     return Hold("own_sender", f"{detail}: a sweep, or a withdrawal to another customer", ("sender",))
-
-
-def _address(version: Version) -> str:
-    return plain(version.facts.address or "")
 
 
 def _in_two_blocks(version: Version, payment: Payment) -> Hold | None:

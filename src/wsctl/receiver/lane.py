@@ -51,7 +51,9 @@ class Lane:
         await self._commit(self.config.reader, [])
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
-        return [self._commit_forever(), self._recover_forever(), self._decide_forever(), self.config.watch_forever()]
+        """Two commits are under way at once, so the writer never waits for its next batch."""
+        commits = [self._commit_forever(), self._commit_forever()]
+        return [*commits, self._recover_forever(), self._decide_forever(), self.config.watch_forever()]
 
     def key_clash(self, lanes: Sequence["Lane"]) -> Error | None:
         """If another of these would send the app the same credit keys as this one."""
