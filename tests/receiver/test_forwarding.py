@@ -1,22 +1,31 @@
 import json
 import random
 import sqlite3
+import threading
 import time
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support import eventually, manual, wire
-from tests.support.inbox import Listener, pull, push, receiving, sql
-from tests.support.wire import activity, transaction, waas_event
+from tests.support.inbox import (
+    BACKUP_PASSPHRASE,
+    Listener,
+    paid_in,
+    pull,
+    push,
+    queued,
+    receiving,
+    restore,
+    sql,
+    subscribed,
+)
+from tests.support.wire import activity, sample, transaction, waas_event
 from wsctl.inbox import outbox
 
 ALWAYS = ("--since", "2020-01-01")
-
-
-def queued(wsctl):
-    return [message["type"].removeprefix("transfer.") for message in wsctl.json("forwards list")]
 
 
 def drained(wsctl):
@@ -28,7 +37,8 @@ def handler(wsctl, monkeypatch):
     """Loads the manual's handler, once forwarding has a secret."""
 
     def load():
-        monkeypatch.setenv("FORWARD_SECRET", wsctl("keys export forward-secret").out.strip())
+        secrets = {wsctl("keys export forward-secret -p", p["name"]).out for p in wsctl.json("profile list")}
+        monkeypatch.setenv("FORWARD_SECRET", " ".join(secrets))
         namespace = {"__name__": "manual"}
         exec(manual.blocks("docs/forwarding.md", "python")[0], namespace)
         return lambda request: (namespace["handle"](request.body, request.headers), "")
@@ -124,7 +134,7 @@ def test_ids_name_the_change_and_the_message_is_the_whole_record(wsctl):
 
 @pytest.mark.parametrize(
     ("first", "expected"),
-    [("finalized", ["held", "released", "final"]), ("detected", ["pending", "held", "released", "final"])],
+    [("finalized", ["held", "released+", "final+"]), ("detected", ["pending", "held", "released+", "final+"])],
 )
 def test_a_hold_and_its_release_say_final_once(wsctl, first, expected):
     receiving(wsctl, "walletshield")
@@ -143,7 +153,7 @@ def test_history_is_not_forwarded_unless_asked_for(wsctl):
     pull(wsctl, transaction("COMPLETED", txHash="0x5", **old)["data"], field="items")
     assert queued(wsctl) == []
     assert wsctl.json("forwards enable http://127.0.0.1:9/", *ALWAYS)["queued"] == 2
-    assert queued(wsctl) == ["final", "provider.event"]
+    assert queued(wsctl) == ["final+", "provider.event"]
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
@@ -159,7 +169,7 @@ def test_an_old_transfer_that_sync_finds_completed_is_forwarded(wsctl, interrupt
         wsctl("forwards disable --yes")
     pull(wsctl, rows[1], field="items")
     wsctl("forwards enable http://127.0.0.1:9/ --since 1h")
-    assert queued(wsctl) == ["final"]
+    assert queued(wsctl) == ["final+"]
 
 
 def test_a_secret_that_is_set_is_kept_and_must_suit_the_stock_library(wsctl):
@@ -168,4 +178,212 @@ def test_a_secret_that_is_set_is_kept_and_must_suit_the_stock_library(wsctl):
     wsctl("keys set forward-secret", stdin=(secret := "whsec_" + "A" * 32))
     wsctl("forwards enable http://127.0.0.1:9/")
     push(wsctl, "pqpa", wire.sample("pqpa", "recharge"))
-    assert wsctl("keys export forward-secret").out.strip() == secret and queued(wsctl) == ["final"]
+    assert wsctl("keys export forward-secret").out.strip() == secret and queued(wsctl) == ["final+"]
+
+
+def heard(app):
+    return [json.loads(request.body)["type"].removeprefix("transfer.") for request in app.requests]
+
+
+def check(wsctl, name):
+    return next((row for row in wsctl.json("status", status=None) if row["check"] == name), None)
+
+
+def test_the_manuals_handler_is_right_for_every_provider_and_type_of_message(wsctl, app, handler):
+    for provider in wire.PROVIDERS:
+        receiving(wsctl, provider)
+    wsctl("forwards enable -p pqpa", app.url, *ALWAYS)
+    wsctl("keys set forward-secret -p waas", stdin="whsec_" + "A" * 32)
+    assert [row["profile"] for row in wsctl.json("forwards enable --all", app.url, *ALWAYS)] == sorted(wire.PROVIDERS)
+    assert wsctl("keys export forward-secret -p walletshield").out == wsctl("keys export forward-secret -p pqpa").out
+    app.handler = handler()
+    Listener(wsctl, *(f"-p{provider}" for provider in wire.PROVIDERS))
+    recharge = sample("pqpa", "recharge")
+    for provider, step, expected in [
+        ("walletshield", activity("detected"), 0),
+        ("walletshield", activity("finalized"), 12.5),
+        ("walletshield", "transfers hold act_1 --reason look", 0),
+        ("walletshield", "transfers release act_1 --yes", 12.5),
+        ("walletshield", "assets set * USDT --min-amount 20", 0),
+        ("walletshield", "assets set * USDT --min-amount 1", 12.5),
+        ("walletshield", activity("reverted"), 0),
+        ("waas", transaction("COMPLETED", **wire.MONEY), 0),
+        ("waas", "assets set * USDT --decimals 6", 12.5),
+        ("waas", waas_event("VAULT_GAS_LOW"), 12.5),
+        ("waas", "forwards test", 12.5),
+        ("pqpa", recharge, 112.5),
+        ("pqpa", "transfers reject recharge:9001 --reason fraud --yes", 12.5),
+        ("pqpa", recharge | {"id": 2, "txStatus": "FAILED"}, 12.5),
+    ]:
+        wsctl("profile use", provider)
+        wsctl(step) if isinstance(step, str) else push(wsctl, provider, step)
+        eventually(lambda: drained(wsctl))
+        assert balance() == expected, step
+    types = "pending final held released updated reverted rejected failed provider.event wsctl.test"
+    assert {*heard(app)} == {*types.split()}
+
+
+def test_a_page_with_a_deposit_and_its_reversal_sends_no_credit(wsctl, store):
+    receiving(wsctl, "walletshield", *store)
+    wsctl("forwards enable http://127.0.0.1:9/", *ALWAYS)
+    pull(wsctl, activity("finalized"), activity("reverted"))
+    pull(wsctl, activity("finalized", 2))
+    pull(wsctl, activity("reverted", 2))
+    assert queued(wsctl) == ["reverted", "reverted"]
+
+
+def test_no_credit_goes_out_between_the_pages_of_a_sync(wsctl, store, app):
+    def answer(request):
+        if request.method == "POST":
+            return 204, ""
+        rows, more = [], False
+        if "/v1/events" in request.path:
+            more = "cursor=" not in request.path
+            time.sleep(0 if more else 1)
+            rows = [wire.pulled(activity("finalized" if more else "reverted"))]
+        return 200, json.dumps({"data": rows, "has_more": more, "next_cursor": "next" if more else "end"})
+
+    app.handler = answer
+    receiving(wsctl, "walletshield", *store)
+    wsctl("profile set --base-url", app.url)
+    wsctl("keys set api-key", stdin="key")
+    wsctl("forwards enable", app.url, *ALWAYS)
+    Listener(wsctl)
+    wsctl("events sync")
+    eventually(lambda: drained(wsctl))
+    assert [json.loads(r.body)["type"] for r in app.requests if r.method == "POST"] == ["transfer.reverted"]
+
+
+def test_a_restored_queue_waits_for_the_first_sync(wsctl, store, sandbox, app):
+    subscribed(wsctl, sandbox, "http://127.0.0.1:9/", "--wait", profile=store)
+    wsctl("forwards enable", app.url)
+    sandbox.emit("walletshield", "reorg", deliver=False)
+    wsctl("events sync --type wallet.activity.confirmed")
+    assert queued(wsctl) == ["final+"]
+    wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
+    wsctl("events sync")
+    [reversal] = wsctl.json("forwards list")
+    restore(wsctl, "walletshield", "backup", *store)
+    Listener(wsctl)
+    eventually(lambda: app.requests and drained(wsctl))
+    assert [request.headers["webhook-id"] for request in app.requests] == [reversal["id"]]
+
+
+def test_a_credit_in_flight_is_not_tried_again_and_its_reversal_waits_its_turn(wsctl, store, app):
+    receiving(wsctl, "walletshield", *store)
+    wsctl("forwards enable", app.url, *ALWAYS)
+    answer = threading.Event()
+    app.handler = lambda request: (500 if b"transfer.final" in request.body and answer.wait(20) else 204, "")
+    listener = Listener(wsctl)
+    listener.send("walletshield", activity("finalized"))
+    eventually(lambda: app.requests)
+    for event in (activity("reverted"), activity("detected", 2)):
+        listener.send("walletshield", event)
+    eventually(lambda: heard(app) == ["final", "pending"])
+    answer.set()
+    eventually(lambda: drained(wsctl))
+    assert heard(app) == ["final", "pending", "reverted"]
+    assert [message["state"] for message in wsctl.json("forwards list")] == ["superseded", "delivered", "delivered"]
+
+
+def test_disable_only_pauses(wsctl, store, app):
+    receiving(wsctl, "walletshield", *store)
+    wsctl("forwards enable", app.url)
+    listener = Listener(wsctl)
+    listener.send("walletshield", activity("finalized"))
+    eventually(lambda: app.requests and drained(wsctl))
+    listener.stop()
+    wsctl("forwards disable --yes")
+    listener = Listener(wsctl)
+    for event in (activity("reverted"), activity("finalized", 2)):
+        listener.send("walletshield", event)
+    paused = check(wsctl, "forwards")
+    assert (paused["status"], paused["detail"]) == ("warn", "Forwarding is paused, with 2 messages waiting.")
+    wsctl("forwards enable", app.url)
+    eventually(lambda: drained(wsctl))
+    assert sorted(heard(app)) == ["final", "final", "reverted"]
+
+
+@pytest.mark.parametrize("clock", ["right", "fast"])
+def test_no_clock_keeps_a_webhook_from_the_app(wsctl, store, monkeypatch, clock):
+    receiving(wsctl, "walletshield", *store)
+    before = Listener(wsctl)
+    before.send("walletshield", activity("finalized", 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda now=time.time: now() + 7200 * (clock == "fast"))
+        wsctl("forwards enable http://127.0.0.1:9/")
+    pull(wsctl, activity("finalized", 2), activity("finalized", 3))
+    for number in (0, 1, 2):
+        before.send("walletshield", activity("finalized", number, occurred_at="2020-01-01T00:00:00Z"))
+    assert sorted(message["raw"]["data"]["id"] for message in wsctl.json("forwards list")) == ["act_1", "act_2"]
+    assert check(wsctl, "not forwarded")["items"] == ["act_0", "act_3"]
+
+
+def test_a_deposit_that_is_not_queued_is_listed_and_can_be_sent(wsctl, store):
+    receiving(wsctl, "waas", *store)
+    wsctl("forwards resend tx-1", status=2)
+    wsctl("forwards enable http://127.0.0.1:9/")
+    pull(wsctl, transaction("COMPLETED", createdAt="2020-01-01T00:00:00Z", **wire.MONEY)["data"], field="items")
+    row = check(wsctl, "not forwarded")
+    assert (queued(wsctl), row["status"], row["items"]) == ([], "warn", ["tx-1"])
+    assert len(wsctl.json("transfers list --not-forwarded")) == 1
+    assert wsctl.json("forwards resend --since 2019-01-01 --yes")["transfers"] == 0
+    wsctl(row["fix"].removeprefix("wsctl ").replace("ID", "tx-1"))
+    assert (queued(wsctl), check(wsctl, "not forwarded")) == (["final+"], None)
+
+
+def test_resend_gives_an_app_that_lost_its_data_the_present_state_under_the_same_ids(wsctl, store, app, handler):
+    receiving(wsctl, "walletshield", *store)
+    wsctl("forwards enable", app.url, *ALWAYS)
+    app.handler = handler()
+    Listener(wsctl)
+    for events in ([activity("finalized", n) for n in range(3)], [activity("reverted")]):
+        pull(wsctl, *events)
+        eventually(lambda: drained(wsctl))
+    ids = {request.headers["webhook-id"] for request in app.requests}
+    Path("credits.db").unlink()
+    app.requests.clear()
+    wsctl("forwards resend --since 2020-01-01", status=2)
+    wsctl("forwards resend --since 2020-01-01 --yes")
+    eventually(lambda: drained(wsctl))
+    assert (sorted(heard(app)), balance()) == (["final", "final", "reverted"], paid_in(wsctl))
+    assert {request.headers["webhook-id"] for request in app.requests} < ids
+    wsctl("forwards resend", message_id := app.requests[0].headers["webhook-id"])
+    eventually(lambda: len(app.requests) == 4)
+    assert app.requests[3].headers["webhook-id"] == message_id
+
+
+def test_a_rotated_secret_signs_beside_the_old_one_for_the_overlap(wsctl, app):
+    receiving(wsctl, "pqpa")
+    wsctl("forwards test", status=2)
+    wsctl("forwards enable", app.url)
+    old = Webhook(wsctl("keys export forward-secret").out.strip())
+    wsctl("forwards rotate-secret --overlap 1h")
+    new = Webhook(wsctl("keys export forward-secret").out.strip())
+    assert wsctl.json("forwards test")["delivered"]
+    assert [w.verify(app.requests[0].body, app.requests[0].headers)["type"] for w in (old, new)] == ["wsctl.test"] * 2
+    wsctl("forwards rotate-secret --overlap 0", status=2)
+    wsctl("forwards rotate-secret --overlap 0 --yes")
+    app.handler = lambda request: (401, "")
+    wsctl("forwards test", status=1)
+    for webhook in (old, new):
+        with pytest.raises(WebhookVerificationError):
+            webhook.verify(app.requests[1].body, app.requests[1].headers)
+    wsctl("forwards enable http://127.0.0.1:9/")
+    wsctl("forwards test", status=5)
+
+
+def test_two_pqpa_accounts_need_a_prefix_to_share_an_app(wsctl, app):
+    for name in "ab":
+        receiving(wsctl, "pqpa", "--callback-path", f"/{name}", name=name)
+    wsctl("forwards enable --all", app.url)
+    assert "credit-prefix=b" in wsctl.process("listen --port 0 -p a -p b", status=2).err
+    wsctl("profile set credit-prefix=eu -p b")
+    listener = Listener(wsctl, "-pa", "-pb")
+    for name in "ab":
+        assert listener.send("pqpa", sample("pqpa", "recharge"), path=f"/{name}") == 200
+    eventually(lambda: len(app.requests) == 2)
+    keys = sorted(json.loads(request.body)["data"]["credit_key"] for request in app.requests)
+    assert keys == ["eu:pqpa:recharge:9001", "pqpa:recharge:9001"]
+    wsctl("profile set credit-prefix= -p b")
+    eventually(lambda: any("Forwarding fails" in line.get("message", "") for line in listener.lines()))

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from contextlib import closing
+from decimal import Decimal
 from itertools import count
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import httpx
 from tests.support import eventually, wire
 from wsctl.store.sqlite import Sqlite
 
+BACKUP_PASSPHRASE = {"WSCTL_EXPORT_PASSPHRASE": "for the backup"}
 _numbers = count()
 
 
@@ -88,3 +90,34 @@ class Listener:
     def _url(self):
         assert self.process.poll() is None, self.process.stderr.read()
         return next((line["url"] for line in self.lines() if "url" in line), None)
+
+
+def verdicts(wsctl, *options):
+    """Each transfer by its id, as `creditable`, or as its `why_not` and the codes of its holds."""
+    found = {}
+    for transfer in reversed(wsctl.json("transfers list", *options)):
+        assert transfer["creditable"] == (transfer["why_not"] is None)
+        words = [transfer["why_not"] or "creditable", *(hold["code"] for hold in transfer["holds"])]
+        found[transfer["id"]] = ", ".join(sorted(filter(None, [found.get(transfer["id"]), " ".join(words)])))
+    return found
+
+
+def paid_in(wsctl):
+    """The sum of what came in, whether or not a hold leaves it incomplete."""
+    totals = wsctl.json("transfers totals", status=None)
+    return sum(Decimal(total["amount"] or 0) for total in totals if total["direction"] == "in")
+
+
+def queued(wsctl):
+    """The type of each message in the queue, with a + if it says `creditable`."""
+    return [
+        message["type"].removeprefix("transfer.") + "+" * message["raw"]["data"].get("creditable", False)
+        for message in wsctl.json("forwards list")
+        if message["state"] != "superseded"
+    ]
+
+
+def restore(wsctl, name, backup, *options):
+    """Puts the backup in the place of the profile."""
+    wsctl("profile remove --delete-events --yes", name)
+    wsctl("profile import", name, backup, *options, env=BACKUP_PASSPHRASE)

@@ -19,6 +19,7 @@ def on_terminal(wsctl, line, *, answers=(), columns=80, env=None):
         while select.select([ours], [], [], 30)[0] and (data := os.read(ours, 65536)):
             screen += data
             if waiting and waiting[0][0].encode() in screen:
-                os.write(ours, waiting.pop(0)[1].encode() + b"\n")
+                answer = waiting.pop(0)[1]
+                os.write(ours, (answer() if callable(answer) else answer).encode() + b"\n")
     os.close(ours)
     return child.wait(10), screen.decode().replace("\r\n", "\n")

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from wsctl.addresses import plain
-from wsctl.errors import CheckFailed, UsageError
+from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import payments, rules
 from wsctl.inbox.batch import Batch
@@ -58,7 +58,7 @@ def rule(profile: Profile, request: Request, agree: Callable[[Outcome], bool]) -
         batch = Batch(profile)
         outcome, rulings = _prepare(batch, request)
         if outcome != shown:
-            raise CheckFailed("The transfer has changed meanwhile.", "Run the command again.", code="changed")
+            raise UsageError("The transfer has changed meanwhile.", "Run the command again.", code="changed")
         for ruling in rulings:
             transfers.add_ruling(db, ruling)
         detail = "; ".join(f"{hold.code}: {hold.detail}" for hold in outcome.holds) or None

@@ -1,0 +1,528 @@
+"""The rules as tables: claims and context in, verdicts out, with no store and no provider."""
+
+from itertools import permutations
+
+import pytest
+from msgspec.structs import replace
+
+from wsctl.inbox import payments, rules
+from wsctl.inbox.model import Assets, BookEntry, Claim, Context, Ruling, Transfer
+from wsctl.providers.events import Facts
+from wsctl.providers.provider import Asset
+
+OURS, OTHER_OF_OURS, CUSTOMER, TOKEN = "0xaa", "0xbb", "0xcc", "0xdd"
+USDT = Asset("net", "USDT", "chain", "USDT", TOKEN, 6)
+DEPOSIT = Facts(
+    "in", "transfer", "5", "5000000", 6, "USDT", "net", False, TOKEN, OURS, CUSTOMER, OURS, "0x01", 10, "0xb1", 0, 7
+)
+ZERO = {"amount": "0", "amount_raw": "0"}
+NINE = {"amount": "9", "amount_raw": "9000000"}
+OTHER_BLOCK = {"block_number": 11, "block_hash": "0xb2"}
+OUTGOING = {"direction": "out", "address": CUSTOMER}
+# What WaaS and PQPA give: no log, no token contract, and one of the two forms of the amount.
+SPARSE = dict.fromkeys(("kind", "decimals", "testnet", "contract", "sender", "recipient", "block_number", "block_hash"))
+SPARSE |= {"transaction_index": None, "event_index": None}
+RAW_ONLY, AMOUNT_ONLY = SPARSE | {"amount": None}, SPARSE | {"amount_raw": None}
+RECEIVED = 100
+
+
+def claim(state="final", event=None, **changes):
+    facts = replace(DEPOSIT, **{name: changes.pop(name) for name in Facts.__struct_fields__ if name in changes})
+    return replace(Claim(event or f"evt_{state}", "", str(hash(facts)), state, state, 0, False, facts), **changes)
+
+
+def transfer(*claims, id="act", sub="sub", **fields):
+    claims = [replace(claim, scope=sub) for claim in claims or [claim()]]
+    key = f"{claims[0].facts.address}:{id}"
+    return replace(Transfer(id, sub, key, RECEIVED, claims=(*claims,)), **fields)
+
+
+def context(*rulings, assets=(USDT,), book=(), **fields):
+    by_key, by_address = {}, {}
+    for seq, ruling in reversed([*enumerate(rulings)]):
+        by_key.setdefault(ruling.credit_key, []).append(replace(ruling, seq=seq))
+    for entry in book:
+        by_address.setdefault(entry.address, []).append(entry)
+    return Context(assets=Assets(assets), rulings=by_key, book=by_address, **fields)
+
+
+def ruling(action, id="act", **fields):
+    return Ruling(f"{OURS}:{id}", action, 0, "ann", "why", **fields)
+
+
+def entry(role="deposit", reference=None, chain="chain", address=OURS):
+    return BookEntry(address, chain, reference, role, 0)
+
+
+def decided(transfers, context):
+    found = {(t.id, t.subscription_id): t for t in rules.decide(transfers, context)}
+    return [found[t.id, t.subscription_id] for t in transfers]
+
+
+def one(*claims, within=None):
+    return decided([transfer(*claims)], within or context())[0]
+
+
+def verdict(transfer):
+    """Such as `creditable`, `dust`, or `held conflict manual`."""
+    return " ".join([transfer.why_not or "creditable", *(hold.code for hold in transfer.holds)])
+
+
+def verdicts(transfers, context):
+    """They are the same in any order of the transfers and of their claims."""
+    results = set()
+    for order in permutations(range(len(transfers))):
+        for step in (1, -1):
+            shuffled = [replace(transfers[place], claims=transfers[place].claims[::step]) for place in order]
+            by_place = dict(zip(order, map(verdict, decided(shuffled, context)), strict=True))
+            results.add(tuple(by_place[place] for place in range(len(transfers))))
+    [result] = results
+    return [*result]
+
+
+def release(transfers, within, id="act", **fields):
+    holds = [hold for t in decided(transfers, within) if t.id == id for hold in t.holds]
+    return ruling("release", id, lifts=tuple(cause for hold in holds for cause in hold.causes), **fields)
+
+
+@pytest.mark.parametrize(
+    ("states", "expected"),
+    [
+        ("pending", "pending"),
+        ("pending final", "final"),
+        ("pending failed", "failed"),
+        ("final failed", "failed"),
+        ("pending reverted", "reverted"),
+        ("final reverted", "reverted"),
+        ("failed reverted", "reverted"),
+    ],
+)
+def test_the_highest_state_wins(states, expected):
+    for order in permutations(states.split()):
+        # Neither the provider's own word nor its step may decide between two states.
+        claims = [claim(state, provider_status=str(9 - n), step=9 - n) for n, state in enumerate(order)]
+        assert one(*claims).state == expected
+        assert one(*claims).provider_status == str(9 - order.index(expected))
+
+
+TREASURY = {"book": [entry("treasury")]}
+MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
+
+
+@pytest.mark.parametrize(
+    ("claims", "known", "expected"),
+    [
+        ([claim()], {}, "creditable"),
+        ([claim("pending"), claim()], {}, "creditable"),
+        ([claim(**RAW_ONLY)], {"assets": []}, "creditable"),
+        ([claim(**AMOUNT_ONLY)], {"assets": []}, "creditable"),
+        ([claim(**AMOUNT_ONLY)], {}, "creditable"),
+        ([claim()], {"assets": []}, "creditable"),
+        *(([claim(state)], {}, "not_final") for state in ("pending", "failed", "reverted")),
+        ([claim(provisional=True)], {}, "not_final"),
+        ([claim(provisional=True)], {"credit_confirmed": True}, "creditable"),
+        ([claim(provisional=True, provider_status="z"), claim(event="later", step=1)], {}, "creditable"),
+        ([claim()], {"reverted_events": {("evt_final", "sub")}}, "not_final"),
+        ([claim()], {"reverted_events": {("evt_final", "other")}}, "creditable"),
+        *(([claim(direction=way)], {}, "not_a_deposit") for way in ("out", "other", None)),
+        ([claim(kind="mint")], {}, "not_a_deposit"),
+        ([claim(testnet=True)], {}, "testnet"),
+        ([claim()], {"assets": [USDT._replace(testnet=True)]}, "testnet"),
+        ([claim(testnet=True)], {"assets": [USDT._replace(testnet=False)]}, "testnet"),
+        ([claim(**ZERO)], {}, "dust"),
+        ([claim(**AMOUNT_ONLY | {"amount": "0.00"})], {"assets": []}, "dust"),
+        ([claim(**RAW_ONLY | {"amount_raw": "0"})], {"assets": []}, "dust"),
+        ([claim(amount="10", amount_raw="10000000")], MINIMUM, "creditable"),
+        ([claim()], MINIMUM, "creditable"),
+        ([claim(amount="4.999999", amount_raw="4999999")], MINIMUM, "dust"),
+        ([claim(**RAW_ONLY | {"amount_raw": "4999999"})], MINIMUM, "dust"),
+        ([claim()], TREASURY, "creditable"),
+        ([claim()], TREASURY | {"ours_since": {CUSTOMER: RECEIVED + 1}}, "internal"),
+        ([claim()], {"book": [entry("treasury", chain="net")], "ours_since": {CUSTOMER: 0}}, "internal"),
+        ([claim()], {"book": [entry("treasury", chain="other")], "ours_since": {CUSTOMER: 0}}, "held own_sender"),
+        ([claim()], {"book": [entry()], "ours_since": {CUSTOMER: 0}}, "held own_sender"),
+        # The first reason that applies is given.
+        ([claim("pending", direction="out")], {}, "not_final"),
+        ([claim(direction="out", testnet=True)], {}, "not_a_deposit"),
+        ([claim(testnet=True, **ZERO)], {}, "testnet"),
+        ([claim(**ZERO)], TREASURY | {"ours_since": {CUSTOMER: 0}}, "dust"),
+        # Suspicions
+        ([claim(contract="0xee")], {}, "held wrong_token"),
+        ([claim(contract="0xDD")], {}, "creditable"),
+        ([claim(contract="Tdd")], {"assets": [USDT._replace(contract="TDD")]}, "held wrong_token"),
+        ([claim(decimals=18)], {}, "held wrong_token"),
+        ([claim(decimals=0)], {}, "held wrong_token"),
+        ([claim(**AMOUNT_ONLY | {"amount": "5.0000001"})], {}, "held wrong_token"),
+        ([claim(**AMOUNT_ONLY | {"amount": "5.00000100"})], {}, "creditable"),
+        ([claim(recipient="0xee")], {}, "held inconsistent"),
+        ([claim(recipient="0xAA")], {}, "creditable"),
+        ([claim(address="0xAA")], {}, "creditable"),
+        ([claim(recipient="")], {}, "held inconsistent"),
+        ([claim(sender=None)], {}, "held inconsistent"),
+        ([claim(sender="0xAA")], {"ours_since": {OURS: 0}}, "held inconsistent"),
+        ([claim(**RAW_ONLY | {"sender": OURS})], {}, "held inconsistent"),
+        ([claim(**RAW_ONLY | {"address": None})], {}, "creditable"),
+        ([claim(**RAW_ONLY | {"amount_raw": None})], {}, "held unknown_amount"),
+        ([claim(**RAW_ONLY | {"asset": None})], {}, "held unknown_amount"),
+        ([claim(**RAW_ONLY)], {"assets": [Asset("net", "USDT", min_amount="1")]}, "held unknown_amount"),
+        ([claim(sender="0xCC")], {"ours_since": {CUSTOMER: RECEIVED}}, "held own_sender"),
+        ([claim()], {"ours_since": {CUSTOMER: RECEIVED + 1}}, "creditable"),
+        ([claim(contract="0xee", recipient="0xee")], {}, "held wrong_token inconsistent"),
+        # They wake nobody for what could not be credited anyway.
+        ([claim("pending", contract="0xee")], {}, "not_final"),
+        ([claim(contract="0xee", **ZERO)], {}, "dust"),
+        # Doubts about the claims themselves hold any transfer that is not reverted.
+        ([claim(), claim("failed")], {}, "not_final conflict"),
+        ([claim("pending"), claim("pending", "other", **NINE)], {}, "not_final conflict"),
+        ([claim(), claim("reverted", **NINE)], {}, "not_final"),
+        ([claim(subscription="stopped"), claim("pending")], {}, "held subscription_stopped"),
+        ([claim(subscription="unknown")], {}, "held subscription_stopped"),
+        ([claim()], {"reused_events": {("evt_final", "sub"): ["a", "b"]}}, "held conflict"),
+        ([claim()], {"reused_events": {("evt_final", "other"): ["a", "b"]}}, "creditable"),
+        *(
+            ([claim()], {"unreadable_reversals": {name: [("evt_q", "d")]}}, "held unreadable_reversal")
+            for name in ("act", "evt_final", "01")
+        ),
+        ([claim()], {"unreadable_reversals": {"other": [("evt_q", "d")]}}, "creditable"),
+        (
+            [claim(subscription="stopped", contract="0xee"), claim("pending")],
+            {"unreadable_reversals": {"act": [("evt_q", "d")]}},
+            "held conflict subscription_stopped unreadable_reversal wrong_token",
+        ),
+        # In a conflict, a disqualification needs every version, and a suspicion only one.
+        ([claim(), claim(event="other", direction="out")], {}, "held conflict"),
+        ([claim(), claim(event="other", **ZERO)], {}, "held conflict"),
+        ([claim(direction="out"), claim(event="other", direction="out", **NINE)], {}, "not_a_deposit conflict"),
+        # Stages that complete each other
+        ([claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"amount_raw": None, "asset": None})], {}, "creditable"),
+        ([claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"tx_hash": "0x02", "block_number": 3})], {}, "creditable"),
+        ([claim("pending", amount="5.0", address="0xAA", tx_hash="01", block_hash="0xB1"), claim()], {}, "creditable"),
+        (
+            [
+                claim(**RAW_ONLY),
+                claim("pending", **RAW_ONLY | {"amount_raw": "9", "asset": None}),
+                claim("pending", "other", **RAW_ONLY | {"amount_raw": None}),
+            ],
+            {},
+            "held conflict",
+        ),
+    ],
+)
+def test_one_transfer(claims, known, expected):
+    assert verdicts([transfer(*claims)], context(**known)) == [expected]
+
+
+@pytest.mark.parametrize("name", sorted({*Facts.__struct_fields__} - {"testnet"}))
+def test_any_other_fact_is_a_conflict(name):
+    value = getattr(DEPOSIT, name)
+    other = claim("pending", **{name: value + (1 if isinstance(value, int) else "1")})
+    assert one(claim(), other).holds[0].code == "conflict"
+
+
+def other(*claims, **fields):
+    return transfer(*claims, **{"id": "act2", "sub": "sub2"} | fields)
+
+
+def legacy(*claims, **fields):
+    """Without an activity id, a transfer is named after its event."""
+    return transfer(*claims, id=claims[0].reverts or claims[0].event_id, **fields)
+
+
+BOTH = ["creditable", "creditable"]
+TWICE = ["held mined_twice", "held mined_twice"]
+
+
+@pytest.mark.parametrize(
+    ("transfers", "expected", "counted"),
+    [
+        # One deposit that two subscriptions see
+        ([transfer(), transfer(sub="sub2")], BOTH, 1),
+        ([transfer(), transfer(claim("pending"), sub="sub2")], ["creditable", "not_final"], 1),
+        ([transfer(), transfer(claim("reverted"), sub="sub2")], ["held reverted_elsewhere", "not_final"], 1),
+        ([transfer(), transfer(claim(**NINE), sub="sub2")], ["held conflict"] * 2, 1),
+        (
+            [transfer(), transfer(claim(subscription="stopped"), sub="sub2")],
+            ["creditable", "held subscription_stopped"],
+            1,
+        ),
+        # ... under two credit keys
+        ([transfer(), transfer(claim(address="0xAA"), sub="sub2")], ["duplicate", "creditable"], 1),
+        ([transfer(claimed=True), transfer(claim(address="0xAA"), sub="sub2")], ["creditable", "duplicate"], 1),
+        ([transfer(id="zct"), legacy(claim(), sub="sub2")], ["creditable", "duplicate"], 1),
+        ([transfer(), legacy(claim(event="own", tx_hash="01"), sub="sub2")], ["creditable", "duplicate"], 1),
+        ([transfer(), legacy(claim(), sub="sub2", claimed=True)], ["duplicate", "creditable"], 1),
+        ([transfer(claim("pending")), legacy(claim(), sub="sub2")], ["not_final", "creditable"], 1),
+        (
+            [transfer(claim(subscription="stopped")), legacy(claim(), sub="sub2")],
+            ["duplicate subscription_stopped", "creditable"],
+            1,
+        ),
+        ([legacy(claim(event="a")), legacy(claim(event="b"), sub="sub2")], ["creditable", "duplicate"], 1),
+        ([transfer(), legacy(claim(**NINE | OTHER_BLOCK), sub="sub2")], ["held conflict", "duplicate conflict"], 1),
+        ([transfer(), legacy(claim("reverted", reverts="evt_final"))], ["not_final"] * 2, 1),
+        (
+            [transfer(), legacy(claim("reverted", reverts="evt_final"), sub="sub2")],
+            ["held reverted_elsewhere", "not_final"],
+            1,
+        ),
+        ([legacy(claim()), transfer(claim("reverted", reverts="evt_final", **OTHER_BLOCK))], ["not_final"] * 2, 1),
+        # Two payments
+        ([transfer(), other(claim(tx_hash="0x02", **OTHER_BLOCK))], BOTH, 2),
+        ([transfer(), other(claim(event_index=8))], BOTH, 2),
+        ([transfer(), legacy(claim(event="own", event_index=8), sub="sub2")], BOTH, 2),
+        ([transfer(), other(claim(network="net2", **OTHER_BLOCK))], BOTH, 2),
+        ([transfer(), other(claim(network="net2"), id="act")], BOTH, 2),
+        ([transfer(claim(**AMOUNT_ONLY)), other(claim(**AMOUNT_ONLY))], BOTH, 2),
+        ([legacy(claim(event="a", **AMOUNT_ONLY)), legacy(claim(event="b", **AMOUNT_ONLY), sub="sub2")], BOTH, 2),
+        ([transfer(claim(**AMOUNT_ONLY)), other(claim(**AMOUNT_ONLY | {"block_number": 3}))], BOTH, 2),
+        (
+            [transfer(claim(**AMOUNT_ONLY | {"tx_hash": None, "block_number": n})) for n in [1]]
+            + [other(claim(**AMOUNT_ONLY | {"tx_hash": None, "block_number": 2}))],
+            BOTH,
+            2,
+        ),
+        # Mined twice
+        ([transfer(), other(claim(event_index=8, **OTHER_BLOCK))], TWICE, 2),
+        ([transfer(), other(claim(event_index=8, block_hash="0xb2"))], TWICE, 2),
+        ([transfer(), other(claim(event_index=8, block_hash="0xB1"))], BOTH, 2),
+        ([transfer(), other(claim(tx_hash="01"))], TWICE, 2),
+        ([transfer(), legacy(claim(event="own"))], TWICE, 2),
+        (
+            [transfer(), other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, tx_hash="0x02"), id="act")],
+            TWICE,
+            2,
+        ),
+        (
+            [transfer(claim(**AMOUNT_ONLY | {"block_number": 4})), other(claim(**AMOUNT_ONLY | {"block_number": 3}))],
+            TWICE,
+            2,
+        ),
+        ([transfer(), other(claim("reverted", **OTHER_BLOCK))], ["creditable", "not_final"], 2),
+        ([transfer(), other(claim("pending", **OTHER_BLOCK))], ["creditable", "not_final"], 2),
+        ([transfer(), other(claim(), claim("reverted"))], ["creditable", "not_final"], 2),
+        (
+            [transfer(), other(claim(event_index=8, **OTHER_BLOCK, **OUTGOING))],
+            ["held mined_twice", "not_a_deposit"],
+            2,
+        ),
+        ([transfer(), other(), legacy(claim(event="own"), sub="sub3")], ["held mined_twice"] * 3, 3),
+        (
+            [transfer(claim(), claim(event="x", **OTHER_BLOCK)), other(claim("pending"))],
+            ["held conflict", "not_final"],
+            2,
+        ),
+        # Sweeps
+        ([transfer(), other(claim(**OUTGOING))], ["held own_sender", "not_a_deposit"], 2),
+        ([transfer(), other(claim("pending", **OUTGOING))], ["held own_sender", "not_final"], 2),
+        ([transfer(), other(claim("failed", **OUTGOING))], ["creditable", "not_final"], 2),
+        ([transfer(), other(claim(event_index=8, **OUTGOING))], ["creditable", "not_a_deposit"], 2),
+        ([transfer(), other(claim(direction="other", address=CUSTOMER))], ["creditable", "not_a_deposit"], 2),
+        (
+            [transfer(claim(**RAW_ONLY)), other(claim(direction="out", **RAW_ONLY, address="0xAA"))],
+            ["held own_sender", "not_a_deposit"],
+            2,
+        ),
+        ([transfer(claim(**RAW_ONLY)), other(claim(**RAW_ONLY, **OUTGOING))], ["creditable", "not_a_deposit"], 2),
+    ],
+)
+def test_transfers_that_bear_on_each_other(transfers, expected, counted):
+    assert verdicts(transfers, context()) == expected
+    assert sum(transfer.counted for transfer in decided(transfers, context())) == counted
+
+
+def test_a_sweep_to_the_treasury_is_internal_by_its_outgoing_side_alone():
+    assert verdicts([transfer(), other(claim(**OUTGOING))], context(**TREASURY))[0] == "internal"
+
+
+def test_the_sender_is_judged_by_the_first_subscription_to_see_the_money():
+    transfers = [transfer(), transfer(sub="a", first_received_at=RECEIVED + 2)]
+    assert verdicts(transfers, context(ours_since={CUSTOMER: RECEIVED + 1})) == BOTH
+
+
+@pytest.mark.parametrize(
+    ("transfers", "expected"),
+    [
+        ([transfer(), transfer(claim("reverted"), sub="sub2")], 1),
+        ([transfer(claim(subscription="stopped")), transfer(sub="sub2")], 1),
+        ([transfer(claim("pending")), transfer(claim("pending", subscription="stopped"), sub="sub2")], 1),
+        ([transfer(claim("pending")), transfer(claim(testnet=True), sub="sub2")], 1),
+        ([transfer(claim(**ZERO)), legacy(claim(**ZERO), sub="sub2", claimed=True)], 1),
+    ],
+)
+def test_the_transfer_that_counts_in_totals(transfers, expected):
+    assert [t.counted for t in decided(transfers, context())] == [place == expected for place in range(2)]
+
+
+class TestRulings:
+    def test_a_rejection_ends_every_hold_and_frees_the_other_side(self):
+        transfers = [transfer(claim(subscription="stopped")), other()]
+        rejected, freed = decided(transfers, context(ruling("reject")))
+        assert (verdict(rejected), rejected.rejected, rejected.counted) == ("rejected", True, False)
+        assert (verdict(freed), freed.rejected) == ("creditable", False)
+        assert verdict(one(claim(**ZERO), within=context(ruling("reject")))) == "dust"
+
+    def test_a_ruling_follows_the_money_to_its_other_keys(self):
+        transfers = [transfer(), legacy(claim(), sub="sub2", claimed=True)]
+        assert verdicts(transfers, context(ruling("reject"))) == ["rejected"] * 2
+        assert verdicts(transfers, context(ruling("hold"))) == ["duplicate manual", "held manual"]
+
+    def test_a_manual_hold_lasts_until_it_is_released(self):
+        hold = ruling("hold")
+        assert verdict(one(claim("pending"), within=context(hold))) == "not_final manual"
+        lift = release([transfer()], context(hold))
+        assert verdict(one(within=context(hold, lift))) == "creditable"
+        assert verdict(one(within=context(hold, lift, hold))) == "held manual"
+
+    @pytest.mark.parametrize(
+        ("before", "known", "later", "known_later"),
+        [
+            (
+                [transfer(claim(subscription="stopped"))],
+                {},
+                [transfer(claim(subscription="stopped"), claim("pending", subscription="stopped"))],
+                {},
+            ),
+            (
+                [transfer()],
+                {"unreadable_reversals": {"act": [("q", "1")]}},
+                None,
+                {"unreadable_reversals": {"act": [("q", "1"), ("q", "2")]}},
+            ),
+            (
+                [transfer()],
+                {"reused_events": {("evt_final", "sub"): "ab"}},
+                None,
+                {"reused_events": {("evt_final", "sub"): "abc"}},
+            ),
+            ([transfer(claim(contract="0xee"))], {}, None, {"assets": [USDT._replace(decimals=2)]}),
+            ([transfer(claim(contract="0xee"))], {}, None, {"ours_since": {CUSTOMER: 0}}),
+            ([transfer()], {"ours_since": {CUSTOMER: 0}}, [transfer(claim(recipient="0xee"))], {}),
+            ([transfer(claim(recipient="0xee"))], {}, None, {"ours_since": {CUSTOMER: 0}}),
+            (
+                [transfer(claim(**RAW_ONLY | {"asset": None}))],
+                {},
+                [transfer(claim(**RAW_ONLY | {"amount_raw": None}))],
+                {},
+            ),
+            (
+                [transfer(claim(**RAW_ONLY))],
+                {"assets": [Asset("net", "USDT", min_amount="1")]},
+                [transfer(claim(**RAW_ONLY | {"asset": None}))],
+                {},
+            ),
+            ([transfer(), other()], {}, [transfer(), other(), other(id="act3")], {}),
+            (
+                [transfer(), other(claim(event_index=8, **OTHER_BLOCK))],
+                {},
+                [transfer(), other(claim(event_index=8, block_number=12))],
+                {},
+            ),
+        ],
+    )
+    def test_a_release_lifts_what_it_showed_and_no_later_hold(self, before, known, later, known_later):
+        assert verdicts(before, context(**known))[0].startswith("held")
+        lift = release(before, context(**known))
+        assert verdicts(before, context(lift, **known))[0] == "creditable"
+        assert verdicts(later or before, context(lift, **known_later))[0].startswith("held")
+
+    @pytest.mark.parametrize(
+        "transfers",
+        [
+            [transfer(claim(**RAW_ONLY | {"amount_raw": None}))],
+            [transfer(), transfer(claim("reverted"), sub="sub2")],
+            [transfer(claim(), claim("pending", **NINE))],
+        ],
+    )
+    def test_some_holds_are_not_lifted_by_a_release_alone(self, transfers):
+        assert verdicts(transfers, context(release(transfers, context())))[0].startswith("held")
+
+    @pytest.mark.parametrize(
+        ("claims", "right", "expected"),
+        [
+            ([claim("pending"), claim(**NINE)], 0, ("creditable", "5")),
+            ([claim("pending"), claim(**NINE)], 1, ("creditable", "9")),
+            ([claim(direction="out"), claim(event="other")], 0, ("not_a_deposit", "5")),
+            ([claim(direction="out"), claim(event="other")], 1, ("creditable", "5")),
+            ([claim(), claim("failed")], 0, ("creditable", "5")),
+            ([claim(), claim("failed")], 1, ("not_final", "5")),
+            ([claim("pending"), claim("failed", **NINE), claim(**NINE)], 0, ("not_final", "5")),
+            ([claim(), claim("reverted", **NINE)], 0, ("not_final", "5")),
+        ],
+    )
+    def test_a_conflict_ends_as_the_person_says(self, claims, right, expected):
+        claims = transfer(*claims).claims
+        wrong = payments.overruled_by(claims[right].facts, claims[right].state, claims)
+        earlier = ruling("release", overrules=(claims[right].key,))
+        settled = one(*claims, within=context(earlier, ruling("release", overrules=wrong), ruling("release")))
+        assert (verdict(settled), settled.amount) == expected
+
+    @pytest.mark.parametrize(
+        ("later", "expected"),
+        [
+            (claim(event="later"), "creditable"),
+            (claim(event="later", **NINE), "held conflict"),
+            (claim("failed", "later"), "not_final conflict"),
+        ],
+    )
+    def test_a_later_event_may_dispute_a_settled_conflict(self, later, expected):
+        claims = transfer(claim(), claim("pending", **NINE)).claims
+        settled = context(ruling("release", overrules=(claims[1].key,)))
+        assert verdict(one(*claims, later, within=settled)) == expected
+
+
+class TestWhatIsShown:
+    def test_the_facts_of_a_deposit(self):
+        shown = one(claim("pending", occurred_at=2, reference="old"), claim(occurred_at=1, reference="new"))
+        fields = "direction amount amount_raw decimals asset network testnet contract address sender tx_hash"
+        for name in [*fields.split(), "block_number", "block_hash", "event_index"]:
+            assert getattr(shown, name) == getattr(DEPOSIT, name), name
+        assert (shown.chain, shown.symbol, shown.occurred_at, shown.reference) == ("chain", "USDT", 1, "new")
+        assert (shown.claimed, shown.duplicate_of) == (True, None)
+
+    def test_a_key_stays_claimed(self):
+        assert [
+            t.claimed for t in decided([transfer(claim("reverted"), claimed=True), other(claim("pending"))], context())
+        ] == [True, False]
+
+    def test_a_conflict_shows_the_first_events_word(self):
+        assert one(claim("pending"), claim(**NINE)).amount == "5"
+        assert one(claim(**NINE), claim("pending")).hold == "its events disagree on amount: 5 and 9"
+        earlier = transfer(claim(**NINE), sub="z", first_received_at=RECEIVED - 1)
+        assert decided([transfer(), earlier], context())[0].amount == "9"
+
+    @pytest.mark.parametrize("step", [1, -1])
+    def test_the_latest_stage_knows_the_transaction_best(self, step):
+        claims = [claim("pending", **RAW_ONLY | {"tx_hash": "0x09"}, reference="r", occurred_at=3), claim(**RAW_ONLY)]
+        shown = one(*claims[::step])
+        assert (shown.tx_hash, shown.reference, shown.occurred_at) == ("0x01", "r", 3)
+
+    @pytest.mark.parametrize("given", [RAW_ONLY, AMOUNT_ONLY])
+    def test_the_assets_decimals_complete_the_amount(self, given):
+        shown = one(claim(**given))
+        assert (shown.amount, shown.amount_raw, shown.decimals) == ("5", "5000000", 6)
+
+    def test_the_assets_decimals_never_replace_the_providers(self):
+        shown = one(claim(), within=context(assets=[USDT._replace(decimals=2, testnet=True)]))
+        assert (shown.amount, shown.amount_raw, shown.decimals, shown.testnet) == ("5", "5000000", 6, True)
+
+    @pytest.mark.parametrize(
+        ("given", "assets", "book", "expected"),
+        [
+            ("own", [USDT], [entry(reference="a")], "own"),
+            (None, [USDT], [entry(reference="b", chain="x"), entry(reference="a")], "a"),
+            (None, [USDT], [entry(reference="a", chain="x")], None),
+            (None, [], [entry(reference="a", chain="x"), entry(reference="a", chain="y")], "a"),
+            (None, [], [entry(reference="a", chain="x")], "a"),
+            (None, [], [entry(reference="a", chain="x"), entry(reference="b", chain="y")], None),
+        ],
+    )
+    def test_the_book_supplies_a_reference(self, given, assets, book, expected):
+        assert one(claim(reference=given), within=context(assets=assets, book=book)).reference == expected
+
+
+def test_an_exact_asset_overrides_a_built_in_one_and_that_overrides_any_network():
+    stored = [Asset("NET", "usdt", contract="0xee"), Asset("*", "USDT", decimals=2, min_amount="1")]
+    assets = Assets([USDT], stored)
+    assert assets.find("net", "USDT") == USDT._replace(contract="0xee", min_amount="1")
+    assert assets.find(None, "USDT").decimals == assets.find("other", "USDT").decimals == 2
+    assert assets.find("net", "USDC") == Asset("net", "USDC")
