@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from wsctl import jsontext
 from wsctl.batches import batched
 from wsctl.grouping import grouped
-from wsctl.inbox import messages, outbox, payments, rules
+from wsctl.inbox import messages, payments, rules
 from wsctl.inbox.batch import Batch, watched_place
 from wsctl.inbox.intake import both_spellings, read_again
 from wsctl.inbox.model import Claim, Inbox, Ruling, StoredEvent, Transfer, claim_of
@@ -22,7 +22,7 @@ from wsctl.inbox.payments import RANK
 from wsctl.inbox.repository import addresses, events, format1, policy, queue, transfers
 from wsctl.inbox.repository.addresses import Place
 from wsctl.inbox.repository.format1 import OldTransfer
-from wsctl.providers.events import Facts, Reader
+from wsctl.providers.events import Facts, Reader, fingerprint
 
 ACTOR = "wsctl upgrade"
 _CHUNK = 2000
@@ -115,6 +115,7 @@ def _decide_together(inbox: Inbox, seqs: list[int], doubted: set[str]) -> None:
     db, batch = inbox.db, Batch(inbox)
     batch.load(seqs=seqs)
     olds = format1.with_seqs(db, [transfer.seq or 0 for transfer in batch.transfers.values()])
+    format1.unmark(db, olds)  # those that were drawn in from a later chunk must not be announced twice
     decided = batch.decide()
     if any(old.releases for old in olds.values()):
         for payment in payments.payments_in(decided, batch.context()):
@@ -128,30 +129,41 @@ def _decide_together(inbox: Inbox, seqs: list[int], doubted: set[str]) -> None:
     _note_what_was_told(inbox, decided, olds)
     batch.save(decided)
     by_key = grouped(decided, lambda transfer: transfer.credit_key)
-    outbox.enqueue(db, [], [key for key, sightings in by_key.items() if not rules.lead(sightings).creditable])
+    outdated = [key for key, sightings in by_key.items() if not rules.lead(sightings).creditable]
+    queue.supersede_credits(db, outdated)
+    queue.wake(db, outdated, time.time())  # a reversal may have been waiting behind such a credit
 
 
 def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], doubted: set[str]) -> Ruling | None:
     """A ruling that lifts what a person has lifted. It covers only the kinds of hold that 0.1.0 could show."""
     pairs = [(transfer, olds[transfer.seq or 0]) for transfer in payment.transfers]
-    if not (released := [(transfer, old) for transfer, old in pairs if old.releases and not old.hold]):
+    # In 0.1.0 a new dispute took the place of a hold for being late, and spread to all that share the credit key.
+    undisputed = [(transfer, old) for transfer, old in pairs if old.hold in (None, rules.STOPPED)]
+    if not (released := [(transfer, old) for transfer, old in undisputed if old.releases]):
         return None
-    is_settled = all(old.hold in (None, rules.STOPPED) for _, old in pairs)
+    by_key = grouped((old for _, old in released), lambda old: old.credit_key)
+    is_settled = all(old.hold in (None, rules.STOPPED) or old.credit_key in by_key for _, old in pairs)
     lifts = {
         cause
-        for transfer, _ in released
+        for transfer, old in released
         for hold in transfer.holds
         for cause in hold.causes
-        if hold.code == "subscription_stopped"
+        if (hold.code == "subscription_stopped" and not old.hold)
         or (is_settled and (hold.code == "conflict" or cause.removeprefix("reversal ") in doubted))
     }
-    old, overrules = released[0][1], None
-    if is_settled and payment.conflict:
-        agreeing = [claim for claim in payment.claims if not payments.disputed_fact([_facts(old), claim.facts])]
-        chosen = payments.merged(agreeing[0].facts if agreeing else _facts(old), payment.claims)
-        overrules = payments.overruled_by(chosen, old.state, payment.claims)
+    overrules = None
+    if payment.conflict:
+        overrules = (*sorted({claim for first, *_ in by_key.values() for claim in _overruled(first, payment)}),)
     reason = "It was released before the upgrade."
-    return Ruling(old.credit_key, "release", time.time(), ACTOR, reason, (*sorted(lifts),), overrules)
+    return Ruling(released[0][1].credit_key, "release", time.time(), ACTOR, reason, (*sorted(lifts),), overrules)
+
+
+def _overruled(old: OldTransfer, payment: payments.Payment) -> tuple[str, ...]:
+    """The claims that disagree with what a release left in the row. 0.1.0 compared only those of one credit key."""
+    claims = [claim for t in payment.transfers if t.credit_key == old.credit_key for claim in t.claims]
+    # The row has its parties and its block only as `coordinates`, which an event's digest is made from.
+    chosen = (c.facts for c in claims if c.digest == fingerprint(old.coordinates, c.provider_status, old.id, c.reverts))
+    return payments.overruled_by(payments.merged(next(chosen, _facts(old)), claims), old.state, claims)
 
 
 def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> list[Ruling]:
@@ -173,8 +185,9 @@ def _note_what_was_told(inbox: Inbox, decided: list[Transfer], olds: Mapping[int
     for sightings in grouped(decided, lambda transfer: transfer.credit_key).values():
         before = [olds[transfer.seq or 0] for transfer in sightings]
         old = max(before, key=lambda old: (old.state == "reverted", old.creditable, bool(old.hold), RANK[old.state]))
+        releases = max(old.releases for old in before)  # each subscription counted its own
         for transfer in sightings:
-            transfer.releases, transfer.updates = old.releases, 0
+            transfer.releases, transfer.updates = releases, 0
         if any(old.forwarded for old in before):
             change = "held" if old.hold and old.state != "reverted" else old.state
             last_id = messages.message_id(old.credit_key, change, old.releases if change == "held" else old.creditable)
@@ -183,5 +196,16 @@ def _note_what_was_told(inbox: Inbox, decided: list[Transfer], olds: Mapping[int
     for sightings, change, creditable, last_id in heard:
         lead = rules.lead(sightings)
         is_up_to_date = last_id in said and (change, creditable) == (messages.change_of(lead), lead.creditable)
+        was_ever_held = change == "held" or (lead.releases > 0 and change != "reverted")
+        if was_ever_held and _was_last_told_held(inbox, lead) != (change == "held"):
+            is_up_to_date, change = False, "held"
         for transfer in sightings:
             transfer.told = messages.summary(lead) if is_up_to_date else f"{change} in format 1"
+
+
+def _was_last_told_held(inbox: Inbox, transfer: Transfer) -> bool:
+    """0.1.0 queued no release while forwarding was disabled, and no hold whose id it had used before a credit."""
+    key, rounds = transfer.credit_key, range(transfer.releases + 1)
+    held = [messages.message_id(key, "held", number) for number in rounds]
+    freed = [messages.message_id(key, "final", True), *(messages.message_id(key, "released", n) for n in rounds)]
+    return format1.latest_message(inbox.db, [*held, *freed]) in held

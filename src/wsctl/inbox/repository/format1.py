@@ -25,6 +25,7 @@ class OldTransfer(Struct, gc=False):
     testnet: bool | None
     address: str | None
     contract: str | None
+    coordinates: str | None
     tx_hash: str | None
     reference: str | None
     occurred_at: float | None
@@ -64,6 +65,10 @@ def mark(db: Database, seqs: Collection[int]) -> None:
     db.each("INSERT INTO undecided VALUES (?, FALSE) ON CONFLICT DO NOTHING", [(seq,) for seq in seqs])
 
 
+def unmark(db: Database, seqs: Collection[int]) -> None:
+    db.query("DELETE FROM undecided WHERE transfer_seq IN ?", [*seqs])
+
+
 def mark_linked(db: Database) -> None:
     """The transfers that cannot be decided alone: they share an id, a transaction or an event, or come from us."""
     for condition in (
@@ -86,6 +91,12 @@ def doubted_digests(db: Database) -> set[str]:
 
 def has_messages(db: Database) -> bool:
     return bool(db.query("SELECT 1 FROM outbox LIMIT 1"))
+
+
+def latest_message(db: Database, ids: Collection[str]) -> str | None:
+    """Of these ids, the one that was queued last."""
+    rows = db.query("SELECT seq, id FROM outbox WHERE id IN ?", [*ids])
+    return str(max(rows)[1]) if rows else None
 
 
 def unsent_messages(db: Database, size: int) -> Iterator[list[Row]]:
