@@ -84,8 +84,9 @@ def walletshield_history(old, url):
         final(21, confirmation_policy=confirmations, confirmation_status="confirmed"),
         *(final(26, **STOPPED), final(26), final(26, **MORE)),
         *(final(27, address=LOWER), final(27, address=UPPER, **STOPPED, **MORE)),
+        *(final(28), activity("detected", 28, **STOPPED)),
     )
-    for number in (6, 11, 14, 16, 27):
+    for number in (6, 11, 14, 16, 27, 28):
         release(old, "walletshield", f"act_{number}")
     for number, stage in {7: "finalized", 8: "finalized", 12: "detected"}.items():
         release(old, "walletshield", f"act_{number}", use=f"evt_{stage}_{number}")
@@ -169,6 +170,7 @@ VERDICTS = {
         "act_25": ["reverted"],
         "act_26": ["conflict", "conflict subscription_stopped"],
         "act_27": ["conflict", "conflict"],  # released for being late, by someone who was shown no conflict
+        "act_28": ["credit 12.5", "not_final"],  # a late detection at a second subscription, and released
     },
     "pqpa": {
         "recharge:1": ["credit 100.00"],
@@ -351,6 +353,7 @@ QUEUED = {
     "act_25": ["reverted"],  # and this behind one that is dead
     "act_26": ["updated"],  # held, credited and held again, which 0.1.0 took for a repeat and never sent
     "act_27": ["held", "held"],
+    "act_28": ["updated"],  # the app's last message was the release of the detection, which is not creditable
 }
 
 
@@ -359,7 +362,7 @@ def test_queued_messages_go_out_and_the_app_ends_with_the_inboxs_credits(wsctl, 
     webhook = Webhook(old("keys export forward-secret").out.strip())
     received = send_all(wsctl, shop)
     assert by_transfer(received) == QUEUED
-    assert [message["data"]["id"] for message in received if message["data"]["creditable"]] == ["act_22"]
+    assert {message["data"]["id"] for message in received if message["data"]["creditable"]} == {"act_22", "act_28"}
     assert credits_in_the_app(before, received) == credits(wsctl.json("transfers list"))
 
     sent = {request.headers["webhook-id"]: webhook.verify(request.body, request.headers) for request in shop.requests}

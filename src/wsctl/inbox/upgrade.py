@@ -153,7 +153,8 @@ def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], doubted
     }
     overrules = None
     if payment.conflict:
-        overrules = (*sorted({claim for first, *_ in by_key.values() for claim in _overruled(first, payment)}),)
+        leads = [max(sightings, key=lambda old: old.creditable) for sightings in by_key.values()]
+        overrules = (*sorted({claim for old in leads for claim in _overruled(old, payment)}),)
     reason = "It was released before the upgrade."
     return Ruling(released[0][1].credit_key, "release", time.time(), ACTOR, reason, (*sorted(lifts),), overrules)
 
@@ -196,16 +197,19 @@ def _note_what_was_told(inbox: Inbox, decided: list[Transfer], olds: Mapping[int
     for sightings, change, creditable, last_id in heard:
         lead = rules.lead(sightings)
         is_up_to_date = last_id in said and (change, creditable) == (messages.change_of(lead), lead.creditable)
-        was_ever_held = change == "held" or (lead.releases > 0 and change != "reverted")
-        if was_ever_held and _was_last_told_held(inbox, lead) != (change == "held"):
-            is_up_to_date, change = False, "held"
+        if change == "held" or (lead.releases and change != "reverted"):
+            last = _last_of_holds_and_credits(inbox, lead)
+            was_held = jsontext.pick(last, "type") == "transfer.held"
+            worth = [jsontext.pick(last, f"data.{name}") for name in ("creditable", "amount", "amount_raw")]
+            is_up_to_date &= was_held == bool(lead.holds) and worth == [lead.creditable, lead.amount, lead.amount_raw]
+            change = "held" if was_held else change
         for transfer in sightings:
             transfer.told = messages.summary(lead) if is_up_to_date else f"{change} in format 1"
 
 
-def _was_last_told_held(inbox: Inbox, transfer: Transfer) -> bool:
-    """0.1.0 queued no release while forwarding was disabled, and no hold whose id it had used before a credit."""
-    key, rounds = transfer.credit_key, range(transfer.releases + 1)
-    held = [messages.message_id(key, "held", number) for number in rounds]
-    freed = [messages.message_id(key, "final", True), *(messages.message_id(key, "released", n) for n in rounds)]
-    return format1.latest_message(inbox.db, [*held, *freed]) in held
+def _last_of_holds_and_credits(inbox: Inbox, transfer: Transfer) -> object:
+    """Around holds, the app's last message need not be the present state. 0.1.0 dropped a hold whose id it had used,
+    and a release while forwarding was disabled, and its release spoke for one subscription only."""
+    occasions = [(change, number) for change in ("held", "released") for number in range(transfer.releases + 1)]
+    ids = [messages.message_id(transfer.credit_key, *occasion) for occasion in (*occasions, ("final", True))]
+    return jsontext.decode_or_text(format1.latest_message(inbox.db, ids))

@@ -93,10 +93,9 @@ def has_messages(db: Database) -> bool:
     return bool(db.query("SELECT 1 FROM outbox LIMIT 1"))
 
 
-def latest_message(db: Database, ids: Collection[str]) -> str | None:
-    """Of these ids, the one that was queued last."""
-    rows = db.query("SELECT seq, id FROM outbox WHERE id IN ?", [*ids])
-    return str(max(rows)[1]) if rows else None
+def latest_message(db: Database, ids: Collection[str]) -> bytes:
+    """The body of the one that was queued last, which is empty if none was."""
+    return bytes(max(db.query("SELECT seq, body FROM outbox WHERE id IN ?", [*ids]), default=(0, b""))[1])
 
 
 def unsent_messages(db: Database, size: int) -> Iterator[list[Row]]:
