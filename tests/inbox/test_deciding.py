@@ -115,7 +115,9 @@ class TestWalletShield:
             wsctl("transfers reject act_1 --reason orphaned --yes")
         else:
             wsctl("transfers release act_2 --yes")
+            wsctl("transfers hold act_2 --reason again")
             assert wsctl.error("transfers release act_1 --yes", status=2)["code"] == "cannot_release"
+            wsctl("transfers release act_2 --yes")
         assert [*verdicts(wsctl, "--creditable")] == ["act_2"]
         assert (paid_in(wsctl), queued(wsctl).count("final+")) == (12.5, 1)
 
@@ -124,7 +126,8 @@ class TestWalletShield:
     def test_one_deposit_under_two_keys_is_paid_once(self, wsctl, order, change):
         deposit = activity("finalized", address=SECOND)
         one_by_one(wsctl, "walletshield", [deposit, deposit | {"subscription_id": "second"} | change][::order])
-        assert sorted(t["why_not"] or "" for t in wsctl.json("transfers list")) == ["", "duplicate"]
+        keys = {t["credit_key"]: t["why_not"] or "" for t in wsctl.json("transfers list")}
+        assert sorted(keys.values()) == ([""] if "address" in change else ["", "duplicate"])
         assert (paid_in(wsctl), queued(wsctl)) == (12.5, ["final+"])
         push(wsctl, "walletshield", activity("reverted", address=SECOND))
         assert (verdicts(wsctl, "--creditable"), credits(wsctl)) == ({}, 0)
@@ -221,6 +224,12 @@ class TestWaas:
         released = wsctl.json("transfers release tx-1 --yes")
         assert [(t["direction"], t["creditable"]) for t in (released, other)] == [("out", False), ("in", True)]
         assert credits(wsctl) == 0
+        assert wsctl.json("transfers release tx-1 --use 2 --yes")["creditable"]
+
+    def test_another_customer_is_a_conflict(self, wsctl):
+        one_by_one(wsctl, "waas", [transaction("COMPLETED", name, customerRefId=name, **wire.MONEY) for name in "ab"])
+        assert verdicts(wsctl) == {"tx-1": "held conflict"}
+        assert wsctl.json("transfers release tx-1 --yes")["reference"] == "a"
 
     @ORDERS
     @pytest.mark.parametrize(

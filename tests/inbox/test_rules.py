@@ -23,7 +23,7 @@ OUTGOING = {"direction": "out", "address": CUSTOMER}
 SPARSE = dict.fromkeys(("kind", "decimals", "testnet", "contract", "sender", "recipient", "block_number", "block_hash"))
 SPARSE |= {"transaction_index": None, "event_index": None}
 RAW_ONLY, AMOUNT_ONLY = SPARSE | {"amount": None}, SPARSE | {"amount_raw": None}
-RECEIVED = 100
+RECEIVED, LATER = 100, 200
 
 
 def claim(state="final", event=None, **changes):
@@ -150,6 +150,14 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
         ([claim(contract="0xee")], {}, "held wrong_token"),
         ([claim(contract="0xDD")], {}, "creditable"),
         ([claim(contract="Tdd")], {"assets": [USDT._replace(contract="TDD")]}, "held wrong_token"),
+        ([claim()], {"assets": [USDT._replace(contract="0xDD")]}, "creditable"),
+        ([claim(**RAW_ONLY, address="Taa"), claim("pending", **RAW_ONLY, address="TAA")], {}, "held conflict"),
+        ([claim(**RAW_ONLY, network=None)], {"book": [entry()]}, "creditable"),
+        (
+            [claim()],
+            {"assets": [], "book": [entry("treasury", chain="x"), entry(chain="y")], "ours_since": {CUSTOMER: 0}},
+            "held own_sender",
+        ),
         ([claim(decimals=18)], {}, "held wrong_token"),
         ([claim(decimals=0)], {}, "held wrong_token"),
         ([claim(**AMOUNT_ONLY | {"amount": "5.0000001"})], {}, "held wrong_token"),
@@ -215,8 +223,8 @@ def test_one_transfer(claims, known, expected):
 @pytest.mark.parametrize("name", sorted({*Facts.__struct_fields__} - {"testnet"}))
 def test_any_other_fact_is_a_conflict(name):
     value = getattr(DEPOSIT, name)
-    other = claim("pending", **{name: value + (1 if isinstance(value, int) else "1")})
-    assert one(claim(), other).holds[0].code == "conflict"
+    other = claim("pending", **{name: value + 1 if isinstance(value, int) else f"{value}1"})
+    assert one(claim(**{name: "x" if value is None else value}), other).holds[0].code == "conflict"
 
 
 def other(*claims, **fields):
@@ -225,7 +233,7 @@ def other(*claims, **fields):
 
 def legacy(*claims, **fields):
     """Without an activity id, a transfer is named after its event."""
-    return transfer(*claims, id=claims[0].reverts or claims[0].event_id, **fields)
+    return transfer(*claims, **{"id": claims[0].reverts or claims[0].event_id, "first_received_at": LATER} | fields)
 
 
 BOTH = ["creditable", "creditable"]
@@ -246,9 +254,13 @@ TWICE = ["held mined_twice", "held mined_twice"]
             1,
         ),
         # ... under two credit keys
-        ([transfer(), transfer(claim(address="0xAA"), sub="sub2")], ["duplicate", "creditable"], 1),
+        (
+            [transfer(), transfer(claim(address="0xAA"), sub="sub2", first_received_at=0)],
+            ["duplicate", "creditable"],
+            1,
+        ),
         ([transfer(claimed=True), transfer(claim(address="0xAA"), sub="sub2")], ["creditable", "duplicate"], 1),
-        ([transfer(id="zct"), legacy(claim(), sub="sub2")], ["creditable", "duplicate"], 1),
+        ([transfer(), legacy(claim(), sub="sub2")], ["creditable", "duplicate"], 1),
         ([transfer(), legacy(claim(event="own", tx_hash="01"), sub="sub2")], ["creditable", "duplicate"], 1),
         ([transfer(), legacy(claim(), sub="sub2", claimed=True)], ["duplicate", "creditable"], 1),
         ([transfer(claim("pending")), legacy(claim(), sub="sub2")], ["not_final", "creditable"], 1),
@@ -257,7 +269,11 @@ TWICE = ["held mined_twice", "held mined_twice"]
             ["duplicate subscription_stopped", "creditable"],
             1,
         ),
-        ([legacy(claim(event="a")), legacy(claim(event="b"), sub="sub2")], ["creditable", "duplicate"], 1),
+        (
+            [legacy(claim(event="a"), first_received_at=0), legacy(claim(event="b"), sub="sub2")],
+            ["creditable", "duplicate"],
+            1,
+        ),
         ([transfer(), legacy(claim(**NINE | OTHER_BLOCK), sub="sub2")], ["held conflict", "duplicate conflict"], 1),
         ([transfer(), legacy(claim("reverted", reverts="evt_final"))], ["not_final"] * 2, 1),
         (
@@ -266,7 +282,64 @@ TWICE = ["held mined_twice", "held mined_twice"]
             1,
         ),
         ([legacy(claim()), transfer(claim("reverted", reverts="evt_final", **OTHER_BLOCK))], ["not_final"] * 2, 1),
+        (
+            [transfer(), legacy(claim("reverted", reverts="unknown"), sub="sub2")],
+            ["held reverted_elsewhere", "not_final"],
+            1,
+        ),
+        ([transfer(), other(claim("reverted", reverts="evt_final"), sub="sub")], ["not_final"] * 2, 1),
+        (
+            [transfer(claim(), claim("pending", subscription="stopped")), legacy(claim(), sub="sub2")],
+            ["duplicate subscription_stopped", "creditable"],
+            1,
+        ),
+        # A log that was reverted under another id
+        ([transfer(claim("reverted")), legacy(claim(event="own"))], ["not_final", "held conflict"], 2),
+        ([transfer(), legacy(claim("reverted", reverts="unknown"))], ["held conflict", "not_final"], 2),
+        ([transfer(claim("reverted", **OTHER_BLOCK)), legacy(claim(event="own"))], ["not_final", "creditable"], 2),
+        ([legacy(claim("reverted", "a", **RAW_ONLY)), transfer(claim(**RAW_ONLY))], ["not_final", "creditable"], 2),
+        (
+            [transfer(), legacy(claim(), sub="sub2"), other(claim("reverted"), sub="sub3")],
+            ["creditable", "duplicate", "not_final"],
+            2,
+        ),
+        (
+            [transfer(), legacy(claim(), sub="sub2"), legacy(claim(event="own"), sub="sub3")],
+            ["creditable", "duplicate", "duplicate"],
+            1,
+        ),
         # Two payments
+        ([transfer(), legacy(claim(event="own", network="net2"), sub="sub2")], BOTH, 2),
+        ([transfer(), legacy(claim(event="own", **OUTGOING), sub="sub2")], ["held own_sender", "not_a_deposit"], 2),
+        (
+            [
+                transfer(),
+                other(claim(tx_hash="0x02")),
+                other(claim("pending", tx_hash="0x02", network="net2"), id="act", sub="sub3"),
+            ],
+            [*BOTH, "not_final"],
+            3,
+        ),
+        (
+            [transfer(claim(**RAW_ONLY)), other(claim(**RAW_ONLY, direction="out", network="net2"))],
+            ["creditable", "not_a_deposit"],
+            2,
+        ),
+        (
+            [
+                transfer(claim(**RAW_ONLY)),
+                other(claim(**RAW_ONLY, direction="out", tx_hash="0x02", address=CUSTOMER), id="act"),
+                other(claim(**RAW_ONLY, direction="out", tx_hash="0x02")),
+            ],
+            ["creditable", *["not_a_deposit"] * 2],
+            3,
+        ),
+        ([transfer(claim(**RAW_ONLY)), other(claim(direction="out"))], ["creditable", "not_a_deposit"], 2),
+        (
+            [transfer(claim(**RAW_ONLY, tx_hash=None, address=None)), other(claim(**RAW_ONLY, tx_hash=None), id="act")],
+            BOTH,
+            2,
+        ),
         ([transfer(), other(claim(tx_hash="0x02", **OTHER_BLOCK))], BOTH, 2),
         ([transfer(), other(claim(event_index=8))], BOTH, 2),
         ([transfer(), legacy(claim(event="own", event_index=8), sub="sub2")], BOTH, 2),
@@ -300,6 +373,15 @@ TWICE = ["held mined_twice", "held mined_twice"]
         ([transfer(), other(claim("reverted", **OTHER_BLOCK))], ["creditable", "not_final"], 2),
         ([transfer(), other(claim("pending", **OTHER_BLOCK))], ["creditable", "not_final"], 2),
         ([transfer(), other(claim(), claim("reverted"))], ["creditable", "not_final"], 2),
+        (
+            [
+                transfer(),
+                other(claim(event="x", **OTHER_BLOCK)),
+                legacy(claim("reverted", reverts="x", **OTHER_BLOCK), sub="sub3"),
+            ],
+            ["creditable", "held reverted_elsewhere mined_twice", "not_final"],
+            2,
+        ),
         (
             [transfer(), other(claim(event_index=8, **OTHER_BLOCK, **OUTGOING))],
             ["held mined_twice", "not_a_deposit"],
@@ -353,7 +435,46 @@ def test_the_transfer_that_counts_in_totals(transfers, expected):
     assert [t.counted for t in decided(transfers, context())] == [place == expected for place in range(2)]
 
 
+@pytest.mark.parametrize(
+    ("new", "contradiction", "adds_nothing"),
+    [
+        (claim(occurred_at=5, reference="r"), None, True),
+        (claim("pending", "again", **RAW_ONLY), None, True),
+        (claim(step=1), None, False),
+        (claim(customer="c"), None, False),
+        (claim(reference="other"), None, False),
+        (claim(occurred_at=4), None, False),
+        (claim("failed"), "its events say that it is both final and failed", False),
+        (claim("reverted", **NINE), "its events disagree on amount: 5 and 9", False),
+    ],
+)
+def test_what_a_new_claim_brings(new, contradiction, adds_nothing):
+    known = [claim("pending"), claim(occurred_at=5, reference="r"), claim(event="overruled", **NINE)]
+    assert payments.contradiction(known, new) == contradiction
+    assert payments.adds_nothing(known, new) == adds_nothing
+
+
 class TestRulings:
+    @pytest.mark.parametrize(
+        ("second", "is_rival"),
+        [(claim(), True), (claim(event_index=8, **NINE | OTHER_BLOCK), True), (claim(event_index=8), False)],
+    )
+    def test_only_one_side_of_what_is_mined_twice_may_be_released(self, second, is_rival):
+        transfers = [transfer(), other(second), other(claim(event_index=9, block_number=12), id="act3")]
+        for rulings, released in (
+            ([], False),
+            ([ruling("release", lifts=("sender",))], False),
+            ([release(transfers, context())], True),
+        ):
+            first, asked, _ = payments.payments_in(transfers, context(*rulings))
+            assert rules.released_rival(asked) is (first if released and is_rival else None)
+            assert rules.released_rival(first) is None
+
+    def test_a_released_token_is_that_token_alone(self):
+        lift = release([transfer(claim(contract="0xee"))], context())
+        for contract, expected in (("0xEE", "creditable"), ("0xff", "held wrong_token")):
+            assert verdict(one(claim(contract=contract), within=context(lift))) == expected
+
     def test_a_rejection_ends_every_hold_and_frees_the_other_side(self):
         transfers = [transfer(claim(subscription="stopped")), other()]
         rejected, freed = decided(transfers, context(ruling("reject")))
@@ -478,6 +599,28 @@ class TestWhatIsShown:
             assert getattr(shown, name) == getattr(DEPOSIT, name), name
         assert (shown.chain, shown.symbol, shown.occurred_at, shown.reference) == ("chain", "USDT", 1, "new")
         assert (shown.claimed, shown.duplicate_of) == (True, None)
+
+    def test_a_transfer_occurred_at_its_earliest_time(self):
+        assert {
+            one(*order).occurred_at for order in permutations([claim(occurred_at=1), claim("pending", occurred_at=2)])
+        } == {1}
+
+    def test_equal_stages_give_one_answer_in_any_order(self):
+        claims = [
+            claim(**RAW_ONLY, tx_hash="0x02", provider_status="b"),
+            claim(**RAW_ONLY, tx_hash="0x03", provider_status="b"),
+            claim(**RAW_ONLY, provider_status="a"),
+        ]
+        assert {(one(*order).tx_hash, one(*order).provider_status) for order in permutations(claims)} == {("0x03", "b")}
+
+    def test_a_transfer_that_another_reverts(self):
+        shown = one(within=context(reverted_events={("evt_final", "sub")}))
+        assert (shown.state, shown.provider_status) == ("reverted", "reverted")
+
+    def test_a_conflict_between_transactions_bears_only_on_the_one_that_is_shown(self):
+        disputed = transfer(claim(), claim(event="x", tx_hash="0x02", event_index=8, **OTHER_BLOCK))
+        shown, neighbour = decided([disputed, other(claim(event_index=8))], context())
+        assert (shown.tx_hash, verdict(neighbour)) == ("0x01", "creditable")
 
     def test_a_key_stays_claimed(self):
         assert [

@@ -86,6 +86,7 @@ def test_a_change_of_asset_decides_its_transfers_again(wsctl, deposit):
     [
         "assets set bsc-mainnet USDT",
         "assets set bsc USDT --decimals 6",
+        "assets set bsc-mainnet USTD --decimals 6",
         "assets set bsc-mainnet USDT --min-amount 1,5",
         "assets set bsc-mainnet USDT --min-amount -1",
         f"assets set bsc-mainnet USDT --contract {TRON}",

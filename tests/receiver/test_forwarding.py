@@ -264,7 +264,11 @@ def test_a_restored_queue_waits_for_the_first_sync(wsctl, store, sandbox, app):
     wsctl("events sync")
     [reversal] = wsctl.json("forwards list")
     restore(wsctl, "walletshield", "backup", *store)
-    Listener(wsctl)
+    sandbox.fault("walletshield", "cdn-403", match="GET /v1/events")
+    listener = Listener(wsctl)
+    eventually(lambda: any("Sync failed" in line.get("message", "") for line in listener.lines()))
+    assert "awaits its first sync" in check(wsctl, "forwards")["detail"]
+    wsctl("events sync")
     eventually(lambda: app.requests and drained(wsctl))
     assert [request.headers["webhook-id"] for request in app.requests] == [reversal["id"]]
 
@@ -387,3 +391,74 @@ def test_two_pqpa_accounts_need_a_prefix_to_share_an_app(wsctl, app):
     assert keys == ["eu:pqpa:recharge:9001", "pqpa:recharge:9001"]
     wsctl("profile set credit-prefix= -p b")
     eventually(lambda: any("Forwarding fails" in line.get("message", "") for line in listener.lines()))
+
+
+def as_a_deduplicating_app_sees_it(app):
+    """The last record that came under a new webhook-id."""
+    firsts = {}
+    for request in app.requests:
+        firsts.setdefault(request.headers["webhook-id"], json.loads(request.body)["data"])
+    return [*firsts.values()][-1]
+
+
+def test_a_hold_after_a_restore_reaches_an_app_that_knows_its_id(wsctl, app):
+    receiving(wsctl, "walletshield")
+    wsctl("forwards enable", app.url, *ALWAYS)
+    push(wsctl, "walletshield", activity("finalized"))
+    wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
+    listener = Listener(wsctl)
+    for line in ("transfers hold act_1 --reason look", "transfers release act_1 --yes"):
+        eventually(lambda: drained(wsctl))
+        wsctl(line)
+    eventually(lambda: drained(wsctl))
+    listener.stop()
+    restore(wsctl, "walletshield", "backup")
+    wsctl("transfers hold act_1 --reason fraud")
+    Listener(wsctl)
+    eventually(lambda: drained(wsctl))
+    assert as_a_deduplicating_app_sees_it(app)["why_not"] == "held"
+
+
+@pytest.mark.parametrize("first", ["in flight", "queued again"])
+def test_a_new_amount_is_the_last_word(wsctl, store, app, first):
+    receiving(wsctl, "waas", *store)
+    wsctl("forwards enable", app.url, *ALWAYS)
+    answer = threading.Event()
+    app.handler = lambda request: (204 if first != "in flight" or answer.wait(20) else 500, "")
+    push(wsctl, "waas", transaction("COMPLETED", **wire.MONEY))
+    listener = Listener(wsctl)
+    eventually(lambda: app.requests)
+    if first == "queued again":
+        listener.stop()
+        wsctl("forwards resend tx-1")
+    wsctl("assets set * USDT --decimals 6")
+    if first == "in flight":
+        push(wsctl, "waas", waas_event("VAULT_GAS_LOW"))
+        eventually(lambda: len(app.requests) > 1)
+        assert heard(app) == ["final", "provider.event"]
+    else:
+        Listener(wsctl)
+    answer.set()
+    eventually(lambda: drained(wsctl))
+    assert as_a_deduplicating_app_sees_it(app)["amount"] == "12.5"
+
+
+def test_resend_since_covers_an_old_transfer_that_has_just_changed(wsctl):
+    receiving(wsctl, "walletshield")
+    wsctl("forwards enable http://127.0.0.1:9/", *ALWAYS)
+    pull(wsctl, activity("finalized"), activity("finalized", 2))
+    sql(wsctl, "walletshield", "UPDATE outbox SET state = 'delivered', due_at = NULL, created_at = 0, delivered_at = 0")
+    pull(wsctl, activity("reverted"))
+    assert wsctl.json("forwards resend --since 1h --yes")["transfers"] == 1
+
+
+def test_a_finalized_webhook_is_news_after_a_merely_confirmed_one(wsctl):
+    receiving(wsctl, "walletshield")
+    policy = {
+        "confirmation_status": "confirmed",
+        "confirmation_policy": {"mode": "confirmations", "additional_blocks": 5},
+    }
+    push(wsctl, "walletshield", activity("finalized", subscription_id="early", **policy))
+    wsctl("forwards enable http://127.0.0.1:9/")
+    Listener(wsctl).send("walletshield", activity("finalized"))
+    assert queued(wsctl) == ["final+"]

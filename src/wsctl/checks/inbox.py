@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from wsctl.checks.report import findings
+from wsctl.inbox import outbox
 from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.operations.forwarding import destination
 from wsctl.profile.profile import Profile
@@ -44,7 +45,7 @@ def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
 
 def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
     if policy.load(profile.db).forward_since is not None and (found := transfers.untold_ids(profile.db, since)):
-        problem = "Creditable from before forwarding began, so your app was not told. Send any that it has not credited"
+        problem = "Creditable, but taken for history and not sent to your app. Send any that it has not credited"
         yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards resend ID"))
 
 
@@ -92,7 +93,9 @@ def forwards(profile: Profile) -> Iterator[Check]:
         return
     age = time.time() - backlog.oldest
     detail = f"{backlog.pending} waiting ({backlog.failing} failing), {backlog.dead} dead; the oldest for {span(age)}."
-    if backlog.dead:
+    if (reason := outbox.reason_to_wait(profile.db)) and not backlog.dead:
+        yield Check("forwards", "warn", f"{detail} Nothing is sent while {reason}.", profile.command("events sync"))
+    elif backlog.dead:
         yield Check("forwards", "fail", detail, profile.command("forwards retry"))
     elif backlog.failing:
         yield Check("forwards", "warn", detail, profile.command("forwards list --state failing"))

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -8,6 +8,9 @@ from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Reason, Yes, choice_option, network_names, offer
 from wsctl.errors import UsageError
 from wsctl.words import counted
+
+if TYPE_CHECKING:
+    from wsctl.operations.address_book import Plan
 
 group = Group("Your own addresses: whose each one is, and which are the treasury.")
 
@@ -56,6 +59,7 @@ def set_(
     except ValueError as problem:
         raise UsageError(f"{problem}.") from None
     address_book.put(profile, plan.added + plan.changed, reason)
+    _warn_of_unknown_chains(cli, plan)
     [entry] = plan.added + plan.changed + plan.unchanged
     cli.record_change(address_book.record_of(entry))
 
@@ -96,9 +100,17 @@ def import_(
 
     profile = cli.stored_profile("addresses")
     plan = address_book.plan(profile, address_book.read_book(file))
+    _warn_of_unknown_chains(cli, plan)
     if not dry_run:
         if plan.changed:
             entries = counted(len(plan.changed), "entry")
             cli.out.confirm(f"Change the reference or role of {entries}, such as {plan.changed[0].address}?", yes)
         address_book.put(profile, plan.added + plan.changed, reason)
     cli.record_change({name: len(entries) for name, entries in plan._asdict().items()})
+
+
+def _warn_of_unknown_chains(cli: Cli, plan: "Plan") -> None:
+    from wsctl.operations.assets import unknown_chains
+
+    if names := unknown_chains(cli.profile, (entry.chain for entries in plan for entry in entries)):
+        cli.out.warn(f"No asset is on {', '.join(names[:5])}, so no deposit will match there. See `wsctl assets list`.")

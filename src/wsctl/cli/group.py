@@ -19,7 +19,9 @@ def _check_text(param: Any, value: object) -> None:
     """An empty value is usually an unset shell variable, and must not quietly mean "any" or "none"."""
     for text in value if isinstance(value, list | tuple) else [value]:
         if isinstance(text, str) and not text.strip() and param.name != "description" and text != param.default:
-            raise UsageError(f"{param.opts[0]} is empty.", "Give it a value, or leave it out.")
+            raise UsageError(
+                f"{param.opts[0]} is empty.", "Give it a value" + ("." if param.required else ", or leave it out.")
+            )
         if isinstance(text, str) and text.encode(errors="replace").decode() != text:
             raise UsageError(f"{param.opts[0]} is not UTF-8 text.")
 

@@ -146,7 +146,7 @@ def release(
     subscription: Subscription = None,
     use: Annotated[
         int | None,
-        typer.Option(metavar="SEQ", help="Of events that conflict, the true one (default: the first)."),
+        typer.Option(metavar="SEQ", help="Of events that conflict, the true one (default: what is shown)."),
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,

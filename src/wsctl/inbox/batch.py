@@ -144,13 +144,16 @@ class Batch:
 
     def _announce(self, decided: list[Transfer]) -> None:
         queue, outdated, now = [], [], time.time()
+        heard_of = {transfer.duplicate_of for transfer in decided if transfer.told}  # under another key
         for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
             lead, last_told = rules.lead(sightings), max(sightings, key=lambda t: (t.told is not None, t.updates))
-            if last_told.told is None and not (key in self.news and (lead.counted or lead.rejected)):
+            if last_told.told is None and not (
+                (key in self.news or key in heard_of) and (lead.counted or lead.rejected)
+            ):
                 continue
             was_told = last_told.told is not None
             lead.told, lead.releases, lead.updates = last_told.told, last_told.releases, last_told.updates
-            if found := messages.announce(self.inbox, lead, self.news.get(key, now)):
+            if found := messages.announce(self.inbox, lead, self.news.get(key, now), self.policy.restored_at):
                 queue += found
                 outdated += [key] * was_told
             for transfer in sightings:

@@ -15,7 +15,7 @@ from wsctl.inbox.repository import addresses, events
 from wsctl.inbox.repository.addresses import Place
 from wsctl.inbox.repository.events import Filed
 from wsctl.providers import PROVIDERS
-from wsctl.providers.events import Event, Reader, Stage, TransferState
+from wsctl.providers.events import Event, Reader, Stage
 from wsctl.providers.signing import Request, Scheme
 from wsctl.store.database import Database
 
@@ -99,7 +99,7 @@ class _Intake:
         self._prefix = batch.credit_prefix
         self._events: list[StoredEvent] = []
         self._messages: list[messages.Message] = []
-        self._signed_rank: dict[str, int] = {}
+        self._signed_rank: dict[str, tuple[int, bool]] = {}
         """For each credit key, the highest state that a webhook has reported."""
         batch.load_events(arrival.event.id for arrival in arrivals)
         self._load([arrival for arrival in arrivals if not self._is_old_news(arrival)])
@@ -184,7 +184,7 @@ class _Intake:
         for transfer in batch.transfers.values():
             for claim in transfer.claims:
                 if claim.signed:
-                    self._raise_signed_rank(transfer.credit_key, claim.state)
+                    self._raise_signed_rank(transfer.credit_key, claim)
 
     def _add_claim(self, event: StoredEvent, stage: Stage, is_snapshot: bool) -> bool:
         """False for a snapshot that says nothing new, and is not kept."""
@@ -214,20 +214,22 @@ class _Intake:
         if stop := self._stops.get(stage.subscription_id):
             occurred_after = stop.stopped_at is not None and (event.occurred_at or 0) > stop.stopped_at
             return "stopped" if event.signed or stop.drained or occurred_after else "active"
-        return "unknown" if self._batch.policy.restored and event.signed and stage.subscription_id else "active"
+        is_unknown = self._batch.policy.awaits_subscriptions and event.signed and stage.subscription_id
+        return "unknown" if is_unknown else "active"
 
     def _note_news(self, event: StoredEvent, stage: Stage, transfer: Transfer, is_repeat: bool) -> None:
         """A webhook that reports a state for the first time is news, whatever any clock says."""
         if self._since is None:
             return
-        is_first = event.signed and self._raise_signed_rank(transfer.credit_key, stage.state)
+        is_first = event.signed and self._raise_signed_rank(transfer.credit_key, stage)
         if (is_first and event.source == WEBHOOK) or (not is_repeat and event.dated_at >= self._since):
             news = self._batch.news
             news[transfer.credit_key] = max(event.dated_at, news.get(transfer.credit_key, 0))
 
-    def _raise_signed_rank(self, credit_key: str, state: TransferState) -> bool:
-        if is_higher := payments.RANK[state] > self._signed_rank.get(credit_key, -1):
-            self._signed_rank[credit_key] = payments.RANK[state]
+    def _raise_signed_rank(self, credit_key: str, stage: Stage | Claim) -> bool:
+        rank = payments.RANK[stage.state], not stage.provisional
+        if is_higher := rank > self._signed_rank.get(credit_key, (-1, False)):
+            self._signed_rank[credit_key] = rank
         return is_higher
 
     def _is_news(self, event: StoredEvent) -> bool:

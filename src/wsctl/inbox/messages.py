@@ -43,19 +43,26 @@ def summary(transfer: Transfer) -> str:
     return f"{change} {fingerprint(worth, verdict, plain(transfer.address or ''), transfer.reference)}"
 
 
-def announce(inbox: Inbox, transfer: Transfer, at: float) -> list[Message]:
+def announce(inbox: Inbox, transfer: Transfer, at: float, restored_at: float | None) -> list[Message]:
     """The messages that bring the app up to date. What they tell it is noted on the transfer."""
     before, transfer.told = transfer.told, summary(transfer)
     if before == transfer.told:
         return []
     if before is None:
         return [present_state(inbox, transfer, at)]
+    change = change_of(transfer)
+    is_released = before.startswith("held") and change not in ("held", "reverted", "rejected")
     transfer.updates += 1
-    if before.startswith("held") and change_of(transfer) not in ("held", "reverted", "rejected"):
-        transfer.releases += 1
-        return [_about(inbox, transfer, "released", transfer.releases, at), present_state(inbox, transfer, at)]
-    update = _about(inbox, transfer, "updated", [transfer.updates, transfer.told], at)
-    return [present_state(inbox, transfer, at)._replace(update=update)]
+    transfer.releases += is_released
+    found = [_about(inbox, transfer, "released", transfer.releases, at)] if is_released else []
+    found.append(present_state(inbox, transfer, at))
+
+    # A restore turns the counts of releases and updates back, so the app may know these ids from other changes.
+    restore = restored_at if restored_at and transfer.moment <= restored_at else None
+    update = _about(inbox, transfer, "updated", [transfer.updates, transfer.told, restore], at)
+    if restore and (is_released or change == "held" or (before.startswith("final") and change == "final")):
+        return [*found, update]
+    return found if is_released else [found[0]._replace(update=update)]
 
 
 def present_state(inbox: Inbox, transfer: Transfer, at: float) -> Message:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from wsctl import jsontext
 from wsctl.inbox.messages import Message
-from wsctl.inbox.repository import queue, transfers
+from wsctl.inbox.repository import policy, queue, transfers
 from wsctl.inbox.repository.queue import Lease
 from wsctl.store.database import Database
 from wsctl.times import rfc3339
@@ -43,10 +43,10 @@ def is_last(lease: Lease) -> bool:
 
 def enqueue(db: Database, messages: Sequence[Message], outdated: Collection[str] = ()) -> int:
     """Withdraw the unsent credits of `outdated` streams. Then queue what has not been said, and count it."""
+    if not (messages or outdated):
+        return 0
     if outdated:
         queue.supersede_credits(db, outdated)
-    if not messages:
-        return 0
     updates = [message.update for message in messages if message.update]
     said = queue.states_of(db, [message.id for message in (*messages, *updates)])
     fresh = [message for message in messages if said.get(message.id, "superseded") == "superseded"]
@@ -67,11 +67,13 @@ def send_again(db: Database, messages: Sequence[Message]) -> None:
 def _append(db: Database, messages: Sequence[Message], said: Collection[str]) -> None:
     by_id = {message.id: message for message in messages}
     if replaced := [name for name in by_id if name in said]:
-        queue.delete(db, replaced)
+        queue.free_ids(db, replaced)
     busy, now, rows = queue.busy_streams(db, {message.stream for message in messages}), time.time(), []
     for message in by_id.values():
         due_at = None if message.stream in busy else now
-        rows.append((message.id, message.stream, message.type, message.body, message.credits, now, due_at))
+        rows.append(
+            (message.id, message.stream, message.type, message.body, message.credits, message.id in said, now, due_at)
+        )
         busy.add(message.stream)
     queue.append(db, rows)
 
@@ -89,20 +91,33 @@ def resume(db: Database) -> None:
         queue.defer_until(db, None)
 
 
+def wake_all(db: Database) -> None:
+    """A `listen` of 0.1.0 that outlives the upgrade does not know superseded messages, and can leave a stream asleep."""
+    with db.transaction():
+        queue.wake(db, None, time.time())
+
+
 def exchange(db: Database, results: Sequence[tuple[Lease, str | None]], wanted: int, lease: float) -> list[Lease]:
     """Record each attempt's error, or None for success, and lease up to `wanted` messages that are due."""
     with db.transaction():
         now = time.time()  # after any wait for the lock, or a lease could be born expired
-        queue.mark_delivered(db, [sent for sent, error in results if error is None])
+        queue.mark_delivered(db, [sent for sent, error in results if error is None], now)
         queue.mark_failed(
             db,
             [(sent, error, None if is_last(sent) else now + delay(sent.attempts)) for sent, error in results if error],
         )
         if streams := [*(sent.stream for sent, _ in results), *queue.end_superseded_leases(db, now)]:
             queue.wake(db, streams, now)
-        if now < queue.deferred_until(db) <= now + _DEFERRAL or transfers.has_undecided(db):
-            return []
-        return queue.lease(db, now, now + lease, wanted)
+        return [] if reason_to_wait(db) else queue.lease(db, now, now + lease, wanted)
+
+
+def reason_to_wait(db: Database) -> str | None:
+    """Why a queued credit may be out of date, although the inbox does not say so yet."""
+    if policy.load(db).awaits_sync:
+        return "the profile awaits its first sync after a restore"
+    if transfers.has_undecided(db):
+        return "transfers are being decided again"
+    return "a sync or an import is under way" if 0 < queue.deferred_until(db) - time.time() <= _DEFERRAL else None
 
 
 def records(db: Database, state: str | None = None, ids: list[str] | None = None) -> Iterator[ForwardRecord]:

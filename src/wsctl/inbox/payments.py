@@ -23,14 +23,13 @@ RANK: dict[TransferState, int] = {"pending": 0, "final": 1, "failed": 2, "revert
 # What may never change, once some event has said it.
 FIXED = (
     *("amount", "amount_raw", "decimals", "asset", "network", "contract"),
-    *("direction", "kind", "address", "sender", "recipient"),
+    *("direction", "kind", "address", "sender", "recipient", "customer"),
 )
 # This is fixed too among claims that name a block by its hash. For the others, a later stage knows better.
 PLACE = ("tx_hash", "block_hash", "block_number", "transaction_index", "event_index")
 
 _BOTH_OUTCOMES = "its events say that it is both final and failed"
 _MAX_VERSIONS = 8  # a conflict holds a payment however many sides it has, and each side costs time
-_ARRIVAL = attrgetter("first_received_at", "subscription_id")
 
 
 def payments_in(transfers: Sequence[Transfer], context: Context) -> list["Payment"]:
@@ -44,8 +43,11 @@ def payments_in(transfers: Sequence[Transfer], context: Context) -> list["Paymen
 
 
 def _same_money(transfers: Sequence[Transfer]) -> list[list[Transfer]]:
-    """Those at one address with one id. An event without an activity id is known by its event id instead."""
-    ids = {transfer.id for transfer in transfers}
+    """Those at one address that share an id, or of which one reverts an event of the other.
+
+    Without an activity id, a transfer has the id of its event.
+    """
+    ids = {transfer.id for transfer in transfers} | {c.reverts for t in transfers for c in t.claims if c.reverts}
 
     def names(transfer: Transfer) -> Iterator[Hashable]:
         for claim in transfer.claims:
@@ -54,11 +56,11 @@ def _same_money(transfers: Sequence[Transfer]) -> list[list[Transfer]]:
                     yield claim.facts.network, plain(claim.facts.address or ""), name
 
     groups = linked(transfers, names)
-    return _joined_by_log(groups) if any(map(lacks_activity_id, transfers)) else groups
+    return groups if all(map(has_activity_id, groups)) else _joined_by_log(groups)
 
 
-def lacks_activity_id(transfer: Transfer) -> bool:
-    return transfer.id in (transfer.claims[0].event_id, transfer.claims[0].reverts)
+def has_activity_id(transfers: Iterable[Transfer]) -> bool:
+    return any(t.id not in (t.claims[0].event_id, t.claims[0].reverts) for t in transfers)
 
 
 def _joined_by_log(groups: list[list[Transfer]]) -> list[list[Transfer]]:
@@ -67,13 +69,11 @@ def _joined_by_log(groups: list[list[Transfer]]) -> list[list[Transfer]]:
 
     def log(group: list[Transfer]) -> Hashable:
         facts = group[0].claims[0].facts
-        if facts.event_index is None:
-            return id(group)
-        return facts.network, *(_plain(name, getattr(facts, name)) for name in ("address", *PLACE))
+        return id(group) if facts.event_index is None else place_of(facts)
 
     joined = []
     for candidates in grouped(groups, log).values():
-        activities = sum(not all(map(lacks_activity_id, group)) for group in candidates)
+        activities = sum(has_activity_id(group) for group in candidates)
         subscriptions = [name for group in candidates for name in {transfer.subscription_id for transfer in group}]
         is_certain = activities <= 1 and len(subscriptions) == len({*subscriptions})
         joined += [[transfer for group in candidates for transfer in group]] if is_certain else candidates
@@ -89,16 +89,14 @@ def disagreement(claims: Sequence[Claim]) -> str | None:
         return None
     if {"final", "failed"} <= {claim.state for claim in claims}:
         return _BOTH_OUTCOMES
-    accounts = {claim.facts for claim in claims}
-    return disputed_fact(accounts) if len(accounts) > 1 else None
+    return disputed_fact({claim.facts for claim in claims})
 
 
 def contradiction(known: Sequence[Claim], claim: Claim) -> str | None:
     """How a new claim differs from what its transfer shows."""
-    if claim.state in ("final", "failed") and any({claim.state, c.state} == {"final", "failed"} for c in known):
+    if any({claim.state, c.state} == {"final", "failed"} for c in known):
         return _BOTH_OUTCOMES
-    shown = merged(known[0].facts, known)
-    return None if shown == claim.facts else disputed_fact([shown, claim.facts])
+    return disputed_fact({merged(known[0].facts, known), claim.facts})
 
 
 def adds_nothing(known: Sequence[Claim], claim: Claim) -> bool:
@@ -128,6 +126,8 @@ def overruled_by(chosen: Facts, state: TransferState, claims: Iterable[Claim]) -
 
 
 def disputed_fact(accounts: Collection[Facts]) -> str | None:
+    if len(accounts) == 1:
+        return None
     for name in FIXED:
         if len(values := _values(name, accounts)) > 1:
             return f"its events disagree on {name}: {' and '.join(sorted(values)[:3])}"
@@ -195,7 +195,7 @@ class Payment:
     neighbours: "Neighbours | None" = None
 
     def __init__(self, transfers: list[Transfer], context: Context) -> None:
-        self.transfers = sorted(transfers, key=_ARRIVAL)
+        self.transfers = sorted(transfers, key=lambda transfer: (transfer.first_received_at, transfer.seq or inf))
         self.context = context
         self.claims: list[Claim] = []
         self.reverted_in: set[str] = set()
@@ -258,7 +258,10 @@ class Neighbours:
         """For each transaction, the final payments in each block."""
         self.outgoing: set[Hashable] = set()
         """The logs that are transfers of ours to someone."""
-        deposits: dict[Hashable, dict[Payment, None]] = {}
+        self.deposits: dict[Hashable, dict[Payment, None]] = {}
+        """For each log, the final deposits that name it."""
+        self.reverted: dict[Hashable, list[Payment]] = {}
+        """For each log in its block, the reverted payments that name it."""
         for payment in group:
             state = "rejected" if payment.rejected else payment.state
             for facts in _located(payment):
@@ -266,16 +269,23 @@ class Neighbours:
                     self.blocks.setdefault((facts.network, payment.tx), {}).setdefault(block, []).append(payment)
                 if state == "final" and facts.direction == "in":
                     for log in logs_of(payment, facts):
-                        deposits.setdefault(log, {})[payment] = None
+                        self.deposits.setdefault(log, {})[payment] = None
+                if state == "reverted" and facts.event_index is not None:
+                    self.reverted.setdefault(place_of(facts), []).append(payment)
                 if state in ("pending", "final") and facts.direction == "out":
                     self.outgoing.update(logs_of(payment, facts), [destination_of(payment, facts)])
-        self.doubled = {log: _doubled(found) for log, found in deposits.items() if len(found) > 1}
+        self.doubled = {log: _doubled(found) for log, found in self.deposits.items() if len(found) > 1}
         """A hold for each log that several final deposits name."""
 
 
 def _located(payment: Payment) -> list[Facts]:
     """Its versions in the transaction that it is stored under."""
     return [v.facts for v in payment.versions if (v.facts.tx_hash and bare_hash(v.facts.tx_hash)) == payment.tx]
+
+
+def place_of(facts: Facts) -> Hashable:
+    """One log in one block, as one address sees it."""
+    return facts.network, *(_plain(name, getattr(facts, name)) for name in ("address", *PLACE))
 
 
 def block_of(facts: Facts) -> str:

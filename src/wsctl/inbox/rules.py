@@ -33,9 +33,10 @@ from wsctl.inbox.payments import (
     Version,
     block_of,
     destination_of,
-    lacks_activity_id,
+    has_activity_id,
     logs_of,
     payments_in,
+    place_of,
     standing,
 )
 from wsctl.providers.amounts import trim
@@ -124,6 +125,16 @@ def _unreadable_reversals(payment: Payment) -> list[Hold]:
     ]
 
 
+def _reverted_under_another_id(version: Version, payment: Payment) -> Hold | None:
+    """A block can become canonical again, with a new activity id. Without two such ids, nothing shows that it did."""
+    reverted = payment.neighbours.reverted.get(place_of(version.facts), ()) if payment.neighbours else ()
+    for other in reverted:
+        if other is not payment and not (has_activity_id(payment.transfers) and has_activity_id(other.transfers)):
+            causes = (f"reverted {len(reverted)} times",)
+            return Hold("conflict", f"the same log was reverted as {other.transfers[0].id}", causes)
+    return None
+
+
 def _wrong_token(version: Version, payment: Payment) -> Hold | None:
     facts, asset = version.facts, version.asset
     if facts.contract and asset.contract and plain(facts.contract) != plain(asset.contract):
@@ -190,7 +201,26 @@ def _under_two_ids(version: Version, payment: Payment) -> Hold | None:
     return next((doubled[log] for log in logs_of(payment, version.facts) if log in doubled), None) if doubled else None
 
 
-SUSPICIONS = (_wrong_token, _inconsistent, _unknown_amount, _own_sender, _in_two_blocks, _under_two_ids)
+SUSPICIONS = (
+    _reverted_under_another_id,
+    _wrong_token,
+    _inconsistent,
+    _unknown_amount,
+    _own_sender,
+    _in_two_blocks,
+    _under_two_ids,
+)
+
+
+def released_rival(payment: Payment) -> Payment | None:
+    """The other side of a `mined_twice`, if a person has already taken that one for the true one."""
+    if not (neighbours := payment.neighbours):
+        return None
+    blocks = neighbours.blocks.get((payment.facts.network, payment.tx), {})
+    rivals = [other for block, found in blocks.items() if block != block_of(payment.facts) for other in found]
+    rivals += [other for log in logs_of(payment, payment.facts) for other in neighbours.deposits.get(log, ())]
+    released = (other for other in rivals if any(cause.startswith(("block ", "log ")) for cause in other.lifted))
+    return next((other for other in released if other is not payment), None)
 
 
 def _manual_holds(payment: Payment) -> list[Hold]:
@@ -240,11 +270,11 @@ def _disqualification(payment: Payment) -> WhyNot | None:
 
 
 def _owner(payment: Payment) -> str:
-    """The credit key that the money goes under, if it has several."""
+    """The credit key that the money goes under, if it has several. Of those that could be credited, the first."""
 
     def preference(transfer: Transfer) -> tuple[object, ...]:
         is_late = any(claim.subscription != "active" for claim in transfer.claims)
-        return not _is_final(transfer, payment), is_late, lacks_activity_id(transfer), transfer.credit_key
+        return not _is_final(transfer, payment), is_late
 
     if len(payment.transfers) == 1:
         return payment.transfers[0].credit_key
@@ -290,7 +320,9 @@ def _described(transfer: Transfer, payment: Payment, owner: str) -> Transfer:
         block_number=facts.block_number,
         block_hash=facts.block_hash,
         event_index=facts.event_index,
-        reference=_reference(transfer, latest) or (version.entry.reference if version.entry else None),
+        reference=facts.customer
+        or _reference(transfer, latest)
+        or (version.entry.reference if version.entry else None),
         occurred_at=payment.occurred_at,
     )
 

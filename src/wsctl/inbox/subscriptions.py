@@ -30,9 +30,9 @@ def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> 
         addresses.add_stops(db, newly_stopped)
         if stop_times := {name: at for name, at in newly_stopped.items() if at is not None}:
             _hold_late_webhooks(batch, stop_times)
-        if complete and batch.policy.restored:
+        if complete and batch.policy.awaits_subscriptions:
             _settle_unknown(batch, stopped)
-            policy.set_restored(db, False)
+            policy.note_subscriptions(db)
         batch.save()
 
 

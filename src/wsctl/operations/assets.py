@@ -1,6 +1,7 @@
 """Telling the profile what the provider's assets really are."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -65,6 +66,13 @@ def remove_asset(profile: Profile, entry: Asset, reason: str | None) -> None:
         audit.record(profile.db, "assets.remove", f"{entry.network} {entry.asset}", reason)
 
 
+def unknown_chains(profile: Profile, chains: Iterable[str]) -> list[str]:
+    """Those that no asset is on, if the profile knows of any chain at all."""
+    known = listed(profile)
+    names = {name.lower() for entry in known for name in (entry.chain, entry.network) if name}
+    return sorted({*chains} - names) if any(entry.chain for entry in known) else []
+
+
 def checked_chain(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9:_.-]{0,63}", name := name.strip().lower()):
         raise ValueError(f"{name!r:.80} is not a chain's name, such as bsc-mainnet")
@@ -98,6 +106,10 @@ def _checked(profile: Profile, given: Asset) -> Asset:
         raise UsageError(
             f"{profile.provider.title} has no network {network!r}.", f"Choose * or: {', '.join(networks)}."
         )
+    if (names := {known.asset for known in profile.provider.assets}) and asset.upper() not in map(str.upper, names):
+        raise UsageError(f"{profile.provider.title} has no asset {asset!r}.", f"It has: {', '.join(sorted(names))}.")
+    if asset == ANY_NETWORK:
+        raise UsageError("Only the network can be *.", "Name the asset as `wsctl transfers list` shows it.")
     if given.min_amount and not re.fullmatch(r"(0|[1-9][0-9]{0,77})(\.[0-9]{1,78})?", given.min_amount):
         raise UsageError("--min-amount is in whole tokens, with a point and no separators, such as 0.5.")
     try:

@@ -43,9 +43,11 @@ def freshness(db: Database) -> str:
 
 def find_transfers(inbox: Inbox, name: str, subscription: str | None = None) -> list[Transfer]:
     """By id or credit key. There is one for each subscription that saw it."""
-    found = [t for t in transfers.named(inbox.db, name) if subscription in (None, t.subscription_id)]
-    if not found:
+    if not (found := transfers.named(inbox.db, name)):
         raise CheckFailed(f"The inbox has no transfer {name}.", freshness(inbox.db), code="not_found")
+    if not (found := [transfer for transfer in found if subscription in (None, transfer.subscription_id)]):
+        hint = f"`wsctl transfers show {name}` names those that did."
+        raise CheckFailed(f"The subscription {subscription} did not see {name}.", hint, code="not_found")
     return found
 
 

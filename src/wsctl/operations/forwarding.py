@@ -114,10 +114,15 @@ def to_resend(profile: Profile, names: Sequence[str], since: float | None) -> li
     """The `seq` of one transfer for each credit key. A name is a transfer's id, a credit key or a message's id."""
     if policy.load(profile.db).forward_since is None:
         raise UsageError("Forwarding has never been enabled.", "Run `wsctl forwards enable URL`.", code="not_enabled")
+    db, seqs = profile.db, dict[str, int]()
     if since is not None:
-        return transfers.told_seqs(profile.db, since)
-    found = [t for name in names for t in find_transfers(profile, queue.stream_of(profile.db, name) or name)]
-    return [*{transfer.credit_key: transfer.seq or 0 for transfer in found}.values()]
+        seqs = transfers.told_seqs(db, since)
+        for keys in batched(queue.streams_delivered_since(db, since), _CHUNK):
+            seqs |= transfers.seqs_of_keys(db, keys)
+    for name in names:
+        found = find_transfers(profile, queue.stream_of(db, name) or name)
+        seqs |= {t.credit_key: t.seq or 0 for t in found if t.told or t.counted or t.rejected}
+    return sorted(seqs.values())
 
 
 def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]) -> None:

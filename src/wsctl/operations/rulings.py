@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from wsctl.addresses import plain
 from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import payments, rules
@@ -91,7 +90,7 @@ def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
     seqs = {transfer.seq for transfer in meant}
     after = [transfer for transfer in decided if transfer.seq in seqs]
     if request.action == "release":
-        _check_release(holds, after, decided)
+        _check_release(payment, holds, after)
     lead = rules.lead(after)
     return Outcome(batch.transfers[lead.id, lead.subscription_id], holds, lead), rulings
 
@@ -112,7 +111,8 @@ def _payment_meant(found: list[Payment], named: list[Transfer], request: Request
 def _check_state(payment: Payment, holds: list[Hold], request: Request) -> None:
     if payment.rejected:
         raise UsageError(f"{request.name} was rejected, and that is final.", code="rejected")
-    if request.action == "release" and not holds:
+    is_correction = request.use is not None and any(ruling.overrules for ruling in payment.rulings)
+    if request.action == "release" and not (holds or is_correction):
         raise UsageError(f"{request.name} is not on hold.", code="not_held")
     if request.action == "hold" and all(transfer.state == "reverted" for transfer in payment.transfers):
         raise UsageError(f"{request.name} was reverted, and can never be credited.", code="reverted")
@@ -135,23 +135,13 @@ def _claim_of_event(batch: Batch, payment: Payment, seq: int) -> Claim:
     raise UsageError(f"The transfer has no event with seq {seq}.", "See `wsctl transfers show`.")
 
 
-def _check_release(shown: list[Hold], after: list[Transfer], decided: list[Transfer]) -> None:
+def _check_release(payment: Payment, shown: list[Hold], after: list[Transfer]) -> None:
     for hold in (hold for transfer in after for hold in transfer.holds):
         if not hold.causes and any(hold.code == other.code for other in shown):
             raise UsageError(*_WHY_IT_STAYS[hold.code], code="cannot_release")
-    ours = rules.lead(after)
-    if ours.creditable and any(hold.code == "mined_twice" for hold in shown):
-        for other in decided:
-            if other.creditable and other.credit_key != ours.credit_key and _is_twin(ours, other):
-                raise UsageError(
-                    f"The same payment is already creditable as {other.id}.",
-                    f"Reject one of the two: `wsctl transfers reject {ours.credit_key} --reason TEXT`.",
-                    code="cannot_release",
-                )
-
-
-def _is_twin(ours: Transfer, other: Transfer) -> bool:
-    """The same log, or the same payment in another block."""
-    if (ours.block_number, ours.block_hash) == (other.block_number, other.block_hash):
-        return ours.event_index is not None and ours.event_index == other.event_index
-    return plain(ours.address or "") == plain(other.address or "") and ours.amount_raw == other.amount_raw
+    if any(hold.code == "mined_twice" for hold in shown) and (rival := rules.released_rival(payment)):
+        raise UsageError(
+            f"{rival.transfers[0].id} has been released as the true one, and the two cannot both be on the chain.",
+            "Reject the one that is not: `wsctl transfers reject ID --reason TEXT`.",
+            code="cannot_release",
+        )

@@ -49,6 +49,8 @@ def sync(
         subscriptions.mark_drained(profile, [watch.id for watch in watches if watch.stopped])
         with profile.db.transaction():
             policy.set_last_sync(profile.db, started)
+    if not filters:
+        policy.stop_awaiting_sync(profile.db)
     return result
 
 

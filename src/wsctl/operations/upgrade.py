@@ -1,11 +1,12 @@
 """Bringing a profile that an earlier release wrote, or a restored backup, into service."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from wsctl.errors import Error
 from wsctl.inbox import subscriptions
-from wsctl.inbox.repository import policy
+from wsctl.inbox.repository import policy, queue
 from wsctl.inbox.upgrade import carry_over, work_ahead
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -34,14 +35,15 @@ def upgrade(profile: Profile, progress: Progress) -> None:
 def finish_restore(profile: Profile, progress: Progress) -> None:
     """The provider may know of stops and reversals that the backup lacks, so the next sync comes before any credit."""
     upgrade(profile, progress)
-    policy.set_restored(profile.db, not profile.missing(profile.provider.needs_to_manage))
+    policy.note_restore(profile.db, time.time(), can_sync=not profile.missing(profile.provider.needs_to_manage))
+    queue.mark_unsent_as_known(profile.db)
     audit.record(profile.db, "profile.import", profile.name or "")
 
 
 def learn_after_restore(profile: Profile, api_of: Callable[[Profile], "Api"]) -> str | None:
     """Ask which subscriptions were stopped since the backup, unless a sync has. Returns why that failed."""
     try:
-        if policy.load(profile.db).restored:
+        if policy.load(profile.db).awaits_subscriptions:
             subscriptions.learn(profile, api_of(profile).watches(), complete=True)
     except Error as error:
         return error.message

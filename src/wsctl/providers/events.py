@@ -49,6 +49,8 @@ class Facts(Struct, frozen=True, array_like=True, gc=False):
     block_hash: str | None = None
     transaction_index: int | None = None
     event_index: int | None = None
+    customer: str | None = None
+    """Whose money it is, at a provider that says so."""
 
 
 class Stage(Struct, array_like=True, gc=False):

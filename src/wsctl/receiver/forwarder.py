@@ -28,6 +28,8 @@ class Forwarder:
 
     async def run(self) -> None:
         """Until `stopping` is set, and then until what is in flight is recorded."""
+        with suppress(Error):
+            await self._lane.writer.call(outbox.wake_all)
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
                 clash = self._lane.key_clash(self._lanes)

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from wsctl.providers.api import Api
 
 
+_RETRY = 15
+
+
 class Plan(NamedTuple):
     host: str
     port: int
@@ -42,20 +45,12 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
     lanes = [Lane(profile, log) for profile in profiles]
     if clash := next(filter(None, (lane.key_clash(lanes) for lane in lanes)), None):
         raise clash
-    # A restored backup may have credits in its queue that were reverted since. The first sync finds that out.
-    caught_up = {lane: threading.Event() for lane in lanes}
-    for lane in lanes:
-        if not policy.load(lane.profile.db).restored:
-            caught_up[lane].set()
     webhooks = Webhooks(lanes, log, plan.drills, Rejected(plan.save_rejected) if plan.save_rejected else None)
     await asyncio.gather(*(lane.open() for lane in lanes))
     stopping = asyncio.Event()
     signalled = asyncio.create_task(until_signalled())
     keepers = [asyncio.create_task(job) for lane in lanes for job in lane.jobs()]
-    forwarders = [
-        asyncio.create_task(_forward(lane, lanes, log, plan.forward_timeout, caught_up[lane], stopping))
-        for lane in lanes
-    ]
+    forwarders = [asyncio.create_task(_forward(lane, lanes, log, plan.forward_timeout, stopping)) for lane in lanes]
     async with AsyncExitStack() as servers:
         url = await servers.enter_async_context(serving(webhooks, plan.host, plan.port, plan.tls))
         if plan.metrics:
@@ -63,10 +58,8 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
 
             metrics_url = await servers.enter_async_context(serving(Metrics(lanes, log), *plan.metrics, None, 32))
             log.info(None, f"Metrics are at {metrics_url}/metrics")
-        for lane in lanes:
-            if plan.sync_every or not caught_up[lane].is_set():
-                job = (lane.profile, api_of, plan.sync_every, log, caught_up[lane])
-                threading.Thread(target=_keep_syncing, args=job, daemon=True).start()
+        for profile in profiles:
+            threading.Thread(target=_keep_syncing, args=(profile, api_of, plan.sync_every, log), daemon=True).start()
         gc.freeze()
         gc.set_threshold(20_000)
         log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
@@ -81,46 +74,44 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
     return signalled.result()
 
 
-async def _forward(
-    lane: Lane, lanes: Sequence[Lane], log: Log, timeout: float, caught_up: threading.Event, stopping: asyncio.Event
-) -> None:
-    while not (lane.config.destination and caught_up.is_set()):
-        if stopping.is_set():
-            return
+async def _forward(lane: Lane, lanes: Sequence[Lane], log: Log, timeout: float, stopping: asyncio.Event) -> None:
+    while not (lane.config.destination or stopping.is_set()):
         await asyncio.sleep(0.1)
-    from wsctl.receiver.forwarder import Forwarder
+    if lane.config.destination:
+        from wsctl.receiver.forwarder import Forwarder
 
-    await Forwarder(lane, log, timeout, stopping, lanes).run()
+        await Forwarder(lane, log, timeout, stopping, lanes).run()
 
 
-def _keep_syncing(
-    shared: Profile, api_of: Callable[[Profile], "Api"], every: float, log: Log, tried: threading.Event
-) -> None:
-    """With no interval, only until one sync succeeds. It may be cut off at any moment, which a sync is made for."""
+def _keep_syncing(shared: Profile, api_of: Callable[[Profile], "Api"], every: float, log: Log) -> None:
+    """It may be cut off at any moment, which a sync is made for.
+
+    Nothing is forwarded from a restored profile until a sync has worked. So that one runs even with no interval.
+    """
     while True:
-        succeeded = _sync(shared, api_of, log)
-        tried.set()
-        if succeeded and not every:
-            return
-        time.sleep(every or 60)
+        is_urgent = True
+        try:
+            profile = shared.reopen()
+            with closing(profile.db):
+                if (is_urgent := policy.load(profile.db).awaits_sync) or every:
+                    _sync(profile, api_of, log)
+            if not every:
+                return
+            is_urgent = False
+        except Error as error:
+            log.problem(shared.name, f"Sync failed: {error.with_hint}")
+        except Exception as fault:
+            log.problem(shared.name, f"Sync failed: {fault!r}")
+        time.sleep(min(every or _RETRY, _RETRY) if is_urgent else every or _RETRY)
 
 
-def _sync(shared: Profile, api_of: Callable[[Profile], "Api"], log: Log) -> bool:
-    try:
-        profile = shared.reopen()
-        with closing(profile.db):
-            if not profile.missing(profile.provider.needs_to_manage):
-                from wsctl.operations.sync import sync
+def _sync(profile: Profile, api_of: Callable[[Profile], "Api"], log: Log) -> None:
+    if profile.missing(profile.provider.needs_to_manage):
+        policy.stop_awaiting_sync(profile.db)  # none can come
+        return
+    from wsctl.operations.sync import sync
 
-                api = api_of(profile)
-                with closing(api.http):
-                    if recovered := sync(profile, api).new:
-                        log.info(
-                            profile.name, f"Sync fetched {counted(recovered, 'event')} that had not come by webhook"
-                        )
-        return True
-    except Error as error:
-        log.problem(shared.name, f"Sync failed: {error.with_hint}")
-    except Exception as fault:
-        log.problem(shared.name, f"Sync failed: {fault!r}")
-    return False
+    api = api_of(profile)
+    with closing(api.http):
+        if recovered := sync(profile, api).new:
+            log.info(profile.name, f"Sync fetched {counted(recovered, 'event')} that had not come by webhook")

@@ -39,28 +39,43 @@ def busy_streams(db: Database, streams: Collection[str]) -> set[str]:
 
 
 def append(db: Database, rows: Sequence[Row]) -> None:
-    """Each row has the id, stream, type, body, whether it credits, and when it was made and is due."""
-    columns = ("id", "stream", "type", "body", "credits", "created_at", "due_at", "state", "attempts")
+    """Each row has the id, stream, type and body, whether it credits, whether the app may know its id already, and
+    when it was made and is due."""
+    columns = ("id", "stream", "type", "body", "credits", "known", "created_at", "due_at", "state", "attempts")
     db.insert("outbox", columns, [(*row, "pending", 0) for row in rows])
 
 
-def delete(db: Database, ids: Collection[str]) -> None:
-    db.query("DELETE FROM outbox WHERE id IN ?", [*ids])
+def free_ids(db: Database, ids: Collection[str]) -> None:
+    """For messages that are queued anew. One in flight stays under another id, since the next must wait for it."""
+    db.query("DELETE FROM outbox WHERE id IN ? AND NOT leased", [*ids])
+    db.query("UPDATE outbox SET id = id || '.' || seq WHERE id IN ?", [*ids])
+
+
+def mark_unsent_as_known(db: Database) -> None:
+    db.query(f"UPDATE outbox SET known = TRUE WHERE {_UNSENT}")
 
 
 def supersede_credits(db: Database, streams: Collection[str]) -> None:
-    """One that was never tried is forgotten. One that was may have arrived, so its id stays on record."""
+    """One whose id the app cannot know is forgotten. The id of any other stays on record."""
     unsent_credits = f"stream IN ? AND {_UNSENT} AND credits"
-    db.query(f"DELETE FROM outbox WHERE {unsent_credits} AND attempts = 0 AND error IS NULL", [*streams])
+    db.query(f"DELETE FROM outbox WHERE {unsent_credits} AND attempts = 0 AND error IS NULL AND NOT known", [*streams])
     sql = f"UPDATE outbox SET state = 'superseded', due_at = CASE WHEN leased THEN due_at END WHERE {unsent_credits}"
     db.query(sql, [*streams])
 
 
-def wake(db: Database, streams: Collection[str], now: float) -> None:
+def streams_delivered_since(db: Database, since: float) -> list[str]:
+    sql = (
+        "SELECT DISTINCT stream FROM outbox WHERE coalesce(delivered_at, created_at) >= ? AND type <> 'provider.event'"
+    )
+    return [stream for (stream,) in db.query(sql, since)]
+
+
+def wake(db: Database, streams: Collection[str] | None, now: float) -> None:
     """Make the first open message of each stream due, unless it has a time already or is dead."""
+    clause, params = where((_OPEN, True), ("stream IN ?", None if streams is None else [*streams]))
     sql = f"""UPDATE outbox SET due_at = ? WHERE due_at IS NULL AND state = 'pending' AND seq IN (
-        SELECT min(seq) FROM outbox WHERE stream IN ? AND {_OPEN} GROUP BY stream)"""
-    db.query(sql, now, [*streams])
+        SELECT min(seq) FROM outbox {clause} GROUP BY stream)"""
+    db.query(sql, now, *params)
 
 
 def lease(db: Database, now: float, until: float, limit: int) -> list[Lease]:
@@ -70,9 +85,10 @@ def lease(db: Database, now: float, until: float, limit: int) -> list[Lease]:
     return [Lease(*row) for row in db.query(sql, until, now, limit)]
 
 
-def mark_delivered(db: Database, leases: Iterable[Lease]) -> None:
-    sql = "UPDATE outbox SET state = 'delivered', due_at = NULL, error = NULL, leased = FALSE WHERE seq = ? AND id = ?"
-    db.each(sql, [(lease.seq, lease.id) for lease in leases])
+def mark_delivered(db: Database, leases: Iterable[Lease], now: float) -> None:
+    sql = """UPDATE outbox SET state = 'delivered', delivered_at = ?, due_at = NULL, error = NULL, leased = FALSE
+        WHERE seq = ? AND stream = ?"""
+    db.each(sql, [(now, lease.seq, lease.stream) for lease in leases])
 
 
 def mark_failed(db: Database, failures: Iterable[tuple[Lease, str, float | None]]) -> None:

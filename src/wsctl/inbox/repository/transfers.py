@@ -76,11 +76,15 @@ def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str], sen
 
 
 def named(db: Database, name: str) -> list[Transfer]:
-    """By id or by credit key. A key ends with its id, which spares it an index."""
-    parts = name.split(":")
-    endings = [":".join(parts[start:]) for start in range(len(parts))]
+    """By id or by credit key."""
     sql = f"{_SELECT} WHERE id IN ? AND (id = ? OR credit_key = ?) ORDER BY seq"
-    return [*map(_transfer, db.query(sql, endings, name, name))]
+    return [*map(_transfer, db.query(sql, _endings(name), name, name))]
+
+
+def _endings(credit_key: str) -> list[str]:
+    """One of these is its transfer's id, which spares the keys an index."""
+    parts = credit_key.split(":")
+    return [":".join(parts[start:]) for start in range(len(parts))]
 
 
 def find(
@@ -182,11 +186,16 @@ def untold_ids(db: Database, received_since: float | None) -> list[str]:
     return [name for (name,) in db.query(sql, received_since or 0)]
 
 
-def told_seqs(db: Database, since: float) -> list[int]:
-    """One transfer for each credit key that the app has been told of, and that occurred or arrived since then."""
-    sql = f"""SELECT min(seq) FROM transfers WHERE told IS NOT NULL AND ({_MOMENT} >= ? OR first_received_at >= ?)
-        GROUP BY credit_key ORDER BY 1"""
-    return [seq for (seq,) in db.query(sql, since, since)]
+def told_seqs(db: Database, since: float) -> dict[str, int]:
+    """A transfer for each credit key that the app has been told of, and that occurred since then."""
+    sql = f"SELECT credit_key, seq FROM transfers WHERE told IS NOT NULL AND {_MOMENT} >= ?"
+    return dict(db.query(sql, since))
+
+
+def seqs_of_keys(db: Database, credit_keys: Collection[str]) -> dict[str, int]:
+    ids = [ending for key in credit_keys for ending in _endings(key)]
+    sql = "SELECT credit_key, seq FROM transfers WHERE id IN ? AND credit_key IN ?"
+    return dict(db.query(sql, ids, [*credit_keys]))
 
 
 def held_seqs(db: Database) -> list[int]:

@@ -134,6 +134,7 @@ class WaasReader(Reader):
             address=_text(row.address),
             sender=storable(row.sender) or None,
             tx_hash=_text(row.tx_hash),
+            customer=_text(row.reference),
         )
         return Stage(
             id=row.id,
@@ -142,7 +143,6 @@ class WaasReader(Reader):
             provider_status=row.status,
             facts=facts,
             step=_STEPS.get(row.status, _LATE),
-            reference=_text(row.reference),
             occurred_at=zoned_time(row.created_at) or occurred_at,
         )
 

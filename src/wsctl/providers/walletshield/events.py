@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert, field
 
+from wsctl.addresses import plain
 from wsctl.providers.events import (
     DamagedJson,
     Event,
@@ -164,7 +165,7 @@ class WalletShieldReader(Reader):
         )
         stage = Stage(
             id=transfer_id,
-            credit_key=f"{event.network}:{event.address}:{transfer_id}",
+            credit_key=f"{event.network}:{plain(event.address)}:{transfer_id}",
             state=state,
             provider_status=status,
             facts=facts,

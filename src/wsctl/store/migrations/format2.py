@@ -12,6 +12,8 @@ def apply(db: Database) -> None:
     _inputs_of_decisions(db)
     db.query("ALTER TABLE outbox ADD COLUMN credits BOOLEAN NOT NULL DEFAULT FALSE")
     db.query("ALTER TABLE outbox ADD COLUMN leased BOOLEAN NOT NULL DEFAULT FALSE")
+    db.query("ALTER TABLE outbox ADD COLUMN known BOOLEAN NOT NULL DEFAULT FALSE")
+    db.query("ALTER TABLE outbox ADD COLUMN delivered_at DOUBLE PRECISION")
     db.query("CREATE INDEX outbox_superseded ON outbox (due_at) WHERE state = 'superseded' AND leased")
     db.query(f"""CREATE TABLE audit (
         seq {db.serial_type},
