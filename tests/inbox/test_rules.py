@@ -412,6 +412,22 @@ def test_transfers_that_bear_on_each_other(transfers, expected, counted):
     assert sum(transfer.counted for transfer in decided(transfers, context())) == counted
 
 
+def test_a_transfer_that_another_reverts_is_no_rival():
+    known = context(reverted_events={("evt_final", "sub2")})
+    assert verdicts([transfer(), other(claim(**OTHER_BLOCK))], known) == ["creditable", "not_final"]
+
+
+def test_a_disputed_payment_is_joined_by_the_log_that_it_shows():
+    disputed = [transfer(claim(), claim(event="x", event_index=8)), transfer(claim(event_index=9), sub="sub2")]
+    found = decided([*disputed, legacy(claim(event="own"), sub="sub3")], context())
+    assert verdict(found[2]) == "duplicate conflict"
+
+
+def test_a_payment_is_not_in_conflict_with_its_own_reversal():
+    transfers = [legacy(claim()), legacy(claim("reverted", reverts="evt_final"), sub="sub2"), other(claim("pending"))]
+    assert verdicts(transfers, context())[0] == "held reverted_elsewhere"
+
+
 def test_a_sweep_to_the_treasury_is_internal_by_its_outgoing_side_alone():
     assert verdicts([transfer(), other(claim(**OUTGOING))], context(**TREASURY))[0] == "internal"
 
@@ -449,7 +465,8 @@ def test_the_transfer_that_counts_in_totals(transfers, expected):
     ],
 )
 def test_what_a_new_claim_brings(new, contradiction, adds_nothing):
-    known = [claim("pending"), claim(occurred_at=5, reference="r"), claim(event="overruled", **NINE)]
+    overruled = claim(event="overruled", reference="r", **NINE)
+    known = [claim("pending", reference="r"), overruled, claim(occurred_at=5, reference="r")]
     assert payments.contradiction(known, new) == contradiction
     assert payments.adds_nothing(known, new) == adds_nothing
 
@@ -469,6 +486,16 @@ class TestRulings:
             first, asked, _ = payments.payments_in(transfers, context(*rulings))
             assert rules.released_rival(asked) is (first if released and is_rival else None)
             assert rules.released_rival(first) is None
+
+    def test_a_released_log_has_a_rival_too(self):
+        transfers = [transfer(), other()]
+        first, second = payments.payments_in(transfers, context(release(transfers, context())))
+        assert rules.released_rival(second) is first
+
+    def test_a_ruling_that_overrules_every_claim_settles_nothing(self):
+        claims = transfer(claim(), claim("pending", **NINE)).claims
+        everything = context(ruling("release", overrules=tuple(claim.key for claim in claims)))
+        assert verdict(one(*claims, within=everything)) == "held conflict"
 
     def test_a_released_token_is_that_token_alone(self):
         lift = release([transfer(claim(contract="0xee"))], context())
@@ -621,6 +648,16 @@ class TestWhatIsShown:
         disputed = transfer(claim(), claim(event="x", tx_hash="0x02", event_index=8, **OTHER_BLOCK))
         shown, neighbour = decided([disputed, other(claim(event_index=8))], context())
         assert (shown.tx_hash, verdict(neighbour)) == ("0x01", "creditable")
+
+    def test_of_transfers_that_came_at_one_moment_the_first_stored_is_first(self):
+        rows = [transfer(claim(**NINE), sub="new"), transfer(claim(**ZERO), sub="b", seq=2), transfer(seq=1)]
+        assert {decided(order, context())[0].amount for order in permutations(rows)} == {"5"}
+
+    def test_the_providers_customer_is_the_reference(self):
+        assert one(claim(customer="ann"), within=context(book=[entry(reference="a")])).reference == "ann"
+
+    def test_a_release_completes_its_facts_from_the_claims_that_agree(self):
+        assert payments.merged(Facts("in", amount="5"), [claim(), claim(**NINE)]) == DEPOSIT
 
     def test_a_key_stays_claimed(self):
         assert [

@@ -402,7 +402,7 @@ def test_later_rulings_do_not_reuse_the_ids_of_earlier_ones(wsctl, restored, nam
     restored("walletshield")
     wsctl("transfers hold --reason Review", name)
     wsctl("transfers release --yes", name)
-    assert unsent(wsctl)[name] == ["held", "released"]
+    assert unsent(wsctl)[name] == ["held", "updated", "released", "updated"]  # the updates follow any restore
 
 
 def test_a_resend_uses_the_id_that_the_app_already_has(wsctl, history, restored):

@@ -92,7 +92,7 @@ def resume(db: Database) -> None:
 
 
 def wake_all(db: Database) -> None:
-    """A `listen` of 0.1.0 that outlives the upgrade does not know superseded messages, and can leave a stream asleep."""
+    """A 0.1.0 `listen` that outlives the upgrade knows no superseded messages, and can leave a stream asleep."""
     with db.transaction():
         queue.wake(db, None, time.time())
 
