@@ -30,7 +30,7 @@ def naps(monkeypatch):
     """The waits between attempts, which are recorded and not taken."""
     taken = []
     monkeypatch.setattr(
-        "wsctl.providers.http.time",
+        "wsctl.wire.http.time",
         type("Clock", (), {"sleep": taken.append, "time": time.time, "monotonic": time.monotonic}),
     )
     return taken

@@ -14,8 +14,8 @@ from wsctl.operations.signer import Signer
 from wsctl.providers.events import SMOKE_TYPE
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.records import Check, Verdict
-from wsctl.providers.sender import Answer, Sender
 from wsctl.providers.signing import TOLERANCE, Key, Request
+from wsctl.wire.sender import Answer, Sender
 
 _SLOW = "Store the event and answer at once. Do the work afterwards."
 

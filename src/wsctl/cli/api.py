@@ -43,8 +43,8 @@ def api(
     from wsctl.files import read_text
     from wsctl.operations.writes import write
     from wsctl.providers.api import text
-    from wsctl.providers.http import Reply
     from wsctl.redaction import inert
+    from wsctl.wire.http import Reply
 
     path = _checked(cli, method, path)
     values: dict[str, Any] = assignments(raw_fields, "-f")

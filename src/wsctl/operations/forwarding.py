@@ -22,7 +22,7 @@ from wsctl.profile.profile import Profile
 from wsctl.urls import canonical, check_url
 
 if TYPE_CHECKING:
-    from wsctl.providers.sender import Answer
+    from wsctl.wire.sender import Answer
 
 _CLOCK_SLACK = 3600  # an event is received after it occurs, but by another clock
 _CHUNK = 500
@@ -145,7 +145,7 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
 
 async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
     """Straight to the app, past the queue. Returns the message's id, and the app's answer."""
-    from wsctl.providers.sender import Sender
+    from wsctl.wire.sender import Sender
 
     if (target := destination(profile)) is None:
         raise UsageError("Forwarding is not enabled.", "Run `wsctl forwards enable URL`.", code="not_enabled")

@@ -14,9 +14,9 @@ from wsctl.captures.capture import Capture
 from wsctl.operations.signer import Signer
 from wsctl.profile.profile import Profile
 from wsctl.providers.provider import Provider
-from wsctl.providers.sender import Sender
 from wsctl.providers.signing import Request
 from wsctl.urls import is_private_channel
+from wsctl.wire.sender import Sender
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ import httpx
 
 from wsctl import jsontext
 from wsctl.errors import Error, ProviderError, UsageError
-from wsctl.providers.http import Client, Reply, Trace
 from wsctl.providers.recipe import Recipe
 from wsctl.providers.records import (
     Account,
@@ -26,6 +25,7 @@ from wsctl.providers.records import (
 )
 from wsctl.providers.signing import Key
 from wsctl.times import zoned_time
+from wsctl.wire.http import Client, Reply, Trace
 from wsctl.words import counted
 
 T = TypeVar("T")

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from wsctl.providers.api import Api
     from wsctl.providers.events import Reader
     from wsctl.providers.fixtures import Fixtures
-    from wsctl.providers.http import Trace
     from wsctl.providers.records import Account
     from wsctl.providers.signing import Scheme
+    from wsctl.wire.http import Trace
 
 
 class Option(NamedTuple):

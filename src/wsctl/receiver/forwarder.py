@@ -9,10 +9,10 @@ from wsctl.errors import Error
 from wsctl.inbox import outbox
 from wsctl.inbox.repository.queue import Lease
 from wsctl.operations.forwarding import Destination
-from wsctl.providers.sender import Sender
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.redaction import inert
+from wsctl.wire.sender import Sender
 
 IN_FLIGHT = 64
 _IDLE = 0.25

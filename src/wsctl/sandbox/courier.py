@@ -16,11 +16,11 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from wsctl.errors import UsageError
-from wsctl.providers.sender import Answer, Sender
 from wsctl.providers.signing import Key, Scheme
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.web import Refused
 from wsctl.urls import check_url, is_loopback
+from wsctl.wire.sender import Answer, Sender
 
 CONCURRENCY = 16
 TIMEOUT = 10

@@ -9,7 +9,6 @@ from wsctl.providers.amounts import to_raw
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
-from wsctl.providers.sender import Answer
 from wsctl.sandbox.accounts import API_KEYS, API_SECRETS
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import Courier, Delivery, Endpoint, callback_url
@@ -20,6 +19,7 @@ from wsctl.sandbox.standin import StandIn
 from wsctl.sandbox.web import Call, Input, Refused, Reply, Routes, found, invalid
 from wsctl.times import rfc3339
 from wsctl.urls import is_loopback
+from wsctl.wire.sender import Answer
 
 DECIMALS = 18
 RETRIES = 10

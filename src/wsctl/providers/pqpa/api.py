@@ -11,11 +11,11 @@ import httpx
 from wsctl import jsontext
 from wsctl.errors import CredentialError, Error, ProviderError, UsageError
 from wsctl.providers.api import Api, Unsettled, parse, stalled, text
-from wsctl.providers.http import Reply, segment
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.providers.provider import pairs
 from wsctl.providers.records import Check, Delivery, DeliveryStatus, Page, utc
+from wsctl.wire.http import Reply, segment
 
 RETRIES = 10
 _TASK_SETTINGS = ("tasks-route", "tasks-items", "tasks-fields", "tasks-delivered")

@@ -9,12 +9,12 @@ from msgspec import Struct
 from wsctl import jsontext
 from wsctl.errors import Error, ProviderError
 from wsctl.providers.api import Api, Unsettled, parse, stalled, text
-from wsctl.providers.http import Params, Reply, segment
 from wsctl.providers.recipe import Recipe, parse_recipe
 from wsctl.providers.records import Delivery, Endpoint, Page, Queued, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.waas.events import transaction_paths
 from wsctl.times import rfc3339
+from wsctl.wire.http import Params, Reply, segment
 
 PAGE = 200
 OVERLAP = 15 * 60

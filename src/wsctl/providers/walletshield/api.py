@@ -7,12 +7,12 @@ import msgspec
 
 from wsctl.errors import CursorExpired, Error, ProviderError, TurnedAway
 from wsctl.providers.api import Api, Unsettled, not_found, parse, stalled
-from wsctl.providers.http import Params, Reply, segment
 from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import Raw
 from wsctl.times import within, zoned_time
+from wsctl.wire.http import Params, Reply, segment
 
 T = TypeVar("T")
 PAGE = 1000

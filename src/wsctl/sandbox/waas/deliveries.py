@@ -8,13 +8,13 @@ from msgspec import Meta
 
 from wsctl import jsontext
 from wsctl.providers.fixtures import Payload
-from wsctl.providers.sender import Answer
 from wsctl.providers.waas.signature import SCHEME
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import Courier, Delivery
 from wsctl.sandbox.waas.transactions import Limit, Transactions
 from wsctl.sandbox.web import Call, Input, Reply
 from wsctl.times import parse_duration, rfc3339
+from wsctl.wire.sender import Answer
 
 RETRY_SCHEDULE = ("1m", "5m", "30m", "2h", "12h")
 _STATUS = {"waiting": "PENDING", "sending": "PENDING", "delivered": "DELIVERED", "dead": "DEAD"}

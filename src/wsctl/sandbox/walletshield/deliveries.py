@@ -1,17 +1,16 @@
 """WalletShield's deliveries: what is retried, for how long, and the routes that show it."""
 
 import random
-import re
 from typing import Literal
 
 from wsctl.providers.fixtures import Payload
-from wsctl.providers.sender import Answer
 from wsctl.providers.walletshield.signature import SCHEME
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import NOT_SENT, TIMEOUT, Courier, Delivery
 from wsctl.sandbox.walletshield.paging import Page, Pager
 from wsctl.sandbox.web import Call, Input, Refused, Reply, found
 from wsctl.times import rfc3339
+from wsctl.wire.sender import Answer
 
 AFTER_SILENCE = (5, 60, 120, 240, 480)
 _LONGEST_WAIT = 3600
@@ -46,8 +45,7 @@ class WalletShieldCourier(Courier):
         if answer.status < 500 and answer.status not in (408, 429):
             return None
         backoff = 5 * 2.0 ** min(len(delivery.round) - silences - 1, 10) * random.uniform(0.8, 1.2)
-        asked = re.fullmatch(r"[0-9]{1,9}", answer.retry_after or "")
-        return min(_LONGEST_WAIT, max(backoff, int(asked[0]) if asked else 0))
+        return min(_LONGEST_WAIT, max(backoff, answer.retry_after or 0))
 
     def body(self, delivery: Delivery) -> bytes:
         """The event as the feed has it, and the delivery's id."""

@@ -1,11 +1,9 @@
 """Management requests: timeouts, retries where they are safe, and low-level errors translated once."""
 
 import random
-import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -24,6 +22,7 @@ from wsctl.errors import (
 from wsctl.redaction import MASK
 from wsctl.times import seconds_from_environment
 from wsctl.urls import check_url, is_loopback
+from wsctl.wire.headers import http_date, retry_after
 
 Trace = Callable[[str], None]
 Params = Mapping[str, str | int | None]
@@ -123,7 +122,7 @@ class Client:
                 reply = self._send(self._build(method, path, params, body, key), signed)
                 if (error := self._judge(reply)) is None:
                     return reply
-                wait = _retry_after(reply) or wait
+                wait = retry_after(reply.headers.get("retry-after")) or wait
                 arrived = True
             except httpx.RequestError as failure:
                 arrived = not isinstance(failure, _NEVER_SENT)
@@ -171,7 +170,7 @@ class Client:
             response.close()
         reply = Reply(response, bytes(body))
         self._show(f"< {reply.status} in {time.monotonic() - started:.3f} s", reply.headers, reply.body)
-        if date := _http_date(reply.headers.get("date")):
+        if date := http_date(reply.headers.get("date")):
             self.clock_skew = time.time() - date
         return reply
 
@@ -193,21 +192,6 @@ def segment(value: str) -> str:
     if not value.strip("."):
         raise UsageError(f"{value!r} is not an id.")
     return quote(value, safe="")
-
-
-def _http_date(text: str | None) -> float | None:
-    try:
-        return parsedate_to_datetime(text or "").timestamp()
-    except (ValueError, OverflowError):
-        return None
-
-
-def _retry_after(reply: Reply) -> float | None:
-    text = reply.headers.get("retry-after", "").strip()
-    if re.fullmatch(r"\d{1,9}", text, re.ASCII):
-        return float(text)
-    date = _http_date(text)
-    return max(0, date - time.time()) if date else None
 
 
 def _reason(failure: httpx.RequestError) -> str:

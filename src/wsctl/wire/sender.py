@@ -6,7 +6,7 @@ This uses aiohttp, since httpx cannot post a thousand a second beside a busy rec
 import time
 from collections.abc import Mapping
 from functools import cache
-from typing import Self
+from typing import Protocol, Self
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -14,10 +14,14 @@ import aiohttp
 from msgspec import Struct
 
 from wsctl import __version__
-from wsctl.providers.signing import Scheme
 from wsctl.urls import is_loopback
+from wsctl.wire.headers import retry_after
 
 _MAX_ANSWER = 64 * 1024
+
+
+class _Scheme(Protocol):
+    def acknowledges(self, status: int, body: bytes) -> bool: ...
 
 
 class Answer(Struct):
@@ -27,13 +31,16 @@ class Answer(Struct):
     body: bytes
     seconds: float
     error: str | None = None
-    retry_after: str | None = None
+    retry_after: float | None = None
+    """How many seconds the receiver asked to be left alone."""
+    location: str | None = None
+    """Where a redirect points, as the receiver wrote it."""
 
     @property
     def succeeded(self) -> bool:
         return self.status is not None and 200 <= self.status < 300
 
-    def acknowledges(self, scheme: Scheme) -> bool:
+    def acknowledges(self, scheme: _Scheme) -> bool:
         return self.status is not None and scheme.acknowledges(self.status, self.body)
 
     def __str__(self) -> str:
@@ -68,8 +75,8 @@ class Sender:
                 content = b""
                 while len(content) < _MAX_ANSWER and (chunk := await response.content.readany()):
                     content += chunk
-            retry_after = response.headers.get("Retry-After")
-            return Answer(response.status, content, time.perf_counter() - started, None, retry_after)
+            wait, location = retry_after(response.headers.get("Retry-After")), response.headers.get("Location")
+            return Answer(response.status, content, time.perf_counter() - started, None, wait, location)
         except TimeoutError:
             error = f"no answer within {self.timeout:g} s"
         except aiohttp.ClientConnectorError as failure:
