@@ -107,6 +107,17 @@ def test_a_receiver_that_is_down_or_elsewhere_passes_nothing(wsctl, app):
         assert (having(found, "fail"), having(found, "pass")) == ({"valid event"}, set())
 
 
+@pytest.mark.parametrize(
+    ("status", "headers", "words"), [(301, {"Location": "/hook/"}, "to /hook/"), (308, {}, "with no Location")]
+)
+def test_a_redirect_is_named_and_not_followed(wsctl, app, status, headers, words):
+    app.handler = lambda request: (status, "Moved", headers)
+    first, *others = wsctl.json("smoke --receiver", app.url, *key_file("pqpa"), status=1)
+    assert f"HTTP {status}, a redirect {words}" in first["detail"]
+    assert "without a redirect" in first["fix"]
+    assert ({row["status"] for row in others}, len(app.requests)) == ({"skip"}, 1)
+
+
 @pytest.mark.parametrize("provider", wire.PROVIDERS)
 def test_an_account_is_checked_from_the_environment_by_reading_only(wsctl, sandbox, app, provider):
     env, line = sandbox.env(provider), f"smoke --junit smoke.xml --provider {provider}"

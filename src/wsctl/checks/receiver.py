@@ -18,6 +18,11 @@ from wsctl.providers.signing import TOLERANCE, Key, Request
 from wsctl.wire.sender import Answer, Sender
 
 _SLOW = "Store the event and answer at once. Do the work afterwards."
+_REDIRECTS = (301, 302, 303, 307, 308)
+_REDIRECTED = (
+    "Use the URL that answers without a redirect, or exempt this path from it. "
+    "A sender either does not follow a redirect, or may turn the POST into a GET with no body."
+)
 
 
 class Probe(NamedTuple):
@@ -27,6 +32,13 @@ class Probe(NamedTuple):
     fix: str
     authentic: bool = False
     severity: Verdict = "fail"
+
+
+def _told(answer: Answer) -> str:
+    if answer.status not in _REDIRECTS:
+        return str(answer)
+    where = f"to {answer.location:.200}" if answer.location else "with no Location"
+    return f"HTTP {answer.status}, a redirect {where}"
 
 
 class ReceiverSmoke:
@@ -47,7 +59,7 @@ class ReceiverSmoke:
         others = [*self._authentic(body), *self._forged()]
         async with Sender(self._timeout) as sender:
             first = await self._post(sender, valid)
-            if first.status in (None, 404, 405):
+            if first.status in (None, 404, 405, *_REDIRECTS):
                 return self._unanswered(valid, first, others)
             answers = await asyncio.gather(*(self._post(sender, probe) for probe in others))
         accepted = first.acknowledges(self._scheme)
@@ -118,7 +130,7 @@ class ReceiverSmoke:
         return probes
 
     def _judge(self, probe: Probe, answer: Answer, accepts_valid: bool) -> Check:
-        exchange = f"Sent {probe.sent}; got {answer}"
+        exchange = f"Sent {probe.sent}; got {_told(answer)}"
         acknowledged = answer.acknowledges(self._scheme)
         # 503 is how a receiver asks for a retry. Another 5xx, or silence, is a crash.
         crashed = answer.status is None or (answer.status >= 500 and answer.status != 503)
@@ -142,12 +154,9 @@ class ReceiverSmoke:
         )
 
     def _unanswered(self, valid: Probe, answer: Answer, others: list[Probe]) -> list[Check]:
-        detail, late = f"Sent {valid.sent}; got {answer}.", answer.seconds >= self._timeout * 0.99
-        failed = (
-            Check("in time", "fail", detail, _SLOW)
-            if late
-            else Check(valid.name, "fail", detail, "Start the receiver, or check the URL and its path.")
-        )
+        detail, late = f"Sent {valid.sent}; got {_told(answer)}.", answer.seconds >= self._timeout * 0.99
+        fix = _REDIRECTED if answer.status in _REDIRECTS else "Start the receiver, or check the URL and its path."
+        failed = Check("in time", "fail", detail, _SLOW) if late else Check(valid.name, "fail", detail, fix)
         names = [valid.name, "in time", *(probe.name for probe in others)]
         return [failed if name == failed.check else Check(name, "skip", "No receiver was reached.") for name in names]
 
