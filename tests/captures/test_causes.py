@@ -114,6 +114,57 @@ def test_changes_to_the_body(wsctl, signed, body, cause, words):
     assert words in verdict["detail"]
 
 
+@pytest.mark.parametrize(
+    ("name", "provider", "cause", "words"),
+    [
+        ("mojibake.json", "walletshield", "body_encoding", "read as ISO-8859-1"),
+        ("empty-body.json", "walletshield", "body_lost", "a parser has already consumed it"),
+        ("redirected-get.http", "walletshield", "body_lost", "turns a POST into a GET"),
+        ("aws-v2-mapping.json", "pqpa", "signature_mismatch", "`rawPath` leaves out the API mapping"),
+        ("json-twice.txt", "walletshield", None, "The signature matches"),
+        ("firefox-pipe.txt", "walletshield", "signature_mismatch", "wrote the command may have changed the body"),
+        ("site-curl-escape.txt", "walletshield", "signature_mismatch", "wrote the command may have changed the body"),
+    ],
+)
+def test_faults_that_are_not_the_keys(wsctl, name, provider, cause, words):
+    data = (CAPTURES / "faults" / name).read_bytes()
+    (verdict,) = verdicts(wsctl, data, "--now", NOW, provider=provider, status=int(bool(cause)))
+    assert verdict["cause"] == cause
+    assert words in verdict["detail"]
+
+
+def test_utf8_that_went_through_another_charset(wsctl):
+    def changed(text, change):
+        signed = f'{{"note":"{text}"}}'.encode()
+        return pqpa(signed) | {"body": None, "body_base64": base64.b64encode(change(signed)).decode()}
+
+    misread = {"latin-1": "€😀", "cp1252": "€é", "cp1251": "да", "cp437": "é", "mac-roman": "é", "gbk": "入金"}
+    converted = {"cp1252": "€é", "gbk": "充值", "shift_jis": "入金", "utf-16": "a", "utf-16-le": "é"}
+    captures = [
+        *(changed(text, lambda body, name=name: body.decode(name).encode()) for name, text in misread.items()),
+        *(changed(text, lambda body, name=name: body.decode().encode(name)) for name, text in converted.items()),
+        pqpa("â€\x9d".encode(), signed="”".encode()),  # Windows-1252 leaves the last byte undefined.
+    ]
+    assert {verdict["cause"] for verdict in verdicts(wsctl, captures, status=1)} == {"body_encoding"}
+
+
+def test_what_is_left_of_a_parsed_body(wsctl):
+    left = ["", "{}\n", "[]", "null", "undefined", "[object Object]", "{ id: 1 }", "{'id': 1}", str(BODY), "Array"]
+    left += ['{"id"=>1}', "{id=1}", "[B@1b6d3586", "map[id:1]", "System.Byte[]", '{"type":"Buffer","data":[123]}']
+    found = verdicts(wsctl, [pqpa(body.encode(), signed=BODY) for body in left], status=1)
+    assert {verdict["cause"] for verdict in found} == {"body_lost"}
+    assert refusal(wsctl, pqpa(b"{}", path="/hook/"))["cause"] == "path_mismatch"
+
+
+def test_a_redirected_request_in_a_form_that_saves_no_empty_body(wsctl):
+    headers = pqpa()["headers"]
+    har = {"request": {"method": "GET", "url": "https://x.test/hook", "headers": headers}}
+    event = {"httpMethod": "GET", "path": "/hook", "headers": headers, "body": None}
+    command = "curl x.test/hook" + "".join(f" -H '{name}: {value}'" for name, value in headers.items())
+    found = verdicts(wsctl, [har, event], save(command, "command"), status=1)
+    assert [(verdict["cause"], "redirect" in verdict["detail"]) for verdict in found] == [("body_lost", True)] * 3
+
+
 def test_no_cause_is_named_without_proof(wsctl):
     looks_rewritten = pqpa(b'{"event": "recharge", "id": 2}\n', signed=BODY, path="/hook/")
     assert refusal(wsctl, looks_rewritten)["cause"] == "signature_mismatch"

@@ -156,13 +156,37 @@ def test_a_command_is_never_run_and_opens_no_file(wsctl):
     save(BODY, "body.json")
     command = curl(BODY).partition("--data-raw")[0]
     assert "never opens" in error(wsctl, command + "--data-binary @body.json")["message"]
-    assert "never expands" in refusal(wsctl, command + '-d "$(touch ran)"')["detail"]
+    assert "never expands" in error(wsctl, command + '-d "$(touch ran)"')["message"]
     assert not Path("ran").exists()
 
 
 def har_entry(headers, **post):
     pairs = [{"name": name, "value": value} for name, value in headers.items()]
     return {"request": {"method": "POST", "url": "https://x.test/hook", "headers": pairs, "postData": post}}
+
+
+EXTRAS = ["x", None, [], {"a": "1"}, {"url": "/other", "method": "GET", "headers": {}}, [{"a": "1"}]]
+
+
+@pytest.mark.parametrize(
+    "form", ["capture.json", "webhook-site.json", "aws-v1.json", "aws-v2.json", "ngrok.json", "har"]
+)
+def test_a_tools_own_fields_hide_no_webhook(wsctl, form):
+    item = json.loads((CAPTURES / "valid" / f"pqpa.{form}").read_bytes())
+    item = (item.get("log", {}).get("entries") or item.get("requests") or item.get("data") or [item])[0]
+    names = ["content", "request", "requestContext", "response", "data", "requests", "log", "id"]
+    items = [{name: extra} | item for name in names for extra in EXTRAS]
+    items.append(item | {"extra": json.loads("[" * 62 + "]" * 62)})
+    assert len(verdicts(wsctl, items)) == len(items)
+
+
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "multipart/form-data; boundary=x", "text/plain"])
+def test_the_content_type_hides_no_webhook(wsctl, kind):
+    headers, text = pqpa_headers(BODY) | {"Content-Type": kind}, BODY.decode()
+    site = {"url": "https://x.test/hook", "headers": headers, "content": text, "request": {text: None}}
+    har = har_entry(headers, mimeType=kind, text=text, params=[{"name": text, "value": ""}])
+    dump = save(raw(BODY, [f"Content-Type: {kind}", "Content-Length: 27"]), "dump")
+    assert len(verdicts(wsctl, [site, har, pqpa() | {"headers": headers}], dump)) == 4
 
 
 def test_other_requests_in_a_har_are_counted_and_skipped(wsctl):
@@ -191,6 +215,8 @@ def test_the_path_of_a_lambda_event_is_what_the_sender_called(wsctl, context, qu
     [
         (pqpa() | {"body": {"id": 1}}, "parsed JSON"),
         (har_entry(pqpa_headers(BODY), params=[]), "not saved as text"),
+        (har_entry(pqpa_headers(BODY), text="", params=[{"name": "{", "value": ""}]), "fields of a form"),
+        ({"headers": pqpa_headers(BODY), "content": "", "request": {"a": "1"}}, "fields of a form"),
         (raw(BODY)[:-5], "22 of the 27 bytes"),
         (raw(BODY)[:-5] + b"\n" + raw(BODY), "cut short"),
         (chunked(BODY, 10)[:-12], "chunk 3"),
@@ -218,6 +244,13 @@ def test_a_form_without_the_exact_bytes_says_so(wsctl, content, words):
         (pqpa() | {"body_base64": "e30="}, "both"),
         (pqpa() | {"path": None}, "has no path"),
         ("curl 'https://x.test", "never closed"),
+        ("* Connected\n> POST /hook HTTP/1.1\r\n> X-Nonce: n\r\n>\r\n} [27 bytes data]\n", "Save the curl command"),
+        ("=> Send header, 99 bytes (0x63)\n0000: POST /hook HTTP/1.1\n", "Save the curl command"),
+        ('curl ^"https://x.test^" -H "X-Nonce: %NONCE%"', "never expands"),
+        pytest.param("curl" + " -s" * 10_001, "limit of 10,000 words", id="many words"),
+        pytest.param("curl " + "x" * 2**23, "limit of 8 MiB", id="long command"),
+        pytest.param(pqpa() | {"extra": json.loads("[" * 64 + "]" * 64)}, "deeper than 64", id="65 levels"),
+        ([[[[pqpa()]]]], "deeper than 3"),
         pytest.param("[" * 100_000, "deeper than 64", id="deep"),
         pytest.param(pqpa(b"x" * (2**20 + 1)), "limit of 1 MiB", id="long body"),
         pytest.param(raw(BODY, ["X: " + "x" * 70_000]), "limit of 64 KiB", id="long head"),

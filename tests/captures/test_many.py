@@ -23,7 +23,7 @@ main()
 def lines():
     captures = [pqpa(b'{"id":%b%d}' % (PADDING, number)) for number in range(1, COUNT + 1)]
     captures[699]["body"] += "\n"
-    captures[1099]["body"] = "{}"
+    captures[1099]["body"] = '{"id":0}'
     captures[899] = {"headers": {}, "body": ""}
     return [json.dumps(capture) + "\n" for capture in captures]
 

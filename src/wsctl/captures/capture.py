@@ -18,6 +18,8 @@ class Capture(Struct, gc=False):
     request: Request
     caveat: str | None = None
     """How the form it was saved in may have changed the body. Told only if the signature fails."""
+    path_caveat: str | None = None
+    """The same for the path."""
 
 
 def source_name(path: Path) -> str:

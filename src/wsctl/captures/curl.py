@@ -1,76 +1,106 @@
-"""The request that a cURL command would send."""
+"""The request that a cURL command would send. A command that cannot be followed exactly is refused."""
 
 import re
 from collections.abc import Iterator
 
-from wsctl.captures import shell
-from wsctl.captures.entry import Entry, parse_headers, target, undo_crlf
-from wsctl.providers.signing import Request
+from wsctl.captures import curl_options, shell
+from wsctl.captures.entry import Entry, target, undo_crlf
+from wsctl.files import MIB
+from wsctl.providers.signing import Request, fold_headers
 
+MAX_SCRIPT = 8 * MIB
 COMMAND = re.compile(rb"(?:\s*+#[^\n]*+)*+\s*+(?:[$>] )?curl(?:\.exe)?\s")
+TRACE = re.compile(rb"> (?:[A-Z]{3,7} \S{1,8192} HTTP/\d|Send header, \d)")
+"""What `curl -v` and `curl --trace` print for a request."""
 
-_SHORT = {b"H": b"--header", b"d": b"--data", b"X": b"--request", b"F": b"--form", b"T": b"--upload-file"}
-_SHORT_WITH_VALUE = re.compile(rb"-[^-]*?([HdXFTAbcCDeEKmoruUwxyYz])(.*)", re.DOTALL)
-_DATA = (b"--data", b"--data-ascii", b"--data-binary", b"--data-raw", b"--json")
-_BUILT_BY_CURL = (b"--data-urlencode", b"--form", b"--form-string", b"--upload-file")
-_WITH_VALUE = {
-    *_SHORT.values(),
-    *_DATA,
-    *_BUILT_BY_CURL,
-    *b"--url --user --user-agent --cookie --referer --proxy --output --max-time --connect-timeout".split(),
-    *b"--resolve --connect-to --cacert --cert --key --retry --write-out".split(),
-}
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)(?::([^\r\n]*)|;)", re.ASCII)
+_URL = re.compile(r"(?:https?://)?(?:[^/?#@\s]*@)?(?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d+)?(?:[/?#][!-~]*)?", re.IGNORECASE)
+_ESCAPED_GLOB = re.compile(r"\\([][{}])")
+_DOT_SEGMENT = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.IGNORECASE)
+
+_Options = list[tuple[str, bytes]]
 
 
 def entries(script: bytes) -> Iterator[Entry]:
+    if len(script) > MAX_SCRIPT:
+        raise ValueError(f"it is larger than the limit of {MAX_SCRIPT // MIB} MiB for cURL commands")
     for_cmd = shell.for_cmd(script)
-    for words in shell.commands(undo_crlf(script)):
-        words = words[1:] if words[:1] in ([b"$"], [b">"]) else words
-        if words[:1] in ([b"curl"], [b"curl.exe"]):
-            entry = _entry(list(_options(words[1:])))
-            entry.caveat = _caveat(entry.request.body, for_cmd)
-            yield entry
+    for command in shell.commands(undo_crlf(script)):
+        if command.words[:1] not in ([b"curl"], [b"curl.exe"]):
+            continue
+        if command.expands:
+            raise ValueError(
+                "the command has a variable or another shell expression, which wsctl never expands; "
+                "write out its value, in quotes"
+            )
+        entry = _entry(list(curl_options.parse(command.words[1:])))
+        entry.caveat = _caveat(entry.request.body, for_cmd, command.has_escapes)
+        yield entry
 
 
-def _options(words: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """The options that have a value, by their long names."""
-    rest = iter(words)
-    for word in rest:
-        if word in _WITH_VALUE:
-            yield word, next(rest, b"")
-        elif short := _SHORT_WITH_VALUE.fullmatch(word):
-            yield _SHORT.get(short[1], b""), short[2] or next(rest, b"")
-        elif not word.startswith(b"-"):
-            yield b"--url", word
-
-
-def _entry(options: list[tuple[bytes, bytes]]) -> Entry:
-    def texts(wanted: bytes) -> list[str]:
+def _entry(options: _Options) -> Entry:
+    def texts(wanted: str) -> list[str]:
         return [value.decode(errors="replace") for name, value in options if name == wanted]
 
-    # The value of an option that is unknown here looks like one more URL.
-    url = max(texts(b"--url"), key=lambda url: "://" in url, default=None)
-    path = url and target(re.sub(r"\\([][{}])", r"\1", url))  # Chrome escapes cURL's globs
-    headers = parse_headers(line for line in texts(b"--header") if ":" in line)
-    data = [(name, value) for name, value in options if name in _DATA]
-    method = (texts(b"--request") or ["POST" if data else "GET"])[-1]
-    entry = Entry(Request(path, headers, b"&".join(value for _, value in data), method=method))
-    if any(value.startswith(b"@") and name != b"--data-raw" for name, value in data):
-        entry.flaw = "its body is in a file named with @, which wsctl never opens; pass that file as --body"
-    elif built := [name.decode() for name, _ in options if name in _BUILT_BY_CURL]:
-        entry.flaw = f"{built[0]} leaves it to cURL to make the body"
-    elif not data:
-        entry.flaw = "the command has no --data"
+    data = [(name, value) for name, value in options if name in curl_options.DATA]
+    method = (texts("--request") or ["POST" if data else "GET"])[-1]
+    entry = Entry(Request(None, fold_headers(list(_headers(texts("--header")))), b"", method=method))
+    # What is wrong from here on is only a flaw, so that it does not hide the file's other requests.
+    try:
+        if unread := [name for name, _ in options if name in curl_options.REBUILDING]:
+            raise ValueError(f"{unread[0]} leaves it to cURL to make the request")
+        entry.request.body = _body(data)
+        entry.request.path = _path(texts("--url"), not texts("--globoff"), not texts("--path-as-is"))
+    except ValueError as problem:
+        entry.flaw = str(problem)
     return entry
 
 
-def _caveat(body: bytes, for_cmd: bool) -> str | None:
+def _headers(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """cURL sends `Name;` as an empty header, and sends nothing for `Name:` or for HTTP/2's `:name`."""
+    for number, line in enumerate(lines, 1):
+        if line.startswith("@"):
+            raise ValueError("its headers are in a file named with @, which wsctl never opens; write each as -H")
+        if header := _HEADER.fullmatch(line):
+            if header[2] is None or header[2].strip(" \t\v\f"):
+                yield header[1], (header[2] or "").strip(" \t")
+        elif not line.startswith(":"):  # The line is not quoted, since it may be a credential.
+            raise ValueError(f"header {number} is not one line of the form 'Name: value'")
+
+
+def _body(data: _Options) -> bytes:
+    if any(value.startswith(b"@") and name != "--data-raw" for name, value in data):
+        raise ValueError("its body is in a file named with @, which wsctl never opens; pass that file as --body")
+    if len(data) > 1 and not data[0][1]:
+        raise ValueError("versions of cURL differ in how they join an empty --data to the next")
+    return b"".join(b"&" + value if number and name != "--json" else value for number, (name, value) in enumerate(data))
+
+
+def _path(urls: list[str], globs: bool, squashes_dots: bool) -> str:
+    if len(urls) != 1:
+        raise ValueError(f"cURL would find {len(urls)} URLs in the command, and wsctl needs one; check its quotes")
+    if not _URL.fullmatch(urls[0]):
+        raise ValueError("its URL is not an HTTP URL with spaces and non-ASCII text percent-encoded")
+    path = target(urls[0])
+    if globs:
+        if re.search(r"[][{}]", _ESCAPED_GLOB.sub("", path).replace("[]", "")):
+            raise ValueError("cURL would expand the brackets or braces in its URL; add --globoff")
+        path = _ESCAPED_GLOB.sub(r"\1", path)
+    if squashes_dots and _DOT_SEGMENT.search(path.partition("?")[0]):
+        raise ValueError("cURL would take the . or .. out of its URL; add --path-as-is")
+    return path
+
+
+def _caveat(body: bytes, for_cmd: bool, has_escapes: bool) -> str | None:
+    writer = "The program that wrote the command may have changed the body"
     if for_cmd:
         return "A command for cmd.exe cannot hold line ends or non-ASCII text exactly: copy it for bash."
-    if body.startswith((b"$", b"`")):
-        return "The body is a shell expression, which wsctl never expands."
-    if b"^&" in body:
-        return "Firefox may have written ^& for &, so the command cannot hold the exact bytes."
+    if not body:
+        return "The command has no body, which the program that wrote it may have left out."
+    if caret := re.search(rb"\^[&|<>()%!^]", body):
+        return f"{writer}: Firefox writes {caret[0].decode()} for {caret[0][1:].decode()}. Save a HAR instead."
+    if has_escapes:
+        return f"{writer}: webhook.site leaves its backslashes for the shell to undo. Save the request as JSON instead."
     if b"\n" in body:
         return "A command of several lines cannot hold the body's exact line ends."
     return None

@@ -1,4 +1,4 @@
-"""Why a signature fails. A cause is named only when undoing that one change makes the signature match."""
+"""Why a signature fails. A change is named only when undoing that one change makes the signature match."""
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -6,6 +6,7 @@ from hashlib import sha256
 from msgspec import structs
 
 from wsctl.captures.capture import Capture
+from wsctl.captures.lost_body import how_lost
 from wsctl.captures.suspects import Signed, Suspect, suspects
 from wsctl.providers.signing import Trust
 
@@ -16,7 +17,9 @@ _TO_PREPARE = 50
 _REMEMBERED = 3
 _SHOWN = 4096
 
-_UNEXPLAINED = "No known change explains it. Check that the key is this endpoint's and the body untouched."
+_UNEXPLAINED = "No known change explains it."
+_CHECK_THE_KEY = "Check that the key is this endpoint's and the body untouched."
+_CHANGED_IN_SAVING = "The request arrived with as many bytes as were signed, and the saved body is different."
 _CUT_SHORT = "The search for a cause stopped at its limit for one run."
 _UNSEARCHED = "The search for causes has reached its limit for one run. Verify this capture on its own."
 
@@ -44,13 +47,16 @@ class Diagnoser:
             if scheme.matches(after.secret, message, claim.signature):
                 if len(self._proved) < _REMEMBERED:
                     self._proved.setdefault(suspect.cause, suspect)
-                detail = suspect.tell(getattr(before, suspect.field), getattr(after, suspect.field))
-                return suspect.cause, " ".join([detail, *(_doubts(capture) if suspect.field == "body" else ())])
+                return _verdict(capture, suspect, before, after)
+        doubts = list(_doubts(capture))
+        if lost := how_lost(request):
+            return "body_lost", " ".join([lost, *doubts])
         if not searching:
             return "signature_mismatch", _UNSEARCHED
-        shown = _show(scheme.message(claim, paths[0], request.body))
-        outcome = _UNEXPLAINED if self._budget > 0 else _CUT_SHORT
-        return "signature_mismatch", " ".join([outcome, *_doubts(capture), shown])
+        if capture.path_caveat and scheme.signs_path and not trust.paths:
+            doubts.append(capture.path_caveat)
+        outcome = [_UNEXPLAINED, *doubts, _CHECK_THE_KEY] if self._budget > 0 else [_CUT_SHORT, *doubts]
+        return "signature_mismatch", " ".join([*outcome, _show(scheme.message(claim, paths[0], request.body))])
 
     def _while_affordable(self, lineup: Iterator[Suspect], size: int) -> Iterator[Suspect]:
         self._budget -= _TO_PREPARE
@@ -60,6 +66,17 @@ class Diagnoser:
             self._budget -= 1 + size // _PAGE * (8 if suspect.cause == "body_reserialized" else 1)
             if self._budget <= 0:
                 return
+
+
+def _verdict(capture: Capture, suspect: Suspect, before: Signed, after: Signed) -> tuple[str, str]:
+    """The cause and the detail, once undoing the suspect has made the signature match."""
+    detail = suspect.tell(getattr(before, suspect.field), getattr(after, suspect.field))
+    if suspect.field != "body":
+        return suspect.cause, detail
+    stated = capture.request.headers.get("content-length")
+    if capture.caveat and stated == str(len(after.body)) != str(len(before.body)):
+        return "signature_mismatch", " ".join([_CHANGED_IN_SAVING, *_doubts(capture)])
+    return suspect.cause, " ".join([detail, *_doubts(capture)])
 
 
 def _undone(lineup: Iterable[Suspect], checked: list[Signed]) -> Iterator[tuple[Suspect, Signed, Signed]]:

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from wsctl.files import decode_text
 from wsctl.providers.signing import Request, fold_headers
 
 _ORIGIN = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*://)?[^/?#]*")
+_WHOLE_CHARACTERS = re.compile(rb".{1,65536}[\x80-\xbf]{0,3}", re.DOTALL)
 
 
 class Entry(Struct, gc=False):
@@ -19,6 +21,10 @@ class Entry(Struct, gc=False):
     flaw: str | None = None
     """Why it certainly is not. That matters only if the request is a webhook."""
     provider: str | None = None
+    path_caveat: str | None = None
+    """Why the path may not be the one that the sender called."""
+    oversized: bool = False
+    """Whether the body was too large to be read at all."""
 
 
 class UnknownForm(ValueError):
@@ -39,6 +45,12 @@ def parse_headers(lines: Iterable[str]) -> dict[str, str]:
             raise ValueError(f"header {number} has no colon, as in 'Name: value'")
         pairs.append((name.strip(), value.strip()))
     return fold_headers(pairs)
+
+
+def check_utf8(data: memoryview, source: str) -> None:
+    """Piece by piece, since the text of a whole file can take four times its size."""
+    for piece in _WHOLE_CHARACTERS.finditer(data):
+        decode_text(piece[0], source)
 
 
 def undo_crlf(data: bytes) -> bytes:

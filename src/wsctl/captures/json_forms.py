@@ -2,16 +2,16 @@
 
 import binascii
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
-from msgspec import Struct, convert
+from msgspec import Raw, Struct
 
 from wsctl import jsontext
-from wsctl.captures import raw_http
+from wsctl.captures import json_views, raw_http
 from wsctl.captures.entry import Entry, UnknownForm, target
+from wsctl.captures.json_views import NULL, is_array, is_object, members, read
 from wsctl.providers.signing import Request, fold_headers
 from wsctl.times import zoned_time
 
@@ -26,8 +26,8 @@ _Headers = dict[str, str | int | list[str] | None] | list[_Pair | tuple[str, str
 
 class _Own(Struct):
     headers: _Headers
-    body: Any = None
-    body_base64: str | None = None
+    body: Raw = NULL
+    body_base64: Raw = NULL
     method: str | None = None
     path: str | None = None
     url: str | None = None
@@ -47,25 +47,34 @@ class _Usual(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class _HarBody(Struct):
-    text: Any = None
+    text: Raw = NULL
     encoding: str | None = None
+    params: Raw = NULL
 
 
 class _HarRequest(Struct, rename="camel"):
     method: str
-    url: str
+    url: Raw  # A data: URL can be of any size.
     headers: _Headers = None
-    post_data: _HarBody | None = None
+    post_data: Raw = NULL
+
+
+class _Times(Struct, rename="camel"):
+    """Of an entry of HAR, and of ngrok."""
+
+    started_date_time: Any = None
+    start: Any = None
 
 
 class _NgrokRequest(Struct):
     headers: _Headers = None
-    raw: str | None = None
+    raw: Raw = NULL
 
 
 class _WebhookSite(Struct):
     headers: _Headers
-    content: Any
+    content: Raw
+    request: Raw = NULL  # The fields of a body that it took for a form.
     method: str | None = None
     url: str | None = None
     created_at: Any = None
@@ -82,15 +91,27 @@ class _Lambda(Struct, rename="camel"):
     multi_value_query_string_parameters: dict[str, list[str]] | None = None
     headers: _Headers = None
     multi_value_headers: _Headers = None
-    body: Any = None
+    body: Raw = NULL
     is_base64_encoded: bool = False
-    request_context: dict[str, Any] | None = None
+    request_context: Any = None
 
+
+_BODIES = {"body", "body_base64", "content"}
+_LAMBDA = {"httpMethod", "rawPath", "isBase64Encoded"}
+_TELLING = (*_BODIES, *_LAMBDA, "headers", "token_id", "request", "log", "requests", "data", "raw_body_utf8")
+_NESTED = ("headers", "url", "raw", "postData")
+_MOST_LISTS = 3
+_NO_MAPPING = (
+    "In API Gateway's format 2.0, `rawPath` leaves out the API mapping of a custom domain. "
+    "If there is one, pass the whole path as --signed-path."
+)
 
 _decode_usual = msgspec.json.Decoder(_Usual).decode
 
 
-def usual_entry(line: bytes) -> Entry | None:
+def usual_entry(line: bytes | bytearray | memoryview) -> Entry | None:
+    if len(line) > json_views.MAX_FIELD:
+        return None
     try:
         own = _decode_usual(line)
     except ValueError:
@@ -101,52 +122,78 @@ def usual_entry(line: bytes) -> Entry | None:
     return Entry(request, None, None, own.provider)
 
 
-def entries(value: Any) -> Iterator[Entry]:
-    if isinstance(value, list):
-        for number, item in enumerate(value, 1):
-            try:
-                yield from entries(item)
-            except ValueError as problem:
-                kind = UnknownForm if isinstance(problem, UnknownForm) and number == 1 else ValueError
-                raise kind(f"in item {number}, {problem}") from None
-    elif not isinstance(value, dict):
-        raise UnknownForm("this JSON is no HTTP request")
-    elif "raw_body_utf8" in value:
+def entries(value: Raw, depth: int = 0) -> Iterator[Entry]:
+    """A form is known by where its headers and body are, since a tool may add a field of any other name."""
+    if is_array(value):
+        yield from _listed(value, depth + 1)
+        return
+    fields = members(value, *_TELLING)
+    if "raw_body_utf8" in fields and not fields.keys() & _BODIES:
         raise UnknownForm("this is a vector, which `wsctl verify --vector FILE` checks")
-    elif isinstance(value.get("request"), dict):
-        yield _har(value) if "url" in value["request"] else _ngrok(value)
-    elif value.keys() & {"httpMethod", "rawPath", "requestContext", "isBase64Encoded"}:
-        yield _lambda(convert(value, _Lambda))
-    elif "headers" in value:
-        yield (_webhook_site(convert(value, _WebhookSite)) if "content" in value else _own(convert(value, _Own)))
+    if "headers" in fields and fields.keys() & _BODIES:
+        yield _flat(value, fields)
+    elif (request := members(fields.get("request", NULL), *_NESTED)).keys() & {"headers", "raw"}:
+        is_har = "postData" in request or ("url" in request and "raw" not in request)
+        yield (_har if is_har else _ngrok)(fields["request"], read(value, _Times))
+    elif "headers" in fields or fields.keys() & _LAMBDA:
+        yield _flat(value, fields)
+    elif listed := _list_in(fields):
+        yield from _listed(listed, depth + 1)
     else:
-        lists = (jsontext.pick(value, path) for path in ("log.entries", "requests", "data"))
-        yield from entries(next((items for items in lists if isinstance(items, list)), None))
+        raise UnknownForm("this JSON is no HTTP request")
+
+
+def _list_in(fields: dict[str, Raw]) -> Raw | None:
+    """The requests of a HAR, or of a page from ngrok or webhook.site."""
+    lists = (members(fields.get("log", NULL), "entries").get("entries"), fields.get("requests"), fields.get("data"))
+    return next(filter(is_array, filter(None, lists)), None)
+
+
+def _listed(array: Raw, depth: int) -> Iterator[Entry]:
+    if depth > _MOST_LISTS:  # Each level reads the text below it once more.
+        raise UnknownForm(f"lists of requests are nested deeper than {_MOST_LISTS} levels")
+    for number, item in enumerate(json_views.items(array), 1):
+        try:
+            yield from entries(item, depth)
+        except ValueError as problem:
+            kind = UnknownForm if isinstance(problem, UnknownForm) and number == 1 else ValueError
+            raise kind(f"in item {number}, {problem}") from None
+
+
+def _flat(value: Raw, fields: dict[str, Raw]) -> Entry:
+    if "content" in fields and ("token_id" in fields or not fields.keys() & {"body", "body_base64"}):
+        return _webhook_site(read(value, _WebhookSite))
+    if fields.keys() & _LAMBDA and "body_base64" not in fields:
+        return _lambda(read(value, _Lambda))
+    return _own(read(value, _Own))
 
 
 def _own(own: _Own) -> Entry:
-    if own.body is not None and own.body_base64 is not None:
+    encoded = own.body_base64 != NULL
+    if encoded and own.body != NULL:
         raise ValueError("it has both `body` and `body_base64`")
     url = own.path or own.url
     request = Request(url and target(url), _fold(own.headers), b"", _moment(own.received_at), own.method or "POST")
-    encoded = own.body_base64 is not None
     entry = _with_body(request, own.body_base64 if encoded else own.body, encoded)
     entry.provider = own.provider
     return entry
 
 
-def _har(entry: dict[str, Any]) -> Entry:
-    har = convert(entry["request"], _HarRequest)
-    body = har.post_data or _HarBody()
-    request = Request(target(har.url), _fold(har.headers), b"", _moment(entry.get("startedDateTime")), har.method)
-    return _with_body(request, body.text, body.encoding == "base64")
+def _har(value: Raw, times: _Times) -> Entry:
+    har = read(value, _HarRequest)
+    body = read(har.post_data, _HarBody) if is_object(har.post_data) else _HarBody()
+    url = json_views.text(har.url)
+    request = Request(url and target(url), _fold(har.headers), b"", _moment(times.started_date_time), har.method)
+    return _with_body(request, body.text, body.encoding == "base64", body.params)
 
 
-def _ngrok(item: dict[str, Any]) -> Entry:
-    ngrok = convert(item["request"], _NgrokRequest)
-    entry = next(raw_http.entries(_from_base64(ngrok.raw or "")), None)
+def _ngrok(value: Raw, times: _Times) -> Entry:
+    ngrok = read(value, _NgrokRequest)
+    raw = json_views.text(ngrok.raw)
+    entry = next(raw_http.entries(_from_base64(raw or "")), None)
     entry = entry or Entry(Request(None, _fold(ngrok.headers), b""), flaw="it has no `raw` request")
-    entry.request.received_at = _moment(item.get("start"))
+    entry.oversized = raw is None and json_views.is_text(ngrok.raw)
+    entry.request.received_at = _moment(times.start)
     return entry
 
 
@@ -158,11 +205,11 @@ def _webhook_site(site: _WebhookSite) -> Entry:
         _moment(site.created_at),
         site.method or "POST",
     )
-    return _with_body(request, site.content, False)
+    return _with_body(request, site.content, False, site.request)
 
 
 def _lambda(event: _Lambda) -> Entry:
-    context = event.request_context or {}
+    context = event.request_context if isinstance(event.request_context, dict) else {}
     path = event.raw_path or event.path
     # Format 1.0 drops the stage from `path`. The context keeps what the sender asked for.
     if path and isinstance(asked := context.get("path"), str) and asked.endswith(path):
@@ -176,7 +223,9 @@ def _lambda(event: _Lambda) -> Entry:
         _moment(context.get("requestTimeEpoch") or context.get("timeEpoch")),
         str(event.http_method or jsontext.pick(context, "http.method") or "POST"),
     )
-    return _with_body(request, event.body, event.is_base64_encoded)
+    entry = _with_body(request, event.body, event.is_base64_encoded)
+    entry.path_caveat = _NO_MAPPING if event.raw_path else None
+    return entry
 
 
 def _query(event: _Lambda, decoded: bool) -> str:
@@ -186,13 +235,18 @@ def _query(event: _Lambda, decoded: bool) -> str:
     return "&".join(f"{spell(name)}={spell(value)}" for name, values in pairs for value in values)
 
 
-def _with_body(request: Request, body: object, encoded: bool) -> Entry:
-    if body is None:
-        return Entry(request, flaw="the body was not saved as text")
-    if not isinstance(body, str):
+def _with_body(request: Request, body: Raw, encoded: bool, form_fields: Raw = NULL) -> Entry:
+    text = json_views.text(body)
+    if (body == NULL or text == "") and json_views.has_parts(form_fields):
+        return Entry(request, flaw="the body was saved as the fields of a form, and not as the text that was signed")
+    if body == NULL:
+        had_none = request.method.upper() == "GET" or request.headers.get("content-length") == "0"
+        return Entry(request, flaw=None if had_none else "the body was not saved as text")
+    if not json_views.is_text(body):
         return Entry(request, flaw="the body was saved as parsed JSON, and not as the text that was signed")
-    request.body = _from_base64(body) if encoded else body.encode()
-    return Entry(request)
+    if text is not None:
+        request.body = _from_base64(text) if encoded else text.encode()
+    return Entry(request, oversized=text is None)
 
 
 def _fold(headers: _Headers) -> dict[str, str]:
@@ -209,7 +263,7 @@ def _fold(headers: _Headers) -> dict[str, str]:
 
 def _from_base64(text: str) -> bytes:
     try:
-        return binascii.a2b_base64("".join(text.split()), strict_mode=True)
+        return binascii.a2b_base64(text.encode().translate(None, b" \t\r\n"), strict_mode=True)
     except ValueError:
         raise ValueError("what should be base64 is not") from None
 
@@ -220,7 +274,7 @@ def _moment(value: object) -> float | None:
         if (moment := zoned_time(value) or zoned_time(value.upper().removesuffix("Z") + "Z")) is not None:
             return moment
         value = float(value) if value.isascii() and value.replace(".", "", 1).isdigit() else value
-    if isinstance(value, int | float | Decimal) and not isinstance(value, bool) and 0 <= value < 10**14:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 10**14:
         return float(value) if value < 10**11 else float(value) / 1000
     if value is None or value == "":
         return None

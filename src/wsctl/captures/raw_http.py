@@ -60,16 +60,17 @@ def _read_body(entry: Entry, data: bytes, start: int) -> int:
 
 
 def _read_chunks(entry: Entry, data: bytes, at: int) -> int:
-    chunks: list[bytes] = []
+    body, count = bytearray(), 0
     while line := _CHUNK_SIZE.match(data, at):
         if not (size := int(line[1], 16)):
-            entry.request.body = b"".join(chunks)
+            entry.request.body = bytes(body)
             return line.end()
         if not (fitted := _fit(data, line.end(), size, _AFTER_CHUNK)):
             break
         chunk, at = fitted
-        chunks.append(chunk)
-    entry.flaw = f"chunk {len(chunks) + 1} of its body is cut short, or is not of its stated size"
+        body += chunk
+        count += 1
+    entry.flaw = f"chunk {count + 1} of its body is cut short, or is not of its stated size"
     return at
 
 

@@ -3,19 +3,19 @@
 import os
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 
-from wsctl import jsontext
-from wsctl.captures import curl, json_forms, raw_http
+from wsctl.captures import curl, json_forms, json_views, raw_http
 from wsctl.captures.capture import Capture, source_name
-from wsctl.captures.entry import Entry, UnknownForm, parse_headers
+from wsctl.captures.entry import Entry, UnknownForm, check_utf8, parse_headers
 from wsctl.errors import InputError
-from wsctl.files import MIB, decode_text, open_input, read_bytes
+from wsctl.files import MIB, open_input, read_bytes
 from wsctl.providers import PROVIDERS, recognise
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import MAX_BODY, Request
@@ -24,8 +24,11 @@ MAX_DOCUMENT = 64 * MIB
 BLOCK = MIB // 2
 
 _JSON = re.compile(rb"\s*+(?:\{|\[\s*+[][{])")
-_BETWEEN_OBJECTS = re.compile(rb"(?<=\n\})\s*\n(?=\{)")
-_FENCED = re.compile(rb"```\w*\r?\n(.*)```\Z", re.DOTALL)
+_BLANK = re.compile(rb"\s*+\Z")
+_LINE = re.compile(rb"^.*+", re.MULTILINE)
+_FIRST_LINE = re.compile(rb"\s*+([^\n]*+)\s*+")
+_BETWEEN_OBJECTS = re.compile(rb"\n\}(?=\s*\n\{)")
+_FENCED = re.compile(rb"\s*+```\w*\r?\n(.*)```\s*+\Z", re.DOTALL)
 _FORMS = (
     "wsctl reads its own JSON, raw HTTP, cURL, HAR, and the JSON of ngrok, webhook.site and AWS. "
     "For a body alone, use `wsctl verify --body FILE -H 'Name: value'`."
@@ -36,7 +39,7 @@ class Part(Struct):
     """What can be parsed on its own, in any process: a whole file, or a run of JSON lines."""
 
     name: str
-    data: bytes
+    data: bytes | bytearray
     first_line: int = 0
     """0 for a whole file."""
     in_folder: bool = False
@@ -67,26 +70,26 @@ class CaptureReader:
             provider = recognise(request.headers) or PROVIDERS.get(entry.provider or "")
             if provider is None:
                 self.skipped += 1
+            elif entry.oversized or len(request.body) > MAX_BODY:
+                raise _too_large(f"The body in {source}", MAX_BODY)
             elif entry.flaw:
                 hint = "Save the request again in a form that keeps its body, such as raw HTTP."
                 raise InputError(f"{source} cannot hold the exact bytes: {entry.flaw}.", hint, code="inexact")
-            elif len(request.body) > MAX_BODY:
-                raise _too_large(f"The body in {source}", MAX_BODY)
             else:
-                yield Capture(source, provider, request, entry.caveat)
+                yield Capture(source, provider, request, entry.caveat, entry.path_caveat)
 
     def _entries(self, part: Part) -> Iterator[tuple[str, Entry]]:
         source = part.name
         try:
             if not part.first_line:
-                yield from _numbered(source, list(_document(source, part.data)))
+                yield from _numbered(source, _document(source, memoryview(part.data)))
                 return
-            for number, line in enumerate(part.data.split(b"\n"), part.first_line):
+            for number, line in enumerate(_lines(part.data), part.first_line):
                 source = f"{part.name}:{number}"
                 if entry := json_forms.usual_entry(line):
                     yield source, entry
-                elif line.strip():
-                    yield from _numbered(source, list(_json(source, line)))
+                elif not _BLANK.match(line):
+                    yield from _numbered(source, _json(source, memoryview(line)))
         except ValueError as problem:
             unknown = isinstance(problem, UnknownForm)
             if not (unknown and part.in_folder and part.first_line == 0):
@@ -117,17 +120,14 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _split(name: str, file: BinaryIO, in_folder: bool) -> Iterator[Part]:
-    def block() -> bytes:
-        data = file.read(BLOCK)
-        if len(rest := file.readline(MAX_DOCUMENT)) == MAX_DOCUMENT:
-            raise _too_large(f"A line of {name}", MAX_DOCUMENT)
-        return data + rest
-
-    data, following = block().removeprefix(BOM_UTF8), block()
-    first, _, others = data.lstrip().partition(b"\n")
-    if not (_is_json(first) and (following or others.strip())):
-        data += following
-        data += file.read(max(0, MAX_DOCUMENT + 1 - len(data)))
+    """A file may be one huge line, so it grows in one buffer and is only ever viewed, never copied."""
+    data = bytearray(file.read(len(BOM_UTF8)).removeprefix(BOM_UTF8))
+    _read_block(name, file, data)
+    if _FIRST_LINE.fullmatch(data):
+        _read_block(name, file, data)
+    if not _has_json_lines(data):
+        while len(data) <= MAX_DOCUMENT and (block := file.read(BLOCK)):
+            data += block
         if len(data) > MAX_DOCUMENT:
             raise _too_large(name, MAX_DOCUMENT, "A file with one JSON capture on each line can be of any size.")
         yield Part(name, data, in_folder=in_folder)
@@ -136,39 +136,68 @@ def _split(name: str, file: BinaryIO, in_folder: bool) -> Iterator[Part]:
     while data:
         yield Part(name, data, line)
         line += data.count(b"\n")
-        data, following = following, block() if following else b""
+        _read_block(name, file, data := bytearray())
 
 
-def _is_json(line: bytes) -> bool:
+def _read_block(name: str, file: BinaryIO, data: bytearray) -> None:
+    """Adds a block to `data`, and the rest of the block's last line."""
+    data += file.read(BLOCK)
+    start = data.rfind(b"\n") + 1
+    while not data.endswith(b"\n") and (rest := file.readline(BLOCK)):
+        data += rest
+        if len(data) - start > MAX_DOCUMENT:
+            raise _too_large(f"A line of {name}", MAX_DOCUMENT)
+
+
+def _has_json_lines(data: bytearray) -> bool:
+    """Whether its first line is JSON by itself, and something follows."""
+    first = _FIRST_LINE.match(data)
+    if not first or first.end() == len(data) or not _JSON.match(data):
+        return False
     try:
-        return bool(_JSON.match(line) and msgspec.json.decode(line, type=msgspec.Raw))
+        return bool(msgspec.json.decode(memoryview(data)[: first.end()], type=msgspec.Raw))
     except (ValueError, RecursionError):
         return False
 
 
-def _document(source: str, data: bytes) -> Iterator[Entry]:
-    if fenced := _FENCED.match(data.strip()):  # copied from a chat or a ticket
-        data = fenced[1]
+def _lines(data: bytes | bytearray) -> Iterable[bytes | bytearray | memoryview]:
+    """Copies are quicker than views, unless a line is huge."""
+    if len(data) <= 4 * BLOCK:
+        return data.split(b"\n")
+    return (memoryview(data)[line.start() : line.end()] for line in _LINE.finditer(data))
+
+
+def _document(source: str, data: memoryview) -> Iterator[Entry]:
+    if fenced := _FENCED.match(data):  # copied from a chat or a ticket
+        data = data[fenced.start(1) : fenced.end(1)]
     if _JSON.match(data):
-        for text in _BETWEEN_OBJECTS.split(data):  # as `jq .` prints several
-            yield from _json(source, text)
+        start = 0
+        for end in chain(map(re.Match.end, _BETWEEN_OBJECTS.finditer(data)), [len(data)]):  # as `jq .` prints several
+            yield from _json(source, data[start:end])
+            start = end
     elif curl.COMMAND.match(data):
-        decode_text(data, source)
-        yield from curl.entries(data)
+        check_utf8(data, source)
+        yield from curl.entries(bytes(data))
     elif raw_http.REQUEST_LINE.search(data):
-        yield from raw_http.entries(data)
-    elif decode_text(data, source).strip():
+        yield from raw_http.entries(bytes(data))
+    elif curl.TRACE.search(data):
+        raise ValueError(
+            "this is what `curl -v` or `--trace` prints, which does not hold the exact body. Save the curl command "
+            "itself instead, or pass the body's file as --body and each header as -H"
+        )
+    elif not _BLANK.match(data):
+        check_utf8(data, source)
         raise UnknownForm("it starts with neither JSON nor `curl`, and has no HTTP request line")
 
 
-def _json(source: str, data: bytes) -> Iterator[Entry]:
-    # Files that were joined with `cat` have a BOM in the middle, which decode_text drops.
-    return json_forms.entries(jsontext.decode(decode_text(data, source).encode()))
+def _json(source: str, data: memoryview) -> Iterator[Entry]:
+    return json_forms.entries(json_views.checked(data, source))
 
 
-def _numbered(source: str, entries: list[Entry]) -> Iterator[tuple[str, Entry]]:
-    for number, entry in enumerate(entries, 1):
-        yield f"{source}#{number}" if len(entries) > 1 else source, entry
+def _numbered(source: str, entries: Iterator[Entry]) -> Iterator[tuple[str, Entry]]:
+    first = list(islice(entries, 2))
+    for number, entry in enumerate(chain(first, entries), 1):
+        yield f"{source}#{number}" if len(first) > 1 else source, entry
 
 
 def _too_large(what: str, limit: int, hint: str | None = None) -> InputError:

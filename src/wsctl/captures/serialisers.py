@@ -15,6 +15,7 @@ from wsctl import jsontext
 from wsctl.providers import key_orders
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+_MOST_VALUES = 50_000
 _NOT_ASCII = "\x80-\U0010ffff"
 _SEPARATORS = "\u2028\u2029"
 
@@ -145,8 +146,15 @@ def _ordered(body: bytes, order: str) -> str:
 
 @lru_cache(maxsize=1)
 def _unwrapped(body: bytes) -> bytes:
-    """Without a BOM, and without the quotes of a second serialisation. Also bounds the nesting."""
+    """Without a BOM, and without the quotes of a second serialisation. Also bounds the nesting and the size."""
     body = body.decode("utf-8-sig").encode()
-    if isinstance(inner := jsontext.decode(body), str):
-        jsontext.decode(body := inner.encode())
+    if isinstance(inner := _parsed(body), str):
+        _parsed(body := inner.encode())
     return body
+
+
+def _parsed(body: bytes) -> Any:
+    # Indenting many small values that are deeply nested makes a body a hundred times its size.
+    if jsontext.has_more_values(body, _MOST_VALUES):
+        raise ValueError("too many values to write again")
+    return jsontext.decode(body)

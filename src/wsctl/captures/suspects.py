@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from wsctl.captures import proxies, serialisers
+from wsctl.captures import charsets, proxies, serialisers
 from wsctl.captures.capture import Capture
 from wsctl.providers.signing import Trust
 
@@ -41,6 +41,9 @@ def suspects(capture: Capture, trust: Trust, checked: Signed) -> Iterator[Suspec
     yield from _other_keys(trust)
     yield from _whitespace()
     yield Suspect("body_base64", "body", _from_base64, _saying(_BASE64))
+    for how, undo in charsets.conversions(checked.body):
+        detail = f"The body was signed as UTF-8, and then {how} or a charset like it. {_RAW_BYTES}"
+        yield Suspect("body_encoding", "body", undo, _saying(detail))
     yield Suspect("timestamp_unit", "timestamp", lambda stamp: stamp[:-3], _tell_unit)
     yield Suspect("timestamp_unit", "timestamp", lambda stamp: stamp + "000", _tell_unit)
     if scheme.symmetric:

@@ -1,19 +1,20 @@
 """Vectors: a request with its key and its time, in the JSON shape that WalletShield publishes."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from wsctl import jsontext
+from wsctl.captures import json_views
 from wsctl.captures.capture import Capture, source_name
 from wsctl.errors import InputError
-from wsctl.files import MIB, read_text
+from wsctl.files import MIB, read_bytes
 from wsctl.providers import PROVIDERS, recognise
 from wsctl.providers.provider import Provider
-from wsctl.providers.signing import ANY_KEY, TOLERANCE, Key, Request, Trust, fold_headers
+from wsctl.providers.signing import ANY_KEY, MAX_BODY, TOLERANCE, Key, Request, Trust, fold_headers
 
 MAX_FILE = 16 * MIB
 _SHAPE = (
@@ -25,7 +26,7 @@ _Seconds = Annotated[float, Meta(ge=0, le=10**15)]
 
 
 class _Fields(Struct):
-    raw_body_utf8: str
+    raw_body_utf8: Raw
     headers: dict[str, str | int]
     verification_now_unix_seconds: _Seconds | None = None
     allowed_clock_skew_seconds: _Seconds = TOLERANCE
@@ -61,21 +62,32 @@ class Vector(Struct):
         return None
 
 
-def read_vectors(path: Path, now: float | None, signed_path: str | None) -> list[Vector]:
+def read_vectors(path: Path, now: float | None, signed_path: str | None) -> Iterator[Vector]:
     """`now` and `signed_path` override the file's."""
     source = name = source_name(path)
-    vectors = []
     try:
-        value = jsontext.decode_unambiguous(read_text(path, MAX_FILE).encode())
-        for number, item in enumerate(value if isinstance(value, list) else [value], 1):
-            source = f"{name}#{number}" if isinstance(value, list) else name
-            vectors.append(_vector(source, msgspec.convert(item, _Fields, strict=False), now, signed_path))
+        value = json_views.checked(memoryview(read_bytes(path, MAX_FILE)), name)
+        several = json_views.is_array(value)
+        for number, item in enumerate(json_views.items(value) if several else [value], 1):
+            source = f"{name}#{number}" if several else name
+            yield _vector(source, *_fields(item), now, signed_path)
     except ValueError as problem:
         raise InputError(f"{source} is not a vector: {problem}.", _SHAPE, code="invalid_vector") from None
-    return vectors
 
 
-def _vector(source: str, fields: _Fields, now: float | None, signed_path: str | None) -> Vector:
+def _fields(item: Raw) -> tuple[_Fields, bytes]:
+    """With the body. The sizes are checked first, since looking for a repeated key builds every value."""
+    fields = json_views.read(item, _Fields, strict=False)
+    text = json_views.text(fields.raw_body_utf8)
+    if text is None or len(body := text.encode()) > MAX_BODY:
+        raise ValueError(f"`raw_body_utf8` is not text within the limit of {MAX_BODY // MIB} MiB")
+    if len(item) - len(fields.raw_body_utf8) > json_views.MAX_FIELD:
+        raise ValueError(f"without its body it is larger than the limit of {json_views.MAX_FIELD // 1024} KiB")
+    jsontext.decode_unambiguous(bytes(item))
+    return fields, body
+
+
+def _vector(source: str, fields: _Fields, body: bytes, now: float | None, signed_path: str | None) -> Vector:
     headers = fold_headers([(name, str(value)) for name, value in fields.headers.items()])
     provider = recognise(headers) or PROVIDERS.get(fields.provider.lower())
     if provider is None:
@@ -95,7 +107,7 @@ def _vector(source: str, fields: _Fields, now: float | None, signed_path: str | 
         raise ValueError(f"its `{_key_field(provider)}` is unusable. {problem.message[:-1]}") from None
     copies = {name: getattr(fields, name) for name in ("timestamp", "key_id", "signature")}
     return Vector(
-        Capture(source, provider, Request(path, headers, fields.raw_body_utf8.encode(), now)),
+        Capture(source, provider, Request(path, headers, body, now)),
         Trust({ANY_KEY: key}, (path,) if path else (), fields.tenant_id),
         fields.allowed_clock_skew_seconds,
         fields.expect.lower() == "valid",

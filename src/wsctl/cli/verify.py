@@ -3,7 +3,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec import structs
@@ -18,6 +18,9 @@ from wsctl.errors import InputError, UsageError
 from wsctl.files import write_private
 from wsctl.operations.verify import Verdict, Verifier
 from wsctl.providers.signing import Trust
+
+if TYPE_CHECKING:
+    from wsctl.captures.vectors import Vector
 
 _MOST_SAVED = 1000
 
@@ -69,14 +72,24 @@ def verify(
     else:
         from wsctl.captures.vectors import read_vectors
 
-        vectors = [found for path in paths for found in read_vectors(path, now, signed_path)]
-        for found in vectors:
-            found.trust = for_tenant(found.trust)
-        verdicts = [verifier.judge_vector(found) for found in vectors]
-        _report(cli, verdicts)
-        passed = [found.expects_valid for found in vectors] == [verdict.valid for verdict in verdicts]
+        vectors = (found for path in paths for found in read_vectors(path, now, signed_path))
+        passed = _check_vectors(cli, verifier, (structs.replace(v, trust=for_tenant(v.trust)) for v in vectors))
     if not passed:
         raise typer.Exit(1)
+
+
+def _check_vectors(cli: Cli, verifier: Verifier, vectors: Iterable["Vector"]) -> bool:
+    """Print their verdicts, and say whether each did as it expects."""
+    as_expected = set()
+
+    def verdicts() -> Iterator[Verdict]:
+        for vector in vectors:
+            verdict = verifier.judge_vector(vector)
+            as_expected.add(verdict.valid == vector.expects_valid)
+            yield verdict
+
+    _report(cli, verdicts())
+    return all(as_expected)
 
 
 def _check_captures(

@@ -33,8 +33,8 @@ _shared: list[memoryview] = []
 
 class _Checked(Struct):
     verdicts: list[Verdict]
-    mismatches: dict[int, tuple[Request, str | None]]
-    """The request and the caveat behind each verdict that is still to be explained."""
+    mismatches: dict[int, tuple[Request, str | None, str | None]]
+    """The request and the caveats behind each verdict that is still to be explained."""
     skipped: int
 
 
@@ -90,9 +90,9 @@ def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: V
         return map(verifier.judge, reader.captures(part))
     checked = msgpack.decode(done, type=_Checked)
     reader.skipped += checked.skipped
-    for place, (request, caveat) in checked.mismatches.items():
+    for place, (request, *caveats) in checked.mismatches.items():
         verdict = checked.verdicts[place]
-        capture = Capture(verdict.source, PROVIDERS[verdict.provider], request, caveat)
+        capture = Capture(verdict.source, PROVIDERS[verdict.provider], request, *caveats)
         checked.verdicts[place] = verifier.explain(capture, verdict)
     return iter(checked.verdicts)
 
@@ -123,7 +123,7 @@ def _check(name: str, line: int, place: slice, trusts: dict[str, Trust], now: fl
                 return None
             verdict = check(capture, trust, now)
             if verdict.cause == "signature_mismatch":
-                mismatches[len(verdicts)] = capture.request, capture.caveat
+                mismatches[len(verdicts)] = capture.request, capture.caveat, capture.path_caveat
             verdicts.append(verdict)
     except Error:
         return None
