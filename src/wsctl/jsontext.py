@@ -1,13 +1,17 @@
 """JSON in and out, with numbers kept exact."""
 
 import json
+import re
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 64
 
+# The closing quote is optional, so that an unfinished string is scanned once, and not again from each quote in it.
+_STRING_OR_MARK = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([,\[{])', re.DOTALL)
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -40,6 +44,15 @@ def decode_or_text(data: bytes) -> Any:
         return decode(data)
     except ValueError:
         return data.decode(errors="replace")
+
+
+def has_more_values(data: bytes, limit: int) -> bool:
+    """Whether parsing would build more than about `limit` values. It is told without building any."""
+    if data.count(b",") + data.count(b"[") + data.count(b"{") <= limit:
+        return False
+    # Each of those marks comes before a value, unless it is inside a string, which takes longer to tell.
+    marks = (token for token in _STRING_OR_MARK.finditer(data) if token[1])
+    return any(islice(marks, limit, None))
 
 
 def pretty(value: object) -> str:

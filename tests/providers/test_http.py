@@ -9,8 +9,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.support import free_port, wire
-from tests.support.sandbox import receiver_running
+from tests.support.sandbox import PQPA_OPTIONS, receiver_running
 from wsctl.providers.walletshield.api import HINTS
+from wsctl.sandbox.accounts import WAAS_RECIPE
 
 EMPTY_PAGE = (200, '{"data": [], "has_more": false}')
 RECIPE = """algorithm = "{algorithm}"
@@ -119,13 +120,91 @@ def test_an_answer_of_another_shape_is_no_empty_list(ask, body):
     assert ask("walletshield", "deliveries list", (200, body), status=5).error["code"] == "unexpected_answer"
 
 
-def test_paging_that_makes_no_progress_fails(ask):
-    stuck = (200, '{"data": [], "has_more": true, "next_cursor": "same"}')
-    assert ask("walletshield", "deliveries list", stuck, status=3).error["code"] == "paging_stalled"
-    same_page = (200, '{"items": [{"id": "a", "kind": "DEPOSIT", "status": "COMPLETED"}]}')
-    assert ask("waas", "waas transactions list", same_page, status=3).error["code"] == "paging_stalled"
-    oldest_first = [(200, json.dumps({"items": [{"id": name} for name in page]})) for page in ("abc", "ab", "a", "")]
-    assert ask("waas", "waas transactions list", *oldest_first, status=3).error["code"] == "paging_stalled"
+def shield_page(cursor, *ids):
+    rows = [{"id": name, "status": "delivered"} for name in ids]
+    return {"data": rows, "has_more": True, "next_cursor": cursor}
+
+
+def waas_page(ids):
+    return {"items": [{"id": str(name), "eventId": "e", "status": "DELIVERED"} for name in ids]}
+
+
+def full_waas_page(number):
+    return waas_page(range(200 * number, 200 * number + 200))
+
+
+def serve_pages(app, page):
+    """`page(n)` is the answer to the nth request. After 150 the list fails, so that no test can hang."""
+    app.handler = lambda request: (200, json.dumps(page(len(app.requests)))) if len(app.requests) < 150 else (400, "")
+
+
+@pytest.mark.parametrize(
+    ("provider", "line", "page"),
+    [
+        ("walletshield", "deliveries list", lambda n: shield_page("same")),
+        ("walletshield", "deliveries list", lambda n: shield_page(None, f"d{n}")),
+        ("walletshield", "deliveries list", lambda n: shield_page(f"c{n if n < 4 else 4 + n % 7}", f"d{n}")),
+        ("walletshield", "deliveries list", lambda n: shield_page(f"c{n}")),
+        ("walletshield", "deliveries list", lambda n: shield_page(f"c{n}", "same")),
+        ("waas", "deliveries list", lambda n: full_waas_page(n % 3)),
+        ("waas", "waas transactions list", lambda n: full_waas_page(n % 3)),
+        ("waas", "waas transactions list", lambda n: full_waas_page(0)),
+        ("waas", "waas transactions list", lambda n: waas_page("abc"[: 4 - n])),
+        ("pqpa", "deliveries list", lambda n: {"data": {"list": [{"id": n % 3, "status": "X", "retryTimes": 0}]}}),
+    ],
+)
+def test_paging_that_makes_no_progress_fails(wsctl, app, provider, line, page):
+    managing(wsctl, app, provider)
+    serve_pages(app, page)
+    assert wsctl.error(line, status=3)["code"] == "paging_stalled"
+    assert len(app.requests) <= 100
+
+
+def managing(wsctl, app, provider):
+    waas = ["--tenant-id", wire.TENANT, "--auth-recipe", "-"] if provider == "waas" else []
+    wsctl(f"profile add p --provider {provider} --base-url {app.url}", *waas, stdin=WAAS_RECIPE)
+    for slot in ["api-key"] if provider == "walletshield" else ["api-key", "api-secret"]:
+        wsctl("keys set", slot, stdin="a-secret")
+    if provider == "pqpa":
+        wsctl("profile set", *(f"{name}={value}" for name, value in PQPA_OPTIONS.items()))
+
+
+def test_empty_pages_between_rows_are_progress(wsctl, app):
+    managing(wsctl, app, "walletshield")
+    serve_pages(app, lambda n: shield_page(f"c{n}", *([] if n % 60 else [f"d{n}"])) | {"has_more": n < 120})
+    assert [delivery["id"] for delivery in wsctl.json("deliveries list")] == ["d60", "d120"]
+
+
+@pytest.mark.parametrize("repeat", ["abc", "c"])
+def test_a_short_page_of_transactions_that_merely_repeats_is_the_end(ask, repeat):
+    pages = [(200, json.dumps(waas_page(ids))) for ids in ("abc", repeat)]
+    assert [row["id"] for row in ask("waas", "waas transactions list", *pages, status=0).json] == ["a", "b", "c"]
+
+
+def test_pending_deposits_are_refreshed_when_listing_fails(wsctl, app):
+    managing(wsctl, app, "waas")
+    deposit = {"id": "t1", "kind": "DEPOSIT", "status": "CONFIRMING", **wire.MONEY}
+    serve_pages(app, lambda n: {"items": [deposit]} if n < 3 else deposit)
+    wsctl("events sync")
+    before = wsctl.json("cursors list")
+    completed = json.dumps(deposit | {"status": "COMPLETED"})
+    app.handler = lambda request: (400, '{"code": "NO_LIST"}') if "?" in request.path else (200, completed)
+    assert wsctl.error("events sync", status=3)["code"] == "NO_LIST"
+    assert len(wsctl.json("events list")) == 2 and wsctl.json("cursors list") == before
+    assert app.requests[-1].path == "/v1/transactions/t1"
+
+
+@pytest.mark.parametrize(
+    ("provider", "line", "rows"),
+    [
+        ("walletshield", "deliveries list", 10_001),
+        ("waas", "deliveries list", 2001),
+        ("waas", "waas transactions list", 2001),
+    ],
+)
+def test_a_page_far_over_its_limit_is_an_error(ask, provider, line, rows):
+    page = json.dumps({"data": [{}] * rows, "items": [{}] * rows, "has_more": False})
+    assert f"{rows:,} rows" in ask(provider, line, (200, page), status=5).error["message"]
 
 
 def test_waas_samples_become_common_records(ask):

@@ -213,8 +213,3 @@ def parse(reply: Reply, make: Callable[[Any], T]) -> T:
 
 def text(value: object) -> str | None:
     return None if value is None else value if isinstance(value, str) else jsontext.encode(value).decode()
-
-
-def stalled(what: str) -> Error:
-    hint = "The list is incomplete. If this provider pages in another way, see its page in the manual."
-    return ProviderError(f"Paging through {what} makes no progress.", hint, code="paging_stalled")

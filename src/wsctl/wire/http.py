@@ -1,7 +1,6 @@
-"""Management requests: timeouts, retries where they are safe, and low-level errors translated once."""
+"""Management requests: signing, tracing, retries where they are safe, and failures translated once."""
 
 import random
-import ssl
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
-from wsctl import __version__, jsontext
+from wsctl import jsontext
 from wsctl.errors import (
     CredentialError,
     Error,
@@ -21,18 +20,17 @@ from wsctl.errors import (
 )
 from wsctl.redaction import MASK
 from wsctl.times import seconds_from_environment
-from wsctl.urls import check_url, is_loopback
+from wsctl.urls import check_url
+from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
 from wsctl.wire.headers import http_date, retry_after
 
 Trace = Callable[[str], None]
 Params = Mapping[str, str | int | None]
 
-MAX_ANSWER = 64 << 20
 _TRIES = 4
 _TRIES_WHEN_THROTTLED = 10
 _LONGEST_WAIT = 120
 _NETWORK_HINT = "Check the base URL, the network, HTTPS_PROXY and, for a private CA, SSL_CERT_FILE."
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
 _SHOWN_HEADERS = {
     *("host", "user-agent", "accept", "accept-encoding", "connection", "content-type", "content-length"),
     *("date", "server", "idempotency-key", "x-request-id", "retry-after", "cf-ray"),
@@ -40,10 +38,8 @@ _SHOWN_HEADERS = {
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, body: bytes) -> None:
-        self.status = response.status_code
-        self.headers = response.headers
-        self.body = body
+    def __init__(self, response: Response) -> None:
+        self.status, self.headers, self.body = response
         self.request_id: str | None = response.headers.get("x-request-id")
 
     def json(self) -> Any:
@@ -90,15 +86,8 @@ class Client:
         self.clock_skew: float | None = None
         """How far this machine is ahead of the provider, by the last answer's Date."""
         self._sign, self._judge, self._trace = sign, judge, trace
-        self._timeout = seconds_from_environment("WSCTL_TIMEOUT", 30)
-        # Plain HTTP needs no certificates loaded, and must not carry credentials through a proxy.
-        tls = base_url.lower().startswith("https")
-        self._http = httpx.Client(
-            headers={"User-Agent": f"wsctl/{__version__}", "Accept": "application/json"},
-            timeout=httpx.Timeout(self._timeout, connect=min(10, self._timeout)),
-            verify=httpx.create_ssl_context() if tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=not is_loopback(base_url),
-        )
+        timeout = seconds_from_environment("WSCTL_TIMEOUT", 30)
+        self._origin = Origin(self.base_url, 2 * timeout, silence=timeout)
 
     def request(
         self,
@@ -124,9 +113,13 @@ class Client:
                     return reply
                 wait = retry_after(reply.headers.get("retry-after")) or wait
                 arrived = True
-            except httpx.RequestError as failure:
-                arrived = not isinstance(failure, _NEVER_SENT)
-                error = Unavailable(f"No answer from {self.base_url}: {_reason(failure)}.", _NETWORK_HINT)
+            except AnswerTooLarge as failure:
+                may_have_acted |= writes
+                error = Unavailable(f"Stopped reading from {self.base_url}: {failure}.", code="answer_too_large")
+                break
+            except NoAnswer as failure:
+                arrived = failure.sent
+                error = Unavailable(f"No answer from {self.base_url}: {failure}.", _NETWORK_HINT)
             may_have_acted |= writes and arrived and isinstance(error, Unavailable)
             again = isinstance(error, Unavailable) and attempt < _TRIES and (repeatable or not arrived)
             if not (again or isinstance(error, Throttled)) or wait > _LONGEST_WAIT:
@@ -142,33 +135,20 @@ class Client:
         raise error
 
     def close(self) -> None:
-        self._http.close()
+        self._origin.close()
 
     def _build(self, method: str, path: str, params: Params | None, body: object, key: str | None) -> httpx.Request:
-        headers = {"Idempotency-Key": key} if key else {}
-        if body is not None:
-            headers["Content-Type"] = "application/json"
-            body = body if isinstance(body, bytes) else jsontext.encode(body)
-        url = httpx.URL(self.base_url + path)
+        content = body if body is None or isinstance(body, bytes) else jsontext.encode(body)
+        request = build_request(method, self.base_url + path, content, {"Idempotency-Key": key} if key else None)
         if given := {name: value for name, value in (params or {}).items() if value is not None}:
-            url = url.copy_merge_params(given)
-        return self._http.build_request(method, url, content=body, headers=headers)
+            request.url = request.url.copy_merge_params(given)
+        return request
 
     def _send(self, request: httpx.Request, signed: bool) -> Reply:
         started = time.monotonic()
         request = self._sign(request) if signed else request
         self._show(f"> {request.method} {request.url}", request.headers, request.content)
-        response = self._http.send(request, stream=True)
-        try:
-            body = bytearray()
-            for chunk in response.iter_bytes():
-                body += chunk
-                # httpx times each read, so an answer that trickles needs a deadline of its own.
-                if len(body) > MAX_ANSWER or time.monotonic() - started > 2 * self._timeout:
-                    raise httpx.ReadError("the answer is too slow, or over 64 MiB")
-        finally:
-            response.close()
-        reply = Reply(response, bytes(body))
+        reply = Reply(self._origin.exchange(request))
         self._show(f"< {reply.status} in {time.monotonic() - started:.3f} s", reply.headers, reply.body)
         if date := http_date(reply.headers.get("date")):
             self.clock_skew = time.time() - date
@@ -192,10 +172,3 @@ def segment(value: str) -> str:
     if not value.strip("."):
         raise UsageError(f"{value!r} is not an id.")
     return quote(value, safe="")
-
-
-def _reason(failure: httpx.RequestError) -> str:
-    if isinstance(failure, httpx.TimeoutException):
-        return "it timed out"
-    # This one quotes the header that it could not send.
-    return "a header is not valid" if isinstance(failure, httpx.LocalProtocolError) else str(failure).rstrip(".")

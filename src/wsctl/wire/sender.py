@@ -3,21 +3,24 @@
 This uses aiohttp, since httpx cannot post a thousand a second beside a busy receiver.
 """
 
+import ssl
 import time
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Protocol, Self
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from msgspec import Struct
 
 from wsctl import __version__
-from wsctl.urls import is_loopback
+from wsctl.errors import UsageError
+from wsctl.wire import compression, status_line, tls
 from wsctl.wire.headers import retry_after
+from wsctl.wire.proxies import proxy_for
 
-_MAX_ANSWER = 64 * 1024
+_MAX_BODY = 64 * 1024
+_MAX_HEADER = 64 * 1024
 
 
 class _Scheme(Protocol):
@@ -25,7 +28,7 @@ class _Scheme(Protocol):
 
 
 class Answer(Struct):
-    """`status` is None when no answer came, and `error` then says why."""
+    """`status` is None when no answer came, and `error` then says why. A body that could not be read is empty."""
 
     status: int | None
     body: bytes
@@ -53,13 +56,19 @@ class Sender:
 
     def __init__(self, timeout: float = 10) -> None:
         self.timeout = timeout
+        # Reading the environment for every request would be slow.
+        self._proxy_for = cache(proxy_for)
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=status_line.Connector(),
+            response_class=status_line.Response,
             timeout=aiohttp.ClientTimeout(total=self.timeout, ceil_threshold=float("inf")),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"wsctl/{__version__}"},
+            headers={"User-Agent": f"wsctl/{__version__}", "Accept-Encoding": compression.ACCEPTED},
+            auto_decompress=False,
+            max_line_size=_MAX_HEADER,
+            max_field_size=_MAX_HEADER,
         )
         return self
 
@@ -67,27 +76,55 @@ class Sender:
         await self._session.close()
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
-        started = time.perf_counter()
+        """Every failure is returned as an answer, and none is raised."""
+        answer, started = Answer(None, b"", 0), time.perf_counter()
         try:
+            proxy = self._proxy_for(url)
+            has_tls = url.lower().startswith("https") or (proxy or "").startswith("https")
             async with self._session.post(
-                url, data=body, headers=headers, allow_redirects=False, proxy=_proxy(url)
+                url, data=body, headers=headers, allow_redirects=False, proxy=proxy, ssl=not has_tls or self._trust
             ) as response:
-                content = b""
-                while len(content) < _MAX_ANSWER and (chunk := await response.content.readany()):
-                    content += chunk
-            wait, location = retry_after(response.headers.get("Retry-After")), response.headers.get("Location")
-            return Answer(response.status, content, time.perf_counter() - started, None, wait, location)
-        except TimeoutError:
-            error = f"no answer within {self.timeout:g} s"
-        except aiohttp.ClientConnectorError as failure:
-            error = f"cannot connect: {failure.os_error.strerror or failure.os_error}"
-        except (aiohttp.ClientError, ValueError) as failure:
-            error = f"no valid answer: {failure}"
-        return Answer(None, b"", time.perf_counter() - started, error)
+                answer.status = response.status
+                answer.retry_after = retry_after(response.headers.get("Retry-After"))
+                if location := response.headers.get("Location"):
+                    answer.location = location.encode(errors="replace").decode()  # It may not have been UTF-8.
+                answer.body = await _start_of_body(response)
+        except status_line.OnlyStatus as unreadable:
+            answer.status = unreadable.status
+        except (TimeoutError, aiohttp.ClientError, HttpProcessingError, ValueError, UsageError) as failure:
+            if answer.status is None:
+                answer.error = self._reason(failure)
+        answer.seconds = time.perf_counter() - started
+        return answer
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext | bool:
+        """True stands for aiohttp's own context, which would pass over an unreadable SSL_CERT_FILE in silence."""
+        context = tls.context_from_environment()
+        if context and (folder := ssl.get_default_verify_paths().capath):
+            context.load_verify_locations(capath=folder)  # A private CA for the provider must not shut out the app.
+        return context or True
+
+    def _reason(self, failure: Exception) -> str:
+        match failure:
+            case UsageError():
+                return failure.with_hint
+            case TimeoutError():
+                return f"no answer within {self.timeout:g} s"
+            case aiohttp.ClientConnectorError():
+                return f"cannot connect: {failure.os_error.strerror or failure.os_error}"
+            # The whole text of the next three holds a URL, which may be the proxy's with its password.
+            case aiohttp.ClientHttpProxyError():
+                return f"cannot connect: the proxy answered {failure.status}"
+            case aiohttp.ClientResponseError():
+                return f"no valid answer: {failure.message[:200]}"
+            case aiohttp.InvalidURL():
+                return "cannot connect: the URL or the proxy is not valid"
+        return f"no valid answer: {failure}"
 
 
-@cache
-def _proxy(url: str) -> str | None:
-    """Looked up once: aiohttp's own `trust_env` does it in a thread for every request, and reads .netrc."""
-    parts = urlsplit(url)
-    return None if is_loopback(url) or proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+async def _start_of_body(response: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    while len(body) < _MAX_BODY and (chunk := await response.content.readany()):
+        body += chunk
+    return compression.decompress(body, ",".join(response.headers.getall("Content-Encoding", ())), _MAX_BODY)

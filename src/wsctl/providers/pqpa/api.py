@@ -10,12 +10,13 @@ import httpx
 
 from wsctl import jsontext
 from wsctl.errors import CredentialError, Error, ProviderError, UsageError
-from wsctl.providers.api import Api, Unsettled, parse, stalled, text
+from wsctl.providers.api import Api, Unsettled, parse, text
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.providers.provider import pairs
 from wsctl.providers.records import Check, Delivery, DeliveryStatus, Page, utc
 from wsctl.wire.http import Reply, segment
+from wsctl.wire.paging import Progress
 
 RETRIES = 10
 _TASK_SETTINGS = ("tasks-route", "tasks-items", "tasks-fields", "tasks-delivered")
@@ -75,15 +76,14 @@ class PqpaApi(Api):
 
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
         route, items, _, _ = self._require(*_TASK_SETTINGS)
-        first_ids: set[str] = set()
+        progress = Progress("callback tasks")
         for number in count(1):
             tasks = parse(self._call(route, "page", str(number)), lambda doc: [*map(self._task, _array(doc, items))])
-            if tasks and tasks[0].id in first_ids:
-                raise stalled("callback tasks")
+            # New tasks push older ones on to the next page, so pages may overlap, but never start alike.
+            progress.advance(task.id for task in tasks[:1])
             yield from (task for task in tasks if status is None or task.provider_status.upper() == status.upper())
             if not tasks or "{page}" not in route:
                 return
-            first_ids.add(tasks[0].id)
 
     def is_failing(self, delivery: Delivery) -> bool:
         return delivery.status == "pending" and delivery.provider_status == "FAILED"

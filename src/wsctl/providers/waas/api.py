@@ -1,5 +1,6 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +9,14 @@ from msgspec import Struct
 
 from wsctl import jsontext
 from wsctl.errors import Error, ProviderError
-from wsctl.providers.api import Api, Unsettled, parse, stalled, text
+from wsctl.providers.api import Api, Unsettled, parse, text
 from wsctl.providers.recipe import Recipe, parse_recipe
 from wsctl.providers.records import Delivery, Endpoint, Page, Queued, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.waas.events import transaction_paths
 from wsctl.times import rfc3339
 from wsctl.wire.http import Params, Reply, segment
+from wsctl.wire.paging import Progress, check_rows
 
 PAGE = 200
 OVERLAP = 15 * 60
@@ -104,11 +106,10 @@ class WaasApi(Api):
         return [parse(self.http.request("GET", "/v1/webhooks/public_key"), _key)]
 
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
-        before = None
+        before, progress = None, Progress("deliveries")
         while True:
             page = self._deliveries({"status": status, "endpointId": endpoint_id, "limit": PAGE, "before": before})
-            if page and page[-1].id == before:
-                raise stalled("deliveries")
+            progress.advance(delivery.id for delivery in page[-1:])
             yield from page
             if len(page) < PAGE:
                 return
@@ -144,11 +145,20 @@ class WaasApi(Api):
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
         """The cursor is a watermark. It moves only with the last page, so a broken sync starts over."""
         started = time.time()
-        for rows in self._transaction_pages(rfc3339(float(cursor) - OVERLAP) if cursor else None):
-            yield Page(rows, None)
+        try:
+            for rows in self._transaction_pages(rfc3339(float(cursor) - OVERLAP) if cursor else None):
+                yield Page(rows, None)
+        except Error:
+            # A list that cannot be read must not keep deposits pending. Its failure is still the one to report.
+            with suppress(Error):
+                yield from self._refresh(unsettled)
+            raise
         watermark = started - (self.http.clock_skew or 0)
         yield Page([], f"{watermark:.0f}")
-        # `createdFrom` never revisits an older transaction that has moved on.
+        yield from self._refresh(unsettled)
+
+    def _refresh(self, unsettled: Unsettled) -> Iterator[Page]:
+        """`createdFrom` never revisits an older transaction that has moved on."""
         for transaction_id in unsettled():
             try:
                 yield Page([self._fetch(transaction_id).body], None)
@@ -183,7 +193,12 @@ class WaasApi(Api):
 
     def _deliveries(self, params: Params) -> list[Delivery]:
         reply = self.http.request("GET", "/v1/webhooks/deliveries", params=params)
-        return parse(reply, lambda page: [*map(self._delivery, page["items"])])
+
+        def deliveries(page: dict[str, Any]) -> list[Delivery]:
+            check_rows(reply, page["items"], PAGE)
+            return [*map(self._delivery, page["items"])]
+
+        return parse(reply, deliveries)
 
     def _delivery(self, raw: dict[str, Any]) -> Delivery:
         status = self.statuses.get(raw["status"], "pending")
@@ -203,26 +218,25 @@ class WaasApi(Api):
         )
 
     def _transaction_pages(self, created_from: str | None) -> Iterator[list[bytes]]:
-        """How this pages is not documented, so only an empty page ends it, and a repeat is an error."""
+        """How this pages is not documented, so a short page ends it only if it is empty or merely repeats."""
         items = self.options.get("transactions-items", "items")
         page_param = self.options.get("transactions-page-param", "before")
         previous: set[str] = set()
-        last_ids: set[str] = set()
-        last_id = None
+        last_id, progress = None, Progress("transactions")
         while True:
             params: Params = {"createdFrom": created_from, "limit": PAGE, page_param: last_id}
             reply = self.http.request("GET", "/v1/transactions", params=params)
             try:
-                rows = [*map(bytes, jsontext.exact_rows(reply.body, items))]
+                check_rows(reply, views := jsontext.exact_rows(reply.body, items), PAGE)
+                rows = [*map(bytes, views)]
                 ids = [str(jsontext.decode(row)["id"]) for row in rows]
             except (ValueError, TypeError, KeyError) as problem:
                 raise reply.unexpected(f"{problem} (see the setting transactions-items)") from None
-            if not rows:
+            # A repeat that ends on another row means that the list runs oldest first, and has rows yet unread.
+            if not rows or (len(rows) < PAGE and ids[-1] == last_id and previous.issuperset(ids)):
                 return
-            if not (previous.isdisjoint(ids) and last_ids.isdisjoint(ids)):
-                raise stalled("transactions")
-            previous = set(ids)
-            last_ids.add(last_id := ids[-1])
+            progress.advance(ids)
+            previous, last_id = set(ids), ids[-1]
             yield rows
 
 

@@ -6,13 +6,14 @@ import httpx
 import msgspec
 
 from wsctl.errors import CursorExpired, Error, ProviderError, TurnedAway
-from wsctl.providers.api import Api, Unsettled, not_found, parse, stalled
+from wsctl.providers.api import Api, Unsettled, not_found, parse
 from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import Raw
 from wsctl.times import within, zoned_time
 from wsctl.wire.http import Params, Reply, segment
+from wsctl.wire.paging import Progress, check_rows
 
 T = TypeVar("T")
 PAGE = 1000
@@ -222,18 +223,22 @@ class WalletShieldApi(Api):
         return parse(self.http.request(method, path, body=body, key=key), lambda answer: make(answer["data"]))
 
     def _pages(self, path: str, params: Params, cursor: str | None = None) -> Iterator[tuple[_Page, Reply]]:
+        progress = Progress(path)
         while True:
             reply = self.http.request("GET", path, params={"limit": PAGE, **params, "cursor": cursor})
             try:
                 page = msgspec.json.decode(reply.body, type=_Page)
             except (ValueError, RecursionError) as problem:
                 raise reply.unexpected(problem) from None
+            check_rows(reply, page.data, PAGE)
             yield page, reply
             if not page.has_more:
                 return
             if page.next_cursor in (None, cursor):
-                raise stalled(path)
+                raise progress.stalled()
             cursor = page.next_cursor
+            # A cursor is opaque and may differ each time, so the same last row again is no progress either.
+            progress.advance([cursor, *map(bytes, page.data[-1:])], empty=not page.data)
 
     def _list(self, path: str, params: Params, make: Callable[[Raw], T]) -> Iterator[T]:
         for _, reply in self._pages(path, params):
