@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from wsctl.providers.events import storable
 from wsctl.store.database import Database, where
+from wsctl.store.listing import listing
 from wsctl.times import rfc3339
 
 _COLUMNS = ("at", "actor", "action", "target", "reason", "detail")
@@ -50,7 +51,7 @@ def entries(
 ) -> Iterator[AuditRecord]:
     """Newest first."""
     clause, params = where(("at >= ?", since), ("at < ?", until), ("target IN ?", targets))
-    for at, who, action, target, reason, detail in db.stream(
-        f"SELECT {', '.join(_COLUMNS)} FROM audit {clause} ORDER BY seq DESC", *params
+    for at, who, action, target, reason, detail in listing(
+        db, "audit", ", ".join(_COLUMNS), clause, params, "ORDER BY seq DESC"
     ):
         yield AuditRecord(rfc3339(at), who, action, target, reason, detail, profile)

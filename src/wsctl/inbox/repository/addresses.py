@@ -39,12 +39,12 @@ def delete_from_book(db: Database, entries: Iterable[BookEntry]) -> None:
 
 def whole_book(db: Database) -> Iterator[BookEntry]:
     sql = f"SELECT {', '.join(_BOOK_COLUMNS)} FROM address_book ORDER BY chain, address"
-    return (BookEntry(*row) for row in db.stream(sql))
+    return (BookEntry(*row) for row in db.query(sql))
 
 
-def watched_only(db: Database) -> Iterator[tuple[str, str, float]]:
+def watched_only(db: Database) -> list[tuple[str, str, float]]:
     """The address, network and time of each that the book lacks."""
-    return db.stream("""SELECT address, network, since FROM watched_addresses AS watched WHERE NOT EXISTS (
+    return db.query("""SELECT address, network, since FROM watched_addresses AS watched WHERE NOT EXISTS (
         SELECT 1 FROM address_book WHERE address = watched.address AND chain = watched.network) ORDER BY seq""")
 
 

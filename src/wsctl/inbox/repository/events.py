@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from wsctl.inbox.model import Claim, StoredEvent
 from wsctl.inbox.repository import order_by
 from wsctl.store.database import Database, where
+from wsctl.store.listing import listing
 
 _COLUMNS = StoredEvent.__struct_fields__
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM events"
@@ -74,7 +75,7 @@ def find(
         ("received_at < ?", until),
     )
     order = order_by("received_at", newest_first, selective=ids is not None)
-    return (StoredEvent(*row) for row in db.stream(f"{_SELECT} {clause} {order}", *params))
+    return (StoredEvent(*row) for row in listing(db, "events", ", ".join(_COLUMNS), clause, params, order))
 
 
 def with_ids(db: Database, event_ids: Collection[str]) -> list[StoredEvent]:

@@ -10,6 +10,7 @@ from wsctl.grouping import grouped
 from wsctl.inbox.model import ANY_NETWORK, Claim, Hold, Ruling, Transfer
 from wsctl.inbox.repository import index_key, order_by
 from wsctl.store.database import Database, Row, where
+from wsctl.store.listing import listing
 
 _MOMENT = "coalesce(occurred_at, first_received_at)"
 """`Transfer.moment`, as its index spells it."""
@@ -21,7 +22,7 @@ _UNTOLD = "payable AND told IS NULL"
 
 *_PLAIN, _, _, _ = Transfer.__struct_fields__
 _SELECT = f"SELECT {', '.join(_PLAIN)}, holds, claims, seq FROM transfers"
-_SELECT_WITHOUT_CLAIMS = f"SELECT {', '.join(_PLAIN)}, holds, NULL, seq FROM transfers"
+_WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, holds, NULL, seq"
 # `payable` and `hold` are what the manual's SQL example selects by.
 _WRITTEN = (*_PLAIN, "holds", "claims", "payable", "hold", "tx_key", "sender_key")
 _UPDATE = f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in _WRITTEN[2:])} WHERE seq = ?"
@@ -126,7 +127,7 @@ def find(
         (f"{_MOMENT} < ?", until),
     )
     order = order_by(_MOMENT, newest_first, selective or unusual)
-    return map(_transfer, db.stream(f"{_SELECT_WITHOUT_CLAIMS} {clause} {order}", *params))
+    return map(_transfer, listing(db, "transfers", _WITHOUT_CLAIMS, clause, params, order))
 
 
 def _at_address(address: str | None) -> list[tuple[str, object]]:
@@ -146,7 +147,7 @@ def _generations(db: Database) -> list[int]:
 def counted(db: Database, since: float | None, until: float | None) -> Iterator[Transfer]:
     """One transfer for each movement of money, without its claims, in the table's own order."""
     clause, params = where(("counted", True), (f"{_MOMENT} >= ?", since), (f"{_MOMENT} < ?", until))
-    return map(_transfer, db.stream(f"{_SELECT_WITHOUT_CLAIMS} {clause}", *params))
+    return map(_transfer, db.stream(f"SELECT {_WITHOUT_CLAIMS} FROM transfers {clause}", *params))
 
 
 def by_payment(db: Database) -> Iterator[list[Transfer]]:

@@ -1,0 +1,34 @@
+"""Reading a long list for someone who may stop taking it, such as a pager."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+
+from wsctl.batches import batched
+from wsctl.store.database import Database, Row
+
+_FIRST = 1000
+_PAGE = 200
+
+
+def listing(
+    db: Database, table: str, columns: str, clause: str, params: Sequence[object], order: str = "ORDER BY seq"
+) -> Iterator[Row]:
+    """No read stays open between rows, since SQLite's log can only grow while one is.
+
+    So it reads which rows match, and then each as it is when its turn comes. `clause` is from `where`.
+    """
+    matching = f"SELECT seq FROM {table} {clause} {order}"
+    # The CASE keeps the planner from taking any index but the primary key.
+    still_matches = f"CASE WHEN {clause.removeprefix('WHERE ')} THEN 1 END = 1"
+    page = f"SELECT seq, {columns} FROM {table} WHERE seq IN ? AND {still_matches}"
+
+    def rows(seqs: Sequence[int]) -> Iterator[Row]:
+        for some in batched(seqs, _PAGE):
+            found = {row[0]: row[1:] for row in db.query(page, [*some], *params)}
+            yield from (found[seq] for seq in some if seq in found)
+
+    first = [seq for (seq,) in db.query(f"{matching} LIMIT {_FIRST}", *params)]  # most callers want no more
+    yield from rows(first)
+    if len(first) == _FIRST:
+        given = set(first)
+        yield from rows(array("q", (seq for (seq,) in db.stream(matching, *params) if seq not in given)))
