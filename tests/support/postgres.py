@@ -23,12 +23,12 @@ class Cluster:
             shutil.chown(folder, self._user)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
 
-    def new_database(self):
+    def new_database(self, options=""):
         import psycopg
 
         name = f"db{next(self._names)}"
         with psycopg.connect(self.url, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url.removesuffix("postgres") + name
 
     def start(self):

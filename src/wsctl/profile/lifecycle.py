@@ -115,6 +115,7 @@ def create(
                 with shared.transaction():
                     shared.create_schema()
                     if not (in_use := shared.has_table("meta")):
+                        shared.require_unicode()
                         fill(shared, lock, key)
                 if in_use:  # outside the lock, which would stall every receiver while a passphrase is typed
                     join(shared)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
 
 Method = Literal["key", "passphrase", "keychain"]
+# Besides KeyringError, backends raise RuntimeError with no D-Bus, ImportError, and their own libraries' errors.
+_ignoring_backend_failure = suppress(Exception)
 
 
 class Lock(Struct):
@@ -109,25 +111,23 @@ class Unlocker:
 def forget(lock: Lock) -> None:
     """Remove a lock's key from the keychain, once nothing is locked with it."""
     if lock.method == "keychain" and (keychain := _keychain()):
-        from keyring.errors import KeyringError
-
-        with suppress(KeyringError):
+        with _ignoring_backend_failure:
             keychain.delete_password("wsctl", lock.salt.hex())
 
 
 def _keychain() -> "KeyringBackend | None":
     import keyring
 
-    found = keyring.get_keyring()
-    # Backends that keep secrets in a plain file, or not at all, rank below 1.
-    return next((backend for backend in getattr(found, "backends", [found]) if backend.priority >= 1), None)
+    with _ignoring_backend_failure:
+        found = keyring.get_keyring()
+        # Backends that keep secrets in a plain file, or not at all, rank below 1.
+        return next((backend for backend in getattr(found, "backends", [found]) if backend.priority >= 1), None)
+    return None
 
 
 def _use_keychain(lock: Lock, new_key: bytes | None = None) -> bytes:
-    from keyring.errors import KeyringError
-
     stored = None
-    with suppress(KeyringError):
+    with _ignoring_backend_failure:
         if keychain := _keychain():
             if new_key:
                 keychain.set_password("wsctl", lock.salt.hex(), new_key.hex())

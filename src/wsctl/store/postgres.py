@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.sql import Identifier
 
-from wsctl.errors import CredentialError, StoreUnavailable, UsageError
+from wsctl.errors import CredentialError, InputError, StoreUnavailable, UsageError
 from wsctl.store.database import LOCK_WAIT, Database, Row
 
 _CONNECTION = {
@@ -95,6 +95,11 @@ class Postgres(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?", self.schema, name))
 
+    def require_unicode(self) -> None:
+        if (encoding := self.value("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            hint = "Make a database with `createdb -E UTF8 -T template0 NAME`."
+            raise UsageError(f"{self.address} has the encoding {encoding}, which cannot hold every event.", hint)
+
     def create_schema(self) -> None:
         with self.transaction():
             if not self.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", self.schema):
@@ -128,6 +133,10 @@ class Postgres(Database):
                 self._db = self._connect()
             yield self._db
         except psycopg.Error as error:
+            if isinstance(error, psycopg.errors.UntranslatableCharacter):  # 0.1.0 took a database of any encoding
+                hint = "Move the profile to a UTF8 database, with `wsctl profile export` and `import`."
+                message = f"The encoding of {self.location} cannot hold this text."
+                raise InputError(message, hint, code="unstorable") from None
             if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
                 raise
             message = f"Cannot use {self.location}: {' '.join(str(error).split())}"
