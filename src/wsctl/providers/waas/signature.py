@@ -36,6 +36,7 @@ SIGNATURE = Header("X-WaaS-Signature", r"[ -~]{1,1024}", "keyId=…,sig= and 128
 
 _PKCS8_PREFIX = bytes.fromhex("302e020100300506032b657004220420")  # RFC 8410
 _is_signature = re.compile(r"[0-9a-f]{128}").fullmatch
+_tokens = re.compile(rb'"tenantId"\s*:\s*"([^"\\]*)"|"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL).finditer
 
 
 class _Envelope(msgspec.Struct, rename="camel", gc=False):
@@ -45,6 +46,16 @@ class _Envelope(msgspec.Struct, rename="camel", gc=False):
 
 
 _envelope = msgspec.json.Decoder(_Envelope)
+
+
+def _tenant_of_damaged(body: bytes) -> str | None:
+    """For a body that the parser refuses. Only the outermost level counts, since a tenant may write the rest."""
+    depth, tenants = 0, set()
+    for token in _tokens(body):
+        depth += (token[0] in b"[{") - (token[0] in b"]}")
+        if depth == 1 and token[1]:
+            tenants.add(token[1].decode("latin-1"))
+    return tenants.pop() if len(tenants) == 1 else None
 
 
 def _pem(seed: bytes) -> str:
@@ -105,7 +116,7 @@ class WaasScheme(Scheme):
 
     def check_body(self, request: Request, trust: Trust) -> None:
         envelope = peek(_envelope, request.body)
-        tenant = envelope.tenant_id if envelope else None
+        tenant = envelope.tenant_id if envelope else _tenant_of_damaged(request.body)
         if trust.tenant_id and not (isinstance(tenant, str) and tenant.lower() == trust.tenant_id.lower()):
             raise Refusal("wrong_tenant", f"It is for the tenant {tenant!r:.140}, not {trust.tenant_id}.")
         if envelope:
