@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, eventually, free_port, judges, manual, wire
-from tests.support.inbox import Listener
+from tests.support.inbox import BACKUP_PASSPHRASE, Listener
 
 RUNBOOKS = re.findall(r"^## (.*)", (ROOT / "docs" / "runbooks.md").read_text("utf-8"), re.M)
 
@@ -31,10 +31,11 @@ def bash(script, **variables):
     return Path("bash.log").read_text()
 
 
-@pytest.mark.parametrize(
-    ("runbook", "shows"),
-    [*zip(RUNBOOKS, ["2 delivered", "body_whitespace", "finalized", "webhook-key", "pass  missing"], strict=True)],
-)
+SHOWN = ["2 delivered", "body_whitespace", "finalized", "webhook-key", "pass  missing"]
+SHOWN += ["pass  missed webhooks", "keys.remove", "profile.import"]
+
+
+@pytest.mark.parametrize(("runbook", "shows"), [*zip(RUNBOOKS, SHOWN, strict=True)])
 def test_runbook(wsctl, sandbox, runbook, shows):
     sandbox.add_profile(wsctl, "walletshield")
     listener = Listener(wsctl, "--save-rejected", "rejected")
@@ -52,9 +53,16 @@ def test_runbook(wsctl, sandbox, runbook, shows):
         "ENDPOINT": endpoint,
         "RECEIVER": listener.url,
         "TX_HASH": hashes[0],
+        "LEAKED": next(iter(wsctl("keys export").json)),
+        "BACKUP": "backup",
+        "PROFILE": "walletshield",
+        **BACKUP_PASSPHRASE,
         "FROM": "2020-01-01",
         "TO": "2100-01-01",
     }
+    if runbook == "Restore a backup":
+        wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
+        listener.stop()
     assert shows in bash("".join(manual.blocks("docs/runbooks.md", "sh", runbook)), **values)
 
 

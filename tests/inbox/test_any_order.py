@@ -109,7 +109,7 @@ class World:
             if lease.id not in self.seen:
                 self.seen.add(lease.id)
                 self.credits[lease.stream] = json.loads(lease.body)["data"]
-        results = [(lease, None if fate == "taken" else fate) for lease in self.in_flight]
+        results = [outbox.Attempt(lease, None if fate == "taken" else fate) for lease in self.in_flight]
         outbox.exchange(db, results, 0, 60)
         db.query("UPDATE outbox SET due_at = 0 WHERE due_at IS NOT NULL")  # skips the backoff
         self.in_flight = outbox.exchange(db, [], 99, 60)

@@ -275,7 +275,8 @@ def test_a_restore_forgets_no_stopped_subscription(wsctl, sandbox, app, store, w
         sandbox.fault("walletshield", "cdn-403")
     if way == "listen":
         listener = Listener(wsctl)
-        assert [listener.send("walletshield", event) for event in events] == [200, 200]
+        key_id, key = next(item for item in wsctl("keys export").json.items() if item[1]["expires_at"] is None)
+        assert {listener.send("walletshield", event, key_id=key_id, key=key["secret"]) for event in events} == {200}
         eventually(lambda: len(verdicts(wsctl, "--creditable")) == 2)
     else:
         push(wsctl, "walletshield", *events)

@@ -97,7 +97,7 @@ def test_the_real_key_signs_only_what_is_authentic_harmless_or_meant(wsctl, app)
         assert wsctl.error("", *line, "--to", app.url, status=2)["code"] == "live_key_required"
     assert len(app.requests) == 2
     wsctl("trigger deposit --live-key --to", app.url)
-    wsctl("keys set webhook-key --key-id key_example_001", stdin="whsec_the_real_one")
+    wsctl("keys set webhook-key --key-id key_example_001 --replace", stdin="whsec_the_real_one")
     wsctl("verify -", stdin=wsctl("trigger deposit").out, status=1)
 
 

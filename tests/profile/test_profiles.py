@@ -267,7 +267,7 @@ def test_an_export_opens_elsewhere_whole(wsctl, sandbox, app, store, tmp_path):
     assert wsctl.json("profile export --out again", env=elsewhere | passphrase)["events"] == len(before[0]) + 1
 
 
-def test_rekey_shuts_out_the_old_key_and_listen_carries_on(wsctl, store):
+def test_rekey_shuts_out_the_old_key_and_a_listen_that_has_it(wsctl, store):
     receiving(wsctl, "walletshield", *store)
     listener = Listener(wsctl)
     wsctl("profile rekey --yes", status=4)
@@ -277,7 +277,33 @@ def test_rekey_shuts_out_the_old_key_and_listen_carries_on(wsctl, store):
         wsctl("keys export", env={"WSCTL_KEY": "33" * 32}).json["key_example_001"]["secret"]
         == wire.KEYS["walletshield"]
     )
-    assert listener.send("walletshield", wire.activity("finalized")) == 200
+    assert listener.send("walletshield", wire.activity("finalized")) == 503
+    assert listener.http.get("/healthz").status_code == 503
+    assert wsctl.json("events list", env={"WSCTL_KEY": "33" * 32}) == []
+
+
+def test_another_secret_under_a_stored_key_id_takes_replace(wsctl):
+    receiving(wsctl, "walletshield")
+    command, stored = "keys set webhook-key --key-id key_example_001", wsctl("keys export").out
+    assert "--replace" in wsctl(command, stdin="whsec_typo", status=2).err
+    assert wsctl("keys export").out == stored
+    assert wsctl.json(command, "--expires-at", "1970-01-01", stdin=wire.KEYS["walletshield"])["expired"]
+    wsctl(command, "--replace", stdin="whsec_meant")
+    assert wsctl("keys export").json == {"key_example_001": {"secret": "whsec_meant", "expires_at": None}}
+    wsctl("keys set api-key --expires-at 1970-01-01", stdin="key", status=2)
+
+
+@pytest.mark.parametrize("backend", ["SecretService.Keyring", "kwallet.DBusKeyring", "libsecret.Keyring", "no.Such"])
+def test_a_keychain_that_cannot_be_reached_is_named(wsctl, backend):
+    env = NO_KEY | {"PYTHON_KEYRING_BACKEND": f"keyring.backends.{backend}", "DBUS_SESSION_BUS_ADDRESS": ""}
+    assert "keychain is unavailable" in wsctl.process(ADD, "--unlock", "keychain", env=env, status=4).err
+    assert "WSCTL_KEY" in wsctl.process(ADD, env=env, status=4).err
+
+
+def test_a_database_that_is_not_unicode_is_refused(wsctl, cluster):
+    store = cluster.new_database("ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    assert "LATIN1" in wsctl(ADD, "--store", store, status=2).err
+    assert wsctl.json("profile list") == []
 
 
 def test_a_damaged_file_hides_no_other_profile_and_can_be_removed(wsctl):

@@ -17,6 +17,7 @@ from benchmarks.load import flood
 from tests.support import DATA, eventually, free_port, wire
 from tests.support.inbox import Listener, receiving, sql
 from tests.support.wire import activity, sample
+from wsctl.providers.waas.signature import SCHEME
 from wsctl.store.sqlite import Sqlite
 
 EVENT = {
@@ -108,6 +109,44 @@ def test_pqpa_is_verified_against_the_profiles_callback_paths(wsctl):
     wsctl("verify -", stdin=wsctl("events export").out)
 
 
+def test_a_path_is_verified_as_it_was_sent(wsctl):
+    listener = listening(wsctl, "pqpa")
+    for signed_for, status in (("/shop%40x/a%2Fb", 200), ("/shop@x/a/b", 401)):
+        assert listener.post(wire.sign("pqpa", EVENT["pqpa"], path=signed_for), "/shop%40x/a%2Fb").status_code == status
+    wsctl("verify -", stdin=wsctl("events export").out)
+
+
+def test_a_removed_key_pays_for_no_further_event(wsctl, store):
+    receiving(wsctl, "walletshield", *store)
+    listener = Listener(wsctl)
+    for number in range(3):
+        wsctl("keys set webhook-key --key-id other --replace", stdin=f"whsec_{number}")
+        assert listener.send("walletshield", activity("finalized", number)) == 200
+    wsctl("keys remove webhook-key --key-id key_example_001 --yes")
+    assert listener.send("walletshield", activity("finalized", 3)) == 503
+    assert len(wsctl.json("events list")) == 3
+
+
+def test_a_damaged_waas_event_is_kept_only_for_its_own_tenant(wsctl):
+    listener = listening(wsctl, "waas")
+    ours, theirs = f'"tenantId":"{wire.TENANT}"', '"tenantId":"another"'
+    deep = "[" * 5000 + "]" * 5000
+    for fields, status in (
+        (f'{ours},"memo":"\\ud800"', 200),
+        (f'"memo":"]}}\\"","fee":NaN,{ours}', 200),
+        (f'"data":{deep},{ours}', 200),
+        (f'{theirs},"memo":"\\ud800"', 401),
+        (f'"data":{{{ours}}},"fee":NaN', 401),
+        (f'"memo":{json.dumps(ours)},"fee":NaN', 401),
+        (f'{theirs},{ours},"fee":NaN', 401),
+    ):
+        capture = wire.sign("waas", EVENT["waas"])
+        key = SCHEME.example_key
+        signed = SCHEME.sign(f"{{{fields}}}".encode(), "/", key, time.time(), "")
+        assert listener.post(capture | {"body": signed.body.decode(), "headers": signed.headers}).status_code == status
+    assert [event["state"] for event in wsctl.json("events list")] == ["quarantined"] * 3
+
+
 @pytest.mark.parametrize(
     ("prepare", "status"),
     [("profile set tenant-id=", 4), ("profile set callback-path=/pqpa/webhook", 2)],
@@ -181,7 +220,7 @@ def test_drills_touch_only_test_and_testnet_events(wsctl):
 
 
 def test_tls_and_metrics_on_their_own_port(wsctl):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    key, now = ec.generate_private_key(ec.SECP521R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name.from_rfc4514_string("CN=localhost")
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + datetime.timedelta(1))
     builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
@@ -228,5 +267,7 @@ def test_past_the_queues_bound_requests_get_503_at_once(wsctl):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     with closing(Sqlite(wsctl.home / "pqpa.db")) as blocker, blocker.transaction():
+        for _ in range(2):  # the two commits that may be under way
+            flood(listener.url, [request], 1, seconds=0.2)
         assert set(flood(listener.url, [request] * 3000, 3000, seconds=2).statuses) == {503}
     eventually(lambda: listener.send("pqpa", EVENT["pqpa"]) == 200)

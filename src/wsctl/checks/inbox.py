@@ -1,6 +1,5 @@
 """What the inbox says. `status` and `reconcile` both ask it."""
 
-import math
 import time
 from collections.abc import Iterator
 
@@ -86,7 +85,11 @@ def forwards(profile: Profile) -> Iterator[Check]:
     backlog = queue.backlog(profile.db)
     if destination(profile) is None:
         detail = f"Forwarding is paused, with {counted(backlog.pending + backlog.dead, 'message')} waiting."
-        yield Check("forwards", "warn" if backlog.oldest else "skip", detail, profile.command("forwards enable URL"))
+        fix = profile.command("forwards enable URL")
+        if queue.has_error(profile.db, "HTTP 410"):
+            yield Check("forwards", "fail", f"Your app answered 410 Gone. {detail}", fix)
+        else:
+            yield Check("forwards", "warn" if backlog.oldest else "skip", detail, fix)
         return
     if backlog.oldest is None:
         yield Check("forwards", "pass", "Your app has taken every message that was queued.")
@@ -119,7 +122,9 @@ def expiring_keys(profile: Profile) -> Iterator[Check]:
             else f"{key.id} expires in {span(key.expires_at - now)}"
         )
         successors = [
-            k for k in keys if key.endpoint_id in (None, k.endpoint_id) and (k.expires_at or math.inf) > key.expires_at
+            k
+            for k in keys
+            if key.endpoint_id in (None, k.endpoint_id) and (k.expires_at is None or k.expires_at > key.expires_at)
         ]
         if not successors:
             fix = profile.command(f"webhooks rotate-secret {key.endpoint_id or 'ID'}")

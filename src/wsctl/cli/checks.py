@@ -66,9 +66,8 @@ def smoke(
         if send_test:
             provider.require("webhooks test")
         trust = trust_from(cli, provider, key_file) if key_file else cli.profile.trust()
-        yield from smoke(
-            cli.profile, cli.api, trust, since or time.time() - _DAY, (timeout or 60) if send_test else None
-        )
+        start = time.time() - _DAY if since is None else since
+        yield from smoke(cli.profile, cli.api, trust, start, (timeout or 60) if send_test else None)
 
     if receiver and send_test:
         raise UsageError("--send-test asks the provider, and --receiver stands in for it. Pick one.")

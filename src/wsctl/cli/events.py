@@ -109,11 +109,9 @@ def sync(
                 raise
             cli.out.warn(error.message)
             continue
-        if first or result.new:
-            cli.out.record(
-                result,
-                omit=[name for name in ("unknown_to_provider", "gap_accepted") if not getattr(result, name)],
-            )
+        if first or result.new or result.retired_keys:
+            rare = ("unknown_to_provider", "gap_accepted", "retired_keys")
+            cli.out.record(result, omit=[name for name in rare if not getattr(result, name)])
         first = False
 
 

@@ -45,6 +45,9 @@ def set_(
     name: Annotated[str, typer.Argument(autocompletion=offer(lambda: _NAMES), help=f"{', '.join(_NAMES)}.")],
     key_id: KeyId = None,
     expires_at: Annotated[float | None, time_option("When a webhook-key stops being valid.", ages=1)] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Overwrite another webhook-key that is stored under this id.")
+    ] = False,
 ) -> None:
     """Store a secret, from stdin or a hidden prompt."""
     from wsctl.operations.forwarding import check_forward_secret
@@ -55,12 +58,16 @@ def set_(
         message = f"Name one of {', '.join(_NAMES)}, and nothing else: a secret is never an argument."
         raise UsageError(message, "Pipe it in, or type it at the prompt. If you typed it here, clear your history.")
     _check_key_id(name, key_id)
-    if expires_at and not key_id:
-        raise UsageError("Only a webhook-key has --expires-at.")
+    if (expires_at is not None or replace) and not key_id:
+        raise UsageError("Only a webhook-key has --expires-at and --replace.")
     keys = cli.stored_profile("a key").keys
     value = (getpass(f"{name}: ") if sys.stdin.isatty() else read_text(Path("-"))).strip()
     cli.out.redact.hide([value])
     if key_id:
+        old = keys.webhook_keys().get(key_id)
+        if old and not replace and old.secret != cli.provider.scheme.verifying_secret(value):
+            message = f"The profile holds another key as {key_id}, and the provider may never show that one again."
+            raise UsageError(message, "Nothing was changed. To overwrite it, pass --replace.", code="exists")
         keys.add(Key(key_id, value, None if expires_at is None else int(expires_at)), replace=True)
     else:
         keys.set_credential(name, check_forward_secret(value) if name == "forward-secret" else value)

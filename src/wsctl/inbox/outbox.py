@@ -4,8 +4,10 @@ Only the first open message of a stream has a `due_at`. The others get one when 
 stuck message costs nothing to skip.
 """
 
+import random
 import time
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,7 +20,9 @@ from wsctl.times import rfc3339
 
 MAX_ATTEMPTS = 36
 """With the delays below, a message is tried for about a day."""
+_MAX_DELAY = 3600
 _DEFERRAL = 120
+_CLOCK_SLACK = 5
 
 
 class ForwardRecord(Struct):
@@ -33,8 +37,17 @@ class ForwardRecord(Struct):
     raw: object
 
 
-def delay(attempts: int) -> float:
-    return float(min(0.5 * 2 ** (attempts - 1), 3600))
+class Attempt(NamedTuple):
+    message: Lease
+    error: str | None
+    """None for success."""
+    retry_after: float | None = None
+
+
+def delay(attempts: int, retry_after: float | None = None) -> float:
+    """With jitter, so that messages which failed together do not come back together."""
+    backoff = min(0.5 * 2.0 ** (attempts - 1), _MAX_DELAY) * random.uniform(0.8, 1)
+    return max(backoff, min(retry_after or 0, _MAX_DELAY) * random.uniform(1, 1.1))
 
 
 def is_last(lease: Lease) -> bool:
@@ -97,18 +110,26 @@ def wake_all(db: Database) -> None:
         queue.wake(db, None, time.time())
 
 
-def exchange(db: Database, results: Sequence[tuple[Lease, str | None]], wanted: int, lease: float) -> list[Lease]:
-    """Record each attempt's error, or None for success, and lease up to `wanted` messages that are due."""
+def follow_clock(db: Database) -> None:
+    """After the clock has stepped back, no message waits longer than it was meant to."""
+    with db.transaction():
+        queue.shorten_waits(db, time.time(), _CLOCK_SLACK)
+
+
+def exchange(db: Database, attempts: Sequence[Attempt], wanted: int, lease: float) -> list[Lease]:
+    """Record the attempts, and lease up to `wanted` messages that are due."""
     with db.transaction():
         now = time.time()  # after any wait for the lock, or a lease could be born expired
-        queue.mark_delivered(db, [sent for sent, error in results if error is None], now)
-        queue.mark_failed(
-            db,
-            [(sent, error, None if is_last(sent) else now + delay(sent.attempts)) for sent, error in results if error],
-        )
-        if streams := [*(sent.stream for sent, _ in results), *queue.end_superseded_leases(db, now)]:
+        queue.mark_delivered(db, [sent for sent, error, _ in attempts if error is None], now)
+        failures = [
+            (sent, error, None if is_last(sent) else delay(sent.attempts, retry_after))
+            for sent, error, retry_after in attempts
+            if error
+        ]
+        queue.mark_failed(db, failures, now)
+        if streams := [*(attempt.message.stream for attempt in attempts), *queue.end_superseded_leases(db, now)]:
             queue.wake(db, streams, now)
-        return [] if reason_to_wait(db) else queue.lease(db, now, now + lease, wanted)
+        return [] if reason_to_wait(db) else queue.lease(db, now, lease, wanted)
 
 
 def reason_to_wait(db: Database) -> str | None:

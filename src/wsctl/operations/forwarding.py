@@ -87,11 +87,11 @@ def enable(profile: Profile, url: str, since: float | None, secret: str) -> tupl
     return start, 0 if since is None and before is not None else _queue_stored(profile, start)
 
 
-def disable(profile: Profile) -> None:
+def disable(profile: Profile, reason: str | None = None) -> None:
     """Only the sending stops. Changes are still queued, for the next `enable`."""
     with profile.db.transaction():
         profile.vault.delete("forward-url")
-        audit.record(profile.db, "forwards.disable", profile.name or "")
+        audit.record(profile.db, "forwards.disable", profile.name or "", reason)
 
 
 def retry(profile: Profile, ids: list[str]) -> None:

@@ -1,7 +1,7 @@
 """A person's word on a transfer: hold it, release it, or reject it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -67,6 +67,19 @@ def rule(profile: Profile, request: Request, agree: Callable[[Outcome], bool]) -
             batch.news[outcome.after.credit_key] = time.time()
         batch.save()
     return outcome
+
+
+def hold_once(profile: Profile, transfer_ids: Collection[str], reason: str) -> None:
+    """Hold on wsctl's own account. Money that was held for this reason before, and perhaps released, is left alone."""
+    with profile.db.transaction():
+        batch = Batch(profile)
+        batch.load(ids=set(transfer_ids))
+        earlier = batch.context().rulings
+        for key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
+            if all(ruling.reason != reason for ruling in earlier.get(key, ())):
+                transfers.add_ruling(profile.db, Ruling(key, "hold", time.time(), "wsctl", reason))
+                audit.record(profile.db, "transfers.hold", name, reason)
+        batch.save()
 
 
 def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:

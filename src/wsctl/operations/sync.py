@@ -8,6 +8,7 @@ from wsctl.inbox import outbox, subscriptions
 from wsctl.inbox.intake import pulled, take_in
 from wsctl.inbox.repository import policy, transfers
 from wsctl.inbox.tally import Tally
+from wsctl.operations.stale_keys import retire_stale_keys
 from wsctl.profile.cursors import cursor_name
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -17,6 +18,8 @@ class Synced(Tally):
     unknown_to_provider: list[str] = []
     """Pending transfers that could not be refreshed."""
     gap_accepted: bool = False
+    retired_keys: list[str] = []
+    """Ids of stored webhook keys that the provider no longer signs with."""
 
 
 def sync(
@@ -31,7 +34,7 @@ def sync(
     if unsupported := [name for name in filters if name not in api.feed_filters]:
         raise UsageError(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.", code="unsupported")
     profile.require(profile.provider.needs_to_manage)
-    started, result = time.time(), Synced()
+    started, result = time.time(), Synced(retired_keys=retire_stale_keys(profile, api))
     watches = api.watches()
     subscriptions.learn(profile, watches, complete=True)  # first, so that a sweep or a late payment is never credited
     while True:

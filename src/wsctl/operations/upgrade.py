@@ -41,10 +41,13 @@ def finish_restore(profile: Profile, progress: Progress) -> None:
 
 
 def learn_after_restore(profile: Profile, api_of: Callable[[Profile], "Api"]) -> str | None:
-    """Ask which subscriptions were stopped since the backup, unless a sync has. Returns why that failed."""
+    """Ask which keys and subscriptions have ended since the backup, unless a sync has. Returns why that failed."""
+    from wsctl.operations.stale_keys import retire_stale_keys
+
     try:
         if policy.load(profile.db).awaits_subscriptions:
-            subscriptions.learn(profile, api_of(profile).watches(), complete=True)
+            retire_stale_keys(profile, api := api_of(profile))
+            subscriptions.learn(profile, api.watches(), complete=True)
     except Error as error:
         return error.message
     return None

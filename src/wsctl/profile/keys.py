@@ -13,6 +13,7 @@ from wsctl.profile import audit
 from wsctl.profile.vault import Vault
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import ANY_KEY, Key
+from wsctl.store.database import Database, Row
 from wsctl.times import rfc3339
 
 CREDENTIALS = ("api-key", "api-secret", "forward-secret")
@@ -42,6 +43,12 @@ def parse_key_file(text: str, source: object) -> list[Key]:
 
 def format_keyring(keys: Iterable[Key]) -> str:
     return jsontext.pretty({key.id: _Entry(key.secret, key.expires_at) for key in keys}) + "\n"
+
+
+def keys_stamp(db: Database) -> list[Row]:
+    """It differs once a key that verifies webhooks has changed, and reading it takes no key."""
+    sql = "SELECT value FROM sealed WHERE name LIKE 'webhook-key/%' OR name = 'credential/api-secret' ORDER BY name"
+    return db.query(sql)
 
 
 class Keys:
@@ -86,8 +93,8 @@ class Keys:
                 if old and old.secret != secret and not replace:
                     raise ProviderError(
                         f"The key {key.id} differs from the one that the profile holds under that id.",
-                        f"Nothing was changed. If {self._provider.title} confirms the new key, run "
-                        f"`wsctl keys remove webhook-key --key-id {key.id}` first.",
+                        f"Nothing was changed. If {self._provider.title} confirms the new key, store it with "
+                        f"`wsctl keys set webhook-key --key-id {key.id} --replace`.",
                         code="key_changed",
                     )
                 endpoint_id = key.endpoint_id or (old and old.endpoint_id) or None
@@ -97,6 +104,14 @@ class Keys:
                     self._vault.put(f"webhook-key/{key.id}", new)
                     expiry = None if new.expires_at is None else f"expires {rfc3339(new.expires_at)}"
                     audit.record(self._vault.db, "keys.set", key.id, detail=expiry)
+
+    def retire(self, key_ids: Iterable[str], now: float) -> None:
+        """They stay stored, so that what they signed in their time can still be verified."""
+        with self._vault.db.transaction():
+            for key_id in key_ids:
+                if key := self._vault.get(f"webhook-key/{key_id}", Key):
+                    self._vault.put(f"webhook-key/{key_id}", msgspec.structs.replace(key, expires_at=int(now)))
+                    audit.record(self._vault.db, "keys.retire", key_id, detail="the provider no longer signs with it")
 
     def remove(self, name: str, key_id: str | None = None) -> None:
         with self._vault.db.transaction():

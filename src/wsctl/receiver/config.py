@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from wsctl.errors import Error
 from wsctl.inbox.repository import transfers
 from wsctl.operations.forwarding import destination, key_space
+from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.log import Log
@@ -17,7 +18,7 @@ _PATIENCE = 8
 
 
 class LiveConfig:
-    """If the store cannot be read, what was read last stays in force."""
+    """What was read last stays in force, but no commit is made under keys that have changed since: see `stamp`."""
 
     def __init__(self, profile: Profile, log: Log) -> None:
         self._profile, self._log = profile, log
@@ -25,6 +26,7 @@ class LiveConfig:
         self._thread = ThreadPoolExecutor(1)
         self._reloading = asyncio.Lock()
         self._loaded_at = 0.0
+        self.is_readable = True
         self._load()
 
     def trust_for(self, request: Request) -> Trust:
@@ -46,7 +48,8 @@ class LiveConfig:
         except TimeoutError:
             problem = f"The store has not answered for {_PATIENCE} s."
         self._log.condition(self._profile.name, "Reading the keys", problem)
-        return problem is None
+        self.is_readable = problem is None
+        return self.is_readable
 
     async def watch_forever(self) -> None:
         while True:
@@ -55,7 +58,8 @@ class LiveConfig:
 
     def _load(self) -> None:
         started, profile = time.monotonic(), self._profile
-        trust = profile.trust()
+        with profile.db.snapshot():
+            stamp, trust = keys_stamp(profile.db), profile.trust()
         if profile.provider.scheme.shared_between_tenants and not trust.tenant_id:
             self._trust = Trust({})  # without a tenant, nothing is known to be ours
             profile.require(["tenant-id"])
@@ -65,4 +69,4 @@ class LiveConfig:
         self.key_space = key_space(profile)
         self.has_undecided = transfers.has_undecided(profile.db)
         self._log.hide(profile.secrets())
-        self._trust, self._loaded_at = trust, started
+        self._trust, self.stamp, self._loaded_at = trust, stamp, started

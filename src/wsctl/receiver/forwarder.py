@@ -3,19 +3,22 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from wsctl.errors import Error
 from wsctl.inbox import outbox
 from wsctl.inbox.repository.queue import Lease
-from wsctl.operations.forwarding import Destination
+from wsctl.operations.forwarding import Destination, destination, disable
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.redaction import inert
-from wsctl.wire.sender import Sender
+from wsctl.wire.sender import Answer, Sender
 
 IN_FLIGHT = 64
 _IDLE = 0.25
+_OVERLOADED = (429, 502, 504)
+_MAX_THROTTLE = 60
+_GONE = 410
 
 
 class Forwarder:
@@ -23,7 +26,9 @@ class Forwarder:
         self._lanes = lanes
         self._lane, self._log, self._timeout = lane, log, timeout
         self._sending: set[asyncio.Task[None]] = set()
-        self._results: list[tuple[Lease, str | None]] = []
+        self._results: list[outbox.Attempt] = []
+        self._throttled_until = self._next_clock_check = 0.0
+        self._gone_url: str | None = None
         self._stopping = stopping
 
     async def run(self) -> None:
@@ -32,17 +37,46 @@ class Forwarder:
             await self._lane.writer.call(outbox.wake_all)
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
-                clash = self._lane.key_clash(self._lanes)
-                self._log.condition(self._lane.name, "Forwarding", clash.with_hint if clash else None)
-                target = None if clash else self._lane.config.destination
-                room = IN_FLIGHT - len(self._sending) if target else 0
-                for message in await self._exchange(room):
-                    assert target
-                    self._sending.add(task := asyncio.create_task(self._send(sender, target, message)))
-                    task.add_done_callback(self._sending.discard)
+                with self._lane.watchdog.watching("forward"):
+                    await self._start_due(sender)
                 await self._rest()
             await asyncio.gather(*self._sending)
             await self._exchange(0)
+
+    async def _start_due(self, sender: Sender) -> None:
+        await self._pause_if_gone()
+        await self._follow_clock()
+        clash = self._lane.key_clash(self._lanes)
+        self._log.condition(self._lane.name, "Forwarding", clash.with_hint if clash else None)
+        config = self._lane.config
+        must_wait = clash or self._gone_url or not config.is_readable or time.monotonic() < self._throttled_until
+        target = None if must_wait else config.destination
+        for message in await self._exchange(IN_FLIGHT - len(self._sending) if target else 0):
+            assert target
+            self._sending.add(task := asyncio.create_task(self._send(sender, target, message)))
+            task.add_done_callback(self._sending.discard)
+
+    async def _pause_if_gone(self) -> None:
+        def pause() -> None:
+            profile = self._lane.profile.reopen()
+            with closing(profile.db), profile.db.transaction():
+                if (target := destination(profile)) and target.url == self._gone_url:
+                    disable(profile, "The app answered 410 Gone.")
+                    again = profile.command("forwards enable URL")
+                    self._log.problem(profile.name, f"Your app answered 410 Gone. Forwarding is paused until `{again}`")
+
+        if self._gone_url:
+            with suppress(Error):
+                await asyncio.to_thread(pause)
+                if await self._lane.config.reload():
+                    self._gone_url = None
+
+    async def _follow_clock(self) -> None:
+        """It looks at every waiting message, so it runs more rarely the longer that takes."""
+        if (started := time.monotonic()) >= self._next_clock_check:
+            with suppress(Error):
+                await self._lane.writer.call(outbox.follow_clock)
+            self._next_clock_check = started + min(60, 2 + 50 * (time.monotonic() - started))
 
     async def _exchange(self, room: int) -> list[Lease]:
         results, self._results = self._results, []
@@ -72,5 +106,14 @@ class Forwarder:
             self._log.problem(
                 self._lane.name, f"Forwarding {message.id}, attempt {message.attempts}: {error}", "warning"
             )
-        self._results.append((message, error))
+            self._heed(answer, target)
+        self._results.append(outbox.Attempt(message, error, answer.retry_after))
         self._lane.stirred.set()
+
+    def _heed(self, answer: Answer, target: Destination) -> None:
+        """What Standard Webhooks has an answer say about the app as a whole, and not about one message."""
+        if answer.status == _GONE:
+            self._gone_url = target.url
+        elif answer.status in _OVERLOADED or (answer.status == 503 and answer.retry_after):
+            until = time.monotonic() + min(answer.retry_after or 1, _MAX_THROTTLE)
+            self._throttled_until = max(self._throttled_until, until)

@@ -2,35 +2,38 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from wsctl.errors import Error
-from wsctl.inbox.intake import WEBHOOK, Arrival, pack, pushed, take_in_packed
+from wsctl.inbox.intake import WEBHOOK, Arrival, pack, pushed
 from wsctl.operations.forwarding import key_clash
 from wsctl.profile.profile import Profile
-from wsctl.providers.events import Reader
 from wsctl.providers.signing import Request
 from wsctl.receiver.config import LiveConfig
-from wsctl.receiver.filing import decide_leftovers, probe
+from wsctl.receiver.filing import KeysChanged, commit, decide_leftovers, probe_disk, probe_lock
 from wsctl.receiver.log import Log
+from wsctl.receiver.watchdog import Watchdog
 from wsctl.store.writer import Writer
 
 T = TypeVar("T")
+Fate = Literal["stored", "not_stored", "keys_changed"]
 COMMIT_DEADLINE = 8
 """The providers wait 10 seconds, and a 503 is a better answer than none."""
 MAX_QUEUED = 2000
+_OVERDUE = f"No commit came within {COMMIT_DEADLINE} s."
 
 
 class _Batch:
-    def __init__(self, reader: Reader, on_overdue: Callable[["_Batch"], None]) -> None:
-        self.reader = reader
+    def __init__(self, config: LiveConfig, on_overdue: Callable[["_Batch"], None]) -> None:
+        self.reader, self.stamp = config.reader, config.stamp
         self.arrivals: list[Arrival] = []
-        self.stored: asyncio.Future[list[bool]] = asyncio.get_running_loop().create_future()
+        self.fates: asyncio.Future[list[Fate]] = asyncio.get_running_loop().create_future()
         self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, on_overdue, self)
 
-    def settle(self, stored: list[bool]) -> None:
+    def settle(self, fates: list[Fate]) -> None:
         self._deadline.cancel()
-        self.stored.set_result(stored)
+        if not self.fates.done():
+            self.fates.set_result(fates)
 
 
 class Lane:
@@ -40,20 +43,26 @@ class Lane:
         self.scheme = profile.provider.scheme
         self.config = LiveConfig(profile, log)
         self.writer = Writer(profile.db)
-        self.healthy = True
+        self.watchdog = Watchdog(self.name, log)
+        self.is_writable = True
         self.stirred = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
         self._waiting: _Batch | None = None
         self._work = asyncio.Event()
 
+    @property
+    def healthy(self) -> bool:
+        return self.is_writable and self.config.is_readable
+
     async def open(self) -> None:
-        await self._commit(self.config.reader, [])
+        await self._attempt(self.writer.call(probe_disk))
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         """Two commits are under way at once, so the writer never waits for its next batch."""
         commits = [self._commit_forever(), self._commit_forever()]
-        return [*commits, self._recover_forever(), self._decide_forever(), self.config.watch_forever()]
+        watching = [self._probe_forever(), self.config.watch_forever(), self.watchdog.report_forever()]
+        return [*commits, *watching, self._decide_forever()]
 
     def key_clash(self, lanes: Sequence["Lane"]) -> Error | None:
         """If another of these would send the app the same credit keys as this one."""
@@ -61,16 +70,16 @@ class Lane:
         twins = [lane.profile for lane in lanes if space and lane.config.key_space == space]
         return key_clash(twins[0], twins[1]) if len(twins) > 1 else None
 
-    async def store(self, request: Request, received_at: float) -> bool:
-        """True once the event is on disk. False if that cannot be promised."""
-        if (batch := self._waiting) is None or batch.stored.done():
-            batch = self._waiting = _Batch(self.config.reader, self._give_up)
+    async def store(self, request: Request, received_at: float) -> Fate:
+        """`stored` once the event is on disk. Call it straight after verifying, under the same keys."""
+        if (batch := self._waiting) is None or batch.fates.done():
+            batch = self._waiting = _Batch(self.config, self._give_up)
             self._work.set()
         if (index := len(batch.arrivals)) >= MAX_QUEUED:
-            return False
+            return "not_stored"
         # It is read here and not in the writer, which evens out the two processes' work.
         batch.arrivals.append(pushed(self.scheme, batch.reader, request, WEBHOOK, received_at))
-        return (await batch.stored)[index]
+        return (await batch.fates)[index]
 
     async def _commit_forever(self) -> None:
         """While one batch is being synced the next one gathers, so the busier it is, the more share a sync."""
@@ -78,53 +87,67 @@ class Lane:
             await self._work.wait()
             self._work.clear()
             batch, self._waiting = self._waiting, None
-            if batch and not batch.stored.done():
-                outcomes = await self._commit(batch.reader, batch.arrivals)
-                if not batch.stored.done():
-                    stored = [(o, a.event) for o, a in zip(outcomes, batch.arrivals, strict=True) if o]
-                    self._log.events(self.name, 200, stored)
-                    batch.settle([outcome is not None for outcome in outcomes])
+            if batch and not batch.fates.done():
+                batch.settle(await self._commit(batch, batch.arrivals))
                 self.stirred.set()
 
-    async def _recover_forever(self) -> None:
-        """A load balancer sends nothing to an unhealthy server, so no request would show that it has recovered."""
+    async def _commit(self, batch: _Batch, arrivals: list[Arrival]) -> list[Fate]:
+        try:
+            packed = pack(self.profile, batch.reader, arrivals)
+            if not (outcomes := await self._attempt(self.writer.call(commit, packed, batch.stamp))):
+                return ["not_stored"] * len(arrivals)
+        except KeysChanged:
+            return ["keys_changed"] * len(arrivals)
+        except Exception as fault:
+            if len(arrivals) > 1:  # one bad event must not fail the others
+                return [(await self._commit(batch, [arrival]))[0] for arrival in arrivals]
+            why = fault.with_hint if isinstance(fault, Error) else repr(fault)
+            self._log.problem(self.name, f"Cannot store an event: {why}")
+            return ["not_stored"]
+        if not batch.fates.done():
+            self._log.events(self.name, 200, [(o, a.event) for o, a in zip(outcomes, arrivals, strict=True)])
+        return ["stored"] * len(arrivals)
+
+    async def _probe_forever(self) -> None:
+        """No request shows that an idle store has failed, and a load balancer sends none to show that it is back."""
         while True:
             await asyncio.sleep(1)
-            if not self.healthy:
-                await self.writer.close()  # start afresh
-                await self._attempt(self.writer.call(probe))
+            is_recovering = not self.is_writable
+            try:
+                if is_recovering:
+                    await self.writer.close()  # start afresh
+                async with asyncio.timeout(COMMIT_DEADLINE):
+                    await self.writer.call(probe_disk if is_recovering else probe_lock)
+            except Error as error:
+                self._set_health(error.with_hint)
+            except TimeoutError:
+                self._set_health(_OVERDUE)
+            else:
+                if is_recovering:
+                    self._set_health(None)
 
     async def _decide_forever(self) -> None:
         while True:
             await asyncio.sleep(0.1 if self.config.has_undecided else 1)
             if self.config.has_undecided:
-                await self._attempt(self.writer.call(decide_leftovers, self.profile.provider.name, self.name))
-
-    async def _commit(self, reader: Reader, arrivals: list[Arrival]) -> Sequence[str | None]:
-        """How each was filed, or None."""
-        try:
-            outcomes = await self._attempt(self.writer.call(take_in_packed, pack(self.profile, reader, arrivals)))
-            return outcomes or [None] * len(arrivals)
-        except Exception as fault:
-            if len(arrivals) == 1:
-                self._log.problem(self.name, f"Cannot store an event: {fault!r}")
-                return [None]
-        # One bad event must not fail the others.
-        return [(await self._commit(reader, [arrival]))[0] for arrival in arrivals]
+                with self.watchdog.watching("decide"):
+                    await self._attempt(self.writer.call(decide_leftovers, self.profile.provider.name, self.name))
 
     async def _attempt(self, writing: Awaitable[T]) -> T | None:
         try:
             result = await writing
         except Error as error:
+            if error.code == "unstorable":  # the event's fault, and not the store's
+                raise
             self._set_health(error.with_hint)
             return None
         self._set_health(None)
         return result
 
     def _give_up(self, batch: _Batch) -> None:
-        batch.settle([False] * len(batch.arrivals))
-        self._set_health(f"No commit came within {COMMIT_DEADLINE} s.")
+        batch.settle(["not_stored"] * len(batch.arrivals))
+        self._set_health(_OVERDUE)
 
     def _set_health(self, problem: str | None) -> None:
-        self.healthy = problem is None
+        self.is_writable = problem is None
         self._log.condition(self.name, "Writing to the store", problem)

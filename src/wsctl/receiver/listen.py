@@ -16,6 +16,7 @@ from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
 from wsctl.receiver.server import Tls, serving, until_signalled
+from wsctl.receiver.watchdog import PATIENCE
 from wsctl.receiver.webhooks import Drills, Webhooks
 from wsctl.words import counted
 
@@ -58,8 +59,8 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
 
             metrics_url = await servers.enter_async_context(serving(Metrics(lanes, log), *plan.metrics, None, 32))
             log.info(None, f"Metrics are at {metrics_url}/metrics")
-        for profile in profiles:
-            threading.Thread(target=_keep_syncing, args=(profile, api_of, plan.sync_every, log), daemon=True).start()
+        for lane in lanes:
+            threading.Thread(target=_keep_syncing, args=(lane, api_of, plan.sync_every, log), daemon=True).start()
         gc.freeze()
         gc.set_threshold(20_000)
         log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
@@ -83,7 +84,7 @@ async def _forward(lane: Lane, lanes: Sequence[Lane], log: Log, timeout: float, 
         await Forwarder(lane, log, timeout, stopping, lanes).run()
 
 
-def _keep_syncing(shared: Profile, api_of: Callable[[Profile], "Api"], every: float, log: Log) -> None:
+def _keep_syncing(lane: Lane, api_of: Callable[[Profile], "Api"], every: float, log: Log) -> None:
     """It may be cut off at any moment, which a sync is made for.
 
     Nothing is forwarded from a restored profile until a sync has worked. So that one runs even with no interval.
@@ -91,21 +92,21 @@ def _keep_syncing(shared: Profile, api_of: Callable[[Profile], "Api"], every: fl
     while True:
         is_urgent = True
         try:
-            profile = shared.reopen()
-            with closing(profile.db):
+            profile = lane.profile.reopen()
+            with closing(profile.db), lane.watchdog.watching("sync", max(every or _RETRY, PATIENCE)) as note_progress:
                 if (is_urgent := policy.load(profile.db).awaits_sync) or every:
-                    _sync(profile, api_of, log)
+                    _sync(profile, api_of, log, note_progress)
             if not every:
                 return
             is_urgent = False
         except Error as error:
-            log.problem(shared.name, f"Sync failed: {error.with_hint}")
+            log.problem(lane.name, f"Sync failed: {error.with_hint}")
         except Exception as fault:
-            log.problem(shared.name, f"Sync failed: {fault!r}")
+            log.problem(lane.name, f"Sync failed: {fault!r}")
         time.sleep(min(every or _RETRY, _RETRY) if is_urgent else every or _RETRY)
 
 
-def _sync(profile: Profile, api_of: Callable[[Profile], "Api"], log: Log) -> None:
+def _sync(profile: Profile, api_of: Callable[[Profile], "Api"], log: Log, note_progress: Callable[[], None]) -> None:
     if profile.missing(profile.provider.needs_to_manage):
         policy.stop_awaiting_sync(profile.db)  # none can come
         return
@@ -113,5 +114,8 @@ def _sync(profile: Profile, api_of: Callable[[Profile], "Api"], log: Log) -> Non
 
     api = api_of(profile)
     with closing(api.http):
-        if recovered := sync(profile, api).new:
-            log.info(profile.name, f"Sync fetched {counted(recovered, 'event')} that had not come by webhook")
+        result = sync(profile, api, advance=lambda events: note_progress())
+    if result.new:
+        log.info(profile.name, f"Sync fetched {counted(result.new, 'event')} that had not come by webhook")
+    for key_id in result.retired_keys:
+        log.problem(profile.name, f"Retired the key {key_id}: the provider no longer signs with it", "warning")

@@ -11,6 +11,7 @@ from msgspec import Struct
 from wsctl.providers.events import Event
 
 _MAX_BACKLOG = 50_000
+_MAX_DETAIL = 200  # it may quote what a stranger sent
 _LEVELS = dict.fromkeys(("accepted", "duplicate", "test", "audit_only"), "info")
 
 
@@ -58,7 +59,7 @@ class Log:
 
     def refusal(self, profile: str, status: int, cause: str, detail: str) -> None:
         self.requests[profile, status, cause] += 1
-        self._add(Line(datetime.now(UTC), "warning", profile or None, status, cause, message=detail))
+        self._add(Line(datetime.now(UTC), "warning", profile or None, status, cause, message=detail[:_MAX_DETAIL]))
 
     def info(self, profile: str | None, message: str, url: str | None = None) -> None:
         self._add(Line(datetime.now(UTC), "info", profile, message=message, url=url))

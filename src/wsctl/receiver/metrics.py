@@ -13,9 +13,10 @@ from wsctl.providers.signing import Request
 from wsctl.receiver.connection import Response
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
+from wsctl.receiver.watchdog import JOBS
 
 _GAUGES = {
-    "store_up": "1 if the store can be written",
+    "store_up": "1 if the store can be written, and its keys read",
     "last_event_timestamp_seconds": "When the newest event was stored",
     "last_sync_timestamp_seconds": "When the last complete sync started",
     "held_transfers": "Transfers that wait for an operator",
@@ -47,11 +48,14 @@ class Metrics:
         gauges = {
             name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=["profile"]) for name, meaning in _GAUGES.items()
         }
+        stalled = GaugeMetricFamily("wsctl_job_stalled", "1 if a job makes no progress", labels=["profile", "job_name"])
         for lane in self._lanes:
+            for job in JOBS:
+                stalled.add_metric([lane.name, job], lane.watchdog.is_stalled(job))
             for name, value in _readings(lane).items():
                 if value is not None:
                     gauges[name].add_metric([lane.name], value)
-        yield from (requests, forwards, dropped, *gauges.values())
+        yield from (requests, forwards, dropped, stalled, *gauges.values())
 
 
 def _readings(lane: Lane) -> dict[str, float | None]:

@@ -12,7 +12,7 @@ from wsctl.providers.provider import Provider
 from wsctl.providers.signing import Request
 
 KEPT = 100
-_BACKLOG = 16
+_BACKLOG = 8
 
 
 class Rejected:
@@ -28,11 +28,11 @@ class Rejected:
         headers = request.headers_named(("content-type", *provider.scheme.header_keys))  # never a credential
         # A query may hold the operator's own token, and matters only where the path is signed.
         path = request.path if provider.scheme.signs_path else request.path_without_query
-        line = capture_line(provider, Request(path, headers, request.body, now))
-        self._writing.append(self._thread.submit(self._write, f"rejected-{now:.6f}-{cause}.json", line))
+        kept = Request(path, headers, request.body, now)
+        self._writing.append(self._thread.submit(self._write, f"rejected-{now:.6f}-{cause}.json", provider, kept))
 
-    def _write(self, name: str, line: str) -> None:
+    def _write(self, name: str, provider: Provider, request: Request) -> None:
         with suppress(Error, OSError):
-            write_private(self._folder / name, line)
+            write_private(self._folder / name, capture_line(provider, request))
             for old in sorted(self._folder.glob("rejected-[0-9]*.json"))[:-KEPT]:
                 old.unlink()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Refusal, Request
@@ -14,6 +15,13 @@ from wsctl.receiver.rejected import Rejected
 _TRY_LATER = Response(503, b"cannot store it now", [("retry-after", "5")])
 _JSON = [("content-type", "application/json")]
 _MENDED_BY_NEW_KEYS = ("unknown_key_id", "signature_mismatch", "key_expired", "wrong_tenant")
+
+
+class _Refused(NamedTuple):
+    """A Refusal without its traceback, which would hold the body until the next collection of cycles."""
+
+    cause: str
+    detail: str
 
 
 class Drills:
@@ -48,40 +56,36 @@ class Webhooks:
         if lane is None:
             self._log.refusal("", 404, "unknown_path", f"No profile has the callback path {_route(request.path)}.")
             return Response(404, b"no profile has this callback path")
-        now = time.time()
-        try:
-            lane.scheme.verify(request, lane.config.trust_for(request), now)
-        except Refusal as refusal:
-            if response := await self._reconsider(lane, request, refusal, now):
-                return response
-        if self._drills.armed and lane.config.reader.read(request.body).rehearsal:
-            return await self._drill(lane, request, now)
-        return self._acks[lane] if await lane.store(request, now) else self._not_stored(lane, request, "not_stored")
+        return await self._receive(lane, request, may_repeat=True)
 
-    async def _drill(self, lane: Lane, request: Request, now: float) -> Response | None:
-        if self._drills.failures_left:
+    async def _receive(self, lane: Lane, request: Request, may_repeat: bool) -> Response | None:
+        now = time.time()
+        refusal, keys_are_current = _refusal(lane, request, now), True
+        if refusal and refusal.cause in _MENDED_BY_NEW_KEYS:  # one may have been stored a moment ago
+            keys_are_current = await lane.config.reload()
+            refusal = _refusal(lane, request, now)
+        if refusal:
+            return self._refuse(lane, request, refusal, keys_are_current, now)
+        is_drill = self._drills.armed and lane.config.reader.read(request.body).rehearsal
+        if is_drill and self._drills.failures_left:
             self._drills.failures_left -= 1
             return self._not_stored(lane, request, "failed_on_purpose")
-        self._drills.drop = False
-        if not await lane.store(request, now):
-            return self._not_stored(lane, request, "not_stored")
-        self._log.info(lane.name, "Dropped that answer on purpose.")
-        return None
+        fate = await lane.store(request, now)
+        if fate == "keys_changed" and may_repeat and await lane.config.reload():
+            return await self._receive(lane, request, may_repeat=False)
+        if fate != "stored":
+            return self._not_stored(lane, request, fate)
+        if is_drill and self._drills.drop:
+            self._drills.drop = False
+            self._log.info(lane.name, "Dropped that answer on purpose.")
+            return None
+        return self._acks[lane]
 
     def _not_stored(self, lane: Lane, request: Request, why: str) -> Response:
         self._log.events(lane.name, 503, [(why, lane.config.reader.read(request.body))])
         return _TRY_LATER
 
-    async def _reconsider(self, lane: Lane, request: Request, refusal: Refusal, now: float) -> Response | None:
-        """None if the request verifies after all, with a key that was stored a moment ago."""
-        keys_are_current = True
-        if refusal.cause in _MENDED_BY_NEW_KEYS:
-            keys_are_current = await lane.config.reload()
-            try:
-                lane.scheme.verify(request, lane.config.trust_for(request), now)
-                return None
-            except Refusal as again:
-                refusal = again
+    def _refuse(self, lane: Lane, request: Request, refusal: _Refused, keys_are_current: bool, now: float) -> Response:
         status = 401 if keys_are_current and refusal.cause not in lane.scheme.passing_causes else 503
         self._log.refusal(lane.name, status, refusal.cause, refusal.detail)
         if self._rejected:
@@ -95,8 +99,19 @@ class Webhooks:
     def _other(self, request: Request) -> Response:
         if _route(request.path) != "/healthz":
             return Response(405, b"webhooks are sent with POST", [("allow", "POST")])
-        healthy = all(lane.healthy for lane in self._lanes)
-        return Response(200, b"ok") if healthy else Response(503, b"the store cannot be written")
+        if not all(lane.is_writable for lane in self._lanes):
+            return Response(503, b"the store cannot be written")
+        if not all(lane.healthy for lane in self._lanes):
+            return Response(503, b"the keys cannot be read")
+        return Response(200, b"ok")
+
+
+def _refusal(lane: Lane, request: Request, now: float) -> _Refused | None:
+    try:
+        lane.scheme.verify(request, lane.config.trust_for(request), now)
+    except Refusal as refusal:
+        return _Refused(refusal.cause, refusal.detail)
+    return None
 
 
 def _route(path: str | None) -> str:

@@ -6,6 +6,8 @@ from threading import Thread
 
 import apsw
 
+from wsctl.errors import StoreUnavailable
+
 _PAGES_PER_COPY = 12_000
 _PAGES_PER_LOG = 24_000
 
@@ -43,6 +45,6 @@ class Checkpointer:
             self._copy()
 
     def _copy(self) -> None:
-        with suppress(apsw.Error), closing(self._connect()) as db:
+        with suppress(apsw.Error, StoreUnavailable), closing(self._connect()) as db:
             db.wal_checkpoint()
             db.wal_checkpoint()  # what came during the first

@@ -47,6 +47,9 @@ class Database(ABC):
     def expect_bulk(self) -> None:  # noqa: B027
         """Spend more memory on this connection, since large batches are coming."""
 
+    def flush(self) -> None:  # noqa: B027
+        """Put on disk whatever can be read, even if it is from a commit that failed."""
+
     def resume_numbering(self, table: str) -> None:  # noqa: B027
         """After rows were copied in with their `seq`."""
 

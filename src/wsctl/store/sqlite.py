@@ -2,7 +2,7 @@
 commit when another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from wsctl import jsontext
 from wsctl.errors import InputError, StoreUnavailable
 from wsctl.store.checkpoints import Checkpointer
 from wsctl.store.database import LOCK_WAIT, Database, Row
+from wsctl.store.identity import Identity
 
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 _MISTAKES = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
@@ -27,13 +28,16 @@ class Sqlite(Database):
     serial_type = "INTEGER PRIMARY KEY"
     bytes_type = "BLOB"
 
-    def __init__(self, path: Path | None, *, spill: bool = False, read_only: bool = False) -> None:
+    def __init__(
+        self, path: Path | None, *, spill: bool = False, read_only: bool = False, identity: Identity | None = None
+    ) -> None:
         self.path = path
         self.location = str(path or "memory")
         target = path.absolute().as_uri() if path else "" if spill else ":memory:"
         with self._translated():
-            self._db = _connect(target + "?mode=ro" * read_only)
-        self._checkpointer = Checkpointer(partial(_connect, target))
+            self._db = _connect(target + "?mode=ro" * read_only, identity)
+        self._identity = identity or (Identity(path) if path else None)
+        self._checkpointer = Checkpointer(partial(_connect, target, self._identity))
         self._db.set_wal_hook(self._checkpointer.after_commit)
 
     def use_write_ahead_log(self) -> None:
@@ -67,9 +71,15 @@ class Sqlite(Database):
     def expect_bulk(self) -> None:
         self.query("PRAGMA cache_size = -96000")
 
+    def flush(self) -> None:
+        # After a failed sync the log's end may be in memory only, where a later sync of the log would leave it.
+        with self._translated():
+            self._check_identity()
+            self._db.wal_checkpoint()
+
     def opener(self) -> Callable[[], Database]:
         assert self.path, "a store in memory has one connection"
-        return partial(Sqlite, self.path.absolute())
+        return partial(Sqlite, self.path.absolute(), identity=self._identity)
 
     def close(self) -> None:
         self._checkpointer.wait()
@@ -81,12 +91,24 @@ class Sqlite(Database):
             yield
             return
         try:
+            self._check_identity()
             self.query(statement)
             yield
             self.query("COMMIT")
+            self._check_identity()
         finally:
             if self._db.in_transaction:  # after some errors SQLite has rolled back by itself
                 self.query("ROLLBACK")
+
+    def _check_identity(self) -> None:
+        if self._identity:
+            try:
+                with self._translated():
+                    self._identity.check(self._db)
+            except StoreUnavailable:
+                with suppress(apsw.Error, OSError):
+                    self._identity.rescue_log(self._db)
+                raise
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -102,7 +124,9 @@ class Sqlite(Database):
             raise StoreUnavailable(f"Cannot use {self.location}: {error}.", hint) from None
 
 
-def _connect(target: str) -> apsw.Connection:
+def _connect(target: str, identity: Identity | None) -> apsw.Connection:
+    if identity:
+        identity.check_files()
     db = apsw.Connection(target, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI)
     db.set_busy_timeout(LOCK_WAIT * 1000)
     # FULL syncs the log at every commit. macOS needs fullfsync for a sync to reach the disk.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from wsctl.store.database import Database, Row, where
+from wsctl.store.listing import listing
 
 # The first condition names the partial index. A superseded message holds up its stream only while it is in flight.
 _OPEN = "state <> 'delivered' AND (state <> 'superseded' OR leased)"
@@ -73,16 +74,16 @@ def streams_delivered_since(db: Database, since: float) -> list[str]:
 def wake(db: Database, streams: Collection[str] | None, now: float) -> None:
     """Make the first open message of each stream due, unless it has a time already or is dead."""
     clause, params = where((_OPEN, True), ("stream IN ?", None if streams is None else [*streams]))
-    sql = f"""UPDATE outbox SET due_at = ? WHERE due_at IS NULL AND state = 'pending' AND seq IN (
+    sql = f"""UPDATE outbox SET due_at = ?, wait = 0 WHERE due_at IS NULL AND state = 'pending' AND seq IN (
         SELECT min(seq) FROM outbox {clause} GROUP BY stream)"""
     db.query(sql, now, *params)
 
 
-def lease(db: Database, now: float, until: float, limit: int) -> list[Lease]:
-    sql = """UPDATE outbox SET due_at = ?, attempts = attempts + 1, leased = TRUE WHERE seq IN (
+def lease(db: Database, now: float, seconds: float, limit: int) -> list[Lease]:
+    sql = """UPDATE outbox SET due_at = ?, wait = ?, attempts = attempts + 1, leased = TRUE WHERE seq IN (
             SELECT seq FROM outbox WHERE due_at <= ? AND state || '' = 'pending' ORDER BY due_at LIMIT ?
         ) RETURNING seq, id, stream, attempts, body"""
-    return [Lease(*row) for row in db.query(sql, until, now, limit)]
+    return [Lease(*row) for row in db.query(sql, now + seconds, seconds, now, limit)]
 
 
 def mark_delivered(db: Database, leases: Iterable[Lease], now: float) -> None:
@@ -91,16 +92,25 @@ def mark_delivered(db: Database, leases: Iterable[Lease], now: float) -> None:
     db.each(sql, [(now, lease.seq, lease.stream) for lease in leases])
 
 
-def mark_failed(db: Database, failures: Iterable[tuple[Lease, str, float | None]]) -> None:
-    """Each has its error, and the time of its next attempt, or None if it is dead.
+def mark_failed(db: Database, failures: Iterable[tuple[Lease, str, float | None]], now: float) -> None:
+    """Each has its error, and the seconds until its next attempt, or None if it is dead.
 
     A failure that is reported late must not overrule a newer lease, which has more attempts.
     """
-    sql = """UPDATE outbox SET error = ?, leased = FALSE,
+    sql = """UPDATE outbox SET error = ?, leased = FALSE, wait = ?,
             due_at = CASE WHEN state = 'pending' THEN CAST(? AS DOUBLE PRECISION) END,
             state = CASE WHEN state = 'pending' THEN ? ELSE state END
         WHERE seq = ? AND attempts = ? AND state <> 'delivered'"""
-    db.each(sql, [(error, at, "pending" if at else "dead", sent.seq, sent.attempts) for sent, error, at in failures])
+    rows = [
+        (error, *((0, None, "dead") if wait is None else (wait, now + wait, "pending")), sent.seq, sent.attempts)
+        for sent, error, wait in failures
+    ]
+    db.each(sql, rows)
+
+
+def shorten_waits(db: Database, now: float, slack: float) -> None:
+    """For those that are due later than their `wait` from now."""
+    db.query("UPDATE outbox SET due_at = ? + wait WHERE due_at > ? AND due_at - wait > ?", now, now, now + slack)
 
 
 def end_superseded_leases(db: Database, now: float) -> list[str]:
@@ -115,9 +125,14 @@ def stuck_ids(db: Database) -> list[str]:
     return [name for (name,) in db.query(f"SELECT id FROM outbox WHERE {_UNSENT} AND error IS NOT NULL")]
 
 
+def has_error(db: Database, start: str) -> bool:
+    return bool(db.query(f"SELECT 1 FROM outbox WHERE {_UNSENT} AND error LIKE ? LIMIT 1", f"{start}%"))
+
+
 def revive(db: Database, ids: Collection[str], now: float) -> None:
-    sql = f"""UPDATE outbox SET state = 'pending', attempts = 0, due_at = ?
-        WHERE id IN ? AND {_UNSENT} AND error IS NOT NULL"""
+    """Not one that is in flight, since a second copy could overtake it, and the next message too."""
+    sql = f"""UPDATE outbox SET state = 'pending', attempts = 0, due_at = ?, wait = 0
+        WHERE id IN ? AND {_UNSENT} AND error IS NOT NULL AND NOT leased"""
     db.query(sql, now, [*ids])
 
 
@@ -130,7 +145,7 @@ def find(db: Database, state: str | None, ids: list[str] | None) -> Iterator[Row
         ("id IN ?", ids),
     )
     columns = "id, type, stream, state, attempts, error, created_at, due_at, body"
-    return db.stream(f"SELECT {columns} FROM outbox {clause} ORDER BY seq", *params)
+    return listing(db, "outbox", columns, clause, params)
 
 
 def backlog(db: Database) -> Backlog:

@@ -1,0 +1,95 @@
+"""What a stranger can make `listen` spend, and the corners of HTTP that real clients use."""
+
+import resource
+import socket
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+from benchmarks.hostile import ATTACKS, under_attack
+from tests.support import eventually, wire
+from tests.support.inbox import Listener, receiving
+from tests.support.wire import activity
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads a process's memory and limits from /proc")
+
+
+def connect(listener):
+    return socket.create_connection(("127.0.0.1", listener.port), timeout=20)
+
+
+def deposit(number=1):
+    return wire.raw(wire.sign("walletshield", activity("finalized", number)))
+
+
+def answers(link):
+    return b"".join(iter(lambda: link.recv(65536), b""))
+
+
+def test_hostile_traffic_takes_little_memory_and_shuts_out_no_event(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = wsctl.start("listen --port 0 --save-rejected rejected")  # nobody reads its log
+    url = listener.stdout.readline().partition('"url":"')[2].partition('"')[0]
+    outcome = under_attack(url, listener, seconds=5)
+    assert set(outcome.statuses) == {200} and set(outcome.attacks) == set(ATTACKS)
+    assert outcome.peak_megabytes < 150
+
+
+def test_the_log_quotes_little_of_an_unknown_path(wsctl):
+    receiving(wsctl, "pqpa")
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl, "-p", "pqpa", "-p", "walletshield")
+    assert listener.http.post("/" + "a" * 60_000).status_code == 404
+    (line,) = eventually(lambda: [line for line in listener.lines() if line.get("status")])
+    assert len(line["message"]) == 200
+
+
+def test_past_the_connection_limit_the_quietest_is_closed(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4500)))
+    assert resource.prlimit(listener.process.pid, resource.RLIMIT_NOFILE) == (4500, 4500)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192), hard))
+    with ExitStack() as stack:
+        links = [stack.enter_context(connect(listener)) for _ in range(4700)]
+        assert listener.send("walletshield", activity("finalized")) == 200
+        assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 4096 + 64
+        with suppress(ConnectionResetError):
+            assert links[0].recv(1) == b""
+
+
+@pytest.mark.parametrize(
+    ("head", "status"),
+    [
+        (b"POST /" + b"a" * 70_000 + b" HTTP/1.1\r\n", 431),
+        (b"POST / HTTP/1.1\r\n" + b"A: b\r\n" * 129, 431),
+        (b"POST / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n", 400),
+        (b"CONNECT 127.0.0.1:9 HTTP/1.1\r\n", 400),
+        (b"\x16\x03\x01", 400),
+    ],
+    ids=["long path", "many headers", "two lengths", "tunnel", "TLS"],
+)
+def test_what_is_not_a_webhook_is_refused_and_closed(wsctl, head, status):
+    receiving(wsctl, "walletshield")
+    with connect(Listener(wsctl)) as link:
+        link.sendall(head + b"\r\n")
+        assert answers(link).startswith(b"HTTP/1.1 %d" % status)
+
+
+def test_pipelining_an_offer_of_http2_and_expect_all_get_their_answers(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl)
+    offer = deposit(3).replace(b"\r\n", b"\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n", 1)
+    head, _, body = deposit(4).partition(b"\r\n\r\n")
+    with connect(listener) as link:
+        link.sendall(head + b"\r\nExpect: 100-continue\r\n\r\n")
+        assert link.recv(100).startswith(b"HTTP/1.1 100")
+        link.sendall(body + deposit(1) + offer[:-5])
+        time.sleep(0.1)
+        link.sendall(offer[-5:] + deposit(2))
+        link.shutdown(socket.SHUT_WR)
+        assert answers(link).count(b"HTTP/1.1 200") == 4
+    eventually(lambda: len(wsctl.json("transfers list")) == 4)
