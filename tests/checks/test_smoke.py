@@ -152,5 +152,6 @@ def test_a_delivery_that_expired_counts_from_its_death_and_a_skewed_clock_fails(
     sandbox.advance(3700)
     eventually(lambda: wsctl.json("deliveries list --status dead"))
     assert rows(wsctl, "smoke --since", int(time.time()) + 3000, status=1)["dead deliveries"] == "fail"
+    assert "since 1970-01-01" in wsctl("smoke --since 1970-01-01", status=1).out
     monkeypatch.setattr("wsctl.wire.http.http_date", lambda text: time.time() - 400)
     assert rows(wsctl, "smoke", status=1)["clock"] == "fail"

@@ -51,6 +51,8 @@ def test_a_sync_retires_only_a_key_that_was_rotated_elsewhere(wsctl, sandbox, ap
     wsctl("keys set webhook-key --key-id for-tests", stdin=wire.KEYS["walletshield"])
     second = wsctl.json("webhooks rotate-secret --yes", endpoint)["key_id"]
     assert wsctl.json("events sync")["retired_keys"] == [] and not any(expired(wsctl).values())
-    wsctl(f"api POST /v1/webhook-endpoints/{endpoint}/rotate-secret --input -", stdin="{}")
+    sandbox.add_profile(wsctl, "walletshield", "elsewhere")
+    wsctl("webhooks rotate-secret --yes -p elsewhere", endpoint)
+    wsctl("profile use walletshield")
     assert wsctl.json("events sync")["retired_keys"] == [second]
     assert [key_id for key_id, is_expired in expired(wsctl).items() if is_expired] == [second]
