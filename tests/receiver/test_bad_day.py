@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -42,6 +43,8 @@ def checkpoint(wsctl):
         "mv backup home/walletshield.db",
         "cp backup home/walletshield.db",
         "cp old-copy home/walletshield.db",
+        "truncate -s 0 home/walletshield.db-wal",
+        "cp old-home/* home",
     ],
 )
 def test_nothing_is_acknowledged_into_a_store_that_is_gone(wsctl, accident):
@@ -51,17 +54,24 @@ def test_nothing_is_acknowledged_into_a_store_that_is_gone(wsctl, accident):
     listener = Listener(wsctl)
     assert deposits(listener, range(50)) == {200: 50}
     checkpoint(wsctl)
+    shutil.copytree(wsctl.home, "old-home")
     assert deposits(listener, [50]) == {200: 1}
     subprocess.run(accident, shell=True, check=True)
     assert deposits(listener, range(45, 55)) == {503: 10} and health(listener) == 503
-    eventually(lambda: any("while in use" in line.get("message", "") for line in listener.lines()))
+    if not accident.startswith(("mv", "rm")):  # these leave no trace that a new writer could find
+        time.sleep(1.5)
+        assert deposits(listener, [60]) == {503: 1} and health(listener) == 503
 
 
-def test_a_deleted_log_is_noticed_while_idle_and_its_events_are_saved(wsctl):
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_deleted_log_is_noticed_while_idle_and_its_events_are_saved(wsctl, is_linked):
     receiving(wsctl, "walletshield")
+    path = wsctl.home / "walletshield.db"
+    if is_linked:
+        path.symlink_to(path.rename(Path("elsewhere.db").absolute()))
     listener = Listener(wsctl)
     assert deposits(listener, range(5)) == {200: 5}
-    (wsctl.home / "walletshield.db-wal").unlink()
+    Path(f"{path.resolve()}-wal").unlink()
     eventually(lambda: health(listener) == 503)
     assert deposits(listener, [5]) == {503: 1}
     listener.kill()
@@ -76,6 +86,15 @@ def test_a_store_that_is_moved_back_is_used_again(wsctl):
     Path("elsewhere").rename(wsctl.home)
     eventually(lambda: deposits(listener, [1]) == {200: 1} and health(listener) == 200)
     assert len(wsctl.json("events list")) == 1
+
+
+def test_a_backup_a_vacuum_and_a_checkpoint_are_no_alarm(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl)
+    for number, statement in enumerate(["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM INTO 'copy'"] * 2):
+        Path("copy").unlink(missing_ok=True)
+        sql(wsctl, "walletshield", statement)
+        assert deposits(listener, range(50 * number, 50 * number + 50)) == {200: 50} and health(listener) == 200
 
 
 def test_listen_does_not_outlive_a_restore(wsctl, store):
@@ -149,4 +168,4 @@ def test_a_paused_list_does_not_hold_the_log(wsctl, command):
     push(wsctl, "walletshield", activity("detected", 5000))
     checkpoint(wsctl)
     rows = [first, *paused.stdout]
-    assert len(set(rows)) == len(rows) >= 1300
+    assert len(set(rows)) == len(rows) == 1300

@@ -2,6 +2,7 @@
 
 import resource
 import socket
+import ssl
 import sys
 import time
 from contextlib import ExitStack, suppress
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.harness import peak_megabytes
 from benchmarks.hostile import ATTACKS, under_attack
 from tests.support import eventually, wire
-from tests.support.inbox import Listener, receiving
+from tests.support.certificate import tls_options
+from tests.support.inbox import Listener, allow_many_files, receiving
 from tests.support.wire import activity
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads a process's memory and limits from /proc")
@@ -47,12 +50,28 @@ def test_the_log_quotes_little_of_an_unknown_path(wsctl):
     assert len(line["message"]) == 200
 
 
+def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
+    receiving(wsctl, "walletshield")
+    listener, context = Listener(wsctl, *tls_options()), ssl.create_default_context(cafile="cert.pem")
+    allow_many_files()
+    with ExitStack() as stack:
+        for _ in range(3000):
+            stack.enter_context(connect(listener))
+        for _ in range(300):
+            link = stack.enter_context(context.wrap_socket(connect(listener), server_hostname="localhost"))
+            with suppress(OSError):
+                link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
+        assert listener.send("walletshield", activity("finalized")) == 200
+        assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 512 + 64
+        assert peak_megabytes(listener.process) < 150
+    listener.stop()
+
+
 def test_past_the_connection_limit_the_quietest_is_closed(wsctl):
     receiving(wsctl, "walletshield")
     listener = Listener(wsctl, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4500)))
     assert resource.prlimit(listener.process.pid, resource.RLIMIT_NOFILE) == (4500, 4500)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192), hard))
+    allow_many_files()
     with ExitStack() as stack:
         links = [stack.enter_context(connect(listener)) for _ in range(4700)]
         assert listener.send("walletshield", activity("finalized")) == 200

@@ -1,6 +1,4 @@
-import datetime
 import json
-import resource
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,13 +7,11 @@ from pathlib import Path
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from benchmarks.load import flood
 from tests.support import DATA, eventually, free_port, wire
-from tests.support.inbox import Listener, receiving, sql
+from tests.support.certificate import tls_options
+from tests.support.inbox import Listener, allow_many_files, receiving, sql
 from tests.support.wire import activity, sample
 from wsctl.providers.waas.signature import SCHEME
 from wsctl.store.sqlite import Sqlite
@@ -220,15 +216,8 @@ def test_drills_touch_only_test_and_testnet_events(wsctl):
 
 
 def test_tls_and_metrics_on_their_own_port(wsctl):
-    key, now = ec.generate_private_key(ec.SECP521R1()), datetime.datetime.now(datetime.UTC)
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + datetime.timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem = serialization.Encoding.PEM
-    Path("cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    Path("key.pem").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
     port = free_port()
-    listener = listening(wsctl, "pqpa", "--tls-cert", "cert.pem", "--tls-key", "key.pem", "--metrics-port", port)
+    listener = listening(wsctl, "pqpa", *tls_options(), "--metrics-port", port)
     assert listener.url.startswith("https://") and listener.send("pqpa", EVENT["pqpa"]) == 200
     metrics = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
     assert 'wsctl_requests_total{outcome="accepted",profile="pqpa",status="200"} 1.0' in metrics
@@ -264,8 +253,7 @@ def test_many_small_chunked_requests_are_no_overload(wsctl):
 def test_past_the_queues_bound_requests_get_503_at_once(wsctl):
     listener = listening(wsctl, "pqpa")
     request = wire.raw(wire.sign("pqpa", EVENT["pqpa"]))
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    allow_many_files()
     with closing(Sqlite(wsctl.home / "pqpa.db")) as blocker, blocker.transaction():
         for _ in range(2):  # the two commits that may be under way
             flood(listener.url, [request], 1, seconds=0.2)

@@ -76,3 +76,13 @@ def test_a_clock_that_steps_back_delays_no_message(wsctl, app, forwarding):
     Listener(wsctl)
     eventually(lambda: states(wsctl) == ["delivered", "pending"])
     assert 570 < sql(wsctl, "walletshield", "SELECT due_at FROM outbox WHERE seq = 2")[0][0] - time.time() <= 600
+
+
+def test_no_attempt_starts_once_disable_has_returned(wsctl, app, forwarding):
+    listener = Listener(wsctl)
+    listener.send("walletshield", activity("finalized", 1))
+    eventually(lambda: states(wsctl) == ["delivered"])
+    wsctl("forwards disable --yes")
+    push(wsctl, "walletshield", activity("finalized", 2))
+    time.sleep(1)
+    assert len(app.requests) == 1

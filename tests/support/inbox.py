@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 from contextlib import closing
 from decimal import Decimal
@@ -49,6 +50,11 @@ def pull(wsctl, *rows, field="data"):
 def sql(wsctl, name, statement, *params):
     with closing(Sqlite(wsctl.home / f"{name}.db")) as db:
         return db.query(statement, *params)
+
+
+def allow_many_files():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(8192, hard)), hard))
 
 
 class Listener:

@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and the one place where errors become exit statuses."""
 
+import gc
 import io
 import os
 import re
@@ -105,4 +106,5 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(20_000)  # bulk work makes millions of objects, and hardly any cycle
     sys.exit(run(sys.argv[1:]))

@@ -46,8 +46,9 @@ def format_keyring(keys: Iterable[Key]) -> str:
 
 
 def keys_stamp(db: Database) -> list[Row]:
-    """It differs once a key that verifies webhooks has changed, and reading it takes no key."""
-    sql = "SELECT value FROM sealed WHERE name LIKE 'webhook-key/%' OR name = 'credential/api-secret' ORDER BY name"
+    """It differs once a key or the URL to forward to has changed, and reading it takes no key."""
+    sql = """SELECT value FROM sealed
+        WHERE name LIKE 'webhook-key/%' OR name LIKE 'credential/%' OR name = 'forward-url' ORDER BY name"""
     return db.query(sql)
 
 

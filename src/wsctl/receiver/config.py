@@ -13,6 +13,7 @@ from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.log import Log
+from wsctl.store.identity import Overwritten
 
 _PATIENCE = 8
 
@@ -27,6 +28,7 @@ class LiveConfig:
         self._reloading = asyncio.Lock()
         self._loaded_at = 0.0
         self.is_readable = True
+        self.overwritten: Overwritten | None = None
         self._load()
 
     def trust_for(self, request: Request) -> Trust:
@@ -45,11 +47,17 @@ class LiveConfig:
                     await asyncio.get_running_loop().run_in_executor(self._thread, self._load)
         except Error as error:
             problem = error.with_hint
+            self.note(error)
         except TimeoutError:
             problem = f"The store has not answered for {_PATIENCE} s."
         self._log.condition(self._profile.name, "Reading the keys", problem)
         self.is_readable = problem is None
         return self.is_readable
+
+    def note(self, error: Error) -> None:
+        """Either process may see that the store was overwritten, and that must not be forgotten."""
+        if isinstance(error, Overwritten):
+            self.overwritten = error
 
     async def watch_forever(self) -> None:
         while True:
@@ -57,6 +65,8 @@ class LiveConfig:
             await self.reload()
 
     def _load(self) -> None:
+        if self.overwritten:
+            raise self.overwritten.with_traceback(None)
         started, profile = time.monotonic(), self._profile
         with profile.db.snapshot():
             stamp, trust = keys_stamp(profile.db), profile.trust()

@@ -9,6 +9,7 @@ from wsctl.errors import Error
 from wsctl.inbox import outbox
 from wsctl.inbox.repository.queue import Lease
 from wsctl.operations.forwarding import Destination, destination, disable
+from wsctl.receiver import filing
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.redaction import inert
@@ -48,9 +49,8 @@ class Forwarder:
         await self._follow_clock()
         clash = self._lane.key_clash(self._lanes)
         self._log.condition(self._lane.name, "Forwarding", clash.with_hint if clash else None)
-        config = self._lane.config
-        must_wait = clash or self._gone_url or not config.is_readable or time.monotonic() < self._throttled_until
-        target = None if must_wait else config.destination
+        must_wait = clash or self._gone_url or not self._lane.healthy or time.monotonic() < self._throttled_until
+        target = None if must_wait else self._lane.config.destination
         for message in await self._exchange(IN_FLIGHT - len(self._sending) if target else 0):
             assert target
             self._sending.add(task := asyncio.create_task(self._send(sender, target, message)))
@@ -79,12 +79,12 @@ class Forwarder:
             self._next_clock_check = started + min(60, 2 + 50 * (time.monotonic() - started))
 
     async def _exchange(self, room: int) -> list[Lease]:
-        results, self._results = self._results, []
+        results, self._results, stamp = self._results, [], self._lane.config.stamp
         if not (results or room):
             return []
         try:
             # If this process dies, another may take a message once its lease has run out.
-            return await self._lane.writer.call(outbox.exchange, results, room, self._timeout * 1.5)
+            return await self._lane.writer.call(filing.exchange, results, room, self._timeout * 1.5, stamp)
         except Error:  # the lane reports the store's troubles
             self._results += results
             await asyncio.sleep(1)

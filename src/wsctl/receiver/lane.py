@@ -72,6 +72,8 @@ class Lane:
 
     async def store(self, request: Request, received_at: float) -> Fate:
         """`stored` once the event is on disk. Call it straight after verifying, under the same keys."""
+        if self.config.overwritten:
+            return "not_stored"
         if (batch := self._waiting) is None or batch.fates.done():
             batch = self._waiting = _Batch(self.config, self._give_up)
             self._work.set()
@@ -112,6 +114,8 @@ class Lane:
         """No request shows that an idle store has failed, and a load balancer sends none to show that it is back."""
         while True:
             await asyncio.sleep(1)
+            if self.config.overwritten:
+                continue
             is_recovering = not self.is_writable
             try:
                 if is_recovering:
@@ -119,7 +123,7 @@ class Lane:
                 async with asyncio.timeout(COMMIT_DEADLINE):
                     await self.writer.call(probe_disk if is_recovering else probe_lock)
             except Error as error:
-                self._set_health(error.with_hint)
+                self._fail(error)
             except TimeoutError:
                 self._set_health(_OVERDUE)
             else:
@@ -139,10 +143,16 @@ class Lane:
         except Error as error:
             if error.code == "unstorable":  # the event's fault, and not the store's
                 raise
-            self._set_health(error.with_hint)
+            self._fail(error)
+            return None
+        if self.config.overwritten:
             return None
         self._set_health(None)
         return result
+
+    def _fail(self, error: Error) -> None:
+        self.config.note(error)
+        self._set_health(error.with_hint)
 
     def _give_up(self, batch: _Batch) -> None:
         batch.settle(["not_stored"] * len(batch.arrivals))

@@ -62,7 +62,6 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         for lane in lanes:
             threading.Thread(target=_keep_syncing, args=(lane, api_of, plan.sync_every, log), daemon=True).start()
         gc.freeze()
-        gc.set_threshold(20_000)
         log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
         # Only the signal should end. If another task does, its fault stops the process, for a supervisor to see.
         done, _ = await asyncio.wait([signalled, *keepers, *forwarders], return_when=asyncio.FIRST_COMPLETED)

@@ -6,8 +6,8 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +16,9 @@ from wsctl.receiver.connection import READ_TIMEOUT, Connection, Handler, Site
 
 T = TypeVar("T")
 MAX_CONNECTIONS = 4096
+MAX_TLS_CONNECTIONS = 256
+"""OpenSSL's buffers make each of these cost up to 100 KB. As many again may be in their handshake."""
+_BACKLOG = 1024
 _OTHER_FILES = 256
 """Kept free for the store, the forwarder and the metrics, however many connections strangers open."""
 
@@ -30,17 +33,21 @@ async def serving(
     handle: Handler, host: str, port: int, tls: Tls | None = None, max_connections: int = MAX_CONNECTIONS
 ) -> AsyncIterator[str]:
     """Yields the server's URL once it accepts connections. Leaving finishes the requests under way."""
-    site = Site(handle, min(max_connections, _room_for_connections()))
-    secure: dict[str, Any] = {"ssl": _tls_context(tls), "ssl_handshake_timeout": READ_TIMEOUT} if tls else {}
+    site = Site(handle, min(max_connections, _room_for_connections(), MAX_TLS_CONNECTIONS if tls else MAX_CONNECTIONS))
+    context = _tls_context(tls) if tls else None
     listener = _listener(host, port)
     address, port = listener.getsockname()[:2]
-    loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: Connection(site), sock=listener, backlog=1024, **secure)
+    stop_accepting: Callable[[], object]
+    if context:
+        stop_accepting = asyncio.create_task(_accept_with_tls(listener, context, site)).cancel
+    else:
+        loop = asyncio.get_running_loop()
+        stop_accepting = (await loop.create_server(lambda: Connection(site), sock=listener, backlog=_BACKLOG)).close
     expiring = asyncio.create_task(_expire_forever(site))
     try:
         yield f"{'https' if tls else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
     finally:
-        server.close()
+        stop_accepting()
         site.stopping = True
         while site.connections:
             for connection in [*site.connections]:
@@ -48,6 +55,34 @@ async def serving(
                     connection.transport.close()
             await asyncio.sleep(0.01)
         expiring.cancel()
+
+
+async def _accept_with_tls(listener: socket.socket, context: ssl.SSLContext, site: Site) -> None:
+    """asyncio's own server would hide a connection until its handshake is done, and so leave those without a limit."""
+    loop, handshakes = asyncio.get_running_loop(), dict[asyncio.Task[None], None]()
+
+    async def shake_hands(link: socket.socket) -> None:
+        with suppress(OSError):
+            await loop.connect_accepted_socket(
+                lambda: Connection(site), link, ssl=context, ssl_handshake_timeout=READ_TIMEOUT
+            )
+
+    with listener:
+        listener.setblocking(False)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 * 1024)  # the buffers grow to the largest read
+        listener.listen(_BACKLOG)
+        while True:
+            try:
+                link, _ = await loop.sock_accept(listener)
+            except OSError:  # the client has gone already, or no file can be opened
+                await asyncio.sleep(0.01)
+                continue
+            handshakes[task := asyncio.create_task(shake_hands(link))] = None
+            task.add_done_callback(lambda done: handshakes.pop(done, None))
+            if len(handshakes) > site.max_connections:
+                del handshakes[oldest := next(iter(handshakes))]
+                oldest.cancel()
+            await asyncio.sleep(0)  # accepting need not wait, and would then let nothing else run
 
 
 async def _expire_forever(site: Site) -> None:

@@ -4,26 +4,37 @@ SQLite goes on committing to a file that was moved, deleted or replaced, and nob
 """
 
 from pathlib import Path
+from typing import Self
 
 import apsw
 
 from wsctl.errors import StoreUnavailable
 
 _FileId = tuple[int, int]
+_RESTART = "Stop this process, put the right profile in place, and start it again."
+
+
+class Overwritten(StoreUnavailable):
+    """Unlike a move, it cannot be undone, although later checks may no longer show it."""
+
+    @classmethod
+    def at(cls, location: object) -> Self:
+        return cls(f"{location} was overwritten while in use.", _RESTART)
 
 
 class Identity:
     """Made while a connection is open, and handed on to every connection that is meant to reach the same store."""
 
     def __init__(self, path: Path) -> None:
-        self._paths = [path.absolute().with_name(path.name + suffix) for suffix in ("", "-wal", "-shm")]
+        # If the path is a link, SQLite keeps its other two files beside the target.
+        self._paths = [path.absolute(), *(Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))]
         self._ids = [*map(_file_id, self._paths)]
         self._age = b""
 
     def check_files(self) -> None:
         for path, known in zip(self._paths, self._ids, strict=True):
             if known and _file_id(path) != known:
-                raise _gone(f"{path} was moved, deleted or replaced while in use.")
+                raise StoreUnavailable(f"{path} was moved, deleted or replaced while in use.", _RESTART)
 
     def check(self, db: apsw.Connection) -> None:
         self.check_files()
@@ -32,8 +43,12 @@ class Identity:
             # 31 count changes and pages, which together only grow: https://sqlite.org/fileformat.html
             _, header = db.read("main", 0, 0, 32)
             if header[18] != 2 or header[24:] < self._age:
-                raise _gone(f"{self._paths[0]} was overwritten while in use.")
+                raise Overwritten.at(self._paths[0])
             self._age = header[24:]
+            # If the log was emptied, SQLite has written on where it left off, after a hole.
+            is_whole, start = db.read("main", 1, 0, 4)
+            if is_whole and not any(start):
+                raise Overwritten.at(self._paths[1])
 
     def rescue_log(self, db: apsw.Connection) -> None:
         """Copy the log into the file that it belongs to, while both are still open.
@@ -53,7 +68,3 @@ def _file_id(path: Path) -> _FileId | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-def _gone(message: str) -> StoreUnavailable:
-    return StoreUnavailable(message, "Stop this process, put the right profile in place, and start it again.")

@@ -27,8 +27,10 @@ def listing(
             found = {row[0]: row[1:] for row in db.query(page, [*some], *params)}
             yield from (found[seq] for seq in some if seq in found)
 
+    newest = db.value(f"SELECT max(seq) FROM {table}") or 0  # what comes later would land in the middle
     first = [seq for (seq,) in db.query(f"{matching} LIMIT {_FIRST}", *params)]  # most callers want no more
     yield from rows(first)
     if len(first) == _FIRST:
         given = set(first)
-        yield from rows(array("q", (seq for (seq,) in db.stream(matching, *params) if seq not in given)))
+        rest = (seq for (seq,) in db.stream(matching, *params) if seq <= newest and seq not in given)
+        yield from rows(array("q", rest))
