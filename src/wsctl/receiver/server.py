@@ -17,8 +17,7 @@ from wsctl.receiver.connection import READ_TIMEOUT, Connection, Handler, Site
 T = TypeVar("T")
 MAX_CONNECTIONS = 4096
 MAX_TLS_CONNECTIONS = 128
-"""Its buffers make each of these cost up to 300 KB."""
-_MAX_HANDSHAKES = 256
+"""Its buffers make each of these cost up to 300 KB. As many again may be in their handshake."""
 _BACKLOG = 1024
 _OTHER_FILES = 256
 """Kept free for the store, the forwarder and the metrics, however many connections strangers open."""
@@ -80,7 +79,7 @@ async def _accept_with_tls(listener: socket.socket, context: ssl.SSLContext, sit
                 continue
             handshakes[task := asyncio.create_task(shake_hands(link))] = None
             task.add_done_callback(lambda done: handshakes.pop(done, None))
-            if len(handshakes) > _MAX_HANDSHAKES:
+            if len(handshakes) > site.max_connections:
                 del handshakes[oldest := next(iter(handshakes))]
                 oldest.cancel()
             await asyncio.sleep(0)  # accepting need not wait, and would then let nothing else run
