@@ -60,7 +60,8 @@ class Importer:
 
     def take(self, arrivals: Iterable[Arrival]) -> None:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
-        batches = _growing_batches(arrivals)
+        # A scratch store's commits cost nothing, so there large batches would only take memory.
+        batches = _growing_batches(arrivals, _LARGE if self._profile.name else _SMALL)
         first = next(batches)
         packs = (pack(self._profile, self._reader, batch) for batch in chain([first], batches))
         if self._profile.name is not None and len(first) == _SMALL:
@@ -114,7 +115,7 @@ def _store(db: Database, packed: Packed) -> list[str]:
         return take_in_packed(db, packed)
 
 
-def _growing_batches(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:
+def _growing_batches(arrivals: Iterable[Arrival], largest: int) -> Iterator[list[Arrival]]:
     """Small ones get the writer started, and large ones commit more cheaply. None is over about 20 MiB."""
     batch, size, limit = [], 0, _SMALL
     for arrival in arrivals:
@@ -122,7 +123,7 @@ def _growing_batches(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:
         size += len(arrival.body)
         if len(batch) == limit or size > 16 * MIB:
             yield batch
-            batch, size, limit = [], 0, min(limit + _SMALL // 2, _LARGE)
+            batch, size, limit = [], 0, min(limit + _SMALL // 2, largest)
     yield batch
 
 
