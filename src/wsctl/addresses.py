@@ -30,8 +30,7 @@ def checked_tron(address: str) -> str:
     """Raises ValueError, with the reason, for a mistyped one."""
     if not re.fullmatch(f"T[{_BASE58}]{{33}}", address):
         raise ValueError("a TRON address is T and 33 Base58 characters")
-    number = sum(_BASE58.index(digit) * 58**place for place, digit in enumerate(reversed(address)))
-    if tron_address(number.to_bytes(25)[1:21]) != address:
+    if tron_address(tron_account(address)) != address:
         raise ValueError("its Base58Check checksum is wrong (TRON addresses are case-sensitive)")
     return address
 
@@ -45,6 +44,10 @@ def checked(address: str, like: str | None = None) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}", address):
         raise ValueError("an address is 4 to 128 letters and digits")
     return plain(address)
+
+
+def tron_account(address: str) -> bytes:
+    return sum(_BASE58.index(digit) * 58**place for place, digit in enumerate(reversed(address))).to_bytes(25)[1:21]
 
 
 def tron_address(account: bytes) -> str:

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from wsctl.inbox import payments, rules
+from wsctl.inbox.holds import released_rival
 from wsctl.inbox.model import Assets, BookEntry, Claim, Context, Ruling, Transfer
 from wsctl.providers.events import Facts
 from wsctl.providers.provider import Asset
@@ -484,13 +485,13 @@ class TestRulings:
             ([release(transfers, context())], True),
         ):
             first, asked, _ = payments.payments_in(transfers, context(*rulings))
-            assert rules.released_rival(asked) is (first if released and is_rival else None)
-            assert rules.released_rival(first) is None
+            assert released_rival(asked) is (first if released and is_rival else None)
+            assert released_rival(first) is None
 
     def test_a_released_log_has_a_rival_too(self):
         transfers = [transfer(), other()]
         first, second = payments.payments_in(transfers, context(release(transfers, context())))
-        assert rules.released_rival(second) is first
+        assert released_rival(second) is first
 
     def test_a_ruling_that_overrules_every_claim_settles_nothing(self):
         claims = transfer(claim(), claim("pending", **NINE)).claims

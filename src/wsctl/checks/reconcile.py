@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from wsctl.addresses import plain
 from wsctl.batches import batched
-from wsctl.checks import inbox
+from wsctl.checks import chain, inbox
 from wsctl.checks.report import attempt, findings
 from wsctl.inbox.repository import events, transfers
+from wsctl.operations.chain.gaps import unscanned
 from wsctl.operations.deliveries import died_since
 from wsctl.operations.sync import sync
 from wsctl.profile.profile import Profile
@@ -47,7 +48,9 @@ def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: floa
     yield from inbox.uncredited(profile, since)
     yield from inbox.not_forwarded(profile, since)
     yield inbox.accepted_gaps(profile, since)
-    yield from attempt("collection gaps", lambda: api.coverage(since))
+    yield from chain.chains(profile)
+    yield from chain.unchecked_deposits(profile, since)
+    yield from attempt("collection gaps", lambda: api.coverage(since, lambda gap: not unscanned(profile, [gap])))
     yield from attempt("token contracts", lambda: _contracts(profile, api))
     for name, reason in profile.provider.unchecked.items():
         yield Check(name, "skip", f"Not checked. {reason}")

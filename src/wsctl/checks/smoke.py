@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wsctl.checks import account
+from wsctl.checks import account, chain
 from wsctl.checks.report import attempt
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -23,5 +23,6 @@ def smoke(profile: Profile, api: Api, trust: Trust, since: float, test_timeout: 
     yield account.clock(api)
     yield from attempt("dead deliveries", lambda: account.deliveries(profile, api, "dead", since))
     yield from attempt("failing deliveries", lambda: account.deliveries(profile, api, "failing", None))
+    yield from chain.chains(profile)
     if test_timeout is not None:
         yield from attempt("test event", lambda: account.test_events(profile, api, found, test_timeout))

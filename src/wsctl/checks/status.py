@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from wsctl.checks import account, inbox
+from wsctl.checks import account, chain, inbox
 from wsctl.checks.report import attempt
-from wsctl.inbox.repository import events
+from wsctl.inbox.repository import events, nodes
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Check
@@ -48,6 +48,9 @@ def at_home(profile: Profile, since: float) -> Iterator[Check]:
             inbox.quarantine(profile),
             inbox.stuck(profile, 3600),
         )
+    if nodes.names(profile.db):
+        yield from chain.chains(profile)
+        yield from chain.unchecked_deposits(profile, since)
     yield from inbox.forwards(profile)
     yield from inbox.not_forwarded(profile, since)
     yield from inbox.expiring_keys(profile)

@@ -12,7 +12,7 @@ from wsctl.errors import CredentialError, UsageError
 from wsctl.providers import PROVIDERS
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from pathlib import Path
 
     from msgspec import Struct
@@ -187,7 +187,11 @@ class Cli(typer.Context):
         return self.api
 
     def api_of(self, profile: Profile) -> Api:
-        return profile.provider.api(profile.account(), self.out.note if self.meta.get("debug") else None)
+        return profile.provider.api(profile.account(), self.trace)
+
+    @property
+    def trace(self) -> Callable[[str], None] | None:
+        return self.out.note if self.meta.get("debug") else None
 
     @cached_property
     def unlocker(self) -> Unlocker:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
@@ -21,7 +22,7 @@ _WALLET = "--network bsc-mainnet --address 0x22222222222222222222222222222222222
 
 @command("wsctl demo")
 def demo(cli: Cli) -> None:
-    """Lose three deposits to a broken receiver, find them, and get them back.
+    """Get three lost deposits back, stop a forged one, and find one that no webhook announced.
 
     It needs no account, talks only to this machine, and leaves nothing behind.
     """
@@ -34,6 +35,9 @@ def demo(cli: Cli) -> None:
         tour.say(f"A stand-in for WalletShield runs at {sandbox}. Make a profile for it.")
         tour.run(f"profile add demo --provider walletshield --base-url {sandbox}/walletshield")
         tour.run("keys set api-key", stdin="api-key.txt")
+        tour.say("Give it a node of the chain, so that no webhook is taken at its word.")
+        (tour.folder / "node-url.txt").write_text(f"{sandbox}/nodes/bsc-mainnet")
+        tour.run("chain add bsc-mainnet", stdin="node-url.txt")
 
         with _broken_receiver() as port:
             tour.say("Register a receiver, and watch a wallet. The signing secret goes into the profile.")
@@ -41,14 +45,23 @@ def demo(cli: Cli) -> None:
             tour.run(f"walletshield subscriptions create --endpoint {endpoint} {_WALLET} --wait")
             tour.say("Three customers pay, but a bad deploy makes the receiver answer 404.")
             tour.run("sandbox emit deposit --provider walletshield --count 3")
-            tour.wait_for_dead(3)
+            tour.wait_for(3, "deliveries list --status dead")
             tour.run("deliveries list --status DEAD")
 
         tour.say("Mend the receiver, and retry. One delivery is tried first, in case it is still broken.")
         with tour.listening(port):
             tour.run("deliveries retry --status DEAD --rate 600 --wait --yes")
-        tour.say("The deposits are in the inbox, each once.")
+            tour.say("Someone who has stolen the signing secret claims a million.")
+            tour.run("sandbox emit forged --provider walletshield --amount 1000000")
+            tour.wait_for(1, "transfers list --held")
+        tour.say("A fourth customer pays, and the provider never notices. The chain has it.")
+        tour.run("sandbox emit unannounced --provider walletshield --amount 250")
+        tour.run("chain scan")
+        tour.say("The three deposits are creditable, each once. The other two wait for a person.")
         tour.run("transfers list")
+        held = {transfer["holds"][0]["code"]: transfer["id"] for transfer in tour.wait_for(2, "transfers list --held")}
+        tour.run(f"transfers reject {held['chain_mismatch']} --reason forged --yes", "why_not")
+        tour.run(f"transfers release {held['unannounced']} --yes", "creditable")
         tour.run("transfers totals")
 
         tour.say("Signatures can be checked offline, and kept as vectors for your own tests.")
@@ -72,22 +85,24 @@ class _Tour:
     def say(self, text: str) -> None:
         self._out.write(f"\n{self._paint(f'# {text}', '36')}\n")
 
-    def run(self, line: str, stdin: str | None = None) -> str:
+    def run(self, line: str, field: str = "", stdin: str | None = None) -> str:
+        """Of a long record, only `field` is shown."""
         self._show(line + (f" < {stdin}" if stdin else ""))
         output = self._output(line, (self.folder / stdin).read_text() if stdin else "")
-        self._out.write(output)
+        self._out.write("".join(text for text in output.splitlines(keepends=True) if text.startswith(field)))
         return output
 
-    def wait_for_dead(self, count: int) -> None:
+    def wait_for(self, count: int, listing: str) -> list[dict[str, Any]]:
         from wsctl.operations.pacing import polling
 
         for _ in polling(10):
-            if len(json.loads(self._output("deliveries list --status dead -o json", ""))) == count:
-                return
+            if len(rows := list(json.loads(self._output(f"{listing} -o json", "")))) == count:
+                return rows
+        raise CheckFailed(f"`wsctl {listing}` did not come to list {count}.", code="demo_failed")
 
     @contextmanager
     def listening(self, port: int) -> Iterator[None]:
-        line = f"listen --port {port} --sync-every 0"
+        line = f"listen --port {port} --sync-every 0 --scan-every 0"
         self._show(f"{line} &")
         with self._start(f"{line} -o table") as server:
             assert server.stdout

@@ -29,6 +29,9 @@ def listen(
     metrics_port: Annotated[int | None, _port("Serve Prometheus metrics on this port.")] = None,
     metrics_host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address for metrics.")] = "127.0.0.1",
     sync_every: Annotated[float, duration_option("How often to pull missed events. 0 never does.", "5m")] = 300,
+    scan_every: Annotated[
+        float, duration_option("How often to scan the chains that have a node. 0 never does.", "10s")
+    ] = 10,
     forward_timeout: Annotated[float, duration_option("How long your app may take to answer.", "10s")] = 10,
     save_rejected: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the last 100 refused requests, for `verify`.")
@@ -44,7 +47,8 @@ def listen(
     """Receive webhooks, and acknowledge each only once it is on disk.
 
     With one profile it takes a POST at any path. With several it routes by callback path. It also pulls
-    what was missed, and forwards to your app once `wsctl forwards enable` has been run.
+    what was missed, checks and scans the chains that have a node, and forwards to your app
+    once `wsctl forwards enable` has been run.
     """
     if bool(tls_cert) != bool(tls_key):
         raise UsageError("--tls-cert and --tls-key go together.")
@@ -64,6 +68,7 @@ def listen(
         tls=Tls(tls_cert, tls_key) if tls_cert and tls_key else None,
         metrics=None if metrics_port is None else (metrics_host, metrics_port),
         sync_every=sync_every,
+        scan_every=scan_every,
         forward_timeout=forward_timeout,
         save_rejected=save_rejected,
         drills=Drills(fail_first, drop_after_commit),

@@ -49,7 +49,7 @@ def serve(
         Path | None, typer.Option(metavar="FILE", help="Once ready, write shell exports for --provider here.")
     ] = None,
 ) -> None:
-    """Run the stand-in providers until interrupted."""
+    """Run the stand-in providers until interrupted. Their chains have nodes at /nodes/CHAIN."""
     import asyncio
 
     from wsctl.files import read_text
@@ -87,8 +87,8 @@ def emit(
     scenario: Annotated[
         str,
         typer.Argument(
-            help="deposit, reorg, reversal-first, duplicates, withdrawal, failed-withdrawal, unknown-type, "
-            "test, or one of the provider's event types."
+            help="deposit, reorg, reversal-first, duplicates, forged, unannounced, withdrawal, failed-withdrawal, "
+            "unknown-type, test, or one of the provider's event types."
         ),
     ],
     url: Url = DEFAULT_URL,
@@ -110,7 +110,7 @@ def emit(
         cli.required_provider.name, scenario, count=count, deliver=not no_deliver, dead=dead, **story
     )
     cli.out.record(outcome, omit=["event_ids"])
-    if not outcome["deliveries"] and not no_deliver:
+    if not outcome["deliveries"] and not no_deliver and outcome["scenario"] != "unannounced":
         cli.out.warn("No active endpoint or subscription takes these events, so no webhook is sent.")
     if outcome["held"]:
         cli.out.warn("Some deliveries wait for an endpoint to be resumed, or for a PQPA callback URL.")

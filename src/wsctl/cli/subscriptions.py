@@ -136,7 +136,9 @@ def stop(
     answer = api.stop(subscription_id)
     if sync:  # what came between the two was still watched, and must not be held
         syncing.sync(cli.profile, api)
-    subscriptions.learn(cli.profile, [replace(watch.as_watch(), stopped=True)])
+    subscriptions.learn(
+        cli.profile, [replace(watch, status="stopped", raw={"stop_block": answer.get("stop_block")}).as_watch()]
+    )
     subscriptions.mark_drained(cli.profile, [subscription_id])
     names = ("id", "status", "stop_block", "cancelled_deliveries", "in_flight_deliveries")
     cli.out.record({name: answer.get(name) for name in names} | {"raw": answer})

@@ -82,8 +82,10 @@ def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None) -
         cli.out.record(record | {"timeline": timeline, "rulings": rulings})
     else:
         _show_record(cli, record)
-        cli.out.write("\n")
-        cli.out.rows(finding.TimelineRow, timeline, "seq stage state occurred_at received_at value? source? event_id?")
+        if timeline:  # a transfer that a scan found has no event
+            cli.out.write("\n")
+            columns = "seq stage state occurred_at received_at value? source? event_id?"
+            cli.out.rows(finding.TimelineRow, timeline, columns)
         if rulings:
             cli.out.write("\n")
             cli.out.rows(finding.RulingRecord, rulings, "at action actor reason~")
@@ -151,7 +153,7 @@ def release(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Lift the holds that it shows you, once you have checked the chain. A later cause holds it again."""
+    """Lift the holds that it shows you, or end a wait for the chain. A later cause holds it again."""
     from wsctl.operations.rulings import Request
 
     def question(outcome: "Outcome") -> str:

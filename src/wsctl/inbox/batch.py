@@ -8,7 +8,7 @@ from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped
 from wsctl.inbox import messages, outbox, rules
 from wsctl.inbox.model import Assets, Context, Inbox, Transfer
-from wsctl.inbox.repository import addresses, assets, events, policy, transfers
+from wsctl.inbox.repository import addresses, assets, events, nodes, policy, transfers
 from wsctl.inbox.repository.addresses import Place
 from wsctl.inbox.repository.events import Filed
 from wsctl.providers.events import Facts
@@ -20,6 +20,10 @@ def watched_place(facts: Facts) -> Place | None:
     if facts.address and (facts.direction == "in" or facts.recipient is not None):
         return plain(facts.address), facts.network or ""
     return None
+
+
+def assets_of(inbox: Inbox) -> Assets:
+    return _assets(inbox.provider, tuple(assets.stored(inbox.db)))
 
 
 @lru_cache(maxsize=8)
@@ -110,6 +114,7 @@ class Batch:
     def context(self) -> Context:
         claims = [claim for transfer in self.transfers.values() for claim in transfer.claims]
         senders = {plain(claim.facts.sender) for claim in claims if claim.facts.sender}
+        senders.update(log.sender for t in self.transfers.values() if t.verdict for log in t.verdict.matches)
         self._load_watched(senders)
         book = []
         if addresses.has_book(self._db):
@@ -119,8 +124,9 @@ class Batch:
             ours_since[address] = min(since, ours_since.get(address, since))
         keys = {transfer.credit_key for transfer in self._stored.values()}
         return Context(
-            assets=_assets(self.inbox.provider, tuple(assets.stored(self._db))),
+            assets=assets_of(self.inbox),
             credit_confirmed=self.policy.options.get("credit-confirmed") == "true",
+            nodes=nodes.names(self._db),
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),
             rulings=grouped(transfers.rulings_on(self._db, keys) if keys else (), lambda ruling: ruling.credit_key),
@@ -144,12 +150,17 @@ class Batch:
 
     def _announce(self, decided: list[Transfer]) -> None:
         queue, outdated, now = [], [], time.time()
-        heard_of = {transfer.duplicate_of for transfer in decided if transfer.told}  # under another key
+        # The app has heard of this money under another key. But a second claim on a log may be forged, and must not
+        # bring back a deposit that was credited before forwarding began.
+        credited = {transfer.credit_key for transfer in self._stored.values() if transfer.claimed}
+        heard_of = {t.duplicate_of for t in decided if t.told and not (t.chain_status and t.duplicate_of in credited)}
         for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
             lead, last_told = rules.lead(sightings), max(sightings, key=lambda t: (t.told is not None, t.updates))
-            if last_told.told is None and not (
-                (key in self.news or key in heard_of) and (lead.counted or lead.rejected)
-            ):
+            is_news = key in self.news or key in heard_of or any(transfer.withheld for transfer in sightings)
+            if messages.must_wait(lead, last_told.told) or not (last_told.told or lead.counted or lead.rejected):
+                lead.withheld = is_news and lead.chain_status is not None
+                continue
+            if last_told.told is None and not is_news:
                 continue
             was_told = last_told.told is not None
             lead.told, lead.releases, lead.updates = last_told.told, last_told.releases, last_told.updates
@@ -158,6 +169,7 @@ class Batch:
                 outdated += [key] * was_told
             for transfer in sightings:
                 transfer.told, transfer.releases, transfer.updates = lead.told, lead.releases, lead.updates
+                transfer.withheld = False
         self.queued += outbox.enqueue(self._db, queue, outdated)
 
     def _load_watched(self, wanted: set[str]) -> None:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from wsctl import jsontext
 from wsctl.addresses import bare_hash, plain
-from wsctl.inbox import messages, outbox, payments, rules
+from wsctl.inbox import messages, outbox, payments
 from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.holds import REUSED_ID, STOPPED
 from wsctl.inbox.model import Claim, Inbox, StoredEvent, SubscriptionStatus, Transfer, Unsealed, claim_of
 from wsctl.inbox.repository import addresses, events
 from wsctl.inbox.repository.addresses import Place
@@ -133,7 +134,7 @@ class _Intake:
                 self._note_news(stored, stage, transfer, is_repeat)
             return DUPLICATE
         if rivals and any(not stage or (rival.transfer_id, rival.type) != (stage.id, event.type) for rival in rivals):
-            stored.state, stored.note = "conflict", rules.REUSED_ID
+            stored.state, stored.note = "conflict", REUSED_ID
         if stage and not self._add_claim(stored, stage, event.snapshot):
             return DUPLICATE
         if not stage and stored.state == "accepted" and self._is_news(stored):
@@ -204,7 +205,7 @@ class _Intake:
             if event.occurred_at is None:
                 event.dated_at = _moment(transfer, stage)
         if claim.subscription == "stopped" and event.state == "accepted":
-            event.state, event.note = "audit_only", rules.STOPPED
+            event.state, event.note = "audit_only", STOPPED
         self._batch.transfers[stage.id, stage.subscription_id] = transfer
         self._note_news(event, stage, transfer, is_repeat=False)
         return True

@@ -43,6 +43,11 @@ def summary(transfer: Transfer) -> str:
     return f"{change} {fingerprint(worth, verdict, plain(transfer.address or ''), transfer.reference)}"
 
 
+def must_wait(transfer: Transfer, told: str | None) -> bool:
+    """The app hears `transfer.final` only once the chain agrees, unless it has a credit that it must take back."""
+    return transfer.why_not == "awaiting_chain" and not (told or "").startswith("final")
+
+
 def announce(inbox: Inbox, transfer: Transfer, at: float, restored_at: float | None) -> list[Message]:
     """The messages that bring the app up to date. What they tell it is noted on the transfer."""
     before, transfer.told = transfer.told, summary(transfer)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from wsctl import jsontext
+from wsctl.chains.judging import ChainStatus, Verdict
 from wsctl.providers.events import Facts, Stage, TransferState
 from wsctl.providers.provider import Asset, Provider
 from wsctl.providers.signing import Request
@@ -16,6 +17,8 @@ WhyNot = Literal[
 ]
 SubscriptionStatus = Literal["active", "stopped", "unknown"]
 ANY_NETWORK = "*"
+CHAIN_SCAN = "chain scan"
+"""Stands for the subscription of a transfer that a scan found. No provider's id has a space, so none can pose as it."""
 
 
 class Inbox(Protocol):
@@ -157,14 +160,29 @@ class Transfer(Struct, gc=False):
     event_index: int | None = None
     reference: str | None = None
     occurred_at: float | None = None
+    chain_status: ChainStatus | None = None
+    chain_ref: str | None = None
+
+    # While it waits for the chain, `rules.decide` starts these, and each check that settles nothing moves them on.
+    chain_detail: str | None = None
+    check_at: float | None = None
+    """When to ask the node again. None if there is nothing to ask."""
+    check_block: int | None = None
+    """Or sooner, once this block is final."""
+
+    checked_at: float | None = None
+    """When `verdict` was reached."""
 
     # Written by `messages.announce`.
     told: str | None = None
     """A summary of what the app was last told about this credit key. None if it has never heard of it."""
+    withheld: bool = False
+    """It is news, which the app is to hear once the chain has spoken."""
     releases: int = 0
     updates: int = 0
 
     # These are encoded or numbered by the repository.
+    verdict: Verdict | None = None
     holds: tuple[Hold, ...] = ()
     claims: tuple[Claim, ...] = ()
     seq: int | None = None
@@ -217,6 +235,11 @@ class Assets:
         self._entries = [*built_in, *stored]
         self._found: dict[tuple[str | None, str | None], Asset] = {}
 
+    def listed(self) -> list[Asset]:
+        """Each entry as it applies, with what it takes from the others."""
+        names = {(entry.network.lower(), entry.asset.lower()): entry for entry in reversed(self._entries)}
+        return [self.find(entry.network, entry.asset) for _, entry in sorted(names.items())]
+
     def find(self, network: str | None, asset: str | None) -> Asset:
         """An asset that nothing describes has no fields but its names."""
         if (found := self._found.get((network, asset))) is None:
@@ -234,6 +257,8 @@ class Context(Struct, kw_only=True):
 
     assets: Assets
     credit_confirmed: bool = False
+    nodes: Set[str] = frozenset()
+    """The chains that have one."""
     ours_since: Mapping[str, float] = {}
     """When each of our addresses became ours."""
     book: Mapping[str, Sequence[BookEntry]] = {}

@@ -12,7 +12,8 @@ from msgspec.structs import asdict, replace
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped, linked
-from wsctl.inbox.model import BookEntry, Claim, Context, Hold, Ruling, Transfer
+from wsctl.inbox.model import CHAIN_SCAN, BookEntry, Claim, Context, Hold, Ruling, Transfer
+from wsctl.inbox.proofs import Proof, is_unproved, proof_of, share_logs
 from wsctl.providers.amounts import from_raw, to_raw, trim
 from wsctl.providers.events import Facts, TransferState, fingerprint
 from wsctl.providers.provider import Asset
@@ -33,7 +34,10 @@ _MAX_VERSIONS = 8  # a conflict holds a payment however many sides it has, and e
 
 
 def payments_in(transfers: Sequence[Transfer], context: Context) -> list["Payment"]:
-    found = [Payment(group, context) for group in _same_money(transfers)]
+    announced = [transfer for transfer in transfers if transfer.subscription_id != CHAIN_SCAN]
+    scanned = [[transfer] for transfer in transfers if transfer.subscription_id == CHAIN_SCAN]
+    found = [Payment(group, context) for group in (*_same_money(announced), *scanned)]
+    share_logs(found)
     for group in linked(found, lambda payment: payment.names):
         if len(group) > 1:
             neighbours = Neighbours(group)
@@ -193,6 +197,7 @@ class Payment:
     rejected = False
     failure_overruled = False
     neighbours: "Neighbours | None" = None
+    proof: Proof | None = None
 
     def __init__(self, transfers: list[Transfer], context: Context) -> None:
         self.transfers = sorted(transfers, key=lambda transfer: (transfer.first_received_at, transfer.seq or inf))
@@ -219,10 +224,27 @@ class Payment:
         self.tx = self.facts.tx_hash and bare_hash(self.facts.tx_hash)
         if self.tx:
             self.names.add(self.tx)
+        if self.facts.direction == "in" and (context.nodes or any(transfer.verdict for transfer in transfers)):
+            self.proof = proof_of(self)
+
+    @property
+    def is_found(self) -> bool:
+        """By a scan of the chain, and not by a provider."""
+        return self.transfers[0].subscription_id == CHAIN_SCAN
+
+    @property
+    def was_creditable(self) -> bool:
+        return any(transfer.claimed for transfer in self.transfers)
 
     @property
     def state(self) -> TransferState:
         return "reverted" if self.reverted_in else self.latest(self.claims).state
+
+    def is_also_outgoing(self, version: Version) -> bool:
+        if not self.neighbours:
+            return False
+        names = [*logs_of(self, version.facts), destination_of(self, version.facts)]
+        return not self.neighbours.outgoing.isdisjoint(names)
 
     def latest(self, claims: Sequence[Claim]) -> Claim:
         """An overruled claim still shows how far the transfer got, unless what was overruled is that it failed."""
@@ -264,6 +286,8 @@ class Neighbours:
         """For each log in its block, the reverted payments that name it."""
         for payment in group:
             state = "rejected" if payment.rejected else payment.state
+            if payment.is_found or (state == "final" and is_unproved(payment)):
+                continue  # `share_logs` keeps the first from being paid twice, and the second cannot be paid at all
             for facts in _located(payment):
                 if state == "final" and (block := block_of(facts)):
                     self.blocks.setdefault((facts.network, payment.tx), {}).setdefault(block, []).append(payment)
@@ -273,7 +297,7 @@ class Neighbours:
                 if state == "reverted" and facts.event_index is not None:
                     self.reverted.setdefault(place_of(facts), []).append(payment)
                 if state in ("pending", "final") and facts.direction == "out":
-                    self.outgoing.update(logs_of(payment, facts), [destination_of(payment, facts)])
+                    self.outgoing.update(logs_of(payment, facts) or [destination_of(payment, facts)])
         self.doubled = {log: _doubled(found) for log, found in self.deposits.items() if len(found) > 1}
         """A hold for each log that several final deposits name."""
 
@@ -302,7 +326,7 @@ def logs_of(payment: Payment, facts: Facts) -> list[Hashable]:
 
 def destination_of(payment: Payment, facts: Facts) -> Hashable:
     """In place of a log: the same transaction, to the same address."""
-    return (facts.network, payment.tx, plain(facts.address or "")) if facts.event_index is None else None
+    return facts.network, payment.tx, plain(facts.address or "")
 
 
 def _doubled(group: Iterable[Payment]) -> Hold:

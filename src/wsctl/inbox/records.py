@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from wsctl import jsontext
-from wsctl.inbox.model import Inbox, StoredEvent, Transfer
+from wsctl.inbox.model import CHAIN_SCAN, Inbox, StoredEvent, Transfer
 from wsctl.providers.amounts import readable
 from wsctl.times import rfc3339
 
@@ -75,12 +75,15 @@ class TransferRecord(Struct):
     symbol: str | None
     holds: list[dict[str, str]]
     why_not: str | None
-    chain_status: str | None = None
-    chain_ref: str | None = None
+    chain_status: str | None
+    chain_ref: str | None
+    chain_detail: str | None
 
     @property
     def why(self) -> str | None:
         """For tables."""
+        if self.why_not == "awaiting_chain":
+            return f"awaiting_chain: {self.chain_detail}"
         return "; ".join(hold["detail"] for hold in self.holds) or self.why_not
 
     @property
@@ -93,7 +96,7 @@ def transfer_record(inbox: Inbox, transfer: Transfer) -> TransferRecord:
     return TransferRecord(
         provider=inbox.provider.name,
         id=transfer.id,
-        subscription_id=transfer.subscription_id or None,
+        subscription_id=None if transfer.subscription_id in ("", CHAIN_SCAN) else transfer.subscription_id,
         credit_key=transfer.credit_key,
         direction=transfer.direction,
         amount=transfer.amount,
@@ -121,4 +124,7 @@ def transfer_record(inbox: Inbox, transfer: Transfer) -> TransferRecord:
         symbol=transfer.symbol,
         holds=[{"code": hold.code, "detail": hold.detail} for hold in transfer.holds],
         why_not=transfer.why_not,
+        chain_status=transfer.chain_status,
+        chain_ref=transfer.chain_ref,
+        chain_detail=transfer.chain_detail,
     )

@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
-from wsctl.addresses import plain
-from wsctl.inbox import rules
 from wsctl.inbox.batch import Batch
+from wsctl.inbox.holds import STOPPED
 from wsctl.inbox.model import Claim, Inbox, SubscriptionStatus
 from wsctl.inbox.repository import addresses, events, policy, transfers
 from wsctl.inbox.repository.addresses import Place
@@ -20,9 +19,10 @@ def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> 
     with db.transaction():
         batch, places = Batch(inbox), dict[Place, float]()
         for watch in watches:
-            place = plain(watch.address), watch.network
+            place = watch.address, watch.network
             places[place] = min(watch.created_at or now, places.get(place, now))
         batch.load(senders=batch.watch(places))
+        addresses.put_watches(db, watches)
 
         stopped = {watch.id: watch.stopped_at for watch in watches if watch.stopped}
         known = addresses.stops(db, stopped)
@@ -63,4 +63,4 @@ def _set_status(batch: Batch, status: Callable[[str, Claim], SubscriptionStatus]
         claims = [replace(claim, subscription=status(transfer.subscription_id, claim)) for claim in transfer.claims]
         batch.transfers[key] = replace(transfer, claims=(*claims,))
         late = [claim for claim in claims if claim.subscription == "stopped" and claim not in transfer.claims]
-        events.mark_audit_only(batch.inbox.db, late, rules.STOPPED)
+        events.mark_audit_only(batch.inbox.db, late, STOPPED)

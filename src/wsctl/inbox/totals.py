@@ -60,7 +60,7 @@ def _add(total: Total, transfer: Transfer) -> None:
     elif transfer.holds and transfer.why_not not in ("dust", "internal"):
         total.held_count += 1
         total.unknown_count += transfer.state == "final" and not is_known
-    elif transfer.state == "pending":
+    elif transfer.state == "pending" or transfer.why_not == "awaiting_chain":
         total.pending_count += 1
     elif not is_known:
         total.unknown_count += 1

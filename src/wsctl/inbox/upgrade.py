@@ -16,6 +16,7 @@ from wsctl.batches import batched
 from wsctl.grouping import grouped
 from wsctl.inbox import messages, payments, rules
 from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.holds import STOPPED
 from wsctl.inbox.intake import both_spellings, read_again
 from wsctl.inbox.model import Claim, Inbox, Ruling, StoredEvent, Transfer, claim_of
 from wsctl.inbox.payments import RANK
@@ -138,11 +139,11 @@ def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], doubted
     """A ruling that lifts what a person has lifted. It covers only the kinds of hold that 0.1.0 could show."""
     pairs = [(transfer, olds[transfer.seq or 0]) for transfer in payment.transfers]
     # In 0.1.0 a new dispute took the place of a hold for being late, and spread to all that share the credit key.
-    undisputed = [(transfer, old) for transfer, old in pairs if old.hold in (None, rules.STOPPED)]
+    undisputed = [(transfer, old) for transfer, old in pairs if old.hold in (None, STOPPED)]
     if not (released := [(transfer, old) for transfer, old in undisputed if old.releases]):
         return None
     by_key = grouped((old for _, old in released), lambda old: old.credit_key)
-    is_settled = all(old.hold in (None, rules.STOPPED) or old.credit_key in by_key for _, old in pairs)
+    is_settled = all(old.hold in (None, STOPPED) or old.credit_key in by_key for _, old in pairs)
     lifts = {
         cause
         for transfer, old in released

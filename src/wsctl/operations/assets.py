@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from wsctl import addresses
 from wsctl.errors import UsageError
+from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import ANY_NETWORK, Assets
 from wsctl.inbox.repository import assets, transfers
 from wsctl.profile import audit
@@ -29,11 +30,8 @@ class AssetRecord(Struct):
 
 
 def listed(profile: Profile) -> list[AssetRecord]:
-    """Each as it applies, with what it takes from a built-in entry or from one for `*`."""
-    built_in, stored = profile.provider.assets, assets.stored(profile.db)
-    known = Assets(built_in, stored)
-    names = {(entry.network.lower(), entry.asset.lower()): entry for entry in (*stored, *built_in)}
-    return [AssetRecord(*known.find(e.network, e.asset), e in built_in) for _, e in sorted(names.items())]
+    built_in = {entry[:2] for entry in profile.provider.assets}
+    return [AssetRecord(*entry, entry[:2] in built_in) for entry in assets_of(profile).listed()]
 
 
 def set_asset(profile: Profile, given: Asset, reason: str | None) -> AssetRecord:

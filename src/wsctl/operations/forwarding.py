@@ -136,7 +136,8 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
             batch.news = {t.credit_key: now for t in batch.transfers.values() if t.seq in wanted}
             batch.save(decided := batch.decide())
             by_key = grouped(decided, lambda transfer: transfer.credit_key)
-            leads = [lead for key in batch.news if (lead := rules.lead(by_key[key])).told]
+            leads = [rules.lead(by_key[key]) for key in batch.news]
+            leads = [lead for lead in leads if lead.told and not messages.must_wait(lead, lead.told)]
             outbox.send_again(db, [messages.present_state(profile, lead, now) for lead in leads])
             audit.record_many(db, "forwards.resend", [(lead.id, None) for lead in leads], None)
         advance(len(chunk))

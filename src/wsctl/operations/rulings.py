@@ -10,6 +10,7 @@ from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import payments, rules
 from wsctl.inbox.batch import Batch
+from wsctl.inbox.holds import released_rival
 from wsctl.inbox.model import Claim, Hold, Ruling, Transfer
 from wsctl.inbox.payments import Payment
 from wsctl.inbox.repository import events, transfers
@@ -89,6 +90,8 @@ def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
     payment = _payment_meant(payments.payments_in([*batch.transfers.values()], context), named, request)
     meant = [transfer for transfer in payment.transfers if request.subscription in (None, transfer.subscription_id)]
     holds = [*dict.fromkeys(hold for transfer in meant for hold in transfer.holds)]
+    if request.action == "release" and payment.proof and (lead := rules.lead(meant)).why_not == "awaiting_chain":
+        holds.append(Hold("awaiting_chain", lead.chain_detail or "", (payment.proof.cause,)))
     _check_state(payment, holds, request)
 
     ruling = Ruling("", request.action, time.time(), audit.actor(), request.reason, seq=2**62)
@@ -113,12 +116,16 @@ def _payment_meant(found: list[Payment], named: list[Transfer], request: Request
     seqs = {transfer.seq for transfer in named}
     found = [payment for payment in found if any(transfer.seq in seqs for transfer in payment.transfers)]
     if request.action == "release":
-        found = [payment for payment in found if any(transfer.holds for transfer in payment.transfers)] or found[:1]
+        found = [payment for payment in found if any(map(_can_be_released, payment.transfers))] or found[:1]
     found = [payment for payment in found if payment.facts.direction == "in"] or found
     if len(found) > 1:
         keys = ", ".join(payment.transfers[0].credit_key for payment in found[:5])
         raise UsageError(f"{request.name} names money at several addresses.", f"Give one credit key: {keys}.")
     return found[0]
+
+
+def _can_be_released(transfer: Transfer) -> bool:
+    return bool(transfer.holds) or transfer.why_not == "awaiting_chain"
 
 
 def _check_state(payment: Payment, holds: list[Hold], request: Request) -> None:
@@ -152,7 +159,7 @@ def _check_release(payment: Payment, shown: list[Hold], after: list[Transfer]) -
     for hold in (hold for transfer in after for hold in transfer.holds):
         if not hold.causes and any(hold.code == other.code for other in shown):
             raise UsageError(*_WHY_IT_STAYS[hold.code], code="cannot_release")
-    if any(hold.code == "mined_twice" for hold in shown) and (rival := rules.released_rival(payment)):
+    if any(hold.code == "mined_twice" for hold in shown) and (rival := released_rival(payment)):
         raise UsageError(
             f"{rival.transfers[0].id} has been released as the true one, and the two cannot both be on the chain.",
             "Reject the one that is not: `wsctl transfers reject ID --reason TEXT`.",

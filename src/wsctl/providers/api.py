@@ -20,6 +20,7 @@ from wsctl.providers.records import (
     Page,
     Queued,
     Rotation,
+    Unwatched,
     Watch,
     missing_error,
 )
@@ -167,8 +168,12 @@ class Api(ABC):
         """Whether it is watching the chains now."""
         return []
 
-    def coverage(self, since: float | None) -> list[Check]:
-        """Whether it has watched every block."""
+    def recorded_gaps(self) -> list[Unwatched]:
+        """Those that overlap a subscription."""
+        return []
+
+    def coverage(self, since: float | None, is_scanned: Callable[[Unwatched], bool]) -> list[Check]:
+        """Whether it, or else a scan of the chain, has seen every block."""
         return []
 
     def contracts(self) -> dict[str, str] | None:

@@ -100,7 +100,7 @@ class Page(Struct):
 
 
 class Watch(Struct):
-    """A subscription to an address, as the inbox needs to know it."""
+    """A subscription to an address, as the inbox needs to know it. The address is spelled by `plain`."""
 
     id: str
     network: str
@@ -108,6 +108,19 @@ class Watch(Struct):
     created_at: float | None
     stopped: bool = False
     stopped_at: float | None = None
+    reference: str | None = None
+    start_block: int | None = None
+    stop_block: int | None = None
+
+
+class Unwatched(Struct):
+    """Blocks that the provider did not collect, from the first to the last."""
+
+    network: str
+    first: int
+    last: int
+    watches: list[Watch]
+    """The subscriptions that may have missed a payment there."""
 
 
 class Rotation(Struct):

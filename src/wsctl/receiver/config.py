@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from wsctl.errors import Error
 from wsctl.inbox.repository import transfers
+from wsctl.operations.chain.nodes import accesses
 from wsctl.operations.forwarding import destination, key_space
 from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
@@ -77,6 +78,7 @@ class LiveConfig:
         self.paths = profile.callback_paths
         self.destination = destination(profile)
         self.key_space = key_space(profile)
+        self.nodes = accesses(profile)
         self.has_undecided = transfers.has_undecided(profile.db)
         self._log.hide(profile.secrets())
         self._trust, self.stamp, self._loaded_at = trust, stamp, started

@@ -45,6 +45,7 @@ class Lane:
         self.writer = Writer(profile.db)
         self.watchdog = Watchdog(self.name, log)
         self.is_writable = True
+        self.received = 0
         self.stirred = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
@@ -90,6 +91,7 @@ class Lane:
             self._work.clear()
             batch, self._waiting = self._waiting, None
             if batch and not batch.fates.done():
+                self.received += len(batch.arrivals)
                 batch.settle(await self._commit(batch, batch.arrivals))
                 self.stirred.set()
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wsctl.errors import Error
 from wsctl.inbox.repository import policy
 from wsctl.profile.profile import Profile
+from wsctl.receiver.chain_watch import watch_chains
 from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
     tls: Tls | None
     metrics: tuple[str, int] | None
     sync_every: float
+    scan_every: float
     forward_timeout: float
     save_rejected: Path | None
     drills: Drills
@@ -51,6 +53,7 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
     stopping = asyncio.Event()
     signalled = asyncio.create_task(until_signalled())
     keepers = [asyncio.create_task(job) for lane in lanes for job in lane.jobs()]
+    watchers = [asyncio.create_task(watch_chains(lane, log, plan.scan_every)) for lane in lanes]
     forwarders = [asyncio.create_task(_forward(lane, lanes, log, plan.forward_timeout, stopping)) for lane in lanes]
     async with AsyncExitStack() as servers:
         url = await servers.enter_async_context(serving(webhooks, plan.host, plan.port, plan.tls))
@@ -64,12 +67,15 @@ async def listen(profiles: Sequence[Profile], plan: Plan, api_of: Callable[[Prof
         gc.freeze()
         log.info(None, f"Listening on {url} for {', '.join(lane.name for lane in lanes)}", url)
         # Only the signal should end. If another task does, its fault stops the process, for a supervisor to see.
-        done, _ = await asyncio.wait([signalled, *keepers, *forwarders], return_when=asyncio.FIRST_COMPLETED)
+        tasks = [signalled, *keepers, *watchers, *forwarders]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             task.result()
         log.info(None, "Finishing the requests under way")
         stopping.set()
-    await asyncio.wait(forwarders, timeout=plan.forward_timeout + 5)
+    for watcher in watchers:
+        watcher.cancel()
+    await asyncio.wait([*watchers, *forwarders], timeout=plan.forward_timeout + 5)
     await asyncio.gather(*(lane.writer.close() for lane in lanes))
     return signalled.result()
 

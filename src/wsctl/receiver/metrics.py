@@ -7,8 +7,9 @@ from contextlib import closing, suppress
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from wsctl.chains.node import WrongChain
 from wsctl.errors import Error
-from wsctl.inbox.repository import events, policy, queue, transfers
+from wsctl.inbox.repository import events, nodes, policy, queue, transfers, waiting
 from wsctl.providers.signing import Request
 from wsctl.receiver.connection import Response
 from wsctl.receiver.lane import Lane
@@ -24,6 +25,15 @@ _GAUGES = {
     "forwards_pending": "Messages that the app has not taken yet",
     "forwards_dead": "Messages that are no longer tried",
     "forwards_oldest_timestamp_seconds": "When the oldest unsent message was queued",
+}
+_CHAIN_GAUGES = {
+    "node_up": "1 if the node answered the last question for its final block",
+    "node_wrong_chain": "1 if the node is on another chain",
+    "chain_final_block": "The newest final block that the node has shown",
+    "chain_final_block_timestamp_seconds": "That block's own time",
+    "chain_scanned_block": "How far the chain has been scanned",
+    "chain_waiting_deposits": "Deposits that wait for the chain's verdict",
+    "chain_oldest_waiting_timestamp_seconds": "When the oldest of them was first received",
 }
 
 
@@ -48,6 +58,10 @@ class Metrics:
         gauges = {
             name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=["profile"]) for name, meaning in _GAUGES.items()
         }
+        chain_gauges = {
+            name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=["profile", "chain"])
+            for name, meaning in _CHAIN_GAUGES.items()
+        }
         stalled = GaugeMetricFamily("wsctl_job_stalled", "1 if a job makes no progress", labels=["profile", "job_name"])
         for lane in self._lanes:
             for job in JOBS:
@@ -55,7 +69,10 @@ class Metrics:
             for name, value in _readings(lane).items():
                 if value is not None:
                     gauges[name].add_metric([lane.name], value)
-        yield from (requests, forwards, dropped, stalled, *gauges.values())
+            for chain, name, value in _chain_readings(lane):
+                if value is not None:
+                    chain_gauges[name].add_metric([lane.name, chain], value)
+        yield from (requests, forwards, dropped, stalled, *gauges.values(), *chain_gauges.values())
 
 
 def _readings(lane: Lane) -> dict[str, float | None]:
@@ -72,3 +89,19 @@ def _readings(lane: Lane) -> dict[str, float | None]:
             "forwards_oldest_timestamp_seconds": backlog.oldest,
         }
     return {"store_up": 0}
+
+
+def _chain_readings(lane: Lane) -> Iterator[tuple[str, str, float | None]]:
+    """They come from the store, so every receiver shows them, and not only the one that does the work."""
+    if not lane.config.nodes:
+        return
+    with suppress(Error), closing(lane.profile.db.reopen()) as db:
+        for chain, node in nodes.states(db).items():
+            backlog = waiting.backlog(db, chain)
+            yield chain, "node_up", node.problem is None
+            yield chain, "node_wrong_chain", node.problem_code == WrongChain.code
+            yield chain, "chain_final_block", node.final_block
+            yield chain, "chain_final_block_timestamp_seconds", node.final_block_at
+            yield chain, "chain_scanned_block", node.scanned_block
+            yield chain, "chain_waiting_deposits", backlog.deposits
+            yield chain, "chain_oldest_waiting_timestamp_seconds", backlog.oldest_at

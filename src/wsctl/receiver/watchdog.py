@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from wsctl.receiver.log import Log
 
-Job = Literal["sync", "forward", "decide"]
+Job = Literal["sync", "forward", "decide", "chain"]
 JOBS: tuple[Job, ...] = get_args(Job)
 PATIENCE = 10
 

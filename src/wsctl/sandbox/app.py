@@ -1,4 +1,4 @@
-"""The three stand-ins behind one port, and the control API that steers them."""
+"""The three stand-ins and their nodes behind one port, and the control API that steers them."""
 
 from collections.abc import Awaitable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Request
 from wsctl.receiver.connection import Response
+from wsctl.sandbox import nodes
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.orders import About, Advance, Callback, Emit, Fault
 from wsctl.sandbox.pqpa import Pqpa
@@ -19,11 +20,13 @@ from wsctl.sandbox.web import Call, Refused, Reply, Routes, invalid, respond
 class App:
     def __init__(self, settings: Settings) -> None:
         self._clock = clock = Clock(settings.speed)
+        walletshield = WalletShield(settings, clock)
+        self._chains = walletshield.chains
         try:
-            self._pqpa = Pqpa(settings, clock)
+            self._pqpa = Pqpa(settings, clock, self._chains["bsc-mainnet"])
         except Refused as refused:
             raise UsageError(refused.message) from None
-        stand_ins = (Waas(settings, clock), self._pqpa, WalletShield(settings, clock))
+        stand_ins = (Waas(settings, clock, self._chains["ethereum-mainnet"]), self._pqpa, walletshield)
         self.stand_ins: dict[str, StandIn] = {stand_in.provider.name: stand_in for stand_in in stand_ins}
         self._control: Routes[Awaitable[Any]] = Routes(
             {
@@ -42,6 +45,8 @@ class App:
         if stand_in := self.stand_ins.get(call.prefix):
             return await stand_in.handle(call)
         try:
+            if call.prefix == "nodes":
+                return respond(Reply(200, nodes.answer(self._chains, call)))
             if call.prefix != "sandbox":
                 prefixes = ", ".join(f"/{name}" for name in self.stand_ins)
                 raise Refused(404, "resource_not_found", f"The base URLs end in {prefixes}.")

@@ -124,11 +124,12 @@ class Courier(ABC):
     def next_attempt_at(self, delivery: Delivery) -> float | None:
         return self.clock.wall(delivery.due) if delivery.state == "waiting" else None
 
-    def send(self, story: Sequence[Delivery]) -> None:
+    def send(self, story: Sequence[Delivery], *, is_listed: bool = True) -> None:
         """First attempts go out one after another, so that a story arrives in the order given."""
         now = self.clock.now()
         for delivery in story:
-            self._file(delivery)
+            if is_listed:
+                self._file(delivery)
             delivery.due, delivery.deadline = now, now + self.lifetime
         self._remind(now, story)
 

@@ -10,6 +10,7 @@ from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.sandbox.accounts import API_KEYS, API_SECRETS
+from wsctl.sandbox.blockchain import Blockchain
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import Courier, Delivery, Endpoint, callback_url
 from wsctl.sandbox.orders import Emit
@@ -48,8 +49,9 @@ class Pqpa(StandIn):
     provider = PROVIDER
     units = ("amount",)
 
-    def __init__(self, settings: Settings, clock: Clock) -> None:
+    def __init__(self, settings: Settings, clock: Clock, chain: Blockchain) -> None:
         super().__init__(settings, clock)
+        self._chain = chain
         self.courier = PqpaCourier(clock, settings.allow_remote_delivery)
         self._signed = SignedRequests(request_recipe(sign_query=False), API_KEYS["pqpa"], API_SECRETS["pqpa"])
         self._recharges: dict[int, Payload] = {}
@@ -92,9 +94,17 @@ class Pqpa(StandIn):
             raise invalid("At PQPA the reference is the order number of one withdrawal. Leave the count out.")
         return Sketch(self.rng, address=order.address, reference=order.reference), DECIMALS
 
-    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
+    def mine(self, events: list[Payload], is_forged: bool) -> None:
+        if (last := events[-1])["event"] == "recharge":
+            height = self._chain.mine()
+            for event in events:
+                event["blockHeight"] = height
+            if last["txStatus"] == "SETTLED" and not is_forged:
+                self._chain.pay(height, last["txHash"], last["address"], to_raw(last["amount"], DECIMALS))
+
+    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
         last = events[-1]
-        if last["event"] == "recharge":
+        if last["event"] == "recharge" and not is_forged:
             self._recharges[last["id"]] = last
             if last["txStatus"] == "SETTLED":
                 network, asset = f"chain:{last['chainId']}", f"token:{last['chainTokenId']}"
@@ -105,7 +115,7 @@ class Pqpa(StandIn):
     def _recharge(self, call: Call) -> Payload:
         recharge = found(self._recharges.get(call.query(_Recharge).id), "recharge")
         fields = {name: value for name, value in recharge.items() if name != "event"}
-        return fields | {"chainCode": "POLYGON", "tokenSymbol": "USDT"}
+        return fields | {"chainCode": "BSC", "tokenSymbol": "USDT"}
 
     def _tasks(self, call: Call) -> Payload:
         query, tasks = call.query(_Page), self.courier.deliveries

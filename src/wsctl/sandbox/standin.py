@@ -24,8 +24,8 @@ from wsctl.sandbox.web import Call, Refused, Reply, invalid, respond
 
 LOGGED_REQUESTS = 20_000
 SHOWN_EVENT_IDS = 20
-# These two differ from a plain story only in how it is delivered.
-_PLAIN = {"reversal-first": "reorg", "duplicates": "deposit"}
+# These differ from a plain story only in how it is delivered, or in who knows of it.
+_PLAIN = {"reversal-first": "reorg", "duplicates": "deposit", "forged": "deposit", "unannounced": "deposit"}
 
 
 class StandIn(ABC):
@@ -58,8 +58,12 @@ class StandIn(ABC):
         """What the order's stories have in common, and the decimals of their asset."""
 
     @abstractmethod
-    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
-        """Enter one story in the provider's records. Returns its deliveries to each recipient."""
+    def mine(self, events: list[Payload], is_forged: bool) -> None:
+        """Move one story to the present height of its chain, and put there what it comes to."""
+
+    @abstractmethod
+    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
+        """Enter one story in the provider's records, unless it is forged. Returns its deliveries to each recipient."""
 
     def blocked_at_edge(self, call: Call) -> bool:
         return False
@@ -108,6 +112,9 @@ class StandIn(ABC):
     async def emit(self, order: Emit) -> dict[str, Any]:
         if order.dead and not order.deliver:
             raise invalid("An event that is not delivered has no delivery to be dead.")
+        is_forged = order.scenario == "forged"
+        if is_forged and (order.dead or not order.deliver):
+            raise invalid("A forged deposit is nothing but its webhooks, so they must be delivered.")
         common, decimals = self.sketch(order)
         if order.amount is not None:
             _check_amount(order.amount, decimals)
@@ -117,7 +124,8 @@ class StandIn(ABC):
             amount = order.amount or from_raw(self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals)
             sketch = replace(common, now=time.time(), amount=amount)
             events = self.provider.fixtures.scenario(_PLAIN.get(order.scenario, order.scenario), sketch)
-            for story in self.publish(events, sketch):
+            self.mine(events, is_forged)
+            for story in () if order.scenario == "unannounced" else self.publish(events, sketch, is_forged):
                 self._dispatch(story, order)
                 if order.deliver:
                     deliveries += len(story)
@@ -141,7 +149,8 @@ class StandIn(ABC):
         elif order.deliver:
             for delivery in story:
                 delivery.again = order.scenario == "duplicates"
-            self.courier.send(story[::-1] if order.scenario == "reversal-first" else story)
+            story = story[::-1] if order.scenario == "reversal-first" else story
+            self.courier.send(story, is_listed=order.scenario != "forged")
 
 
 def _check_amount(amount: str, decimals: int) -> None:

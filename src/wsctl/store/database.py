@@ -18,6 +18,8 @@ class Database(ABC):
     """The column type of a primary key that the store numbers."""
     bytes_type: str
     location: str
+    is_shared = False
+    """Several machines may use it at once."""
 
     @abstractmethod
     def query(self, sql: str, *params: object) -> list[Row]: ...

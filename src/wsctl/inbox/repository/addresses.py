@@ -1,15 +1,16 @@
-"""Our addresses: the operator's book, those that subscriptions watch or deposits went to, and stopped subscriptions.
+"""Our addresses: the operator's book, those that subscriptions watch or deposits went to, and the subscriptions.
 
 Every address here is spelled by `plain`.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from msgspec.structs import astuple
 
 from wsctl.inbox.model import BookEntry
 from wsctl.inbox.repository import index_key
+from wsctl.providers.records import Watch
 from wsctl.store.database import Database
 
 Place = tuple[str, str]
@@ -61,6 +62,51 @@ def add_watched(db: Database, places: Mapping[Place, float]) -> None:
 def backdate_watched(db: Database, places: Mapping[Place, float]) -> None:
     sql = "UPDATE watched_addresses SET since = ? WHERE address_key = ? AND address = ? AND network = ?"
     db.each(sql, [(since, index_key(address), address, network) for (address, network), since in places.items()])
+
+
+def newest_watched_seq(db: Database) -> int:
+    return int(db.value("SELECT max(seq) FROM watched_addresses") or 0)
+
+
+def seq_when_watched(db: Database, addresses: Collection[str]) -> int | None:
+    """The lowest `seq` by which all of these were known. None if one is not."""
+    sql = "SELECT address, min(seq) FROM watched_addresses WHERE address_key IN ? GROUP BY address"
+    first: dict[str, int] = dict(db.query(sql, [*map(index_key, addresses)]))
+    return max((first[address] for address in addresses), default=0) if first.keys() >= {*addresses} else None
+
+
+def some_of_ours(db: Database, prefix: str, limit: int) -> set[str]:
+    """At least `limit` of those that start so, or else all."""
+    sql = "SELECT DISTINCT address FROM {} WHERE substr(address, 1, ?) = ? LIMIT ?"
+    tables = ("watched_addresses", "address_book")
+    return {address for table in tables for (address,) in db.query(sql.format(table), len(prefix), prefix, limit)}
+
+
+def ours_among(db: Database, addresses: Set[str]) -> Set[str]:
+    watched = {address for address, _ in watched_since(db, addresses)}
+    return addresses & (watched | {entry.address for entry in book_entries(db, addresses)})
+
+
+_WATCHES = """SELECT s.id, network, address, NULL, stop.id IS NOT NULL, stopped_at, reference, start_block, stop_block
+    FROM subscriptions AS s LEFT JOIN stopped_subscriptions AS stop ON stop.id = s.id"""
+
+
+def put_watches(db: Database, watches: Iterable[Watch]) -> None:
+    """A last block, once known, is kept: only the answer to the stop is sure to have it."""
+    sql = """INSERT INTO subscriptions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+        SET start_block = excluded.start_block, stop_block = coalesce(excluded.stop_block, subscriptions.stop_block)
+        WHERE subscriptions.start_block IS NULL OR excluded.stop_block IS NOT NULL"""
+    db.each(sql, [(w.id, w.network, w.address, w.reference, w.start_block, w.stop_block) for w in watches])
+
+
+def watches_at(db: Database, addresses: Collection[str]) -> list[Watch]:
+    return [Watch(*row) for row in db.query(f"{_WATCHES} WHERE address IN ?", [*addresses])]
+
+
+def watches_with_a_stop(db: Database) -> list[Watch]:
+    """All subscriptions to the addresses of which one was stopped."""
+    stopped = "SELECT address FROM subscriptions WHERE id IN (SELECT id FROM stopped_subscriptions)"
+    return [Watch(*row) for row in db.query(f"{_WATCHES} WHERE address IN ({stopped})")]
 
 
 class Stop(NamedTuple):

@@ -6,13 +6,14 @@ from msgspec import json, msgpack
 from msgspec.structs import astuple
 
 from wsctl.addresses import bare_hash, plain
+from wsctl.chains.judging import Verdict
 from wsctl.grouping import grouped
 from wsctl.inbox.model import ANY_NETWORK, Claim, Hold, Ruling, Transfer
 from wsctl.inbox.repository import index_key, order_by
 from wsctl.store.database import Database, Row, where
 from wsctl.store.listing import listing
 
-_MOMENT = "coalesce(occurred_at, first_received_at)"
+MOMENT = "coalesce(occurred_at, first_received_at)"
 """`Transfer.moment`, as its index spells it."""
 _GENERATION = 1024
 """The indexes by address and reference start with `seq / 1024`. New rows then touch a few pages however large the
@@ -20,21 +21,23 @@ store is, where random keys would touch a page each. A search probes once for ea
 _NEEDS_A_PERSON = "hold IS NOT NULL AND why_not NOT IN ('testnet', 'dust', 'internal', 'duplicate')"
 _UNTOLD = "payable AND told IS NULL"
 
-*_PLAIN, _, _, _ = Transfer.__struct_fields__
-_SELECT = f"SELECT {', '.join(_PLAIN)}, holds, claims, seq FROM transfers"
-_WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, holds, NULL, seq"
+*_PLAIN, _, _, _, _ = Transfer.__struct_fields__
+_SELECT = f"SELECT {', '.join(_PLAIN)}, verdict, holds, claims, seq FROM transfers"
+_WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, NULL, holds, NULL, seq"
 # `payable` and `hold` are what the manual's SQL example selects by.
-_WRITTEN = (*_PLAIN, "holds", "claims", "payable", "hold", "tx_key", "sender_key")
+_WRITTEN = (*_PLAIN, "verdict", "holds", "claims", "payable", "hold", "tx_key", "sender_key")
 _UPDATE = f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in _WRITTEN[2:])} WHERE seq = ?"
 
 _decode_claims = msgpack.Decoder(tuple[Claim, ...]).decode
 _decode_holds = json.Decoder(tuple[Hold, ...]).decode
-_encode_claims = msgpack.Encoder().encode
+_decode_verdict = msgpack.Decoder(Verdict).decode
+_encode = msgpack.Encoder().encode
 
 
 def _transfer(row: Row) -> Transfer:
     transfer = Transfer(*row)
-    holds, claims = row[-3:-1]
+    verdict, holds, claims = row[-4:-1]
+    transfer.verdict = _decode_verdict(verdict) if verdict else None
     transfer.holds = _decode_holds(holds) if holds else ()
     transfer.claims = _decode_claims(claims) if claims else ()
     return transfer
@@ -42,9 +45,10 @@ def _transfer(row: Row) -> Transfer:
 
 def _row(transfer: Transfer) -> Row:
     return (
-        *astuple(transfer)[:-3],
+        *astuple(transfer)[:-4],
+        _encode(transfer.verdict) if transfer.verdict else None,
         json.encode(transfer.holds).decode() if transfer.holds else None,
-        _encode_claims(transfer.claims),
+        _encode(transfer.claims),
         transfer.creditable,
         transfer.hold,
         index_key(bare_hash(transfer.tx_hash)) if transfer.tx_hash else None,
@@ -66,6 +70,12 @@ def update(db: Database, transfers: Iterable[Transfer]) -> None:
 
 def with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
     return [*map(_transfer, db.query(f"{_SELECT} WHERE seq IN ? ORDER BY seq", [*seqs]))] if seqs else []
+
+
+def records_with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
+    """Without their claims and verdicts."""
+    sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq IN ? ORDER BY seq"
+    return [*map(_transfer, db.query(sql, [*seqs]))]
 
 
 def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str], senders: Iterable[str]) -> set[int]:
@@ -123,10 +133,10 @@ def find(
         ("hold IS NOT NULL", held),
         (_NEEDS_A_PERSON, needs_a_person),
         (_UNTOLD, untold),
-        (f"{_MOMENT} >= ?", since),
-        (f"{_MOMENT} < ?", until),
+        (f"{MOMENT} >= ?", since),
+        (f"{MOMENT} < ?", until),
     )
-    order = order_by(_MOMENT, newest_first, selective or unusual)
+    order = order_by(MOMENT, newest_first, selective or unusual)
     return map(_transfer, listing(db, "transfers", _WITHOUT_CLAIMS, clause, params, order))
 
 
@@ -146,7 +156,7 @@ def _generations(db: Database) -> list[int]:
 
 def counted(db: Database, since: float | None, until: float | None) -> Iterator[Transfer]:
     """One transfer for each movement of money, without its claims, in the table's own order."""
-    clause, params = where(("counted", True), (f"{_MOMENT} >= ?", since), (f"{_MOMENT} < ?", until))
+    clause, params = where(("counted", True), (f"{MOMENT} >= ?", since), (f"{MOMENT} < ?", until))
     return map(_transfer, db.stream(f"SELECT {_WITHOUT_CLAIMS} FROM transfers {clause}", *params))
 
 
@@ -176,7 +186,7 @@ def unsettled_ids(db: Database) -> list[str]:
 
 def uncreditable_ids(db: Database, since: float | None) -> list[str]:
     """Real money that came in for good, and is no deposit by the provider's word."""
-    sql = f"""SELECT id FROM transfers WHERE {_MOMENT} >= ? AND state = 'final' AND direction = 'in' AND counted
+    sql = f"""SELECT id FROM transfers WHERE {MOMENT} >= ? AND state = 'final' AND direction = 'in' AND counted
         AND testnet IS NOT TRUE AND why_not IN ('not_final', 'not_a_deposit')"""
     return [name for (name,) in db.query(sql, since or 0)]
 
@@ -189,7 +199,7 @@ def untold_ids(db: Database, received_since: float | None) -> list[str]:
 
 def told_seqs(db: Database, since: float) -> dict[str, int]:
     """A transfer for each credit key that the app has been told of, and that occurred since then."""
-    sql = f"SELECT credit_key, seq FROM transfers WHERE told IS NOT NULL AND {_MOMENT} >= ?"
+    sql = f"SELECT credit_key, seq FROM transfers WHERE told IS NOT NULL AND {MOMENT} >= ?"
     return dict(db.query(sql, since))
 
 

@@ -34,10 +34,12 @@ class Pqpa(Provider):
     lacks = {
         "webhooks": "Set callback URLs in PQPA's console, and tell wsctl their paths with "
         "`wsctl profile set --callback-path PATH`.",
+        "chain scan --gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
         "--endpoint": "PQPA's callback tasks do not name an endpoint. Leave the option out.",
     }
     unchecked = {
-        "unseen deposits": "PQPA has no feed: sync refreshes known recharges and cannot find unseen ones.",
+        "unseen deposits": "PQPA has no feed: sync refreshes known recharges and cannot find unseen ones. "
+        "`wsctl chain scan` can, at the addresses in your book.",
         "collection gaps": "PQPA does not report gaps in its own chain scanning.",
     }
 

@@ -55,6 +55,7 @@ class Waas(Provider):
     }
     lacks = {
         "webhooks rotate-secret": "WaaS signs with its platform key. See `wsctl waas public-key`.",
+        "chain scan --gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
         "--network": "A WaaS test event has no network or scenario. Leave the option out.",
     }
     pause_warning = "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."

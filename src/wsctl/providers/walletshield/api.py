@@ -7,7 +7,7 @@ import msgspec
 
 from wsctl.errors import CursorExpired, Error, ProviderError, TurnedAway
 from wsctl.providers.api import Api, Unsettled, not_found, parse
-from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, Watch, utc
+from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, Unwatched, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import Raw
@@ -209,12 +209,24 @@ class WalletShieldApi(Api):
     def health(self) -> list[Check]:
         return list(health.collection(self.networks(), list(self.subscriptions())))
 
-    def coverage(self, since: float | None) -> list[Check]:
+    def recorded_gaps(self) -> list[Unwatched]:
+        return self._recorded_gaps(self.networks(), list(self.subscriptions()), None)
+
+    def coverage(self, since: float | None, is_scanned: Callable[[Unwatched], bool]) -> list[Check]:
         networks, subscriptions = self.networks(), list(self.subscriptions())
-        watched = [n for n in networks if any(watch.network == n.network for watch in subscriptions)]
-        gaps = [gap for network in watched for gap in self.gaps(network.network, subscriptions)]
-        gaps = [gap for gap in gaps if within(zoned_time(gap.created_at), since, None)]
-        return [health.gaps(gaps), health.processing(watched), *health.collection(networks, subscriptions)]
+        gaps = health.gaps(self._recorded_gaps(networks, subscriptions, since), is_scanned)
+        return [gaps, health.processing(_watched(networks, subscriptions)), *health.collection(networks, subscriptions)]
+
+    def _recorded_gaps(
+        self, networks: list[records.NetworkState], subscriptions: list[records.Subscription], since: float | None
+    ) -> list[Unwatched]:
+        watches = {watch.id: watch.as_watch() for watch in subscriptions}
+        return [
+            Unwatched(gap.network, gap.from_block, gap.through_block, [watches[name] for name in gap.subscriptions])
+            for network in _watched(networks, subscriptions)
+            for gap in self.gaps(network.network, subscriptions)
+            if gap.subscriptions and within(zoned_time(gap.created_at), since, None)
+        ]
 
     def contracts(self) -> dict[str, str]:
         return {network.network: network.contract for network in self.networks() if network.contract}
@@ -260,6 +272,13 @@ class WalletShieldApi(Api):
             next_attempt_at=utc(raw.get("next_attempt_at")) if scheduled else None,
             raw=raw,
         )
+
+
+def _watched(
+    networks: list[records.NetworkState], subscriptions: list[records.Subscription]
+) -> list[records.NetworkState]:
+    names = {watch.network for watch in subscriptions}
+    return [network for network in networks if network.network in names]
 
 
 API = WalletShieldApi

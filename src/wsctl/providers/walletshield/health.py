@@ -1,9 +1,9 @@
 """What the networks' own reports mean for this account's subscriptions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from wsctl.providers.records import Check
-from wsctl.providers.walletshield.records import Gap, NetworkState, Subscription
+from wsctl.providers.records import Check, Unwatched
+from wsctl.providers.walletshield.records import NetworkState, Subscription
 from wsctl.times import span
 
 STALLED_AFTER = 30 * 60
@@ -57,16 +57,18 @@ def processing(networks: Iterable[NetworkState]) -> Check:
     return Check("processing coverage", "pass", "WalletShield knows of no unresolved fault.")
 
 
-def gaps(found: Iterable[Gap]) -> Check:
-    overlapping = [
-        f"{gap.network} {gap.from_block} to {gap.through_block} ({', '.join(gap.subscriptions[:3])})"
-        for gap in found
-        if gap.subscriptions
-    ]
-    if not overlapping:
+def gaps(found: list[Unwatched], is_scanned: Callable[[Unwatched], bool]) -> Check:
+    if not found:
         return Check("collection gaps", "pass", "No recorded gap overlaps a subscription.")
+    left = [
+        f"{gap.network} {gap.first} to {gap.last} ({', '.join(watch.id for watch in gap.watches[:3])})"
+        for gap in found
+        if not is_scanned(gap)
+    ]
+    if not left:
+        return Check("collection gaps", "pass", f"Every recorded gap has been scanned on the chain ({len(found)}).")
     detail = (
-        f"Blocks never scanned under a subscription ({len(overlapping)}): {'; '.join(overlapping[-5:])}. "
+        f"Blocks never scanned under a subscription ({len(left)}): {'; '.join(left[-5:])}. "
         "No event there does not mean no payment: check those blocks on the chain."
     )
-    return Check("collection gaps", "fail", detail, "wsctl walletshield gaps")
+    return Check("collection gaps", "fail", detail, "wsctl chain scan --gaps", left)

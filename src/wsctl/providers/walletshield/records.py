@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from wsctl.addresses import plain
+from wsctl.providers.events import storable, storable_number
 from wsctl.providers.records import Watch, utc
 from wsctl.times import zoned_time
 
@@ -76,9 +78,17 @@ class Subscription(Struct):
         return self.status == "active" and self.start_block is not None
 
     def as_watch(self) -> Watch:
-        stopped_at = zoned_time(self.raw.get("stopped_at"))  # only the answer to a DELETE is documented to have it
+        """Only the answer to a DELETE is documented to say when it stopped, and at which block."""
         return Watch(
-            self.id, self.network, self.address, zoned_time(self.created_at), self.status == "stopped", stopped_at
+            id=self.id,
+            network=self.network,
+            address=plain(self.address),
+            created_at=zoned_time(self.created_at),
+            stopped=self.status == "stopped",
+            stopped_at=zoned_time(self.raw.get("stopped_at")),
+            reference=storable(self.reference),
+            start_block=storable_number(self.start_block),
+            stop_block=storable_number(self.raw.get("stop_block")),
         )
 
 

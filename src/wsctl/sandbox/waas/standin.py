@@ -5,6 +5,7 @@ from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.recipe import parse_recipe
 from wsctl.providers.waas import EVENT_TYPES, PROVIDER
 from wsctl.sandbox import accounts
+from wsctl.sandbox.blockchain import Blockchain
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import Delivery, Endpoint
 from wsctl.sandbox.orders import Emit
@@ -25,8 +26,9 @@ class Waas(StandIn):
     provider = PROVIDER
     units = ("amount_raw",)
 
-    def __init__(self, settings: Settings, clock: Clock) -> None:
+    def __init__(self, settings: Settings, clock: Clock, chain: Blockchain) -> None:
         super().__init__(settings, clock)
+        self._chain = chain
         recipe = settings.auth_recipe
         self._signed = SignedRequests(parse_recipe(recipe), accounts.API_KEYS["waas"], accounts.waas_secret(recipe))
         self._public_key = {"keyId": PROVIDER.scheme.example_key.id, "publicKey": accounts.waas_public_key()}
@@ -65,12 +67,19 @@ class Waas(StandIn):
         customer = order.reference or DEFAULT_CUSTOMER
         return Sketch(self.rng, network=order.network, address=order.address, reference=customer), DECIMALS
 
-    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
+    def mine(self, events: list[Payload], is_forged: bool) -> None:
+        data = events[-1]["data"]
+        story = data.get("kind"), data.get("status"), data.get("networkKey")
+        if story == ("DEPOSIT", "COMPLETED", "ethereum") and not is_forged:
+            self._chain.pay(self._chain.mine(), data["txHash"], data["address"], int(data["amountRaw"]))
+
+    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
         if events[0]["type"] == "WEBHOOK_TEST":
             return [[self._test_delivery(endpoint)] for endpoint in self._endpoints.active()]
-        self._transactions.record(events, sketch.reference or DEFAULT_CUSTOMER)
-        for event in events:
-            self.courier.by_event.setdefault(event["eventId"], [])  # known to resend, even if sent nowhere
+        if not is_forged:
+            self._transactions.record(events, sketch.reference or DEFAULT_CUSTOMER)
+            for event in events:
+                self.courier.by_event.setdefault(event["eventId"], [])  # known to resend, even if sent nowhere
         return [
             [_delivery(endpoint, e) for e in events if not endpoint.events or e["type"] in endpoint.events]
             for endpoint in self._endpoints.active()

@@ -1,22 +1,19 @@
-"""The six networks: their heights, their health and the gaps in their collection."""
+"""The six networks as WalletShield collects them: their health, and the gaps."""
 
 import time
-from hashlib import sha256
 from typing import Annotated
 
 from msgspec import Meta
 
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
-from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.sandbox.blockchain import BLOCK_SECONDS, Blockchain
 from wsctl.sandbox.walletshield.access import check_network
 from wsctl.sandbox.walletshield.paging import Page, Pager
 from wsctl.sandbox.web import Call, Reply
 from wsctl.times import rfc3339
 
 MAX_ADDITIONAL_BLOCKS = 10_000
-_FIRST_BLOCK = 12_000_000
-_BLOCK_SECONDS = 3
 _FINALITY_BLOCKS = 20
 _GAP_BLOCKS = 100
 _STALL_SECONDS = 2 * 3600
@@ -27,36 +24,22 @@ class _GapPage(Page, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=200)] = 100
 
 
-class Chain:
+class Chain(Blockchain):
     def __init__(self, name: str) -> None:
-        self.name, self.facts = name, NETWORKS[name]
+        super().__init__(name)
         self.on_demand = self.facts.on_demand
         self.last_gap: Payload | None = None
         self.stalled_at: int | None = None
         self.unprocessed_block: int | None = None
         self.down = False
-        self._started = time.monotonic()
-        self._mined = 0
-
-    @property
-    def head(self) -> int:
-        return _FIRST_BLOCK + self._mined + int((time.monotonic() - self._started) / _BLOCK_SECONDS)
 
     @property
     def collected(self) -> int:
         return self.stalled_at or self.head
 
-    def mine(self, blocks: int = 1) -> int:
-        self._mined += blocks
-        return self.head
-
-    def block_hash(self, height: int) -> str:
-        digest = sha256(f"{self.name} {height}".encode()).hexdigest()
-        return f"{height:016x}{digest[16:]}" if self.facts.chain == "TRON" else f"0x{digest}"
-
     def stall(self) -> None:
         self.stalled_at = self.collected
-        self.mine(_STALL_SECONDS // _BLOCK_SECONDS)
+        self.mine(_STALL_SECONDS // BLOCK_SECONDS)
 
     def heal(self) -> None:
         self.stalled_at, self.unprocessed_block, self.down = None, None, False
@@ -113,7 +96,7 @@ class Chain:
             "matched_through": collected,
             "observed_at": rfc3339(int(time.time())),
             "lag_blocks": lag if running else None,
-            "processed_block_age_seconds": (lag + 1) * _BLOCK_SECONDS if running else None,
+            "processed_block_age_seconds": (lag + 1) * BLOCK_SECONDS if running else None,
             "last_error_code": "rpc_timeout" if running and self.stalled_at else None,
         }
 

@@ -35,12 +35,12 @@ class WalletShield(StandIn):
         run = Sketch(self.rng).hex(8)
         pager = Pager(run)
         self.courier = courier = WalletShieldCourier(clock, settings.allow_remote_delivery, pager, run)
-        self._chains = {name: Chain(name) for name in NETWORKS}
+        self.chains = {name: Chain(name) for name in NETWORKS}
         self._endpoints = endpoints = Endpoints(courier, pager, self.rng)
-        self._subscriptions = subscriptions = Subscriptions(self._chains, endpoints, courier, pager, self.rng)
+        self._subscriptions = subscriptions = Subscriptions(self.chains, endpoints, courier, pager, self.rng)
         self._gaps = Gaps(pager)
         self._feed = Feed(clock, pager)
-        self._wallets = Wallets(subscriptions, self._gaps, self.ledger)
+        self._wallets = Wallets(subscriptions, self._gaps)
         self._idempotency = Idempotency(clock)
         self._routes: Routes[Reply] = Routes(
             {
@@ -92,7 +92,7 @@ class WalletShield(StandIn):
                     chain.down = True
         else:
             super().fault(order)
-            for chain in self._chains.values() if order.kind == "clear" else ():
+            for chain in self.chains.values() if order.kind == "clear" else ():
                 chain.heal()
 
     def sketch(self, order: Emit) -> tuple[Sketch, int]:
@@ -109,19 +109,24 @@ class WalletShield(StandIn):
                 return Sketch(self.rng, network=terms.network, address=terms.address), token(terms.network)[1]
         raise invalid(f"No active subscription matches, so WalletShield would see nothing. {_SUBSCRIBE}")
 
-    def publish(self, events: list[Payload], sketch: Sketch) -> list[list[Delivery]]:
+    def mine(self, events: list[Payload], is_forged: bool) -> None:
+        self._wallets.mine(self.chains[events[0]["network"]], events, is_forged)
+
+    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
         first = events[0]
         if first["event_type"] == "webhook.test":
             return [[delivery_of(first, endpoint)] for endpoint in self._endpoints.all]
-        chain = self._chains[first["network"]]
-        self._wallets.record(chain, events)
+        chain = self.chains[first["network"]]
+        last = events[-1]
+        if last.get("confirmation_status") == "finalized" and last["direction"] == "in" and not is_forged:
+            self.ledger.credit(chain.name, last["asset"], int(last["amount_raw"]), last["decimals"])
         return [
-            self._tell(subscription, events)
+            self._tell(subscription, events, is_forged)
             for subscription in self._subscriptions.live
             if subscription.anchor and subscription.chain is chain and subscription.terms.address == sketch.address
         ]
 
-    def _tell(self, subscription: Subscription, events: list[Payload]) -> list[Delivery]:
+    def _tell(self, subscription: Subscription, events: list[Payload], is_forged: bool) -> list[Delivery]:
         """Publish a story on one subscription's terms."""
         terms = subscription.terms
         own = {
@@ -140,7 +145,8 @@ class WalletShield(StandIn):
             if copy.get("confirmation_status") == "finalized" and terms.confirmation_policy["mode"] != "finalized":
                 copy["confirmation_status"] = "confirmed"
             deliveries[event["event_id"]] = delivery = delivery_of(copy, subscription.endpoint)
-            self._feed.add(copy, delivery.body)
+            if not is_forged:
+                self._feed.add(copy, delivery.body)
             # A reorg cancels a stage that has not left yet, and under a pause none has.
             if not subscription.endpoint.active and (stage := deliveries.get(event["reverts_event_id"])):
                 stage.state = "cancelled"
@@ -154,7 +160,7 @@ class WalletShield(StandIn):
     def _troubled(self, order: Fault) -> list[Chain]:
         watched = list(dict.fromkeys(subscription.chain for subscription in self._active()))
         if order.network:
-            return [self._chains[access.known_network(order.network.lower())]]
+            return [self.chains[access.known_network(order.network.lower())]]
         if order.kind == "gap" and not watched:
             raise invalid(f"There is no active subscription for a gap to overlap. {_SUBSCRIBE}")
-        return watched or list(self._chains.values())
+        return watched or list(self.chains.values())

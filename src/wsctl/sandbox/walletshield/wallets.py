@@ -7,7 +7,7 @@ from wsctl.providers.amounts import from_raw
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
 from wsctl.providers.walletshield.reconciliation import identity
-from wsctl.sandbox.ledger import Ledger
+from wsctl.sandbox.blockchain import Movement
 from wsctl.sandbox.walletshield.access import check_asset, check_network, wallet
 from wsctl.sandbox.walletshield.chains import Chain, Gaps
 from wsctl.sandbox.walletshield.subscriptions import Subscriptions
@@ -28,25 +28,24 @@ class _Balance(NamedTuple):
 
 
 class Wallets:
-    def __init__(self, subscriptions: Subscriptions, gaps: Gaps, ledger: Ledger) -> None:
-        self._subscriptions, self._gaps, self._ledger = subscriptions, gaps, ledger
+    def __init__(self, subscriptions: Subscriptions, gaps: Gaps) -> None:
+        self._subscriptions, self._gaps = subscriptions, gaps
         self._balances: dict[tuple[Chain, str], _Balance] = {}
 
-    def record(self, chain: Chain, events: list[Payload]) -> None:
-        """Move the made-up events to the chain's present height, and book the outcome."""
+    def mine(self, chain: Chain, events: list[Payload], is_forged: bool) -> None:
         last = events[-1]
         if last["event_type"] == "wallet.balance.reconciled":
             self._reconcile(chain, last)
         elif last["activity_id"]:
-            height = chain.mine()
-            block = {"block_number": height, "block_hash": chain.block_hash(height)}
+            height, stands = chain.mine(), last["confirmation_status"] != "reverted"
+            place = {"block_number": height, "block_hash": chain.block_hash(height, orphaned=not stands)}
             for event in events:
-                event |= block
-            if last["confirmation_status"] == "finalized":
-                raw, incoming = int(last["amount_raw"]), last["direction"] == "in"
-                self._move(chain, last["address"], raw if incoming else -raw, height)
-                if incoming:
-                    self._ledger.credit(chain.name, last["asset"], raw, last["decimals"])
+                event |= place | ({"event_index": 0} if chain.is_tron else {})
+            if stands and not is_forged:
+                raw = int(last["amount_raw"])
+                chain.include(height, Movement(last["tx_hash"], last["from"], last["to"], raw, last["event_index"]))
+                if last["confirmation_status"] == "finalized":
+                    self._move(chain, last["address"], raw if last["direction"] == "in" else -raw, height)
 
     def snapshot(self, call: Call) -> Reply:
         query = call.query(_Query)
@@ -84,6 +83,8 @@ class Wallets:
         span, delta = self._gaps.skip(chain), int(event["delta_raw"])
         first, last = span["from_block"], span["through_block"]
         after = self._move(chain, event["address"], delta, last)
+        tx_hash = event["event_id"][-64:] if chain.is_tron else f"0x{event['event_id'][-64:]}"
+        chain.include((first + last) // 2, Movement(tx_hash, chain.stranger, event["address"], delta))
         gap = event["coverage_gap"]
         gap |= {"from_block": first, "through_block": last}
         edges = (("before", "before", first - 1, after - delta), ("after", "through", last, after))

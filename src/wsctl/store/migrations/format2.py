@@ -1,4 +1,5 @@
-"""Format 2: transfers keep the claims that they are decided from, beside assets, addresses, rulings and an audit log.
+"""Format 2: transfers keep the claims that they are decided from, beside assets, addresses, nodes, rulings and an
+audit log.
 
 Deciding is the inbox's work. So stored transfers are set aside in `transfers_format1`, and `inbox/upgrade.py` brings
 them back in the same transaction.
@@ -10,6 +11,7 @@ from wsctl.store.database import Database
 def apply(db: Database) -> None:
     _transfers(db)
     _inputs_of_decisions(db)
+    _chains(db)
     db.query("ALTER TABLE outbox ADD COLUMN credits BOOLEAN NOT NULL DEFAULT FALSE")
     db.query("ALTER TABLE outbox ADD COLUMN leased BOOLEAN NOT NULL DEFAULT FALSE")
     db.query("ALTER TABLE outbox ADD COLUMN known BOOLEAN NOT NULL DEFAULT FALSE")
@@ -56,6 +58,14 @@ def _transfers(db: Database) -> None:
         "tx_key INTEGER",
         "sender_key INTEGER",
         f"claims {db.bytes_type}",
+        "chain_status TEXT",
+        "chain_ref TEXT",
+        "chain_detail TEXT",
+        "check_at DOUBLE PRECISION",
+        "check_block BIGINT",
+        "checked_at DOUBLE PRECISION",
+        "withheld BOOLEAN",
+        f"verdict {db.bytes_type}",
     ):
         db.query(f"ALTER TABLE transfers ADD COLUMN {column}")
     db.query("CREATE INDEX transfers_by_tx ON transfers (tx_key) WHERE tx_key IS NOT NULL")
@@ -111,3 +121,47 @@ def _inputs_of_decisions(db: Database) -> None:
         PRIMARY KEY (target, digest)
     )""")
     db.query("CREATE TABLE undecided (transfer_seq BIGINT PRIMARY KEY, read_again BOOLEAN NOT NULL)")
+
+
+def _chains(db: Database) -> None:
+    db.query("CREATE INDEX transfers_waiting ON transfers (chain, check_at) WHERE chain_status = 'waiting'")
+    db.query("CREATE INDEX transfers_by_awaited_block ON transfers (chain, check_block) WHERE check_block IS NOT NULL")
+    db.query("""CREATE TABLE nodes (
+        name TEXT PRIMARY KEY,
+        kind TEXT NOT NULL,
+        chain_id BIGINT NOT NULL,
+        confirmations INTEGER,
+        added_at DOUBLE PRECISION NOT NULL,
+        final_block BIGINT NOT NULL,
+        final_block_at DOUBLE PRECISION NOT NULL,
+        scanned_block BIGINT NOT NULL,
+        caught_up_at DOUBLE PRECISION NOT NULL,
+        problem_code TEXT,
+        problem TEXT,
+        scan_problem TEXT
+    )""")
+    db.query("""CREATE TABLE scanned_blocks (
+        chain TEXT NOT NULL,
+        first_block BIGINT NOT NULL,
+        last_block BIGINT NOT NULL,
+        watched_seq BIGINT NOT NULL
+    )""")
+    db.query("CREATE INDEX scanned_blocks_by_end ON scanned_blocks (chain, last_block)")
+    db.query("""CREATE TABLE postponed_logs (
+        chain TEXT NOT NULL,
+        due_at DOUBLE PRECISION NOT NULL,
+        tx_hash TEXT NOT NULL,
+        block_number BIGINT NOT NULL,
+        contract TEXT NOT NULL,
+        recipient TEXT NOT NULL,
+        amount_raw TEXT NOT NULL
+    )""")
+    db.query("""CREATE TABLE subscriptions (
+        id TEXT PRIMARY KEY,
+        network TEXT NOT NULL,
+        address TEXT NOT NULL,
+        reference TEXT,
+        start_block BIGINT,
+        stop_block BIGINT
+    )""")
+    db.query("CREATE INDEX subscriptions_by_address ON subscriptions (address)")

@@ -1,0 +1,92 @@
+"""Posting JSON to a node. Whatever goes wrong becomes a NodeError that holds nothing of the URL."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+import msgspec
+
+from wsctl.chains.access import Access, with_path
+from wsctl.chains.node import NodeError
+from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
+from wsctl.wire.headers import retry_after
+
+T = TypeVar("T")
+Trace = Callable[[str], None]
+
+_DEADLINE = 15
+_PAUSES = (0.2, 1.0)
+"""Seconds before each further try. Longer waits are left to the caller, which has saved its work by then."""
+_LONGEST_PAUSE = 5
+
+
+class Refused(NodeError):
+    """The node would not, or could not, answer this request. A smaller one may do."""
+
+
+class TimedOut(NodeError):
+    """The next request should be smaller, in case that was the reason."""
+
+
+class Client:
+    def __init__(self, access: Access, trace: Trace | None, throttling: Collection[int] = (429,)) -> None:
+        self.access = access
+        self._origin = Origin(access.url, _DEADLINE)
+        self._trace, self._throttling = trace, throttling
+
+    def post(self, what: str, content: object, path: str = "") -> bytes:
+        """The body of a 200. `what` names the request in a trace."""
+        body = msgspec.json.encode(content)
+        response = self._exchange(what, body, path)
+        for pause in _PAUSES:
+            if response.status not in (*self._throttling, 502, 503):
+                break
+            if (wait := retry_after(response.headers.get("retry-after")) or pause) > _LONGEST_PAUSE:
+                break
+            time.sleep(wait)
+            response = self._exchange(what, body, path)
+        if response.status == 200:
+            return response.body
+        raise self._failure(response)
+
+    def close(self) -> None:
+        self._origin.close()
+
+    def _exchange(self, what: str, body: bytes, path: str) -> Response:
+        started, outcome = time.monotonic(), "no answer"
+        try:
+            request = build_request("POST", with_path(self.access.url, path), body, self.access.headers)
+            response = self._origin.exchange(request)
+            outcome = f"HTTP {response.status}, {len(response.body)} bytes"
+            return response
+        except AnswerTooLarge as failure:
+            raise Refused(f"the node sent too much: {failure}") from None
+        except NoAnswer as failure:
+            kind = TimedOut if failure.sent and "timed out" in str(failure) else NodeError
+            raise kind(f"the node does not answer: {self.access.quote(str(failure))}") from None
+        finally:
+            if self._trace:
+                self._trace(f"node: {what}: {outcome}, {(time.monotonic() - started) * 1000:.0f} ms")
+
+    def _failure(self, response: Response) -> NodeError:
+        status = response.status
+        if status in self._throttling:
+            return NodeError(f"the node is throttling us{', or refuses its key' * (status == 403)} (HTTP {status})")
+        if status == 401:
+            return NodeError("the node refuses its key (HTTP 401)")
+        kind = Refused if status >= 400 and status not in (404, 502, 503) else NodeError
+        return kind(f"the node answers HTTP {status}")
+
+
+def decoded(answer: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[T]", what: str) -> T:
+    try:
+        return decoder.decode(answer)
+    except (ValueError, RecursionError):
+        raise NodeError(f"the node's answer is not {what}") from None
+
+
+def attempt(ask: Callable[..., T], *args: object) -> T | NodeError:
+    try:
+        return ask(*args)
+    except NodeError as error:
+        return error.with_traceback(None)  # which would keep the whole answer in memory

@@ -1,0 +1,130 @@
+"""JSON-RPC in batches, as large as this node will take."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+from msgspec import Raw, Struct, json
+
+from wsctl.chains.client import Client, Refused, TimedOut, attempt, decoded
+from wsctl.chains.node import NodeError
+
+Call = tuple[str, list[Any]]
+"""A method and its parameters."""
+Result = Raw | NodeError
+
+
+class Allowance:
+    """How much to ask for at once. Nodes do not publish their limits, and word their refusals in many ways."""
+
+    _PATIENCE = 10
+
+    def __init__(self, size: int, most: int) -> None:
+        self.size, self._most, self._successes_wanted = size, most, 0
+
+    def refused(self, size: int) -> None:
+        self.size, self._successes_wanted = max(1, size // 2), self._PATIENCE
+
+    def accepted(self) -> None:
+        """It grows again after a while, since a refusal may have been a passing fault."""
+        if self._successes_wanted:
+            self._successes_wanted -= 1
+        else:
+            self.size = min(2 * self.size, self._most)
+
+
+class BatchRefused(Refused):
+    """As a whole, and not call by call."""
+
+
+class _Answer(Struct, gc=False):
+    id: int | str | None = None
+    result: Raw = Raw()
+    error: Any = None
+
+
+_ANSWERS = json.Decoder(list[_Answer] | _Answer)
+
+
+class JsonRpc:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.batch = Allowance(100, 500)
+        self._ids = count(1)
+
+    def together(self, calls: Sequence[Call]) -> list[Result]:
+        """In one request, so that one node answers them all where a URL stands for several."""
+        ids = [next(self._ids) for _ in calls]
+        requests = [
+            {"jsonrpc": "2.0", "id": id_, "method": method, "params": params}
+            for id_, (method, params) in zip(ids, calls, strict=True)
+        ]
+        is_batch = len(calls) > 1
+        try:
+            body = self.client.post(_described(calls), requests if is_batch else requests[0])
+        except Refused as refusal:
+            raise (BatchRefused(refusal.problem) if is_batch else refusal) from None
+        found = decoded(body, _ANSWERS, "JSON-RPC")
+        answers = found if isinstance(found, list) else [found]
+        if is_batch and len(answers) == 1 and answers[0].error:  # geth puts this refusal in a list of one
+            raise BatchRefused(self._error(answers[0]).problem)
+        if not is_batch and len(answers) == 1 and answers[0].error:  # its id may be null
+            return [self._error(answers[0])]
+        by_id = {answer.id: answer for answer in answers}
+        if len(by_id) < len(answers):
+            raise (BatchRefused if is_batch else NodeError)("the node answers one call twice")
+        if len(calls) >= self.batch.size // 2:
+            self.batch.accepted()
+        return [self._result(by_id.get(id_)) for id_ in ids]
+
+    def each(self, calls: Sequence[Call], before: Sequence[Call] = ()) -> Iterator[tuple[list[Result], list[Result]]]:
+        """Yields the results of `before`, which starts every batch, with those of the calls in that batch.
+
+        Once a request has failed, the remaining calls are not made, and get its error.
+        """
+        start = 0
+        while start < len(calls):
+            room = self.batch.size - len(before)
+            some = [*before, *(calls[start : start + room] if room > 0 else calls[start:])]
+            results = attempt(self.together, some) if room > 0 else self._one_by_one(some)
+            if isinstance(results, BatchRefused | TimedOut):
+                self.batch.refused(len(some))
+            if isinstance(results, BatchRefused):
+                continue
+            if isinstance(results, NodeError):
+                results = [results] * (len(before) + len(calls) - start)
+            yield results[: len(before)], results[len(before) :]
+            start += len(results) - len(before)
+
+    def results(self, calls: Sequence[Call]) -> list[Result]:
+        return [result for _, results in self.each(calls) for result in results]
+
+    def takes(self, calls: Sequence[Call]) -> bool:
+        """Tells a node that refuses batches from one that refused what a batch asked for."""
+        if is_refused := isinstance(attempt(self.together, calls), BatchRefused):
+            self.batch.refused(len(calls))
+        return not is_refused
+
+    def _one_by_one(self, calls: Sequence[Call]) -> list[Result]:
+        results: list[Result] = []
+        for call in calls:
+            if isinstance(found := attempt(self.together, [call]), NodeError):
+                return results + [found] * (len(calls) - len(results))
+            results += found
+        return results
+
+    def _result(self, answer: _Answer | None) -> Result:
+        if answer and answer.error:
+            return self._error(answer)
+        return answer.result if answer and answer.result else NodeError("the node left a call unanswered")
+
+    def _error(self, answer: _Answer) -> Refused:
+        error = answer.error if isinstance(answer.error, dict) else {"message": answer.error}
+        code = f" {error['code']}" if type(error.get("code")) is int and abs(error["code"]) < 10**6 else ""
+        return Refused(f"the node answers error{code}: {self.client.access.quote(str(error.get('message')))}")
+
+
+def _described(calls: Sequence[Call]) -> str:
+    methods = Counter(method for method, _ in calls)
+    return ", ".join(method if times == 1 else f"{times} × {method}" for method, times in methods.items())

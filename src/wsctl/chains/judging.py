@@ -1,0 +1,157 @@
+"""Judging a claimed payment against what a node has shown. This is pure code, and the same for every kind of chain.
+
+A payment is verified by a log of the asset's contract that pays the address the exact amount, in a transaction that
+succeeded, in a block that is final. It is contradicted only on evidence: a final receipt without such a log, or a final
+block at the claimed height that has another hash or lacks the transaction. Anything less leaves it waiting.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from wsctl.chains.node import Block, NodeError, Receipt, TokenLog
+from wsctl.providers.amounts import from_raw
+
+ChainStatus = Literal["waiting", "verified", "contradicted"]
+_LOGS_SHOWN = 3
+
+
+class PaymentClaim(Struct, frozen=True, array_like=True, gc=False):
+    """What the chain must show. These are stored by position, so a new field goes last."""
+
+    chain: str
+    tx_hash: str
+    contract: str
+    address: str
+    amount_raw: str
+    block_number: int | None
+    block_hash: str | None
+
+    @property
+    def money(self) -> tuple[str, ...]:
+        """Claims for which this is equal compete for the same logs."""
+        return self.chain, self.tx_hash, self.contract, self.address, self.amount_raw
+
+
+class Match(Struct, frozen=True, array_like=True, gc=False):
+    """A log that pays what is claimed."""
+
+    ref: str
+    """`chain:tx_hash:position`."""
+    index: int
+    sender: str
+
+
+class Verdict(Struct, frozen=True, array_like=True, gc=False):
+    """These are stored by position, so a new field goes last."""
+
+    claim: PaymentClaim
+    status: Literal["verified", "contradicted"]
+    detail: str
+    matches: tuple[Match, ...] = ()
+    """A transaction may pay one address the same amount several times."""
+
+    def answers(self, claim: PaymentClaim) -> bool:
+        """A later event may add a height, or move it. Without a block hash, that takes nothing from a verified log."""
+        if self.status == "verified" and claim.block_hash is None:
+            return claim.money == self.claim.money
+        return claim == self.claim
+
+
+class Waiting(NamedTuple):
+    detail: str
+    for_block: int | None = None
+    """Asking again is of use once this block is final."""
+    failed: bool = False
+    """The node gave no usable answer."""
+
+
+class Evidence(NamedTuple):
+    receipts: Mapping[str, Receipt | NodeError | None]
+    blocks: Mapping[int, Block | NodeError | None]
+
+    def final_block_of(self, receipt: Receipt) -> Block | None:
+        """A node may still serve a receipt from a block that a reorg has replaced."""
+        block = self.blocks.get(receipt.block_number)
+        return block if isinstance(block, Block) and receipt.block_hash in (None, block.hash) else None
+
+
+def log_ref(chain: str, receipt: Receipt, log: TokenLog) -> str:
+    return f"{chain}:{receipt.tx_hash}:{log.position}"
+
+
+def judge(claim: PaymentClaim, evidence: Evidence, decimals: int | None = None) -> Verdict | Waiting:
+    """`decimals` serves only to word amounts."""
+    receipt = evidence.receipts[claim.tx_hash]
+    if isinstance(receipt, NodeError):
+        return Waiting(receipt.problem, failed=True)
+    if receipt and (block := evidence.final_block_of(receipt)):
+        return _by_receipt(claim, receipt, block, decimals)
+
+    claimed = None if claim.block_number is None else evidence.blocks.get(claim.block_number)
+    if isinstance(claimed, Block) and claim.block_hash not in (None, claimed.hash):
+        return _contradicted(claim, decimals, f"the final block {claimed.number} is {_spelled(claim, claimed.hash)}")
+    if receipt and not isinstance(unsettled := evidence.blocks[receipt.block_number], Block):
+        return _waiting_for(receipt.block_number, unsettled)
+    if claim.block_number is None:
+        return Waiting("the node does not know its transaction, and the provider names no block to look in")
+    if not isinstance(claimed, Block):
+        return _waiting_for(claim.block_number, claimed)
+    if claim.tx_hash in claimed.transactions:
+        return Waiting(f"block {claimed.number} has its transaction, but the node has no receipt of it in its index")
+    return _contradicted(claim, decimals, f"the final block {claimed.number} does not have that transaction")
+
+
+def _waiting_for(number: int, answer: NodeError | None) -> Waiting:
+    if answer:
+        return Waiting(answer.problem, failed=True)
+    return Waiting(f"block {number} is not final at the node yet", number)
+
+
+def _by_receipt(claim: PaymentClaim, receipt: Receipt, block: Block, decimals: int | None) -> Verdict | Waiting:
+    """A claim without a block hash is not held to its height, since a reorg may have moved the transaction."""
+    if claim.block_hash and (claim.block_hash != block.hash or claim.block_number not in (None, block.number)):
+        where = f"block {block.number}, {_spelled(claim, block.hash)}"
+        return _contradicted(claim, decimals, f"that transaction is final in {where}")
+    if not receipt.succeeded:
+        return _contradicted(claim, decimals, f"that transaction failed, in block {block.number}")
+    to_address = [log for log in receipt.logs if log.recipient == claim.address and log.contract == claim.contract]
+    if paying := [log for log in to_address if log.amount_raw == claim.amount_raw]:
+        matches = tuple(Match(log_ref(claim.chain, receipt, log), log.index, log.sender) for log in paying)
+        return Verdict(claim, "verified", f"it is final in block {block.number}", matches)
+    if any(log.amount_raw is None for log in to_address):
+        return Waiting("the node sent a transfer without an amount", failed=True)
+    return _contradicted(claim, decimals, _what_moved(claim, receipt, decimals))
+
+
+def _what_moved(claim: PaymentClaim, receipt: Receipt, decimals: int | None) -> str:
+    def likeness(log: TokenLog) -> tuple[bool, ...]:
+        return log.recipient == claim.address, log.amount_raw == claim.amount_raw, log.contract == claim.contract
+
+    def described(log: TokenLog) -> str:
+        its_decimals = decimals if log.contract == claim.contract else None
+        return _payment(log.amount_raw or "", its_decimals, log.contract, log.recipient)
+
+    if not (logs := sorted((log for log in receipt.logs if log.amount_raw), key=likeness, reverse=True)):
+        return "that transaction succeeded, and has no token transfer"
+    more = f", and has {len(logs) - _LOGS_SHOWN} more" * (len(logs) > _LOGS_SHOWN)
+    return f"that transaction paid {' and '.join(map(described, logs[:_LOGS_SHOWN]))}{more}"
+
+
+def _contradicted(claim: PaymentClaim, decimals: int | None, on_chain: str) -> Verdict:
+    payment = _payment(claim.amount_raw, decimals, claim.contract, claim.address)
+    claimed = f"{_spelled(claim, claim.tx_hash)} paid {payment}"
+    claimed += "" if claim.block_number is None else f" in block {claim.block_number}"
+    claimed += "" if claim.block_hash is None else f", {_spelled(claim, claim.block_hash)}"
+    return Verdict(claim, "contradicted", f"the provider says that {claimed}; on the chain, {on_chain}")
+
+
+def _spelled(claim: PaymentClaim, bare: str) -> str:
+    """A hash as the chain's explorers write it."""
+    return f"0x{bare}" if claim.contract.startswith("0x") else bare
+
+
+def _payment(amount_raw: str, decimals: int | None, contract: str, address: str) -> str:
+    amount = f"{amount_raw} raw" if decimals is None else f"{from_raw(amount_raw, decimals)} ({amount_raw} raw)"
+    return f"{amount} of {contract} to {address}"

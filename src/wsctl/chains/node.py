@@ -1,0 +1,131 @@
+"""What wsctl asks of a node, in words that are the same for every kind of chain.
+
+Hashes are spelled by `bare_hash`, addresses by `plain`, and amounts are decimal strings of the smallest unit.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from wsctl.errors import Unavailable
+
+TRANSFER_TOPIC = "ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
+"""The Keccak-256 of `Transfer(address,address,uint256)`."""
+MAX_RECIPIENTS = 1000
+"""The most addresses that a node is asked to filter by. geth takes no more."""
+
+
+class NodeError(Unavailable):
+    """The node could not say. This never verifies or contradicts anything."""
+
+    code = "node_unavailable"
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem[0].upper()}{problem[1:]}.")
+        self.problem = problem
+
+
+class WrongChain(NodeError):
+    code = "wrong_chain"
+
+
+class Head(NamedTuple):
+    """The newest final block."""
+
+    number: int
+    time: int
+
+
+class Block(Struct, gc=False):
+    """A block that is final, and canonical."""
+
+    number: int
+    hash: str
+    time: int
+    transactions: Collection[str]
+
+
+class TokenLog(Struct, gc=False):
+    position: int
+    """Among all the logs of its transaction, from 0."""
+    index: int
+    """As the chain's explorers count it: across the block on EVM, and within the transaction on TRON."""
+    contract: str
+    sender: str
+    recipient: str
+    amount_raw: str | None
+    """None if the log's data is not one number."""
+
+
+class Receipt(Struct, gc=False):
+    tx_hash: str
+    """As this chain writes it, with or without 0x."""
+    block_number: int
+    block_hash: str | None
+    succeeded: bool
+    logs: list[TokenLog]
+    """Only its token transfers."""
+
+
+class Sighting(Struct, frozen=True, gc=False):
+    """A token transfer in a final block, as a scan sees it. Only the receipt gives its position."""
+
+    tx_hash: str
+    block_number: int
+    contract: str
+    recipient: str
+    amount_raw: str
+
+
+class Scanned(NamedTuple):
+    through: int
+    """The node is known to have every block up to this one."""
+    sightings: list[Sighting]
+
+
+def is_transfer(topics: Sequence[str]) -> bool:
+    """ERC-721's Transfer has the same first topic, and four in all."""
+    return len(topics) == 3 and topics[0][-64:].lower() == TRANSFER_TOPIC
+
+
+def amount_in(data: str) -> str | None:
+    digits = data.removeprefix("0x")
+    return str(int(digits, 16)) if len(digits) == 64 else None
+
+
+class Node(ABC):
+    """One thread uses it at a time. A failure that concerns one item of a list stands in that item's place."""
+
+    last_head: Head | None = None
+    """From the latest answer that showed one."""
+
+    def __init__(self, chain_id: int) -> None:
+        self._chain_id = chain_id
+
+    @abstractmethod
+    def head(self) -> Head:
+        """Raises WrongChain if the node is on another chain."""
+
+    @abstractmethod
+    def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:
+        """None says only that the node has no receipt, and not that the chain lacks the transaction."""
+
+    @abstractmethod
+    def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
+        """None for one that is not final yet."""
+
+    @abstractmethod
+    def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
+        """The transfers of these tokens, from block `first` to as far towards `last` as one step goes.
+
+        `recipients` lets the node send less. Transfers to others may come too.
+        """
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _check_chain_id(self, found: int) -> None:
+        if found != self._chain_id:
+            raise WrongChain(f"the node is on another chain: its chain id is {found}, and not {self._chain_id}")

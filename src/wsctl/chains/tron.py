@@ -1,0 +1,206 @@
+"""A TRON node, through the HTTP API under /walletsolidity, which serves only solidified blocks."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta, Struct, field, json
+
+from wsctl.addresses import tron_address
+from wsctl.chains.client import Client, attempt, decoded
+from wsctl.chains.node import (
+    Block,
+    Head,
+    Node,
+    NodeError,
+    Receipt,
+    Scanned,
+    Sighting,
+    TokenLog,
+    amount_in,
+    is_transfer,
+)
+from wsctl.urls import is_loopback
+
+T = TypeVar("T")
+K = TypeVar("K")
+_Number = Annotated[int, Meta(ge=0, le=2**60)]
+_Word = Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]{64}\Z")]
+
+THROTTLING = (403, 429, 503)
+"""TronGrid's statuses for too many requests."""
+_INTERVAL = 0.15
+"""Checking and scanning each keep this between requests, and so stay under TronGrid's 15 a second together."""
+_BLOCKS_IN_A_STEP = 20
+
+
+class _Log(Struct, gc=False):
+    address: Annotated[str, Meta(pattern=r"\A(41)?[0-9a-fA-F]{40}\Z")]
+    topics: list[_Word] = []
+    data: Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]*\Z")] = ""
+
+
+class _Resources(Struct, gc=False):
+    result: str | None = None
+
+
+class _Info(Struct, rename="camel", gc=False):
+    """`contractResult` is left out on purpose: a successful USDT transfer returns all zeros."""
+
+    id: _Word
+    block_number: _Number
+    receipt: _Resources
+    result: str | None = None
+    log: list[_Log] = []
+
+
+class _HeaderData(Struct, gc=False):
+    """The node leaves out what is zero, such as the number of the genesis block."""
+
+    number: _Number = 0
+    timestamp: _Number = 0
+
+
+class _Header(Struct, gc=False):
+    raw_data: _HeaderData
+
+
+class _Transaction(Struct, gc=False):
+    id: _Word = field(name="txID")
+
+
+class _Block(Struct, gc=False):
+    id: _Word = field(name="blockID")
+    block_header: _Header
+    transactions: list[_Transaction] = []
+
+
+class _Failure(Struct):
+    error: Any = field(name="Error")
+
+
+_INFO, _INFOS, _BLOCK = json.Decoder(_Info), json.Decoder(list[_Info]), json.Decoder(_Block)
+_FAILURE = json.Decoder(_Failure)
+
+
+class TronNode(Node):
+    def __init__(self, client: Client, chain_id: int) -> None:
+        super().__init__(chain_id)
+        self._client = client
+        self._interval = 0 if is_loopback(client.access.url) else _INTERVAL
+        self._asked_at = 0.0
+
+    def head(self) -> Head:
+        """A TRON chain's id is the last four bytes of its genesis block's."""
+        self._check_chain_id(int(self._block(0).hash[-8:], 16))
+        if (block := self._ask("getnowblock", {}, read_block)) is None:
+            raise NodeError("the node names no solidified block")
+        self.last_head = Head(block.number, block.time)
+        return self.last_head
+
+    def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:
+        def receipt(tx_hash: str) -> Receipt | None:
+            found = self._ask("gettransactioninfobyid", {"value": tx_hash}, read_receipt)
+            if found and found.tx_hash != tx_hash:
+                raise NodeError("the node sent the receipt of another transaction")
+            return found
+
+        return _each(receipt, hashes)
+
+    def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
+        if not numbers:
+            return []
+        if isinstance(head := attempt(self.head), NodeError):
+            return [head] * len(numbers)
+        return _each(lambda number: self._block(number) if number <= head.number else None, numbers)
+
+    def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
+        scanned, last = Scanned(first - 1, []), min(last, first + _BLOCKS_IN_A_STEP - 1, self.head().number)
+        try:
+            if last < first:
+                raise NodeError(f"the node is behind: block {first} is not solidified there")
+            for number in range(first, last + 1):
+                scanned = Scanned(number, scanned.sightings + self._sightings(number, contracts))
+        except NodeError:
+            if scanned.through < first:
+                raise
+        return scanned
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _sightings(self, number: int, contracts: Collection[str]) -> list[Sighting]:
+        receipts = self._receipts_in(number)
+        # An empty block and a missing one get the same answer, so the block itself must show that it is empty.
+        if receipts is None and self._block(number).transactions:
+            raise NodeError(f"the node has no receipts for block {number}")
+        if any(receipt.block_number != number for receipt in receipts or ()):
+            raise NodeError("the node sent the receipts of another block")
+        return [
+            Sighting(receipt.tx_hash, number, log.contract, log.recipient, log.amount_raw)
+            for receipt in receipts or ()
+            for log in receipt.logs
+            if receipt.succeeded and log.contract in contracts and log.amount_raw
+        ]
+
+    def _receipts_in(self, number: int) -> list[Receipt] | None:
+        def read(body: bytes) -> list[Receipt]:
+            return [*map(_receipt, decoded(body, _INFOS, "a list of receipts"))]
+
+        return self._ask("gettransactioninfobyblocknum", {"num": number}, read) or None
+
+    def _block(self, number: int) -> Block:
+        block = self._ask("getblockbynum", {"num": number}, read_block)
+        if block is None or block.number != number:
+            raise NodeError(f"the node lacks block {number}")
+        return block
+
+    def _ask(self, method: str, content: object, read: Callable[[bytes], T]) -> T | None:
+        """None for `{}`, which the node answers for what it does not have."""
+        time.sleep(max(0, self._asked_at + self._interval - time.monotonic()))
+        self._asked_at = time.monotonic()
+        body = self._client.post(method, content, f"/walletsolidity/{method}").strip()
+        if b'"Error"' in body[:32]:
+            error = decoded(body, _FAILURE, "JSON").error
+            raise NodeError(f"the node answers an error: {self._client.access.quote(str(error))}")
+        if body[:1] not in b"{[":  # a lite node refuses in plain text
+            raise NodeError(f"the node answers: {self._client.access.quote(body.decode(errors='replace'))}")
+        return None if body == b"{}" else read(body)
+
+
+def read_receipt(body: bytes) -> Receipt:
+    return _receipt(decoded(body, _INFO, "a receipt"))
+
+
+def read_block(body: bytes) -> Block:
+    found = decoded(body, _BLOCK, "a block")
+    header, transactions = found.block_header.raw_data, {transaction.id.lower() for transaction in found.transactions}
+    return Block(header.number, found.id.lower(), header.timestamp // 1000, transactions)
+
+
+def _receipt(info: _Info) -> Receipt:
+    """A payment of TRX runs no contract, and has neither a result nor a log."""
+    if info.log and info.receipt.result is None:
+        raise NodeError("the node sent a receipt without its result")
+    logs = []
+    for position, log in enumerate(info.log):
+        if is_transfer(log.topics):
+            contract, sender, recipient = map(_address_in, (log.address, *log.topics[1:]))
+            logs.append(TokenLog(position, position, contract, sender, recipient, amount_in(log.data)))
+    succeeded = info.result != "FAILED" and info.receipt.result in ("SUCCESS", None)
+    return Receipt(info.id.lower(), info.block_number, None, succeeded, logs)
+
+
+@lru_cache(maxsize=1024)
+def _address_in(digits: str) -> str:
+    return tron_address(bytes.fromhex(digits[-40:]))
+
+
+def _each(ask: Callable[[K], T], keys: Sequence[K]) -> list[T | NodeError]:
+    """After three failures in a row the node is left in peace, and the rest get the last error."""
+    results: list[T | NodeError] = []
+    for key in keys:
+        has_given_up = len(results) >= 3 and all(isinstance(result, NodeError) for result in results[-3:])
+        results.append(results[-1] if has_given_up else attempt(ask, key))
+    return results

@@ -1,0 +1,215 @@
+import sys
+from collections.abc import Iterator
+from getpass import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.cli.options import DryRun, Reason, Yes, choice_option, network_names, offer, time_option
+from wsctl.errors import CheckFailed, Unavailable, UsageError
+from wsctl.files import read_text
+from wsctl.words import counted
+
+if TYPE_CHECKING:
+    from wsctl.inbox.records import TransferRecord
+    from wsctl.providers.records import Unwatched
+
+group = Group("Check deposits on the chain itself, and find those that no webhook announced.")
+
+ChainName = Annotated[str, typer.Argument(autocompletion=offer(network_names), help="Such as bsc-mainnet.")]
+OneChain = Annotated[
+    str | None, typer.Option(metavar="NAME", autocompletion=offer(network_names), help="Only this chain.")
+]
+_LARGEST = 2**62
+
+
+def _chain_id(text: str) -> int:
+    if not 0 < (number := int(text, 0)) < _LARGEST:
+        raise ValueError
+    return number
+
+
+@group.command(
+    "add",
+    "wsctl chain add bsc-mainnet < node-url.txt",
+    "wsctl chain add polygon --chain-id 137 < node-url.txt",
+    context_settings={"allow_extra_args": True},  # to refuse a URL there without repeating it
+)
+def add(
+    cli: Cli,
+    chain: ChainName,
+    kind: Annotated[Literal["evm", "tron"] | None, choice_option("For a name of your own (default: evm).")] = None,
+    chain_id: Annotated[
+        int | None, typer.Option(parser=_chain_id, metavar="N", help="For a name of your own, in decimal or 0x hex.")
+    ] = None,
+    confirmations: Annotated[
+        int | None,
+        typer.Option(min=0, max=10**6, metavar="N", help="Without a `finalized` tag: final once N blocks follow."),
+    ] = None,
+    reason: Reason = None,
+) -> None:
+    """Give a chain its node, or replace it. From then on its deposits are creditable only once the chain agrees.
+
+    The URL is a secret, and comes from stdin or a hidden prompt. Further lines are headers, `Name: value`.
+    """
+    from wsctl.chains.access import parse_access
+    from wsctl.inbox.findings import tokens_on
+    from wsctl.operations.chain import nodes
+
+    if cli.args or "/" in chain:
+        message = "Name the chain, and nothing else: a node's URL is a secret, and never an argument."
+        raise UsageError(message, "Pipe it in, or type it at the prompt. If you typed it here, clear your history.")
+    profile = cli.stored_profile("a node")
+    wanted = nodes.described(profile.db, chain, kind, chain_id, confirmations)
+    access = parse_access(_ask_for_access() if sys.stdin.isatty() else read_text(Path("-")))
+    state = nodes.add(profile, wanted, access, reason, cli.trace)
+    cli.out.record(nodes.record_of(profile.db, state))
+    if not tokens_on(profile, state.name):
+        options = f"--chain {state.name} --contract ADDRESS --decimals N"
+        cli.out.warn(f"No token is known on it, so nothing is verified yet: `wsctl assets set NETWORK ASSET {options}`")
+
+
+def _ask_for_access() -> str:
+    lines = [getpass("The node's URL: ")]
+    while lines[-1].strip():
+        lines.append(getpass("A header, as Name: value, or nothing: "))
+    return "\n".join(lines)
+
+
+@group.command("list", "wsctl chain list")
+def list_(cli: Cli) -> None:
+    """List the chains that have a node, as they were last seen. `status` asks the nodes now."""
+    from wsctl.inbox.repository.nodes import states
+    from wsctl.operations.chain.nodes import NodeRecord, record_of
+
+    db = cli.stored_profile("a node").db
+    columns = "chain kind? chain_id? confirmations? final_block scanned_block waiting problem~"
+    empty = "No chain has a node: see `wsctl chain add --help`."
+    cli.out.rows(NodeRecord, [record_of(db, state) for state in states(db).values()], columns, empty=empty)
+
+
+@group.command("remove", "wsctl chain remove bsc-mainnet")
+def remove(cli: Cli, chain: ChainName, reason: Reason = None, dry_run: DryRun = False, yes: Yes = False) -> None:
+    """Forget a chain's node. Verdicts stay, and its other deposits are creditable on the provider's word again.
+
+    To change the node, use `chain add`, which lets no deposit through meanwhile.
+    """
+    from wsctl.operations.chain import nodes
+
+    profile = cli.stored_profile("a node")
+    record = nodes.record_of(profile.db, *nodes.chosen(profile.db, chain))
+    if not dry_run:
+        effect = f"This lets {counted(record.waiting, 'waiting deposit')} be credited unchecked. " * bool(
+            record.waiting
+        )
+        cli.out.confirm(f"{effect}Stop checking deposits on {record.chain}?", yes)
+        nodes.remove(profile, record.chain, reason)
+    cli.record_change({"chain": record.chain, "removed": not dry_run, "waiting": record.waiting})
+
+
+@group.command("tx", "wsctl chain tx 0xabc…")
+def tx(
+    cli: Cli,
+    tx_hash: Annotated[str, typer.Argument(metavar="HASH", help="With or without 0x, or an explorer's link to it.")],
+    chain: OneChain = None,
+) -> None:
+    """Show each token transfer of a transaction, and what the inbox has of it.
+
+    It exits 1 if the transaction is unknown, failed, or moved no token.
+    """
+    from wsctl.operations.chain.lookup import LogRecord, look_up
+
+    records = look_up(cli.stored_profile("a node"), tx_hash, chain, cli.trace)
+    cli.out.rows(LogRecord, records, "chain? event_index? value token address final ours inbox~ sender?")
+    if missed := next((r for r in records if r.ours and r.final and r.symbol and not r.transfer_id), None):
+        blocks = f"--from-block {missed.block_number} --to-block {missed.block_number}"
+        cli.out.note(
+            f"The inbox lacks a payment to you. This files it: `wsctl chain scan --chain {missed.chain} {blocks}`"
+        )
+
+
+@group.command("check", "wsctl chain check", "wsctl chain check --since 7d")
+def check(
+    cli: Cli,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Transfers' ids or credit keys.")] = None,
+    since: Annotated[float | None, time_option("Also every deposit since then, credited ones too.")] = None,
+) -> None:
+    """Check the deposits that wait for the chain, or those that you name.
+
+    It exits 1 if the chain contradicts one, and otherwise 5 if a node could not answer.
+    """
+    from wsctl.operations.chain.checking import Check, CheckRecord
+
+    run = Check(cli.stored_profile("transfers"), ids or (), since, cli.trace)
+    if run.is_resumed:
+        cli.out.note("Going on with a check that was cut short. What it has verified is left out.")
+    with cli.out.progress("Checking deposits", run.total) as advance:
+        cli.out.rows(CheckRecord, run.run(advance), "id chain_status detail~", empty="No deposit to check.")
+    failures = " ".join(f"{chain}: {problem}." for chain, problem in run.failures.items())
+    if run.contradicted:
+        message = f"The chain contradicts {counted(run.contradicted, 'deposit')}. {failures}".strip()
+        raise CheckFailed(message, "See `wsctl transfers list --held`.", code="contradicted")
+    if failures:
+        raise Unavailable(f"A node could not answer. {failures}", "Its deposits wait.", code="node_unavailable")
+
+
+@group.command("scan", "wsctl chain scan", "wsctl chain scan --chain bsc-mainnet --from-block 41000000")
+def scan(
+    cli: Cli,
+    chain: OneChain = None,
+    from_block: Annotated[
+        int | None, typer.Option(min=0, max=_LARGEST, metavar="A", help="Start here, and not at the cursor.")
+    ] = None,
+    to_block: Annotated[
+        int | None, typer.Option(min=0, max=_LARGEST, metavar="B", help="End here (default: the final block).")
+    ] = None,
+    gaps: Annotated[bool, typer.Option("--gaps", help="Scan the blocks that the provider did not watch.")] = False,
+) -> None:
+    """Read final blocks for payments to your addresses, and print those that no provider announced.
+
+    Each is held as `unannounced` until you release it, or its webhook comes.
+    """
+    from wsctl.chains.node import NodeError
+    from wsctl.inbox.records import TransferRecord, transfer_record
+    from wsctl.operations.chain import nodes
+    from wsctl.operations.chain.ranges import Scan, Wanted
+
+    if to_block is not None and (from_block is None or from_block > to_block):
+        raise UsageError("--to-block needs a --from-block that is not after it.")
+    if gaps and from_block is not None:
+        raise UsageError("--gaps finds its own blocks, and does not go with --from-block.")
+    profile = cli.stored_profile("transfers")
+    states, failures = nodes.chosen(profile.db, chain), list[NodeError]()
+    if from_block is not None and len(states) > 1:
+        raise UsageError("--from-block needs --chain, since several chains have a node.")
+    wanted = Wanted(from_block, to_block, _gaps(cli) if gaps else None)
+
+    def found() -> Iterator["TransferRecord"]:
+        for state in states:
+            try:
+                for transfer in Scan(profile, state.chain, wanted, cli.out.note).run(cli.out.progress, cli.trace):
+                    yield transfer_record(profile, transfer)
+            except NodeError as error:
+                failures.append(error)
+                error.message = f"{state.name}: {error.problem}."
+
+    cli.out.rows(TransferRecord, found(), "id value asset? address? reference? occurred_at? why~", empty=None)
+    if failures:
+        failures[0].items = [other.message for other in failures[1:]]
+        raise failures[0]
+
+
+def _gaps(cli: Cli) -> list["Unwatched"]:
+    from wsctl.inbox import subscriptions
+    from wsctl.inbox.repository import nodes
+    from wsctl.operations.chain.gaps import between_subscriptions
+
+    cli.provider.require("chain scan --gaps")
+    subscriptions.learn(cli.profile, cli.api.watches(), complete=True)
+    gaps = [*cli.api.recorded_gaps(), *between_subscriptions(cli.profile)]
+    if elsewhere := sorted({gap.network for gap in gaps} - nodes.names(cli.profile.db)):
+        cli.out.warn(f"These have gaps too, and no node to scan them with: {', '.join(elsewhere)}.")
+    return gaps

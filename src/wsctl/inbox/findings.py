@@ -1,0 +1,124 @@
+"""Payments that a scan has seen on the chain: which of them the inbox lacks, and the transfers that those become.
+
+Such a transfer is named after its log. If a provider announces the same money later, only one of the two counts.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.chains.judging import Evidence, PaymentClaim, Verdict, judge, log_ref
+from wsctl.chains.node import Block, Receipt, Sighting, TokenLog
+from wsctl.grouping import grouped
+from wsctl.inbox import verdicts
+from wsctl.inbox.batch import Batch, assets_of
+from wsctl.inbox.model import ANY_NETWORK, CHAIN_SCAN, Claim, Inbox, Transfer
+from wsctl.inbox.repository import addresses, waiting
+from wsctl.providers.events import Facts
+from wsctl.providers.provider import Asset
+
+Tokens = Mapping[str, Asset]
+"""The assets of one chain, by contract."""
+
+
+def tokens_on(inbox: Inbox, chain: str) -> Tokens:
+    found = sorted(assets_of(inbox).listed(), key=lambda asset: asset.network != ANY_NETWORK)
+    return {plain(asset.contract): asset for asset in found if asset.chain == chain and asset.contract}
+
+
+def unexplained(inbox: Inbox, chain: str, sightings: Sequence[Sighting]) -> tuple[list[Sighting], set[str]]:
+    """Those that no verified transfer accounts for, and the transactions that a provider still calls pending."""
+    assets, refs, pending = assets_of(inbox), dict[tuple[object, ...], set[str]](), set[str]()
+    for known in waiting.announced(inbox.db, chain, {sighting.tx_hash for sighting in sightings}):
+        if known.state == "pending":
+            pending.add(bare_hash(known.tx_hash))
+        elif known.chain_ref:
+            contract = plain(assets.find(known.network, known.asset).contract or "")
+            money = bare_hash(known.tx_hash), contract, plain(known.address or ""), known.amount_raw
+            refs.setdefault(money, set()).add(known.chain_ref)
+    left = [
+        sighting
+        for sighting, count in Counter(sightings).items()
+        if count > len(refs.get((sighting.tx_hash, sighting.contract, sighting.recipient, sighting.amount_raw), ()))
+    ]
+    return left, pending
+
+
+def logs_behind(sighting: Sighting, evidence: Evidence) -> list[tuple[Receipt, Block, TokenLog]]:
+    """None at all means that the node has not shown enough, since it has said itself that there is one."""
+    receipt = evidence.receipts[sighting.tx_hash]
+    if not isinstance(receipt, Receipt) or not receipt.succeeded or not (block := evidence.final_block_of(receipt)):
+        return []
+    wanted = sighting.contract, sighting.recipient, sighting.amount_raw
+    return [(receipt, block, log) for log in receipt.logs if (log.contract, log.recipient, log.amount_raw) == wanted]
+
+
+def file(inbox: Inbox, chain: str, sightings: Collection[Sighting], evidence: Evidence) -> list[Transfer]:
+    """Returns the new transfers. It belongs to the caller's transaction."""
+    batch, now, tokens = Batch(inbox), time.time(), tokens_on(inbox, chain)
+    batch.load(hashes=[sighting.tx_hash for sighting in sightings])
+    _verify_announced(batch, chain, evidence, now)
+    decided = batch.decide()
+    taken = {transfer.chain_ref for transfer in decided} | {t.id for t in decided if t.subscription_id == CHAIN_SCAN}
+    references = _references(inbox, {sighting.recipient for sighting in sightings})
+    for sighting in sightings:
+        for receipt, block, log in logs_behind(sighting, evidence) if sighting.contract in tokens else ():
+            if (ref := log_ref(chain, receipt, log)) not in taken and log.sender != log.recipient:
+                claim = _claim(tokens[log.contract], receipt, block, log, references.get(log.recipient))
+                finding = Transfer(ref, CHAIN_SCAN, f"chain:{ref}", now, claims=(claim,), checked_at=now)
+                finding.verdict = _verdict(chain, sighting, block, evidence)
+                batch.transfers[ref, CHAIN_SCAN], batch.news[finding.credit_key] = finding, now
+    if len(batch.transfers) > len(decided):
+        decided = batch.decide()
+    batch.save(decided)
+    return [transfer for transfer in decided if transfer.seq is None]
+
+
+def _verify_announced(batch: Batch, chain: str, evidence: Evidence, now: float) -> None:
+    """A deposit that is yet to be checked takes its log first, so that it is not also filed as unannounced."""
+    unverified = (t for t in batch.transfers.values() if t.direction == "in" and t.chain_status != "verified")
+    for transfer, claim in verdicts.questions(batch.inbox, unverified):
+        if isinstance(claim, PaymentClaim) and claim.chain == chain and claim.tx_hash in evidence.receipts:
+            verdict = judge(claim, evidence)
+            if isinstance(verdict, Verdict) and verdict.status == "verified":
+                key = transfer.id, transfer.subscription_id
+                batch.transfers[key] = replace(transfer, verdict=verdict, checked_at=now)
+
+
+def _verdict(chain: str, sighting: Sighting, block: Block, evidence: Evidence) -> Verdict:
+    money = sighting.tx_hash, sighting.contract, sighting.recipient, sighting.amount_raw
+    verdict = judge(PaymentClaim(chain, *money, block.number, block.hash), evidence)
+    assert isinstance(verdict, Verdict)
+    return verdict
+
+
+def _claim(asset: Asset, receipt: Receipt, block: Block, log: TokenLog, reference: str | None) -> Claim:
+    facts = Facts(
+        direction="in",
+        kind="transfer",
+        amount_raw=log.amount_raw,
+        asset=asset.asset,
+        network=None if asset.network == ANY_NETWORK else asset.network,
+        contract=log.contract,
+        address=log.recipient,
+        sender=log.sender,
+        tx_hash=receipt.tx_hash,
+        block_number=block.number,
+        block_hash=f"0x{block.hash}" if receipt.tx_hash.startswith("0x") else block.hash,
+        event_index=log.index,
+    )
+    return Claim("", "", "", "final", "unannounced", 0, False, facts, reference, block.time)
+
+
+def _references(inbox: Inbox, recipients: Collection[str]) -> dict[str, str]:
+    """Whose each address is, if all its subscriptions say the same."""
+
+    def unanimous() -> Iterator[tuple[str, str]]:
+        for address, watches in grouped(addresses.watches_at(inbox.db, recipients), lambda w: w.address).items():
+            if watches[0].reference and all(watch.reference == watches[0].reference for watch in watches):
+                yield address, watches[0].reference
+
+    return dict(unanimous())

@@ -1,0 +1,154 @@
+"""What the chain's verdicts mean for payments: whether each is proved, and which log backs it. This is pure code.
+
+A log backs one credit. Where several payments claim it, it stays with one that has been creditable, since the app may
+have credited that one. Otherwise a provider's transfer goes before a scan's, and an earlier before a later.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from math import inf
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.chains.judging import ChainStatus, Match, PaymentClaim, Verdict
+from wsctl.grouping import grouped
+from wsctl.inbox.model import Transfer
+from wsctl.providers.events import Facts, fingerprint
+from wsctl.providers.provider import Asset
+
+if TYPE_CHECKING:
+    from wsctl.inbox.payments import Payment
+
+_is_hash = re.compile(r"[0-9a-f]{64}").fullmatch
+
+
+def claim_on_chain(said: Facts | Transfer, asset: Asset, amount_raw: str | None) -> PaymentClaim | str:
+    """What the chain must show, or else why it cannot be asked."""
+    if not said.tx_hash:
+        return "the provider gives no transaction hash"
+    if not _is_hash(tx_hash := bare_hash(said.tx_hash)):
+        return "its transaction hash is not 64 hex digits"
+    if not (asset.chain and asset.contract):
+        return "its asset has no contract: native coins are not checked, and a token needs `assets set --contract`"
+    if not said.address:
+        return "the provider gives no address"
+    if amount_raw is None:
+        return "its amount in smallest units is not known: see `assets set --decimals`"
+    block_hash = bare_hash(said.block_hash) if said.block_hash else None
+    contract, address = plain(asset.contract), plain(said.address)
+    return PaymentClaim(asset.chain, tx_hash, contract, address, amount_raw, said.block_number, block_hash)
+
+
+class Proof(Struct, gc=False):
+    """Where an incoming payment stands with its chain."""
+
+    claim: PaymentClaim | str
+    status: ChainStatus | None
+    """None if it needs no verdict: its chain has no node, or it was creditable before the node was added."""
+    verdict: Verdict | None
+    log: Match | None = None
+    log_owner: Payment | None = None
+    """The payment that `log` backs, if that is another one."""
+    rivals: Sequence[Payment] = ()
+    """The other payments that claim this amount at this address in this transaction, whatever their state."""
+
+    @property
+    def cause(self) -> str:
+        """What a release lifts. Letting a deposit skip the wait does not excuse a contradiction."""
+        return f"{self.status} {fingerprint(self.claim)}"
+
+
+def proof_of(payment: Payment) -> Proof:
+    version, transfers = payment.versions[0], payment.transfers
+    claim = claim_on_chain(version.facts, version.asset, version.amount_raw)
+    for transfer in transfers if isinstance(claim, PaymentClaim) else ():
+        if transfer.verdict and transfer.verdict.answers(claim):  # type: ignore[arg-type]
+            return Proof(claim, transfer.verdict.status, transfer.verdict)
+    is_earlier = payment.was_creditable and not any(transfer.chain_status for transfer in transfers)
+    return Proof(claim, "waiting" if version.asset.chain in payment.context.nodes and not is_earlier else None, None)
+
+
+def is_unproved(payment: Payment) -> bool:
+    """It lacks the chain's word, nobody has vouched for it, and it was never credited. It may be a forgery, so it
+    counts for nothing against other payments."""
+    proof = payment.proof
+    if proof is None or proof.status in (None, "verified") or payment.was_creditable:
+        return False
+    return not is_vouched_for(payment, proof)
+
+
+def is_vouched_for(payment: Payment, proof: Proof) -> bool:
+    return bool(payment.lifted) and proof.cause in payment.lifted
+
+
+def share_logs(payments: Sequence[Payment]) -> None:
+    """Give each payment its log, and each log its one owner."""
+    logs: dict[tuple[str, ...], dict[str, Match]] = {}
+    for payment in payments:
+        for transfer in payment.transfers:
+            if transfer.verdict and transfer.verdict.matches:
+                logs.setdefault(transfer.verdict.claim.money, {}).update({m.ref: m for m in transfer.verdict.matches})
+    if not logs:
+        return
+    for payment in payments:
+        if payment.proof is None and payment.facts.direction == "in":  # its node has been removed
+            payment.proof = proof_of(payment)
+    proofs = [(payment, payment.proof) for payment in payments if payment.proof]
+    for money, claimants in grouped(proofs, lambda pair: _money(*pair, logs)).items():
+        if money in logs:
+            _share([*logs[money].values()], claimants)
+
+
+def _money(payment: Payment, proof: Proof, logs: dict[tuple[str, ...], dict[str, Match]]) -> tuple[str, ...]:
+    """A person who releases a contradicted claim takes it for what its transaction did pay to that address."""
+    if isinstance(claim := proof.claim, str):
+        return ()
+    if claim.money not in logs and proof.status == "contradicted" and is_vouched_for(payment, proof):
+        return min((money for money in logs if money[:-1] == claim.money[:-1]), default=())
+    return claim.money
+
+
+def _share(logs: list[Match], claimants: list[tuple[Payment, Proof]]) -> None:
+    if len(claimants) > 1:
+        claimants.sort(key=lambda pair: _precedence(pair[0]))
+        rivals = [payment for payment, _ in claimants]
+        for _, proof in claimants:
+            proof.rivals = rivals
+    by_ref, by_index = {log.ref: log for log in logs}, {log.index: log for log in logs}
+    free = by_ref.copy()
+    """The logs that no provider's transfer has taken."""
+    owners: dict[str, Payment] = {}
+    for payment, proof in claimants:
+        if not _takes_a_log(payment, proof):
+            continue
+        first = payment.transfers[0]
+        # The index is only a preference, since a few nodes count it in their own way.
+        log = by_ref.get(first.chain_ref or "") or by_index.get(payment.facts.event_index or 0, logs[0])
+        if not payment.is_found:
+            log = free.pop(log.ref if log.ref in free else next(iter(free))) if free else log
+        proof.log, payment.versions[0].sender = log, log.sender
+        if (owner := owners.setdefault(log.ref, payment)) is not payment:
+            proof.log_owner = owner
+
+
+def _takes_a_log(payment: Payment, proof: Proof) -> bool:
+    if payment.state != "final":
+        return False
+    return proof.status == "verified" if payment.rejected else not is_unproved(payment)
+
+
+def _precedence(payment: Payment) -> tuple[object, ...]:
+    first = payment.transfers[0]
+    return (
+        payment.rejected or not payment.was_creditable,
+        payment.rejected or not any(transfer.creditable for transfer in payment.transfers),
+        payment.is_found,
+        payment.rejected,
+        not payment.lifted,
+        first.first_received_at,
+        first.seq or inf,
+    )

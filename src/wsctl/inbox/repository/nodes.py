@@ -1,0 +1,123 @@
+"""The chains that have a node, what was last seen of each node, and how far each chain has been scanned."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+
+from wsctl.chains.chain import Chain, Kind
+from wsctl.chains.node import Head, NodeError, Sighting
+from wsctl.store.database import Database
+
+_SIGHTING = Sighting.__struct_fields__
+
+
+class NodeState(NamedTuple):
+    """The fields are the columns of the table `nodes`. The URL is sealed elsewhere."""
+
+    name: str
+    kind: Kind
+    chain_id: int
+    confirmations: int | None
+    added_at: float
+    final_block: int
+    final_block_at: float
+    """That block's own time."""
+    scanned_block: int
+    """The scan's cursor."""
+    caught_up_at: float
+    """When the scan last reached the final block."""
+    problem_code: str | None = None
+    problem: str | None = None
+    """Why the node last failed, unless it has answered since."""
+    scan_problem: str | None = None
+
+    @property
+    def chain(self) -> Chain:
+        return Chain(self.name, self.kind, self.chain_id, self.confirmations)
+
+
+def names(db: Database) -> frozenset[str]:
+    return frozenset(name for (name,) in db.query("SELECT name FROM nodes"))
+
+
+def states(db: Database) -> dict[str, NodeState]:
+    rows = db.query(f"SELECT {', '.join(NodeState._fields)} FROM nodes ORDER BY name")
+    return {row[0]: NodeState(*row) for row in rows}
+
+
+def put(db: Database, state: NodeState) -> None:
+    delete(db, state.name)
+    db.insert("nodes", NodeState._fields, [state])
+
+
+def delete(db: Database, chain: str) -> None:
+    db.query("DELETE FROM nodes WHERE name = ?", chain)
+
+
+def set_head(db: Database, chain: str, head: Head) -> None:
+    sql = "UPDATE nodes SET final_block = ?, final_block_at = ?, problem_code = NULL, problem = NULL WHERE name = ?"
+    db.query(sql, *head, chain)
+
+
+def set_problem(db: Database, chain: str, error: NodeError) -> None:
+    db.query("UPDATE nodes SET problem_code = ?, problem = ? WHERE name = ?", error.code, error.problem, chain)
+
+
+def set_scan_problem(db: Database, chain: str, problem: str | None) -> None:
+    db.query("UPDATE nodes SET scan_problem = ? WHERE name = ?", problem, chain)
+
+
+def advance_cursor(db: Database, chain: str, first: int, last: int) -> None:
+    """Only over blocks that follow on from it, so that two scans at once can skip nothing."""
+    sql = "UPDATE nodes SET scanned_block = ?, scan_problem = NULL WHERE name = ? AND scanned_block BETWEEN ? AND ?"
+    db.query(sql, last, chain, first - 1, last)
+
+
+def note_caught_up(db: Database, chain: str, now: float) -> None:
+    db.query("UPDATE nodes SET caught_up_at = ?, scan_problem = NULL WHERE name = ?", now, chain)
+
+
+# Which blocks have been scanned, and for which addresses
+
+
+def add_scanned(db: Database, chain: str, first: int, last: int, watched_seq: int) -> None:
+    """`watched_seq` numbers the newest watched address that the scan knew."""
+    extend = """UPDATE scanned_blocks SET last_block = ? WHERE chain = ? AND last_block = ? AND watched_seq = ?
+        RETURNING 1"""
+    if not db.query(extend, last, chain, first - 1, watched_seq):
+        db.insert(
+            "scanned_blocks", ("chain", "first_block", "last_block", "watched_seq"), [(chain, first, last, watched_seq)]
+        )
+
+
+def scanned_within(db: Database, chain: str, first: int, last: int, watched_seq: int) -> list[tuple[int, int]]:
+    """The ranges that overlap these blocks, of scans that knew that watched address."""
+    sql = """SELECT first_block, last_block FROM scanned_blocks
+        WHERE chain = ? AND last_block >= ? AND first_block <= ? AND watched_seq >= ? ORDER BY first_block"""
+    return db.query(sql, chain, first, last, watched_seq)
+
+
+# Payments that a scan has seen, and whose final webhook is still expected
+
+
+def postpone(db: Database, chain: str, sightings: Iterable[Sighting], due_at: float) -> None:
+    db.insert("postponed_logs", ("chain", "due_at", *_SIGHTING), [(chain, due_at, *astuple(s)) for s in sightings])
+
+
+def postponed(db: Database, chain: str, due_by: float) -> list[Sighting]:
+    sql = f"SELECT {', '.join(_SIGHTING)} FROM postponed_logs WHERE chain = ? AND due_at <= ? ORDER BY block_number"
+    return [Sighting(*row) for row in db.query(sql, chain, due_by)]
+
+
+def drop_postponed(db: Database, chain: str, hashes: Collection[str]) -> None:
+    db.query("DELETE FROM postponed_logs WHERE chain = ? AND tx_hash IN ?", chain, [*hashes])
+
+
+def take_watch(db: Database, holder: str, now: float, seconds: float) -> bool:
+    """A lease on watching the chains, which its holder renews and another machine takes over once it has run out."""
+    with db.transaction():
+        other, _, until = (db.meta("chain_watch") or " 0").partition(" ")
+        if is_ours := other == holder or not now < float(until) < now + 10 * seconds:  # or a clock was far ahead
+            db.set_meta("chain_watch", f"{holder} {now + seconds}")
+    return is_ours

@@ -1,0 +1,1 @@
+"""Testing the providers' claims against the chains themselves."""

@@ -1,0 +1,146 @@
+"""Checking stored deposits against their chains."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future
+from threading import Thread
+
+from msgspec import Struct
+
+from wsctl.batches import batched
+from wsctl.chains.client import Trace, attempt
+from wsctl.chains.evidence import gather
+from wsctl.chains.judging import PaymentClaim, Verdict, Waiting, judge
+from wsctl.chains.node import Node, NodeError
+from wsctl.errors import UsageError
+from wsctl.grouping import grouped
+from wsctl.inbox import verdicts
+from wsctl.inbox.repository import transfers, waiting
+from wsctl.inbox.verdicts import Answer, Question
+from wsctl.operations.chain import nodes
+from wsctl.operations.finding import find_transfers
+from wsctl.profile.profile import Profile
+
+CHUNK = {"evm": 500, "tron": 25}
+"""Deposits that share a commit. TRON takes a request for each."""
+_UNFINISHED = "chain_check_began"
+
+
+class CheckRecord(Struct):
+    id: str
+    chain_status: str
+    detail: str
+    chain: str
+    credit_key: str
+
+
+def ask(node: Node, asked: Sequence[Question]) -> list[Answer]:
+    claims = [claim for _, claim in asked if isinstance(claim, PaymentClaim)]
+    evidence = gather(node, [claim.tx_hash for claim in claims], claims)
+    return [
+        Answer(transfer, _uncheckable(claim) if isinstance(claim, str) else judge(claim, evidence, transfer.decimals))
+        for transfer, claim in asked
+    ]
+
+
+def _uncheckable(reason: str) -> Waiting:
+    return Waiting(f"it cannot be checked: {reason}")
+
+
+def failure_in(answers: Sequence[Answer]) -> str | None:
+    return next((outcome.detail for _, outcome in answers if isinstance(outcome, Waiting) and outcome.failed), None)
+
+
+class Check:
+    """One run of `chain check`: of the named deposits, of all since a time, or else of those that wait."""
+
+    def __init__(self, profile: Profile, names: Collection[str], since: float | None, trace: Trace | None) -> None:
+        self._profile, self._db, self._trace, self._since = profile, profile.db, trace, since
+        self._chains = {state.name: state.chain for state in nodes.chosen(profile.db, None)}
+        self.contradicted = 0
+        self.failures: dict[str, str] = {}
+        """For each chain whose node failed, the last reason."""
+        self.is_resumed = since is not None and self._db.meta(_UNFINISHED) is not None
+        self._seqs = {chain: sorted({*seqs}) for chain, seqs in self._select(names).items()}
+        self.total = sum(map(len, self._seqs.values()))
+
+    def run(self, advance: Callable[[int], None]) -> Iterator[CheckRecord]:
+        """Each verdict is stored before it is yielded."""
+        for name, chain in self._chains.items():
+            with nodes.connected(self._profile, chain, self._trace) as node:
+                for answers in self._answers(name, node):
+                    verdicts.record(self._profile, answers)
+                    advance(len(answers))
+                    for answer in {answer.transfer.credit_key: answer for answer in answers}.values():
+                        record = _record(name, answer)
+                        self.contradicted += record.chain_status == "contradicted"
+                        yield record
+        if self._since is not None and not self.failures:
+            with self._db.transaction():
+                self._db.set_meta(_UNFINISHED, None)
+
+    def _select(self, names: Collection[str]) -> dict[str, list[int]]:
+        named = [pair for name in names for pair in self._named(name)]
+        seqs = {chain: [seq for _, seq in pairs] for chain, pairs in grouped(named, lambda pair: pair[0]).items()}
+        if self._since is not None and not self.is_resumed:
+            with self._db.transaction():
+                self._db.set_meta(_UNFINISHED, time.time())
+        for chain in self._chains:
+            found = seqs.setdefault(chain, [])
+            if not names:
+                found += waiting.waiting_seqs(self._db, chain)
+            if self._since is not None:
+                found += waiting.deposit_seqs(self._db, chain, self._since, float(self._db.meta(_UNFINISHED) or "inf"))
+        return seqs if not names else {chain: found for chain, found in seqs.items() if found}
+
+    def _named(self, name: str) -> list[tuple[str, int]]:
+        found = [t for t in find_transfers(self._profile, name) if t.direction == "in" and t.state == "final"]
+        if not found:
+            raise UsageError(f"{name} is not a final deposit, and only those are checked.", code="not_a_deposit")
+        if not (seqs := [(t.chain, t.seq or 0) for t in found if t.chain and t.chain in self._chains]):
+            hint = "See `wsctl chain add --help`." if found[0].chain else "Name it with `wsctl assets set --chain`."
+            raise UsageError(f"The chain of {name} {'has no node' if found[0].chain else 'is not known'}.", hint)
+        return seqs
+
+    def _answers(self, chain: str, node: Node) -> Iterator[list[Answer]]:
+        """The node works on the next chunk while the caller stores this one. Once it is down, it is left in peace."""
+        if chain not in self._seqs:
+            return
+        chunks = batched(self._seqs[chain], CHUNK[self._chains[chain].kind])
+        todo = (verdicts.questions(self._profile, transfers.records_with_seqs(self._db, seqs)) for seqs in chunks)
+        outage = attempt(nodes.probe, self._db, chain, node)
+        answers: list[Answer] = []
+        for asked in todo:
+            coming = None if isinstance(outage, NodeError) else _in_background(node, asked)
+            yield answers
+            answers = coming.result() if coming else [Answer(t, _down(outage)) for t, _ in asked]
+            if coming and (failure := failure_in(answers)):
+                self.failures[chain], outage = failure, attempt(nodes.probe, self._db, chain, node)
+        if isinstance(outage, NodeError):
+            self.failures[chain] = outage.problem
+        yield answers
+
+
+def _down(outage: object) -> Waiting:
+    assert isinstance(outage, NodeError)
+    return Waiting(outage.problem, failed=True)
+
+
+def _record(chain: str, answer: Answer) -> CheckRecord:
+    transfer, outcome = answer
+    status = outcome.status if isinstance(outcome, Verdict) else "waiting"
+    return CheckRecord(transfer.id, status, outcome.detail, chain, transfer.credit_key)
+
+
+def _in_background(node: Node, asked: Sequence[Question]) -> Future[list[Answer]]:
+    """On a daemon thread, since an executor's would keep Ctrl-C waiting for the node."""
+    future: Future[list[Answer]] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(ask(node, asked))
+        except Exception as fault:
+            future.set_exception(fault)
+
+    Thread(target=work, daemon=True).start()
+    return future

@@ -1,0 +1,128 @@
+"""What a transaction paid, from the chain alone, beside what the inbox has of it."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.chains.chain import Chain
+from wsctl.chains.client import Trace, attempt
+from wsctl.chains.evidence import gather
+from wsctl.chains.judging import log_ref
+from wsctl.chains.node import NodeError, Receipt, TokenLog
+from wsctl.errors import CheckFailed, Unavailable, UsageError
+from wsctl.inbox import findings, rules
+from wsctl.inbox.model import Transfer
+from wsctl.inbox.repository import addresses, transfers
+from wsctl.operations.chain import nodes
+from wsctl.profile.profile import Profile
+from wsctl.providers.amounts import from_raw, readable
+
+
+class LogRecord(Struct):
+    chain: str
+    event_index: int
+    token_contract: str
+    symbol: str | None
+    """None for a token that is not one of the profile's assets, whatever it calls itself."""
+    sender: str
+    address: str
+    amount_raw: str | None
+    amount: str | None
+    final: bool
+    ours: bool
+    block_number: int
+    chain_ref: str
+    transfer_id: str | None
+    creditable: bool
+    why_not: str | None
+
+    @property
+    def value(self) -> str | None:
+        """For tables."""
+        return readable(self.amount, self.amount_raw)
+
+    @property
+    def token(self) -> str:
+        return self.symbol or f"unknown: {self.token_contract}"
+
+    @property
+    def inbox(self) -> str:
+        return f"{self.why_not or 'creditable'}: {self.transfer_id}" if self.transfer_id else "nothing"
+
+
+def look_up(profile: Profile, given: str, chain_name: str | None, trace: Trace | None) -> list[LogRecord]:
+    """`given` may be a link to an explorer, which is what customers send."""
+    if not (match := re.fullmatch(r"(?:https?://\S*/)?(?:0x)?([0-9a-f]{64})(?:[/?#]\S*)?", given.strip().lower())):
+        raise UsageError("A transaction's hash is 64 hex digits, with or without 0x.")
+    chains, failures = [state.chain for state in nodes.chosen(profile.db, chain_name)], []
+    for chain in chains:
+        found = attempt(_receipt, profile, chain, match[1], trace)
+        if isinstance(found, NodeError):
+            failures.append(f"{chain.name}: {found.problem}")
+        elif found:
+            return _records(profile, chain.name, *found)
+    if failures:
+        raise Unavailable(f"Not every chain could be asked. {'; '.join(failures)}.", code=NodeError.code)
+    raise CheckFailed(
+        f"No node knows this transaction. These were asked: {', '.join(chain.name for chain in chains)}.",
+        "It may be on another chain, not mined yet (on TRON, not solidified), or older than the node's index.",
+        code="not_found",
+    )
+
+
+def _receipt(profile: Profile, chain: Chain, tx_hash: str, trace: Trace | None) -> tuple[Receipt, bool] | None:
+    """With whether it is final."""
+    with nodes.connected(profile, chain, trace) as node:
+        node.head()  # since a node of another chain would know nothing of it either
+        evidence = gather(node, [tx_hash])
+    for answer in (receipt := evidence.receipts[tx_hash], *evidence.blocks.values()):
+        if isinstance(answer, NodeError):
+            raise answer
+    return (receipt, evidence.final_block_of(receipt) is not None) if isinstance(receipt, Receipt) else None
+
+
+def _records(profile: Profile, chain: str, receipt: Receipt, is_final: bool) -> list[LogRecord]:
+    where = f"in block {receipt.block_number} of {chain}{'' if is_final else ', which is not final yet'}"
+    if not receipt.succeeded:
+        raise CheckFailed(f"The transaction failed, {where}. It paid nothing.", code="failed")
+    if not receipt.logs:
+        hint = "If it paid the chain's own coin, look at an explorer: wsctl does not check those."
+        raise CheckFailed(f"The transaction succeeded, {where}, and moved no token.", hint, code="no_transfer")
+    tokens, ours = (
+        findings.tokens_on(profile, chain),
+        addresses.ours_among(profile.db, {g.recipient for g in receipt.logs}),
+    )
+    known = [t for t in transfers.find(profile.db, tx_hash=bare_hash(receipt.tx_hash)) if t.chain in (chain, None)]
+    records = []
+    for log in receipt.logs:
+        asset, ref = tokens.get(log.contract), log_ref(chain, receipt, log)
+        decimals, transfer = asset.decimals if asset else None, _transfer_of(log, ref, known)
+        record = LogRecord(
+            chain=chain,
+            event_index=log.index,
+            token_contract=log.contract,
+            symbol=(asset.symbol or asset.asset) if asset else None,
+            sender=log.sender,
+            address=log.recipient,
+            amount_raw=log.amount_raw,
+            amount=None if decimals is None or log.amount_raw is None else from_raw(log.amount_raw, decimals),
+            final=is_final,
+            ours=log.recipient in ours,
+            block_number=receipt.block_number,
+            chain_ref=ref,
+            transfer_id=transfer.id if transfer else None,
+            creditable=bool(transfer and transfer.creditable and (asset or transfer.chain is None)),
+            why_not=transfer.why_not if transfer else None,
+        )
+        records.append(record)
+    return records
+
+
+def _transfer_of(log: TokenLog, ref: str, known: Sequence[Transfer]) -> Transfer | None:
+    """The one that this log backs. Failing that, one that has no log and claims a payment to the same address."""
+    unbacked = [t for t in known if not t.chain_ref and t.direction == "in" and plain(t.address or "") == log.recipient]
+    same_amount = [transfer for transfer in unbacked if transfer.amount_raw == log.amount_raw]
+    found = [t for t in known if t.chain_ref == ref] or same_amount or [t for t in unbacked if not t.creditable]
+    return rules.lead([transfer for transfer in found if transfer.state != "reverted"] or found) if found else None

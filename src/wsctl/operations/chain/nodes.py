@@ -1,0 +1,147 @@
+"""Giving a chain its node, and keeping note of how that node is doing."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from msgspec import Struct
+
+from wsctl.chains.access import Access
+from wsctl.chains.chain import KNOWN, Chain, Kind, connect
+from wsctl.chains.client import Trace
+from wsctl.chains.evm import NoFinality
+from wsctl.chains.node import Head, Node, NodeError, WrongChain
+from wsctl.errors import UsageError
+from wsctl.inbox.repository import nodes, waiting
+from wsctl.inbox.repository.nodes import NodeState
+from wsctl.operations.assets import checked_chain
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+from wsctl.store.database import Database
+from wsctl.times import rfc3339
+
+_SEALED = "node/"
+
+
+class NodeRecord(Struct):
+    chain: str
+    kind: str
+    chain_id: int
+    confirmations: int | None
+    final_block: int
+    final_block_at: str
+    scanned_block: int
+    waiting: int
+    problem: str | None
+    added_at: str
+
+
+def record_of(db: Database, state: NodeState) -> NodeRecord:
+    return NodeRecord(
+        *state.chain,
+        final_block=state.final_block,
+        final_block_at=rfc3339(state.final_block_at),
+        scanned_block=state.scanned_block,
+        waiting=waiting.backlog(db, state.name).deposits,
+        problem=state.problem or state.scan_problem,
+        added_at=rfc3339(state.added_at),
+    )
+
+
+def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, confirmations: int | None) -> Chain:
+    """What is left out is taken from the name, or from the node that this one replaces."""
+    try:
+        name = checked_chain(name)
+    except ValueError as problem:
+        raise UsageError(f"{problem}.") from None
+    old = nodes.states(db).get(name)
+    if not (known := old.chain if old else KNOWN.get(name)):
+        if chain_id is None:
+            raise UsageError(f"{name} needs --chain-id.", f"These need no options: {', '.join(KNOWN)}.")
+        known = Chain(name, kind or "evm", chain_id)
+    if kind not in (None, known.kind) or chain_id not in (None, known.chain_id):
+        message = f"{name} is the {known.kind.upper()} chain with the id {known.chain_id}."
+        raise UsageError(message, "Leave out --kind and --chain-id, or choose another name.")
+    if confirmations is not None and known.kind == "tron":
+        raise UsageError("TRON takes no --confirmations: a block is final there once it is solidified.")
+    return known if confirmations is None else known._replace(confirmations=confirmations)
+
+
+def add(profile: Profile, chain: Chain, access: Access, reason: str | None, trace: Trace | None) -> NodeState:
+    """A node that replaces another takes over its scan's cursor."""
+    try:
+        with closing(connect(chain, access, trace)) as node:
+            head = node.head()
+    except WrongChain as error:
+        raise UsageError(error.message, "Nothing was changed.", code=error.code) from None
+    except NoFinality as error:
+        hint = "If this chain has no `finalized` tag, give --confirmations N."
+        raise UsageError(f"The node does not say which block is final: {error.problem}.", hint) from None
+    db, now = profile.db, time.time()
+    with db.transaction():
+        state = NodeState(*chain, now, *head, head.number, now)
+        if old := nodes.states(db).get(chain.name):
+            state = state._replace(
+                added_at=old.added_at, scanned_block=old.scanned_block, caught_up_at=old.caught_up_at
+            )
+        nodes.put(db, state)
+        profile.vault.put(_SEALED + chain.name, access)
+        waiting.wake_all(db, chain.name)
+        finality = "" if chain.confirmations is None else f", final after {chain.confirmations} confirmations"
+        audit.record(db, "chain.add", chain.name, reason, f"{chain.kind}, chain id {chain.chain_id}{finality}")
+    return state
+
+
+def remove(profile: Profile, name: str, reason: str | None) -> None:
+    """Verdicts stay. Deposits that still wait are marked to be decided again, on the provider's word."""
+    with profile.db.transaction():
+        waiting.mark_waiting(profile.db, name)
+        nodes.delete(profile.db, name)
+        profile.vault.delete(_SEALED + name)
+        audit.record(profile.db, "chain.remove", name, reason)
+
+
+def chosen(db: Database, name: str | None) -> list[NodeState]:
+    """The node of that chain, or else all. There is at least one."""
+    states = nodes.states(db)
+    if not (found := [state for state in states.values() if name is None or name.strip().lower() == state.name]):
+        others = f"These have one: {', '.join(states)}." if states else "Add one: `wsctl chain add CHAIN < url.txt`."
+        raise UsageError(f"{name} has no node." if name else "No chain has a node.", others, code="no_node")
+    return found
+
+
+def accesses(profile: Profile) -> dict[Chain, Access]:
+    states = nodes.states(profile.db)
+    return {states[name].chain: access for name, access in profile.vault.items(_SEALED, Access) if name in states}
+
+
+@contextmanager
+def connected(profile: Profile, chain: Chain, trace: Trace | None) -> Iterator[Node]:
+    if (access := profile.vault.get(_SEALED + chain.name, Access)) is None:
+        raise UsageError(f"The URL of the node of {chain.name} is lost.", f"Run `wsctl chain add {chain.name}` again.")
+    with closing(connect(chain, access, trace)) as node:
+        yield node
+
+
+def probe(db: Database, chain: str, node: Node) -> Head:
+    """Ask for the final block, and keep the answer or the failure for `chain list` and the metrics."""
+    try:
+        head = node.head()
+    except NodeError as error:
+        if (state := nodes.states(db).get(chain)) and state.problem != error.problem:
+            with db.transaction():
+                nodes.set_problem(db, chain, error)
+        raise
+    note_head(db, chain, head)
+    return head
+
+
+def note_head(db: Database, chain: str, head: Head) -> None:
+    """The deposits that waited for a block up to this one become due."""
+    state, awaited = nodes.states(db).get(chain), waiting.lowest_awaited_block(db, chain, 0)
+    if state and (
+        state.problem or state.final_block != head.number or (awaited is not None and awaited <= head.number)
+    ):
+        with db.transaction():
+            nodes.set_head(db, chain, head)
+            waiting.wake(db, chain, head.number)

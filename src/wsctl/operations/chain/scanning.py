@@ -1,0 +1,91 @@
+"""Reading final blocks for payments of our assets to our addresses."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wsctl.batches import batched
+from wsctl.chains.chain import Chain
+from wsctl.chains.evidence import gather
+from wsctl.chains.judging import Evidence
+from wsctl.chains.node import MAX_RECIPIENTS, Node, NodeError, Receipt, Sighting
+from wsctl.inbox import findings
+from wsctl.inbox.model import Inbox, Transfer
+from wsctl.inbox.repository import addresses, nodes
+from wsctl.operations.chain.checking import CHUNK
+
+_is_address = re.compile(r"0x[0-9a-f]{40}|T\w{33}").fullmatch
+
+
+class Step(NamedTuple):
+    through: int
+    found: list[Transfer]
+    failure: NodeError | None
+    """Why it ended early."""
+
+
+def reason_not_to_scan(inbox: Inbox, chain: Chain) -> str | None:
+    if not findings.tokens_on(inbox, chain.name):
+        return f"no asset has a contract on {chain.name}"
+    return None if addresses.some_of_ours(inbox.db, chain.address_prefix, 1) else "no address is known yet"
+
+
+class Scanner:
+    def __init__(self, inbox: Inbox, chain: Chain, node: Node, patience: float = 0) -> None:
+        """`patience` is the seconds that a provider gets to finish a deposit which it has announced as pending."""
+        self._inbox, self._db, self._chain, self._node, self._patience = inbox, inbox.db, chain, node, patience
+
+    def step(self, first: int, last: int) -> Step:
+        """Scan from `first` as far towards `last` as the node allows at once.
+
+        Blocks count as scanned only after what they hold is stored. The cursor follows if it stands just before them.
+        """
+        db, name = self._db, self._chain.name
+        watched_seq, tokens = addresses.newest_watched_seq(db), findings.tokens_on(self._inbox, name)
+        few = addresses.some_of_ours(db, self._chain.address_prefix, MAX_RECIPIENTS + 1)
+        recipients = None if len(few) > MAX_RECIPIENTS else sorted(filter(_is_address, few))
+        through, seen = self._node.scan(first, last, tokens.keys(), recipients)
+        ours = addresses.ours_among(db, {sighting.recipient for sighting in seen})
+        seen = [s for s in seen if s.recipient in ours and s.contract in tokens and s.amount_raw != "0"]
+        sightings, pending = findings.unexplained(self._inbox, name, seen)
+        later = [s for s in sightings if self._patience and s.tx_hash in pending]
+        found, stop = self._file([s for s in sightings if not (self._patience and s.tx_hash in pending)])
+        through = stop[0] - 1 if stop else through
+        if through >= first:
+            with db.transaction():
+                nodes.postpone(db, name, [s for s in later if s.block_number <= through], time.time() + self._patience)
+                nodes.add_scanned(db, name, first, through, watched_seq)
+                nodes.advance_cursor(db, name, first, through)
+        return Step(through, found, stop and stop[1])
+
+    def settle_postponed(self, due_by: float) -> list[Transfer]:
+        """File those whose provider has not finished them meanwhile."""
+        if not (due := nodes.postponed(self._db, self._chain.name, due_by)):
+            return []
+        found, stop = self._file([*dict.fromkeys(due)])
+        with self._db.transaction():
+            done = {sighting.tx_hash for sighting in due if not stop or sighting.block_number < stop[0]}
+            nodes.drop_postponed(self._db, self._chain.name, done)
+        if stop and not found:
+            raise stop[1]
+        return found
+
+    def _file(self, sightings: Sequence[Sighting]) -> tuple[list[Transfer], tuple[int, NodeError] | None]:
+        """The new transfers, and the first block of which the node has not shown enough."""
+        found: list[Transfer] = []
+        for chunk in batched(sorted(sightings, key=lambda s: s.block_number), CHUNK[self._chain.kind]):
+            evidence = gather(self._node, [sighting.tx_hash for sighting in chunk])
+            with self._db.transaction():
+                found += findings.file(self._inbox, self._chain.name, chunk, evidence)
+            if unsettled := next((s for s in chunk if not findings.logs_behind(s, evidence)), None):
+                return found, (unsettled.block_number, _why_unsettled(unsettled, evidence))
+        return found, None
+
+
+def _why_unsettled(sighting: Sighting, evidence: Evidence) -> NodeError:
+    answer = evidence.receipts[sighting.tx_hash]
+    failure = evidence.blocks[answer.block_number] if isinstance(answer, Receipt) else answer
+    if isinstance(failure, NodeError):
+        return failure
+    return NodeError(f"the node shows a payment in block {sighting.block_number}, but no final receipt with it")

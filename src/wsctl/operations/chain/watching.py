@@ -1,0 +1,210 @@
+"""What `listen` does about the chains. It runs in a process of its own, so that it takes no turn from a webhook.
+
+Each chain has one thread that checks and one that scans. Their progress is in the store, so they may die at any time.
+"""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import closing
+from threading import Event, Thread
+from typing import NamedTuple
+
+from wsctl.chains.access import Access
+from wsctl.chains.chain import Chain, connect
+from wsctl.chains.judging import Verdict
+from wsctl.chains.node import Node, NodeError
+from wsctl.errors import Error
+from wsctl.inbox import verdicts
+from wsctl.inbox.model import Transfer, Unsealed
+from wsctl.inbox.repository import nodes, transfers, waiting
+from wsctl.operations.chain.checking import CHUNK, ask, failure_in
+from wsctl.operations.chain.nodes import note_head, probe
+from wsctl.operations.chain.scanning import Scanner, reason_not_to_scan
+from wsctl.providers import PROVIDERS
+from wsctl.store.database import Database
+
+_IDLE = 0.25
+_HEAD_WHILE_AWAITED, _HEAD_OTHERWISE = 2, 300
+"""Seconds between questions for the final block."""
+_AWAITED_FOR = 3600
+"""A forged deposit may name a block that is years away, and must not keep a paid node busy until then."""
+_LONGEST_BACKOFF = 8
+_LEASE = 4
+_STALLED_AFTER = 300
+_SHARE_WHILE_BUSY = 0.05
+"""Of a processor, and so of the store's lock, while webhooks flood in."""
+_ROUNDS_OF_PATIENCE = 60
+
+
+class Orders(NamedTuple):
+    provider: str
+    profile: str
+    nodes: Mapping[Chain, Access]
+    scan_every: float
+    is_busy: bool
+
+
+class Report(NamedTuple):
+    problems: dict[str, str | None]
+    """For each job, why it fails."""
+    alarms: list[str]
+    is_stalled: bool
+
+
+class _Watch:
+    """What the jobs of this process share."""
+
+    orders: Orders
+    has_lease = False
+
+    def __init__(self) -> None:
+        self.jobs: dict[tuple[Chain, str], list[_Job]] = {}
+        self.alarms: list[str] = []
+        self.holder, self.renew_at = os.urandom(8).hex(), 0.0
+
+
+_watch = _Watch()
+
+
+def tick(db: Database, orders: Orders) -> Report:
+    """Keep a pair of jobs running for each node. Of several machines, only the one with the lease lets them work."""
+    _watch.orders = orders
+    if not db.is_shared:
+        _watch.has_lease = True
+    elif time.monotonic() >= _watch.renew_at:
+        _watch.has_lease = nodes.take_watch(db, _watch.holder, time.time(), _LEASE)
+        _watch.renew_at = time.monotonic() + _LEASE / 4
+    wanted = {(chain, repr((access.url, access.headers))): access for chain, access in orders.nodes.items()}
+    for key in _watch.jobs.keys() - wanted.keys():
+        for job in _watch.jobs.pop(key):
+            job.stopped.set()
+    for key in wanted.keys() - _watch.jobs.keys():
+        _watch.jobs[key] = [kind(db, key[0], wanted[key]) for kind in (_Checking, _Scanning)]
+    jobs = [job for pair in _watch.jobs.values() for job in pair]
+    alarms = [_watch.alarms.pop(0) for _ in range(len(_watch.alarms))]
+    return Report({job.title: job.problem for job in jobs}, alarms, any(job.is_stalled for job in jobs))
+
+
+class _Job(ABC):
+    verb: str
+
+    def __init__(self, db: Database, chain: Chain, access: Access) -> None:
+        self.title, self.stopped = f"{self.verb} {chain.name}", Event()
+        self.problem: str | None = None
+        self._chain, self._round_began = chain, float("inf")
+        Thread(target=self._run, args=(db, access), daemon=True).start()
+
+    @property
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self._round_began > _STALLED_AFTER
+
+    @abstractmethod
+    def _round(self, inbox: Unsealed, node: Node) -> float:
+        """Returns the seconds until the next."""
+
+    def _run(self, db: Database, access: Access) -> None:
+        pause, backoff, inbox = 0.0, _IDLE, None
+        with closing(connect(self._chain, access)) as node:
+            while not self.stopped.wait(pause):
+                self._round_began, spent = time.monotonic(), time.thread_time()
+                try:
+                    inbox = inbox or Unsealed(db.reopen(), PROVIDERS[_watch.orders.provider], _watch.orders.profile)
+                    pause = self._round(inbox, node) if _watch.has_lease else _IDLE
+                    self.problem, backoff = None, _IDLE
+                except Exception as fault:
+                    self.problem = fault.with_hint if isinstance(fault, Error) else repr(fault)
+                    pause = backoff = min(2 * backoff, _LONGEST_BACKOFF)
+                self._round_began = float("inf")
+                if _watch.orders.is_busy:
+                    pause = max(pause, (time.thread_time() - spent) / _SHARE_WHILE_BUSY)
+        if inbox:
+            inbox.db.close()
+
+
+class _Checking(_Job):
+    verb = "Checking deposits on"
+    _probed_at = -float("inf")
+
+    def _round(self, inbox: Unsealed, node: Node) -> float:
+        db, name, now = inbox.db, self._chain.name, time.time()
+        due = transfers.records_with_seqs(db, waiting.due_seqs(db, name, now, CHUNK[self._chain.kind]))
+        is_awaited = waiting.lowest_awaited_block(db, name, now - _AWAITED_FOR) is not None
+        interval = 0 if self.problem else _HEAD_WHILE_AWAITED if is_awaited else _HEAD_OTHERWISE
+        if time.monotonic() - self._probed_at >= interval:
+            self._probe(db, node, due)
+        if not due:
+            return _IDLE
+        answers = ask(node, verdicts.questions(inbox, due))
+        verdicts.record(inbox, answers)
+        _watch.alarms += [
+            f"The chain contradicts {transfer.id}: {outcome.detail}"
+            for transfer, outcome in answers
+            if isinstance(outcome, Verdict) and outcome.status == "contradicted"
+        ]
+        if failure := failure_in(answers):
+            raise NodeError(failure)
+        return 0.005 if len(due) == CHUNK[self._chain.kind] else _IDLE
+
+    def _probe(self, db: Database, node: Node, due: list[Transfer]) -> None:
+        """While the node is down the deposits stay due, and so are checked the moment that it is back."""
+        self._probed_at = time.monotonic()
+        try:
+            probe(db, self._chain.name, node)
+        except NodeError as error:
+            if unaware := [transfer.seq or 0 for transfer in due if transfer.chain_detail != error.problem]:
+                with db.transaction():
+                    waiting.put_off(db, [(error.problem, 0, None, seq) for seq in unaware])
+            raise
+
+
+class _Scanning(_Job):
+    """It scans up to the block that was final a round ago, so that a punctual webhook comes first."""
+
+    verb = "Scanning"
+    _target: int | None = None
+
+    def _round(self, inbox: Unsealed, node: Node) -> float:
+        db, name, every = inbox.db, self._chain.name, _watch.orders.scan_every
+        if not every or reason_not_to_scan(inbox, self._chain) or not (state := nodes.states(db).get(name)):
+            return every or _HEAD_OTHERWISE
+        if self._target is None:
+            self._target = state.final_block
+        try:
+            if not self._advance(inbox, node, state.scanned_block + 1, self._target, every):
+                return 0.005
+        except NodeError as error:
+            self._target = None
+            if state.scan_problem != error.problem:
+                with db.transaction():
+                    nodes.set_scan_problem(db, name, error.problem)
+            raise
+        with db.transaction():
+            nodes.note_caught_up(db, name, time.time())
+        self._target = node.last_head.number if node.last_head else None
+        return every
+
+    def _advance(self, inbox: Unsealed, node: Node, first: int, last: int, every: float) -> bool:
+        """True once it has reached `last`."""
+        scanner = Scanner(inbox, self._chain, node, _ROUNDS_OF_PATIENCE * every)
+        if first > last:
+            probe(inbox.db, self._chain.name, node)
+        else:
+            try:
+                through, found, failure = scanner.step(first, last)
+            except NodeError:
+                probe(inbox.db, self._chain.name, node)  # which tells a node that is down from one that is behind
+                raise
+            if node.last_head:
+                note_head(inbox.db, self._chain.name, node.last_head)
+            self._raise_alarms(found)
+            if failure:
+                raise failure
+            if through < last:
+                return False
+        self._raise_alarms(scanner.settle_postponed(time.time()))
+        return True
+
+    def _raise_alarms(self, found: list[Transfer]) -> None:
+        _watch.alarms += [f"The scan found {t.id}, which no provider announced" for t in found if t.holds]

@@ -1,0 +1,139 @@
+"""Stand-in nodes for the made-up chains. They have the few read-only methods that checking a token deposit takes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from wsctl import jsontext
+from wsctl.addresses import tron_account
+from wsctl.chains.node import TRANSFER_TOPIC
+from wsctl.providers.fixtures import Payload
+from wsctl.sandbox.blockchain import Blockchain
+from wsctl.sandbox.web import Call, Refused
+
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+_MAX_BATCH, _MAX_RANGE = 1000, 10_000
+
+
+def answer(chains: Mapping[str, Blockchain], call: Call) -> object:
+    name, _, path = call.path[1:].partition("/")
+    if not (chain := chains.get(name)):
+        raise Refused(404, "resource_not_found", f"The nodes are at /nodes/CHAIN, for: {', '.join(chains)}.")
+    request = call.json(object)
+    return _Tron(chain).answer(path, request) if chain.is_tron else _Evm(chain).answer(request)
+
+
+class _Evm:
+    def __init__(self, chain: Blockchain) -> None:
+        self._chain = chain
+        self._methods: dict[str, Callable[..., object]] = {
+            "eth_chainId": lambda: hex(chain.chain_id),
+            "eth_blockNumber": lambda: hex(chain.head),
+            "eth_getBlockByNumber": self._block,
+            "eth_getTransactionReceipt": self._receipt,
+            "eth_getLogs": self._logs,
+        }
+
+    def answer(self, request: Any) -> object:
+        if not isinstance(request, list):
+            return self._call(request)
+        return [*map(self._call, request)] if len(request) <= _MAX_BATCH else _error(None, -32600, "batch too large")
+
+    def _call(self, request: Any) -> Payload:
+        id_ = request.get("id") if isinstance(request, dict) else None
+        try:
+            if not (method := self._methods.get(request["method"])):
+                return _error(id_, -32601, "the sandbox does not have this method")
+            return {"jsonrpc": "2.0", "id": id_, "result": method(*request.get("params", ()))}
+        except _MALFORMED as problem:
+            return _error(id_, -32602, f"invalid params: {problem}")
+
+    def _height(self, tag: str) -> int:
+        return self._chain.head if tag in ("latest", "safe", "finalized") else int(tag, 16)
+
+    def _block(self, tag: str, with_transactions: bool = False) -> Payload | None:
+        if (height := self._height(tag)) > self._chain.head:
+            return None
+        movement = self._chain.blocks.get(height)
+        return {
+            "number": hex(height),
+            "hash": self._chain.block_hash(height),
+            "parentHash": self._chain.block_hash(height - 1),
+            "timestamp": hex(self._chain.time_of(height)),
+            "transactions": [movement.tx_hash] if movement else [],
+        }
+
+    def _receipt(self, tx_hash: str) -> Payload | None:
+        if (height := self._chain.heights.get(tx_hash.lower())) is None:
+            return None
+        parties = {"from": self._chain.blocks[height].sender, "to": self._chain.facts.contract}
+        return {**self._place(height), **parties, "status": "0x1", "logs": [self._log(height)]}
+
+    def _logs(self, wanted: Payload) -> list[Payload]:
+        first, last = (self._height(wanted.get(end, "latest")) for end in ("fromBlock", "toBlock"))
+        if last - first >= _MAX_RANGE or "blockHash" in wanted:
+            raise ValueError(f"give a range of at most {_MAX_RANGE} blocks")
+        logs = (self._log(height) for height in range(first, last + 1) if height in self._chain.blocks)
+        filters = [wanted.get("address"), *wanted.get("topics", ())]
+        return [log for log in logs if all(map(_passes, [log["address"], *log["topics"]], filters))]
+
+    def _place(self, height: int) -> Payload:
+        tx_hash, block_hash = self._chain.blocks[height].tx_hash, self._chain.block_hash(height)
+        return {"transactionHash": tx_hash, "blockNumber": hex(height), "blockHash": block_hash}
+
+    def _log(self, height: int) -> Payload:
+        movement = self._chain.blocks[height]
+        return self._place(height) | {
+            "address": self._chain.facts.contract,
+            "topics": [f"0x{word:0>64}" for word in (TRANSFER_TOPIC, movement.sender[2:], movement.recipient[2:])],
+            "data": f"0x{movement.raw:064x}",
+            "logIndex": hex(movement.log_index),
+            "removed": False,
+        }
+
+
+def _passes(value: str, wanted: str | list[str] | None) -> bool:
+    return not wanted or value in map(str.lower, [wanted] if isinstance(wanted, str) else wanted)
+
+
+def _error(id_: object, code: int, message: str) -> Payload:
+    return {"jsonrpc": "2.0", "id": id_, "error": {"code": code, "message": message}}
+
+
+class _Tron:
+    def __init__(self, chain: Blockchain) -> None:
+        self._chain = chain
+
+    def answer(self, path: str, request: Any) -> object:
+        chain = self._chain
+        try:
+            match path:
+                case "walletsolidity/getnowblock":
+                    return self._block(chain.head)
+                case "walletsolidity/getblockbynum":
+                    return self._block(request["num"]) if 0 <= request["num"] <= chain.head else {}
+                case "walletsolidity/gettransactioninfobyid":
+                    return self._info(height) if (height := chain.heights.get(request["value"].lower())) else {}
+                case "walletsolidity/gettransactioninfobyblocknum":
+                    return [self._info(request["num"])] if request["num"] in chain.blocks else []
+        except _MALFORMED:
+            return {"Error": f"the request is not valid: {jsontext.encode(request).decode():.100}"}
+        raise Refused(404, "resource_not_found", f"The sandbox's TRON node has no /{path}.")
+
+    def _block(self, height: int) -> Payload:
+        header = {"number": height, "timestamp": 1000 * self._chain.time_of(height)} if height else {}
+        movement = self._chain.blocks.get(height)
+        transactions = {"transactions": [{"txID": movement.tx_hash}]} if movement else {}
+        return {"blockID": self._chain.block_hash(height), "block_header": {"raw_data": header}, **transactions}
+
+    def _info(self, height: int) -> Payload:
+        movement = self._chain.blocks[height]
+        parties = [f"{tron_account(address).hex():0>64}" for address in (movement.sender, movement.recipient)]
+        contract = tron_account(self._chain.facts.contract).hex()
+        return {
+            "id": movement.tx_hash,
+            "blockNumber": height,
+            "blockTimeStamp": 1000 * self._chain.time_of(height),
+            "contractResult": ["0" * 64],
+            "receipt": {"result": "SUCCESS"},
+            "log": [{"address": contract, "topics": [TRANSFER_TOPIC, *parties], "data": f"{movement.raw:064x}"}],
+        }
