@@ -8,8 +8,7 @@ from wsctl.providers.walletshield.networks import NETWORKS
 
 if TYPE_CHECKING:
     from wsctl.chains.access import Access
-    from wsctl.chains.client import Trace
-    from wsctl.chains.node import Node
+    from wsctl.chains.node import Node, Trace
 
 Kind = Literal["evm", "tron"]
 _TRON_IDS = {"tron-mainnet": 0x2B6653DC, "tron-nile": 0xCD8690DC}

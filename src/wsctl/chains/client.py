@@ -7,12 +7,11 @@ from typing import TypeVar
 import msgspec
 
 from wsctl.chains.access import Access, with_path
-from wsctl.chains.node import NodeError
+from wsctl.chains.node import NodeError, Trace
 from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
 from wsctl.wire.headers import retry_after
 
 T = TypeVar("T")
-Trace = Callable[[str], None]
 
 _DEADLINE = 15
 _PAUSES = (0.2, 1.0)

@@ -17,6 +17,7 @@ from wsctl.chains.node import (
     Head,
     Node,
     NodeError,
+    NoFinality,
     Receipt,
     Scanned,
     Sighting,
@@ -71,10 +72,6 @@ class _Block(_Header):
     hash: _Word
     transactions: list[_Word]
     gas_used: str | None = None
-
-
-class NoFinality(NodeError):
-    """The node does not know the tag `finalized`."""
 
 
 _CHAIN_ID = json.Decoder(_Number)

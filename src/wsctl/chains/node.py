@@ -4,7 +4,7 @@ Hashes are spelled by `bare_hash`, addresses by `plain`, and amounts are decimal
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from wsctl.errors import Unavailable
 
 TRANSFER_TOPIC = "ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 """The Keccak-256 of `Transfer(address,address,uint256)`."""
+Trace = Callable[[str], None]
 MAX_RECIPIENTS = 1000
 """The most addresses that a node is asked to filter by. geth takes no more."""
 
@@ -29,6 +30,10 @@ class NodeError(Unavailable):
 
 class WrongChain(NodeError):
     code = "wrong_chain"
+
+
+class NoFinality(NodeError):
+    """The node does not know the tag `finalized`."""
 
 
 class Head(NamedTuple):

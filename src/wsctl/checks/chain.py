@@ -3,9 +3,12 @@
 import time
 from collections.abc import Iterator
 
+from wsctl.chains.node import NodeError
 from wsctl.checks.report import findings
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState
+from wsctl.operations.chain.nodes import connected
+from wsctl.operations.chain.scanning import reason_not_to_scan
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check, Verdict
 from wsctl.times import span
@@ -36,9 +39,6 @@ def unchecked_deposits(profile: Profile, since: float | None) -> Iterator[Check]
 
 
 def _node(profile: Profile, state: NodeState) -> tuple[int, Check]:
-    from wsctl.chains.node import NodeError
-    from wsctl.operations.chain.nodes import connected
-
     name, fix = f"node {state.name}", profile.command(f"chain add {state.name}")
     try:
         with connected(profile, state.chain, None) as node:
@@ -65,8 +65,6 @@ def _waiting(profile: Profile, chain: str) -> Check:
 
 
 def _scan(profile: Profile, state: NodeState, final: int) -> Check:
-    from wsctl.operations.chain.scanning import reason_not_to_scan
-
     name, fix = f"scan {state.name}", profile.command(f"chain scan --chain {state.name}")
     if reason := reason_not_to_scan(profile, state.chain):
         return Check(name, "skip", f"Not scanned: {reason}.")

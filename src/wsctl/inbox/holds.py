@@ -6,7 +6,7 @@ A release lifts the causes of the holds that it showed. One without causes canno
 from wsctl.addresses import bare_hash, plain
 from wsctl.inbox.model import Hold, Transfer, WhyNot
 from wsctl.inbox.payments import Payment, Version, block_of, has_activity_id, logs_of, place_of
-from wsctl.inbox.proofs import Proof
+from wsctl.inbox.proofs import Proof, is_unproved
 from wsctl.providers.events import fingerprint
 
 REUSED_ID = "the same event came with other content"
@@ -19,7 +19,8 @@ class Doubts:
     def __init__(self, payment: Payment) -> None:
         self._payment = payment
         self._conflicts, self._reversals = _conflicts(payment), _unreadable_reversals(payment)
-        self._suspicions = [hold for check in SUSPICIONS for v in payment.versions if (hold := check(v, payment))]
+        checks = SUSPICIONS + (() if payment.is_found or is_unproved(payment) else RIVALRIES)
+        self._suspicions = [hold for check in checks for v in payment.versions if (hold := check(v, payment))]
         self._of_the_chain = _chain_holds(payment, payment.proof) if payment.proof else []
         self._manual = _manual_holds(payment)
 
@@ -74,7 +75,7 @@ def _unreadable_reversals(payment: Payment) -> list[Hold]:
 def _reverted_under_another_id(version: Version, payment: Payment) -> Hold | None:
     """A block can become canonical again, with a new activity id. Without two such ids, nothing shows that it did."""
     reverted = payment.neighbours.reverted.get(place_of(version.facts), ()) if payment.neighbours else ()
-    for other in () if payment.is_found else reverted:
+    for other in reverted:
         if other is not payment and not (has_activity_id(payment.transfers) and has_activity_id(other.transfers)):
             causes = (f"reverted {len(reverted)} times",)
             return Hold("conflict", f"the same log was reverted as {other.transfers[0].id}", causes)
@@ -131,7 +132,8 @@ def _own_sender(version: Version, payment: Payment) -> Hold | None:
 
 
 def _in_two_blocks(version: Version, payment: Payment) -> Hold | None:
-    if not payment.neighbours or payment.is_found or not (ours := block_of(version.facts)):
+    """Where the chain has shown the logs, they settle it."""
+    if not payment.neighbours or (payment.proof and payment.proof.log) or not (ours := block_of(version.facts)):
         return None
     blocks = payment.neighbours.blocks.get((version.facts.network, payment.tx), {})
     others = sorted(block for block, found in blocks.items() if block != ours and found != [payment])
@@ -143,19 +145,13 @@ def _in_two_blocks(version: Version, payment: Payment) -> Hold | None:
 
 
 def _under_two_ids(version: Version, payment: Payment) -> Hold | None:
-    doubled = payment.neighbours.doubled if payment.neighbours and not payment.is_found else None
+    doubled = payment.neighbours.doubled if payment.neighbours else None
     return next((doubled[log] for log in logs_of(payment, version.facts) if log in doubled), None) if doubled else None
 
 
-SUSPICIONS = (
-    _reverted_under_another_id,
-    _wrong_token,
-    _inconsistent,
-    _unknown_amount,
-    _own_sender,
-    _in_two_blocks,
-    _under_two_ids,
-)
+SUSPICIONS = (_wrong_token, _inconsistent, _unknown_amount, _own_sender)
+RIVALRIES = (_reverted_under_another_id, _in_two_blocks, _under_two_ids)
+"""Suspicions between providers' claims. A claim that the chain has yet to back is no party to them."""
 
 
 def released_rival(payment: Payment) -> Payment | None:

@@ -8,10 +8,9 @@ from threading import Thread
 from msgspec import Struct
 
 from wsctl.batches import batched
-from wsctl.chains.client import Trace, attempt
 from wsctl.chains.evidence import gather
 from wsctl.chains.judging import PaymentClaim, Verdict, Waiting, judge
-from wsctl.chains.node import Node, NodeError
+from wsctl.chains.node import Node, NodeError, Trace
 from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
@@ -66,8 +65,8 @@ class Check:
 
     def run(self, advance: Callable[[int], None]) -> Iterator[CheckRecord]:
         """Each verdict is stored before it is yielded."""
-        for name, chain in self._chains.items():
-            with nodes.connected(self._profile, chain, self._trace) as node:
+        for name in self._seqs:
+            with nodes.connected(self._profile, self._chains[name], self._trace) as node:
                 for answers in self._answers(name, node):
                     verdicts.record(self._profile, answers)
                     advance(len(answers))
@@ -104,26 +103,29 @@ class Check:
 
     def _answers(self, chain: str, node: Node) -> Iterator[list[Answer]]:
         """The node works on the next chunk while the caller stores this one. Once it is down, it is left in peace."""
-        if chain not in self._seqs:
-            return
         chunks = batched(self._seqs[chain], CHUNK[self._chains[chain].kind])
         todo = (verdicts.questions(self._profile, transfers.records_with_seqs(self._db, seqs)) for seqs in chunks)
-        outage = attempt(nodes.probe, self._db, chain, node)
+        outage = self._outage(chain, node)
         answers: list[Answer] = []
         for asked in todo:
-            coming = None if isinstance(outage, NodeError) else _in_background(node, asked)
+            if outage:
+                yield answers
+                answers = [Answer(transfer, outage) for transfer, _ in asked]
+                continue
+            coming = _in_background(node, asked)
             yield answers
-            answers = coming.result() if coming else [Answer(t, _down(outage)) for t, _ in asked]
-            if coming and (failure := failure_in(answers)):
-                self.failures[chain], outage = failure, attempt(nodes.probe, self._db, chain, node)
-        if isinstance(outage, NodeError):
-            self.failures[chain] = outage.problem
+            if failure := failure_in(answers := coming.result()):
+                self.failures[chain] = failure
+                outage = self._outage(chain, node)
         yield answers
 
-
-def _down(outage: object) -> Waiting:
-    assert isinstance(outage, NodeError)
-    return Waiting(outage.problem, failed=True)
+    def _outage(self, chain: str, node: Node) -> Waiting | None:
+        try:
+            nodes.probe(self._db, chain, node)
+        except NodeError as error:
+            self.failures[chain] = error.problem
+            return Waiting(error.problem, failed=True)
+        return None
 
 
 def _record(chain: str, answer: Answer) -> CheckRecord:

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.chains.chain import Chain
-from wsctl.chains.client import Trace, attempt
+from wsctl.chains.client import attempt
 from wsctl.chains.evidence import gather
 from wsctl.chains.judging import log_ref
-from wsctl.chains.node import NodeError, Receipt, TokenLog
+from wsctl.chains.node import NodeError, Receipt, TokenLog, Trace
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 from wsctl.inbox import findings, rules
 from wsctl.inbox.model import Transfer

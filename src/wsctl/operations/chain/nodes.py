@@ -8,9 +8,7 @@ from msgspec import Struct
 
 from wsctl.chains.access import Access
 from wsctl.chains.chain import KNOWN, Chain, Kind, connect
-from wsctl.chains.client import Trace
-from wsctl.chains.evm import NoFinality
-from wsctl.chains.node import Head, Node, NodeError, WrongChain
+from wsctl.chains.node import Head, Node, NodeError, NoFinality, Trace, WrongChain
 from wsctl.errors import UsageError
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState

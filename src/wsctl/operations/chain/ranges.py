@@ -6,8 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from wsctl.chains.chain import Chain
-from wsctl.chains.client import Trace
-from wsctl.chains.node import NodeError
+from wsctl.chains.node import NodeError, Trace
 from wsctl.errors import UsageError
 from wsctl.inbox.model import Transfer
 from wsctl.inbox.repository import nodes as stored
