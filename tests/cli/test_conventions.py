@@ -146,5 +146,6 @@ def test_the_demo_runs_and_leaves_nothing(wsctl, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     output = wsctl.process("demo", env={"TMPDIR": str(scratch)}).out
     assert "$ wsctl deliveries list --status DEAD" in output
-    assert "3 delivered." in output and output.count("3 of 3 valid.") == 2
+    assert "3 delivered." in output and output.count("4 of 4 valid.") == 2
+    assert "does not have that transaction" in output and "no provider has announced it" in output
     assert [*tmp_path.rglob("*")] == [scratch]
