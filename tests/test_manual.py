@@ -43,6 +43,8 @@ def test_runbook(wsctl, sandbox, runbook, shows):
     wsctl(
         f"walletshield subscriptions create --endpoint {endpoint} --network bsc-mainnet --address {wire.WALLET} --wait"
     )
+    if "I paid" in runbook:
+        wsctl("chain add bsc-mainnet", stdin=f"{sandbox.url}/nodes/bsc-mainnet")
     sandbox.emit("walletshield", "deposit", count=2, dead=runbook == "Deliveries died")
     hashes = [event["tx_hash"] for event in wsctl.json("api GET /v1/events")["data"]]
     Path("credited.csv").write_text("\n".join(["tx_hash", *hashes]))
