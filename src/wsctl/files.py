@@ -1,5 +1,6 @@
 """Reading the files that users bring, and writing the ones that hold secrets."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ def read_bytes(path: Path, limit: int = MIB) -> bytes:
     with open_input(path) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise InputError(f"{path} is larger than the limit of {limit // MIB} MiB.", code="too_large")
+        raise _too_large(path, limit)
     return data
 
 
@@ -40,12 +41,39 @@ def decode_text(data: bytes, source: object) -> str:
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:
-        raise InputError(f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8")
+        raise _not_utf8(source)
     return text
 
 
 def read_text(path: Path, limit: int = MIB) -> str:
     return decode_text(read_bytes(path, limit), "stdin" if str(path) == "-" else path)
+
+
+def read_lines(path: Path, limit: int) -> Iterator[str]:
+    """With their endings, in flat memory."""
+    if path.is_file() and path.stat().st_size > limit:
+        raise _too_large(path, limit)
+    with open_input(path) as file:
+        text, size = io.TextIOWrapper(file, "utf-8-sig", newline=""), 0
+        try:
+            while line := text.readline(limit + 1):
+                if (size := size + len(line)) > limit:
+                    raise _too_large(path, limit)
+                if "\0" in line:
+                    raise _not_utf8(path)
+                yield line
+        except UnicodeDecodeError:
+            raise _not_utf8(path) from None
+        finally:
+            text.detach()  # or it would close stdin
+
+
+def _too_large(path: Path, limit: int) -> InputError:
+    return InputError(f"{path} is larger than the limit of {limit // MIB} MiB.", code="too_large")
+
+
+def _not_utf8(source: object) -> InputError:
+    return InputError(f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8")
 
 
 @contextmanager

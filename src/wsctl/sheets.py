@@ -1,21 +1,21 @@
 """Reading a CSV file as spreadsheets really save it."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from wsctl.errors import InputError
-from wsctl.files import MIB, read_text
+from wsctl.files import MIB, read_lines
 from wsctl.words import counted
 
 T = TypeVar("T", bound=Hashable)
 MAX_SHEET = 256 * MIB
 _TITLE_ROWS = 50
 _PADDING = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff"
+is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
 _Header = tuple[str, int, list[str | None]]
 """The delimiter, the line, and the name of each column."""
 
@@ -24,33 +24,55 @@ class SheetRow(NamedTuple):
     line: int
     cells: dict[str, str]
     problem: str | None
+    all_cells: list[str]
+    delimiter: str
+
+    @property
+    def has_label_of_a_total(self) -> bool:
+        return any(map(is_label_of_a_total, self.all_cells))
+
+
+def heading(text: str) -> str:
+    """As `read_sheet` compares it."""
+    return re.sub(r"[\W_]", "", text.lower())
 
 
 def read_sheet(
     path: Path, columns: Mapping[str, str], required: Collection[str] = (), bare_list: str | None = None
 ) -> Iterator[SheetRow]:
-    """The rows below the header. `columns` maps each accepted heading, as bare lower-case letters, to the
-    name of its cell. The header is the first row that has all of `required`, and at least one column.
+    """The rows below the header, in flat memory. `columns` maps each accepted `heading` to the name of its cell.
+    The header is the first row that has all of `required`, and at least one column.
 
     With `bare_list`, a file of one column may have no header, and that is the name of its cells.
     """
-    text = read_text(path, MAX_SHEET)
-    delimiter, header_line, header = _find_header(text, columns, required, path) or _no_header(
-        text, columns, required, bare_list, path
+    lines = read_lines(path, MAX_SHEET)
+    head = [*islice(lines, 4 * _TITLE_ROWS)]
+    delimiter, header_line, header = _find_header(head, columns, required, path) or _no_header(
+        head, columns, required, bare_list, path
     )
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}: line {header_line} has the column {repeated[0]} twice.")
+    places, header_cells = [(place, name) for place, name in enumerate(header) if name], None
     # The csv module would take the rest of the file for one cell. Its strict mode refuses stray spaces too.
     end = "\0"
-    for line, cells in _rows(f"{text}\n{end}", delimiter, path):
+    for line, cells in _rows(chain(head, lines, [end]), delimiter, path):
         if cells == [end]:
             return
         if cells and cells[-1].endswith(end):
             raise InputError(f"{path}: a quote is opened and never closed, in the cell {cells[-1][:30]!r}.")
-        if line > header_line and any(cells) and _names(cells, columns) != header:
+        if line == header_line:
+            header_cells = cells
+        elif line > header_line and any(cells) and cells != header_cells:
             problem = "it has more cells than the header" if any(cells[len(header) :]) else None
             cells += [""] * (len(header) - len(cells))
-            yield SheetRow(line, {name: cell for name, cell in zip(header, cells, strict=False) if name}, problem)
+            yield SheetRow(line, {name: _unwrapped(cells[place]) for place, name in places}, problem, cells, delimiter)
+
+
+def _unwrapped(cell: str) -> str:
+    """`="…"` and a leading apostrophe are how a spreadsheet is told that a cell is text."""
+    if cell[:1] == "'":
+        return cell[1:]
+    return cell[2:-1] if cell[:2] == '="' and cell[-1] == '"' else cell
 
 
 def distinct_rows(
@@ -67,7 +89,7 @@ def distinct_rows(
     """
     first: dict[Hashable, tuple[T, int]] = {}
     problems = {}
-    for line, cells, problem in read_sheet(path, columns, required):
+    for line, cells, problem, *_ in read_sheet(path, columns, required):
         try:
             if problem:
                 raise ValueError(problem)
@@ -90,10 +112,10 @@ def refuse_rows(path: Path, problems: dict[int, str], hint: str) -> None:
         raise error
 
 
-def _find_header(text: str, columns: Mapping[str, str], required: Collection[str], path: Path) -> _Header | None:
+def _find_header(head: list[str], columns: Mapping[str, str], required: Collection[str], path: Path) -> _Header | None:
     candidates = []
     for delimiter in ",;\t|":
-        for line, cells in islice(_rows(text[: 64 * 1024], delimiter, path), _TITLE_ROWS):
+        for line, cells in islice(_rows(head, delimiter, path), _TITLE_ROWS):
             names = _names(cells, columns)
             if any(names) and all(name in names for name in required):
                 candidates.append((sum(map(bool, names)), len(names), -line, delimiter, names))
@@ -105,20 +127,20 @@ def _find_header(text: str, columns: Mapping[str, str], required: Collection[str
 
 
 def _no_header(
-    text: str, columns: Mapping[str, str], required: Collection[str], bare_list: str | None, path: Path
+    head: list[str], columns: Mapping[str, str], required: Collection[str], bare_list: str | None, path: Path
 ) -> _Header:
-    if bare_list and not re.search(r"[,;\t|]", text):
+    if bare_list and not re.search(r"[,;\t|]", "".join(head)):
         return ",", 0, [bare_list]
     wanted = " and ".join(required) or "one of " + ", ".join(dict.fromkeys(columns.values()))
     raise InputError(f"{path} has no header row with {wanted} in its first {_TITLE_ROWS} lines.")
 
 
 def _names(cells: list[str], columns: Mapping[str, str]) -> list[str | None]:
-    return [columns.get(re.sub(r"[\W_]", "", cell.lower())) if len(cell) < 40 else None for cell in cells]
+    return [columns.get(heading(cell)) if len(cell) < 100 else None for cell in cells]
 
 
-def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             yield reader.line_num, [cell.strip(_PADDING) for cell in cells]

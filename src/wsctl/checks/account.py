@@ -1,5 +1,6 @@
 """What the provider says about an account. `smoke` and `status` both ask it."""
 
+import re
 import shlex
 import time
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from wsctl.operations.deliveries import Filter, await_test, died_since, find, send_test
+from wsctl.operations.endpoints import left_out
 from wsctl.profile.journal import Entry
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -14,13 +16,17 @@ from wsctl.providers.records import Check, Endpoint, Verdict
 from wsctl.providers.signing import TOLERANCE, Trust
 from wsctl.times import rfc3339
 
+_is_unauthorized = re.compile(r"(?<!^)(?<!\d)401(?!\d)").search
 _COUNTED = 1000
 """Deliveries are counted up to here, to stay within the provider's quota."""
 
 
-def endpoints(profile: Profile, found: list[Endpoint], unfinished: list[Entry]) -> Check:
+def endpoints(profile: Profile, api: Api, found: list[Endpoint], unfinished: list[Entry]) -> Check:
     active = [endpoint.url for endpoint in found if endpoint.status == "active"]
     paused = [endpoint.id for endpoint in found if endpoint.status != "active"]
+    for endpoint in found:
+        if endpoint.status == "active" and (omission := left_out(api, endpoint)):
+            return Check("endpoints", "warn", omission, profile.command(f"webhooks update {endpoint.id} --event all"))
     if active:
         return Check("endpoints", "pass", f"Active: {', '.join(active)}." + f" {len(paused)} paused." * bool(paused))
     fix = f"webhooks resume {paused[0]}" if paused else "webhooks register --url URL"
@@ -41,7 +47,7 @@ def webhook_key(profile: Profile, api: Api, trust: Trust, found: list[Endpoint])
             "None is at hand to compare.",
             profile.command("keys list"),
         )
-    matched = []
+    matched, typed = [], []
     for theirs in api.platform_keys():
         if (ours := trust.key(theirs.id)) is None or ours.secret != theirs.secret:
             detail = f"{profile.provider.title} signs with {theirs.id} = {theirs.secret}, which is not the stored key."
@@ -52,10 +58,30 @@ def webhook_key(profile: Profile, api: Api, trust: Trust, found: list[Endpoint])
             if (ours := trust.keys.get(key_id)) is None or ours.expired(time.time()):
                 detail = f"{endpoint.id} is signed with {key_id}, which is not stored or has expired."
                 return Check(name, "fail", detail, profile.command(f"webhooks rotate-secret {endpoint.id}"))
+            if ours.endpoint_id is None:
+                typed.append(key_id)
             matched.append(key_id)
+    if typed:
+        detail = (
+            f"The provider signs with {', '.join(typed)}, but shows no secret to compare with one that was typed in."
+        )
+        return Check(name, "skip", detail)
     if not matched:
         return Check(name, "skip", "The provider names no key to compare with.")
     return Check(name, "pass", f"The provider signs with {', '.join(matched)}, as stored.")
+
+
+def with_refused_keys(profile: Profile, checks: list[Check]) -> list[Check]:
+    """A key's id can be right and its secret wrong. Only refused deliveries show it, and a retry would die too."""
+    by_name = {check.check: check for check in checks}
+    rows = (by_name.get(f"{status} deliveries") for status in ("dead", "failing"))
+    refused = [row for row in rows if row and any(_is_unauthorized(cause) for cause in row.items)]
+    if refused and (key := by_name.get("webhook key")) and key.status != "fail":
+        key.status, key.detail = "fail", "Deliveries were refused with HTTP 401, so the receiver's key may be wrong."
+        key.fix = profile.command("smoke --send-test" if not profile.provider.lacking("webhooks") else "keys list")
+        for row in refused:
+            row.fix = "Mend the key first. Once a test event is taken, retry the dead ones."
+    return checks
 
 
 def clock(api: Api) -> Check:

@@ -1,11 +1,12 @@
 """What the inbox says. `status` and `reconcile` both ask it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from wsctl.checks.report import findings
 from wsctl.inbox import outbox
 from wsctl.inbox.repository import events, policy, queue, transfers
+from wsctl.inbox.totals import across_profiles
 from wsctl.operations.forwarding import destination
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check
@@ -13,6 +14,7 @@ from wsctl.times import rfc3339, span, within
 from wsctl.words import counted
 
 _SYNC_IS_OLD = 3600
+_ALARMS_LAST = 86400
 
 
 def holds(profile: Profile) -> Check:
@@ -48,6 +50,24 @@ def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
         yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards resend ID"))
 
 
+def alarms(profile: Profile) -> Iterator[Check]:
+    if (reader := profile.provider.reader({})).alarm_type:
+        found = events.find(profile.db, state="accepted", type=reader.alarm_type, since=time.time() - _ALARMS_LAST)
+        items = dict.fromkeys(reader.alarm(event.body) for event in found)
+        fix = profile.command(f"events list --type {reader.alarm_type} --since 1d")
+        yield findings("alarms", items, "warn", "From the provider, in the last day", "None in the last day.", fix)
+
+
+def seen_twice(profiles: Sequence[Profile], since: float | None) -> Check:
+    twins = [
+        " and ".join(f"{name} in {profile}" for profile, name in pair) for pair in across_profiles(profiles, since)
+    ]
+    fix = "Keep one of each, and `wsctl transfers reject` the other in its profile."
+    return findings(
+        "seen twice", twins, "fail", "Payments that two profiles could credit", "No payment is in two profiles.", fix
+    )
+
+
 def accepted_gaps(profile: Profile, since: float | None) -> Check:
     gaps = [
         f"{rfc3339(gap.last_read_at) or 'the start'} (accepted {rfc3339(int(gap.accepted_at))})"
@@ -59,15 +79,13 @@ def accepted_gaps(profile: Profile, since: float | None) -> Check:
 
 
 def recency(profile: Profile) -> Iterator[Check]:
-    now, event_at, sync_at = time.time(), events.last_received_at(profile.db), policy.last_sync_at(profile.db)
-    if event_at is None and sync_at is None:
+    now, event_at, sync_at = time.time(), events.last_webhook_at(profile.db), policy.last_sync_at(profile.db)
+    if not events.last_seq(profile.db) and sync_at is None:
         yield Check("inbox", "skip", "It is not in use: nothing was received or synced.")
         return
-    yield (
-        Check("last event", "pass", f"{span(now - event_at)} ago.")
-        if event_at
-        else Check("last event", "skip", "None yet.")
-    )
+    # No length of silence is wrong for every account, so this cannot fail, and is no `pass` either.
+    last = f"The last webhook came {span(now - event_at)} ago." if event_at else "No webhook has come yet."
+    yield Check("last event", "skip", last)
     if sync_at and now - sync_at < _SYNC_IS_OLD:
         yield Check("last sync", "pass", f"{span(now - sync_at)} ago.")
     else:

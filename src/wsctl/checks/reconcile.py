@@ -1,53 +1,76 @@
 """Did we miss money? What a provider cannot tell us is reported as not checked, never as clean."""
 
+import shlex
 from collections.abc import Iterator
 
 from wsctl.addresses import plain
 from wsctl.batches import batched
-from wsctl.checks import chain, inbox
+from wsctl.checks import chain, coverage, inbox
 from wsctl.checks.report import attempt, findings
 from wsctl.inbox.repository import events, transfers
 from wsctl.operations.chain.gaps import unscanned
 from wsctl.operations.deliveries import died_since
+from wsctl.operations.review import review
 from wsctl.operations.sync import sync
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.records import Check
 
 
-def synced(profile: Profile, api: Api, own_receiver: bool) -> Iterator[Check]:
-    """Behind the operator's own receiver the inbox gets no webhooks, so what sync brings was not missed."""
+def with_the_provider(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
+    """Behind the operator's own receiver the inbox gets no webhooks, so what is pulled was not missed."""
     if api.feed_note:  # such a sync may make no request at all
         yield api.probe()
     before = events.last_seq(profile.db)
     result = sync(profile, api)
+    yield from attempt("not at provider", lambda: _reviewed(profile, api, since, own_receiver))
     if own_receiver:
         yield Check("sync", "pass", f"Read {result.read} events from the provider.")
-    elif api.feed_note and not result.new:
-        yield Check(
-            "missed webhooks",
-            "skip",
-            f"Not checked beyond {result.read} pending transfers, which are unchanged.",
-        )
+    elif not (recovered := events.synced_after(profile.db, before)) and api.feed_note:
+        detail = f"Not checked beyond {result.read} pending transfers, which are unchanged."
+        yield Check("missed webhooks", "skip", detail)
     else:
-        recovered = events.synced_after(profile.db, before)
-        found, clean = "Recovered by this sync", "Sync found nothing new."
-        yield findings(
-            "missed webhooks", recovered, "warn", found, clean, profile.command("events list --source sync --since 1h")
-        )
+        fix = profile.command("events list --source sync --since 1h")
+        yield findings("missed webhooks", recovered, "warn", "Recovered by this sync", "Sync found nothing new.", fix)
     if unknown := result.unknown_to_provider:
-        yield findings("refresh", unknown, "warn", "Pending here, and unknown to the provider", "")
+        yield findings("refresh", unknown, "warn", "Pending or named here, and unknown to the provider", "")
 
 
-def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: float, complete: bool) -> Iterator[Check]:
-    """Everything that follows the sync. `complete` says that the sync has read all that the provider has."""
-    yield from attempt("dead deliveries", lambda: _dead(profile, api, since, complete))
+def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
+    name, found = "not at provider", review(profile, api, since)
+    if found.is_other_account:
+        problem = "The provider knows none of the deposits, so none was held"
+        yield findings(name, found.absent, "fail", problem, "", "Check that the API key is this account's.")
+    elif found.absent or not found.out_of_reach:
+        problem, clean = "Held, since they may be forged", "The provider's records have every deposit that was pushed."
+        fix = (
+            profile.command(f"transfers reject {shlex.quote(found.absent[0])} --reason forged")
+            if found.absent
+            else None
+        )
+        yield findings(name, found.absent, "fail", problem, clean, fix)
+    else:
+        problem = "The provider has the others, but its records no longer reach back to these"
+        yield findings(name, found.out_of_reach, "skip", problem, "")
+    if api.webhook_only_types:
+        lost = [delivery.id for delivery in found.lost]
+        problem = f"Deliveries of {' or '.join(api.webhook_only_types)} whose money no total here has"
+        fix = profile.command(f"deliveries retry {shlex.join(lost[:20])} --wait")
+        yield findings("delivered, not in inbox", lost, "warn" if own_receiver else "fail", problem, "None.", fix)
+
+
+def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: float) -> Iterator[Check]:
+    """Everything that follows the sync."""
+    yield from attempt("dead deliveries", lambda: _dead(profile, api, since))
     yield inbox.stuck(profile, stuck_after)
     yield inbox.holds(profile)
     yield inbox.quarantine(profile)
     yield from inbox.uncredited(profile, since)
     yield from inbox.not_forwarded(profile, since)
     yield inbox.accepted_gaps(profile, since)
+    yield from inbox.alarms(profile)
+    yield from coverage.uncovered_blocks(profile, since)
+    yield from coverage.balance_changes(profile, since)
     yield from chain.chains(profile)
     yield from chain.unchecked_deposits(profile, since)
     yield from attempt("collection gaps", lambda: api.coverage(since, lambda gap: not unscanned(profile, [gap])))
@@ -56,13 +79,13 @@ def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: floa
         yield Check(name, "skip", f"Not checked. {reason}")
 
 
-def _dead(profile: Profile, api: Api, since: float | None, complete: bool) -> Iterator[Check]:
+def _dead(profile: Profile, api: Api, since: float | None) -> Iterator[Check]:
     covered: list[str] = []
     absent: list[str] = []
     for deliveries in batched(died_since(api, since), 500):
         known = {event.event_id for event in events.find(profile.db, ids=[d.event_id or "" for d in deliveries])}
         for delivery in deliveries:
-            safe = delivery.event_id in known or (complete and api.harmless_if_dead(delivery))
+            safe = delivery.event_id in known or api.harmless_if_dead(delivery)
             (covered if safe else absent).append(delivery.id)
     fix = profile.command("deliveries retry --status dead --wait")
     yield findings("dead, not in inbox", absent, "fail", "The inbox has no event for these deliveries", "None.", fix)

@@ -6,16 +6,21 @@ from xml.etree import ElementTree
 from wsctl.errors import CredentialError, Error
 from wsctl.providers.records import Check, Verdict
 from wsctl.redaction import inert
+from wsctl.samples import Sample
 
 _SAMPLED = 5
 
 
-def findings(name: str, items: list[str], status: Verdict, found: str, clean: str, fix: str | None = None) -> Check:
+def findings(
+    name: str, items: Iterable[str] | Sample, status: Verdict, found: str, clean: str, fix: str | None = None
+) -> Check:
     """`pass` with `clean` if there are no items. Otherwise `found` says what they are, and a few are named."""
-    if not items:
+    sample = items if isinstance(items, Sample) else Sample(items)
+    if not sample.count:
         return Check(name, "pass", clean)
-    more = f" and {len(items) - _SAMPLED} more" if len(items) > _SAMPLED else ""
-    return Check(name, status, f"{found} ({len(items)}): {', '.join(items[:_SAMPLED])}{more}.", fix, items)
+    more = f" and {sample.count - _SAMPLED} more" if sample.count > _SAMPLED else ""
+    detail = f"{found} ({sample.count}): {', '.join(sample.items[:_SAMPLED])}{more}."
+    return Check(name, status, detail, fix, sample.items)
 
 
 def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
@@ -41,7 +46,9 @@ def junit(suite: str, checks: Sequence[Check], failing: Sequence[str]) -> str:
     root = ElementTree.Element("testsuites")
     parent = ElementTree.SubElement(root, "testsuite", {"name": suite} | {k: str(v) for k, v in counts.items()})
     for check in checks:
-        case = ElementTree.SubElement(parent, "testcase", classname=suite, name=_xml(check.check))
+        case = ElementTree.SubElement(
+            parent, "testcase", classname=_xml(check.profile or suite), name=_xml(check.check)
+        )
         text = "\n".join(map(_xml, filter(None, [check.detail, check.fix, *check.items])))
         if check.status in failing or check.status == "skip":
             tag = "skipped" if check.status == "skip" else "failure"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wsctl.checks import account, chain
+from wsctl.checks.machine import machine
 from wsctl.checks.report import attempt
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -14,15 +15,19 @@ def smoke(profile: Profile, api: Api, trust: Trust, since: float, test_timeout: 
     yield api.probe()
     elsewhere = profile.provider.lacking("webhooks")
     found = [] if elsewhere else list(api.endpoints())
-    yield (
-        Check("endpoints", "skip", f"Not checked. {elsewhere}")
-        if elsewhere
-        else account.endpoints(profile, found, profile.journal.unfinished())
-    )
-    yield from attempt("webhook key", lambda: [account.webhook_key(profile, api, trust, found)])
-    yield account.clock(api)
-    yield from attempt("dead deliveries", lambda: account.deliveries(profile, api, "dead", since))
-    yield from attempt("failing deliveries", lambda: account.deliveries(profile, api, "failing", None))
+    if elsewhere:
+        yield Check("endpoints", "skip", f"Not checked. {elsewhere}")
+    else:
+        yield account.endpoints(profile, api, found, profile.journal.unfinished())
+    checks = [
+        *attempt("webhook key", lambda: [account.webhook_key(profile, api, trust, found)]),
+        account.clock(api),
+        *attempt("dead deliveries", lambda: account.deliveries(profile, api, "dead", since)),
+        *attempt("failing deliveries", lambda: account.deliveries(profile, api, "failing", None)),
+    ]
+    yield from account.with_refused_keys(profile, checks)
+    yield from (check for check in attempt("networks", api.health) if check.check != "subscriptions")
+    yield from machine(profile)
     yield from chain.chains(profile)
-    if test_timeout is not None:
+    if test_timeout is not None and not elsewhere:
         yield from attempt("test event", lambda: account.test_events(profile, api, found, test_timeout))

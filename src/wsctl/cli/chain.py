@@ -205,11 +205,12 @@ def scan(
 def _gaps(cli: Cli) -> list["Unwatched"]:
     from wsctl.inbox import subscriptions
     from wsctl.inbox.repository import nodes
-    from wsctl.operations.chain.gaps import between_subscriptions
+    from wsctl.operations.chain.gaps import between_subscriptions, blocks_of, reported_changes
 
     cli.provider.require("chain scan --gaps")
     subscriptions.learn(cli.profile, cli.api.watches(), complete=True)
     gaps = [*cli.api.recorded_gaps(), *between_subscriptions(cli.profile)]
+    gaps += map(blocks_of, reported_changes(cli.profile, None))
     if elsewhere := sorted({gap.network for gap in gaps} - nodes.names(cli.profile.db)):
         cli.out.warn(f"These have gaps too, and no node to scan them with: {', '.join(elsewhere)}.")
     return gaps

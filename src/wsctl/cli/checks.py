@@ -1,24 +1,25 @@
-import shutil
-import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wsctl.cli.accounts import Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, Until, duration_option, time_option
+from wsctl.cli.report import Report
 from wsctl.cli.signing import KeyId, Remote, SignedPath, TenantId, check_target, signer_for, tenant_for
 from wsctl.errors import Error, UsageError
-from wsctl.files import write_private
 
 if TYPE_CHECKING:
+    from wsctl.profile.profile import Profile
     from wsctl.providers.records import Check
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the rows as JUnit XML.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="In a table, give every check a row.")]
 _DAY = 86400
 
 
@@ -43,15 +44,17 @@ def smoke(
     strict: Strict = False,
     junit: Junit = None,
     yes: Remote = False,
+    every: Every = False,
+    verbose: Verbose = False,
 ) -> None:
     """Check an account at its provider, or with --receiver any receiver. Nothing is sent that could be credited."""
-    provider = cli.provider
 
     def of_receiver(url: str) -> Iterator["Check"]:
         import asyncio
 
         from wsctl.checks.receiver import ReceiverSmoke
 
+        provider = cli.provider
         check_target(url, "--receiver", yes)
         signer = signer_for(cli, provider, key_file, key_id)
         tenant = tenant_for(cli, provider, tenant_id)
@@ -59,59 +62,84 @@ def smoke(
             ReceiverSmoke(url, signer, signed_path or signer.path_for(url), tenant, timeout or 10).run()
         )
 
-    def of_account() -> Iterator["Check"]:
+    def of_account(profile: "Profile") -> Iterator["Check"]:
         from wsctl.checks.smoke import smoke
         from wsctl.cli.captures import trust_from
 
-        if send_test:
-            provider.require("webhooks test")
-        trust = trust_from(cli, provider, key_file) if key_file else cli.profile.trust()
+        trust = trust_from(cli, profile.provider, key_file) if key_file else profile.trust()
         start = time.time() - _DAY if since is None else since
-        yield from smoke(cli.profile, cli.api, trust, start, (timeout or 60) if send_test else None)
+        yield from smoke(profile, cli.api_of(profile), trust, start, (timeout or 60) if send_test else None)
 
     if receiver and send_test:
         raise UsageError("--send-test asks the provider, and --receiver stands in for it. Pick one.")
-    _report(cli, *_collect(of_receiver(receiver) if receiver else of_account()), strict, junit)
+    if (is_several := bool(cli.several_names(every))) and (receiver or key_file):
+        raise UsageError("--receiver and --key-file go with one profile.")
+    if not is_several and cli.provider and send_test:
+        cli.provider.require("webhooks test")
+    report = Report(cli, verbose or bool(receiver))
+    if receiver:
+        report.add(of_receiver(receiver))
+    else:
+        report.add_each(every, of_account)
+    report.finish(strict, junit)
 
 
-@command("wsctl reconcile", "wsctl reconcile --against credited.csv --since 2026-10-01")
+@command("wsctl reconcile --all", "wsctl reconcile --against credited.csv --since 2026-10-01")
 def reconcile(
     cli: Cli,
     against: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Your CSV of transfer ids, event ids or transaction hashes."),
     ] = None,
+    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The file's column of those.")] = None,
+    amount_column: Annotated[str | None, typer.Option(metavar="NAME", help="Its column of amounts, in tokens.")] = None,
     since: Annotated[float | None, time_option("Leave out older deposits, dead deliveries and gaps.")] = None,
     until: Until = None,
     testnets: Annotated[bool, typer.Option("--testnets", help="Expect testnet deposits in the file too.")] = False,
     stuck_after: Annotated[float, duration_option("When a pending transfer is overdue.", "1h")] = 3600,
     strict: Strict = False,
     junit: Junit = None,
+    every: Every = False,
+    verbose: Verbose = False,
 ) -> None:
-    """Sync, then report what was missed, stuck, held or inside a gap."""
-    from wsctl.checks import against as records
-    from wsctl.checks.reconcile import reconcile, synced
+    """Compare the inbox with the provider, and report what was missed, forged, stuck, held or inside a gap."""
+    from wsctl.books.comparing import Comparison
+    from wsctl.books.credits import Credits
+    from wsctl.checks.against import against as rows_of
+    from wsctl.checks.inbox import seen_twice
+    from wsctl.checks.reconcile import reconcile, with_the_provider
     from wsctl.checks.report import attempt
-    from wsctl.providers.records import Check
 
     if against and since is None:
         raise UsageError("--against needs --since: the time from which the file is complete.")
-    own = records.read_records(against) if against else None
+    if (id_column or amount_column) and not against:
+        raise UsageError("--id-column and --amount-column go with --against.")
+    credits = Credits(against, id_column, amount_column, cli.out.progress) if against else None
+    complete = []
+    """The profiles whose inboxes have all that their providers have."""
 
-    def checks() -> Iterator[Check]:
-        profile = cli.profile if against else cli.stored_profile("events")
-        api = cli.api
-        pulled = attempt("sync", lambda: synced(profile, api, own is not None))
+    def checks(profile: "Profile") -> Iterator["Check"]:
+        if not against:
+            profile.require_storage("events")
+        api = cli.api_of(profile)
+        pulled = attempt("sync", lambda: with_the_provider(profile, api, since, bool(against)))
         yield from pulled
-        complete = all(check.status != "fail" for check in pulled) and not api.feed_note
-        if own is not None and since is not None:
-            yield from records.compare(profile.db, own, since, until, testnets, complete)
-        yield from reconcile(profile, api, since, stuck_after, complete)
+        if not api.feed_note and not any(check.detail.startswith("Could not") for check in pulled):
+            complete.append(profile)
+        yield from reconcile(profile, api, since, stuck_after)
 
-    _report(cli, *_collect(checks()), strict, junit)
+    report = Report(cli, verbose)
+    profiles = report.add_each(every, checks)
+    if len(profiles) > 1:
+        report.add([seen_twice(profiles, since)])
+    if credits and since is not None and profiles:
+        comparison = Comparison(credits, since, until, testnets)
+        comparison.run([profile.db for profile in profiles], cli.out.progress)
+        report.add(rows_of(comparison, credits, len(complete) == len(profiles) and not report.error))
+    report.finish(strict, junit)
 
 
-@command("wsctl status", "wsctl status --watch")
+@command("wsctl status", "wsctl status --all --watch")
 def status(
     cli: Cli,
     since: Annotated[
@@ -121,89 +149,29 @@ def status(
     interval: Annotated[float, duration_option("Between refreshes. At least 10s, for the quota's sake.", "30s")] = 30,
     strict: Strict = False,
     junit: Junit = None,
+    every: Every = False,
+    verbose: Verbose = False,
 ) -> None:
     """Show what is wrong now, and the command that mends each problem."""
     from wsctl.checks.status import at_home, at_provider
     from wsctl.times import rfc3339
 
-    def checks() -> Iterator["Check"]:
-        profile, start = cli.profile, time.time() - 7 * _DAY if since is None else since
+    def checks(profile: "Profile") -> Iterator["Check"]:
+        start = time.time() - 7 * _DAY if since is None else since
         try:
             profile.require(profile.provider.needs_to_manage)
-            yield from at_provider(profile, cli.api, start)
+            yield from at_provider(profile, cli.api_of(profile), start)
         except Error:
             yield from at_home(profile, start)  # the inbox is worth seeing even so
             raise
         yield from at_home(profile, start)
 
-    account = f"{cli.profile_name or 'environment'} · {cli.provider.title}"
+    title = ", ".join(cli.several_names(every)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
+    report = Report(cli, verbose)
     while True:
-        rows, error = _collect(checks())
-        rows.sort(key=lambda row: {"fail": 0, "warn": 1}.get(row.status, 2))
-        heading = f"{account} · {rfc3339(int(time.time()))}"
+        report.start_over(f"{title} · {rfc3339(int(time.time()))}")
+        report.add_each(every, checks)
         if not watch:
-            _report(cli, rows, error, strict, junit, heading)
-        _show(cli, rows, heading, redraw=True)
+            report.finish(strict, junit)
+        report.show(redraw=True)
         time.sleep(max(interval, 10))
-
-
-def _collect(checks: Iterable["Check"]) -> tuple[list["Check"], Error | None]:
-    """An error that ends the run becomes a failing row too, so that no report of it is green."""
-    from wsctl.providers.records import Check
-
-    rows = []
-    try:
-        for check in checks:
-            rows.append(check)
-    except Error as error:
-        if error.exit_status == 2:
-            raise
-        name = "credentials" if error.exit_status == 4 else "store" if error.code == "store_unavailable" else "provider"
-        return [*rows, Check(name, "fail", error.message, error.hint)], error
-    return rows, None
-
-
-def _report(
-    cli: Cli, rows: list["Check"], error: Error | None, strict: bool, junit: Path | None, heading: str | None = None
-) -> NoReturn:
-    from wsctl.checks import report
-
-    failing = ("fail", "warn") if strict else ("fail",)
-    _show(cli, rows, heading)
-    if junit:
-        junit.parent.mkdir(parents=True, exist_ok=True)
-        write_private(junit, cli.out.redact(report.junit(cli.command_path, rows, failing)))
-        junit.chmod(0o644)  # a CI runner may read it as another user
-    if error:
-        raise error
-    raise typer.Exit(any(row.status in failing for row in rows))
-
-
-def _show(cli: Cli, rows: list["Check"], heading: str | None, redraw: bool = False) -> None:
-    from wsctl.cli.table import paint, wrap
-    from wsctl.providers.records import Check
-    from wsctl.redaction import inert
-
-    out = cli.out
-    if out.format != "table":
-        out.rows(Check, rows, "check status detail")
-        return
-    width = min(20, max(len(row.check) for row in rows))
-    indent = " " * (width + 8)
-    room = (out.width or 80) - len(indent)
-    lines = [paint(heading, "1") if out.colour else heading, ""] if heading else []
-    for row in rows:
-        name = inert(row.check)
-        label = f"{paint(row.status) if out.colour else row.status}  {name:{width}}  "
-        detail = wrap(inert(row.detail), room)
-        lines += [label.rstrip(), indent + detail[0]] if len(name) > width else [label + detail[0]]
-        lines += [indent + line for line in detail[1:]]
-        if row.fix and row.fix.startswith("wsctl "):  # on one line, to be copied
-            fix = f"$ {inert(row.fix)}"
-            lines.append((indent if len(fix) <= room else " " * 6) + (paint(fix, "36") if out.colour else fix))
-        elif row.fix:
-            lines += [indent + line for line in wrap(f"Fix: {inert(row.fix)}", room)]
-    if redraw and sys.stdout.isatty():
-        out.write("\x1b[H\x1b[2J")
-        del lines[shutil.get_terminal_size().lines - 1 :]  # the problems are at the top
-    out.write("\n".join(lines) + "\n")

@@ -155,14 +155,20 @@ class Cli(typer.Context):
             self._decide_marked(profile)
         return profile
 
-    def several(self, every: bool, what: str, *, decided: bool = True) -> list[Profile]:
-        """For a command that takes --all, or -p more than once."""
+    def several_names(self, every: bool) -> list[str]:
+        """Empty unless --all was given, or -p more than once."""
         names = [*dict.fromkeys(self.meta.get("profile", []))]
         if every and (names or self.named_provider):
             raise UsageError("--all goes with neither -p nor --provider.")
-        names = self.home.names() if every else names
-        if len(names) <= 1 and not (every and names) and self.provider:  # which says what to do if there is none
-            names = [self.profile_name or self.stored_profile(what).name]
+        if not every:
+            return names if len(names) > 1 else []
+        group, _ = mounted_under(self)
+        return [name for name in self.home.names() if group is None or self.home.provider(name) is group]
+
+    def several(self, every: bool, what: str, *, decided: bool = True) -> list[Profile]:
+        """For a command that needs every one of them."""
+        if not (names := self.several_names(every)) and self.provider:  # which says what to do if there is none
+            names = [self.profile_name or self.stored_profile(what).name or ""]
         return [self.open(name, decided=decided) for name in names]
 
     def record_change(self, record: Struct | Mapping[str, object]) -> None:

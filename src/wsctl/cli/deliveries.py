@@ -1,10 +1,11 @@
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Rate, Since, Timeout, Until, Yes, offer
@@ -15,6 +16,7 @@ from wsctl.words import counted
 if TYPE_CHECKING:
     from wsctl.operations.deliveries import Filter
     from wsctl.operations.retry import Outcome, Retry
+    from wsctl.profile.profile import Profile
     from wsctl.providers.records import Delivery
 
 group = Group("The provider's attempts to deliver webhooks.")
@@ -44,6 +46,7 @@ def list_(
     error: ErrorText = None,
     limit: Limit = None,
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if anything matches.")] = False,
+    every: Every = False,
 ) -> None:
     """List deliveries."""
     from msgspec.structs import replace
@@ -51,17 +54,28 @@ def list_(
     from wsctl.operations.deliveries import Filter, find
     from wsctl.providers.records import Delivery
 
-    wanted = _checked(cli, Filter(status, endpoint, event_id, since, until, error))
-    columns = "id status attempts when? event_id? endpoint_id? last_error~"
-    found = _with_advice(cli, find(cli.api, wanted), advice := set[str]())
-    count = cli.out.rows(Delivery, found, columns, limit=limit, empty="No deliveries match.")
-    for hint in advice:
+    accounts, wanted = Accounts(cli, every), Filter(status, endpoint, event_id, since, until, error)
+    wanted = wanted if accounts.is_several else _checked(cli, wanted)
+    asks_failing, advice, failing = cli.out.format == "table" and (status or "").lower() == "dead", set[str](), []
+
+    def found_in(profile: "Profile") -> Iterator[Delivery]:
+        api = cli.api_of(profile)
+        for delivery in find(api, wanted):
+            delivery.profile = profile.name
+            advice.add(api.advice(delivery) or "")
+            yield delivery
+        if asks_failing:
+            failing.append(next(find(api, replace(wanted, status="failing")), None))
+
+    columns = accounts.columns("id status attempts when? event_id? endpoint_id? last_error~")
+    count = cli.out.rows(Delivery, accounts.side_by_side(found_in), columns, limit=limit, empty="No deliveries match.")
+    for hint in filter(None, [*advice]):
         cli.out.note(hint)
-    if cli.out.format == "table" and (status or "").lower() == "dead":
-        if next(find(cli.api, replace(wanted, status="failing")), None):
-            cli.out.warn("Others are failing, and not dead yet: `wsctl deliveries list --status failing`.")
-        else:
-            cli.out.note("None is failing now.")
+    accounts.raise_failures()
+    if any(failing):
+        cli.out.warn("Others are failing, and not dead yet: `wsctl deliveries list --status failing`.")
+    elif len(failing) == len(accounts.profiles):
+        cli.out.note("None is failing now.")
     raise typer.Exit(bool(exit_code and count))
 
 
@@ -141,13 +155,6 @@ def retry(
         if left := plan.unsent:
             cli.out.note(f"Not sent: {counted(left, 'request')}. Run the same command again to go on.")
     raise typer.Exit(_summarise(cli, outcomes))
-
-
-def _with_advice(cli: Cli, deliveries: Iterable["Delivery"], advice: set[str]) -> Iterator["Delivery"]:
-    for delivery in deliveries:
-        if hint := cli.api.advice(delivery):
-            advice.add(hint)
-        yield delivery
 
 
 def _checked(cli: Cli, wanted: "Filter") -> "Filter":

@@ -1,13 +1,30 @@
 import time
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import KeyFile, Limit, Network, Since, Until, choice_option, duration_option
+from wsctl.cli.options import (
+    DryRun,
+    KeyFile,
+    Limit,
+    Network,
+    Since,
+    Until,
+    Yes,
+    choice_option,
+    duration_option,
+    time_option,
+)
 from wsctl.errors import CheckFailed, Unavailable, UsageError
+
+if TYPE_CHECKING:
+    from wsctl.profile.profile import Profile
 
 group = Group("The inbox: every authentic event, kept whole.")
 
@@ -79,14 +96,15 @@ def sync(
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Keep going until interrupted.")] = False,
     interval: Annotated[float, duration_option("The pause between rounds of --follow.", "10s")] = 10,
+    every: Every = False,
 ) -> None:
     """Pull what the webhooks missed. It is safe to kill, and doubles nothing.
 
     The filters are WalletShield's, and each set of them has a cursor of its own.
     """
-    from wsctl.operations.sync import sync
+    from wsctl.operations.sync import Synced, sync
 
-    profile = cli.stored_profile("events")
+    accounts = Accounts(cli, every, "events")
     given = {
         "subscription_id": subscription,
         "network": network and network.lower(),
@@ -94,25 +112,37 @@ def sync(
         "activity_id": activity,
     }
     filters = {name: value for name, value in given.items() if value}
-    if note := cli.api.feed_note:
-        cli.out.note(note)
+    apis = {profile.name: partial(cache(cli.api_of), profile) for profile in accounts.profiles}
     if "event_type" in filters:
         cli.out.warn("One event type alone misses the reversals.")
-    first = True
-    while first or follow:
-        time.sleep(0 if first else max(interval, 0.1))
-        try:
-            with cli.out.progress("Syncing", None) as advance:
-                result = sync(profile, cli.api, filters, accept_gap=accept_gap and first, advance=advance)
-        except Unavailable as error:
-            if first:
-                raise
-            cli.out.warn(error.message)
-            continue
-        if first or result.new or result.retired_keys:
+
+    def round_of(is_first: bool) -> list[Synced]:
+        def work(profile: "Profile") -> Iterator[Synced]:
+            api = apis[profile.name]()
+            if is_first and api.feed_note:
+                cli.out.note(api.feed_note)
+            yield sync(profile, api, filters, accept_gap=accept_gap and is_first, advance=advance)
+
+        with cli.out.progress("Syncing", None) as advance:
+            return [*accounts.side_by_side(work)]
+
+    def show(results: list[Synced]) -> None:
+        if accounts.is_several and results:
+            cli.out.rows(Synced, results, "profile read new duplicates quarantined conflicts unknown_to_provider~")
+        for result in () if accounts.is_several else results:
             rare = ("unknown_to_provider", "gap_accepted", "retired_keys")
-            cli.out.record(result, omit=[name for name in rare if not getattr(result, name)])
-        first = False
+            cli.out.record(result, omit=["profile", *(name for name in rare if not getattr(result, name))])
+
+    show(round_of(is_first=True))
+    accounts.raise_failures()
+    while follow:
+        time.sleep(max(interval, 0.1))
+        try:
+            show([result for result in round_of(is_first=False) if result.new or result.retired_keys])
+            accounts.raise_failures()
+        except Unavailable as error:
+            cli.out.warn(error.message)
+            accounts.failures.clear()
 
 
 @group.command("import", "wsctl events import captures/", "wsctl events import events-page.json --trust")
@@ -128,6 +158,7 @@ def import_(
     from wsctl.captures.reading import CaptureReader
     from wsctl.cli.captures import tell_skipped, trust_from
     from wsctl.operations.imports import Importer
+    from wsctl.operations.pruning import Restorer
     from wsctl.operations.upgrade import learn_after_restore
 
     profile = cli.stored_profile("events")
@@ -140,13 +171,15 @@ def import_(
         cli.out.warn(f"Webhooks are held until a sync has worked: {problem}")
     importer = Importer(profile, trust, vouched, cli.out.warn)
     captures = CaptureReader([path for path in paths if not importer.take_page(path)])
-    importer.take_captures(captures)
+    restorer = Restorer(profile)
+    importer.take_captures(restorer.others(captures))
     importer.finish()
     tell_skipped(cli, captures)
     result = importer.result
-    if not (result.read or result.refused):
+    result.restored = restorer.count
+    if not (result.read or result.refused or result.restored):
         raise UsageError("There is no event in that.", code="nothing_to_import")
-    cli.out.record(result)
+    cli.out.record(result, omit=[] if result.restored else ["restored"])
     raise typer.Exit(bool(result.refused))
 
 
@@ -167,7 +200,7 @@ def export(
     from wsctl.inbox.repository import events
 
     profile = cli.stored_profile("events")
-    found = events.find(profile.db, state=state, type=type_, source=source, since=since, until=until)
+    found = events.find(profile.db, state=state, type=type_, source=source, since=since, until=until, pruned_too=False)
     lines = (capture_line(profile.provider, event.request()) for event in found)
     if out:
         with private_file(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
@@ -175,6 +208,27 @@ def export(
     else:
         for chunk in batched(lines, 500):
             cli.out.write_exact("".join(chunk))
+
+
+@group.command("prune", "wsctl events prune --before 90d --archive 2026.jsonl")
+def prune(
+    cli: Cli,
+    before: Annotated[float, time_option("What was received before this time, date or age.")],
+    archive: Annotated[Path, typer.Option(metavar="FILE", help="A new file, which `events import` reads.")],
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Move old payloads and delivered messages to an archive, and shrink the store.
+
+    Every transfer and ruling stays, and so does what tells a repeated webhook from a new one.
+    """
+    from wsctl.inbox.repository.listeners import last_seen
+    from wsctl.operations.pruning import prune
+
+    profile = cli.stored_profile("events")
+    if not dry_run and (seen := last_seen(profile.db)) and seen[0]:
+        cli.out.confirm("`listen` has to wait while the store shrinks, and may answer 503 meanwhile. Go on?", yes)
+    cli.out.record(prune(profile, before, archive, cli.out.progress, dry_run))
 
 
 @group.command("reprocess", "wsctl events reprocess")

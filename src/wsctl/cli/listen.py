@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wsctl.cli.accounts import Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import duration_option
@@ -19,7 +20,7 @@ def _port(help: str) -> typer.models.OptionInfo:
     return typer.Option(min=0, max=65535, metavar="N", help=help)  # type: ignore[no-any-return]
 
 
-@command("wsctl listen --port 8080", "wsctl listen -p waas -p pqpa --port 8080 --metrics-port 9090")
+@command("wsctl listen --port 8080", "wsctl listen --all --port 8080 --metrics-port 9090")
 def listen(
     cli: Cli,
     port: Annotated[int, _port("The port for webhooks and /healthz. 0 takes any free one.")] = 8080,
@@ -43,6 +44,7 @@ def listen(
         bool,
         typer.Option("--drop-after-commit", help="Store one test or testnet event, and lose its answer."),
     ] = False,
+    every: Every = False,
 ) -> None:
     """Receive webhooks, and acknowledge each only once it is on disk.
 
@@ -54,7 +56,7 @@ def listen(
         raise UsageError("--tls-cert and --tls-key go together.")
     if forward_timeout <= 0:
         raise UsageError("--forward-timeout must be above zero.")
-    profiles = cli.several(False, "events", decided=False)  # it decides while it receives
+    profiles = cli.several(every, "events", decided=False)  # it decides while it receives
 
     # After unlocking, so that Argon2's memory is free again before the server's is taken.
     from wsctl.receiver import listen as receiver

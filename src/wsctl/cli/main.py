@@ -29,6 +29,7 @@ COMMANDS = {
     "cursors": ("cursors:group", "How far each feed has been read."),
     "transfers": ("transfers:group", "Deposits and withdrawals, and their states."),
     "chain": ("chain:group", "Check deposits on the chain, and find missed ones."),
+    "orders": ("orders:group", "Which of your orders are paid."),
     "assets": ("assets:group", "What the provider's assets really are."),
     "addresses": ("addresses:group", "Your own addresses."),
     "audit": ("audit:group", "Who changed what, and why."),

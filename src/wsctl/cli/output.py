@@ -20,7 +20,7 @@ from wsctl.errors import Error, UsageError
 from wsctl.redaction import Redactor, inert, inert_json
 
 _CHUNK = 500
-_SUGGESTION = re.compile(r"`(?![^`]* (?:-p|--provider|--help|add|generate)\b)(wsctl [^`]+)`")
+_SUGGESTION = re.compile(r"`(?![^`]* (?:-p|--provider|--all|--help|add|generate)\b)(wsctl [^`]+)`")
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(\.\d+)?$)|[\t\r]")
 
 

@@ -179,7 +179,7 @@ def _stored(cli: Cli, ids: list[str] | None, since: float | None, until: float |
     from wsctl.inbox.repository import events
 
     profile = cli.stored_profile("events")
-    for event in events.find(profile.db, ids=ids or None, since=since, until=until):
+    for event in events.find(profile.db, ids=ids or None, since=since, until=until, pruned_too=False):
         yield Capture(event.event_id, profile.provider, event.request())
 
 

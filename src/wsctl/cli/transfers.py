@@ -1,8 +1,11 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from heapq import merge
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Reason, Since, Until, Yes, choice_option
@@ -11,6 +14,7 @@ from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.operations.rulings import Outcome, Request
+    from wsctl.profile.profile import Profile
 
 group = Group("Deposits and withdrawals, as the inbox's events tell them.")
 
@@ -39,41 +43,51 @@ def list_(
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
+    every: Every = False,
 ) -> None:
     """Find transfers, newest first."""
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.inbox.repository import transfers
     from wsctl.operations.finding import freshness
 
-    profile = cli.stored_profile("transfers")
-    found = transfers.find(
-        profile.db,
-        tx_hash=tx_hash,
-        address=address and address.strip(),
-        reference=reference,
-        state=state,
-        held=held,
-        creditable=creditable,
-        why_not=why_not,
-        untold=not_forwarded,
-        since=since,
-        until=until,
-        newest_first=True,
-    )
-    records = (transfer_record(profile, transfer) for transfer in found)
-    if not cli.out.rows(TransferRecord, records, COLUMNS, limit=limit, empty=None):
-        cli.out.note(f"The inbox has no such transfer, which does not show that none was made. {freshness(profile.db)}")
+    def found_in(profile: "Profile") -> Iterator[tuple[float, TransferRecord]]:
+        found = transfers.find(
+            profile.db,
+            tx_hash=tx_hash,
+            address=address and address.strip(),
+            reference=reference,
+            state=state,
+            held=held,
+            creditable=creditable,
+            why_not=why_not,
+            untold=not_forwarded,
+            since=since,
+            until=until,
+            newest_first=True,
+        )
+        return ((transfer.moment, transfer_record(profile, transfer)) for transfer in found)
+
+    accounts = Accounts(cli, every, "transfers")
+    records = map(itemgetter(1), merge(*map(found_in, accounts.profiles), key=itemgetter(0), reverse=True))
+    if not cli.out.rows(TransferRecord, records, accounts.columns(COLUMNS), limit=limit, empty=None):
+        sync = "`wsctl events sync --all` asks the providers." if accounts.is_several else freshness(cli.profile.db)
+        cli.out.note(f"The inbox has no such transfer, which does not show that none was made. {sync}")
+    accounts.raise_failures()
 
 
 @group.command("show", "wsctl transfers show act_123")
-def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None) -> None:
+def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None, every: Every = False) -> None:
     """Show a transfer, when each of its stages occurred and was received, and what people have ruled."""
     from msgspec.structs import asdict
 
     from wsctl.inbox.records import transfer_record
+    from wsctl.inbox.repository.transfers import named
     from wsctl.operations import finding
 
-    profile = cli.stored_profile("transfers")
+    accounts = Accounts(cli, every, "transfers")
+    if not (having := [profile for profile in accounts.profiles if named(profile.db, transfer_id)]):
+        accounts.raise_failures()
+    profile, *other_profiles = having or accounts.profiles
     found = finding.find_transfers(profile, transfer_id, subscription)
     transfer = finding.foremost(found)
     timeline, rulings = finding.timeline(profile.db, transfer), finding.rulings(profile.db, transfer)
@@ -94,6 +108,9 @@ def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None) -
     if others := [f"--subscription {other.subscription_id}" for other in found if other is not transfer]:
         more = f" and {len(others) - 5} more" * (len(others) > 5)
         cli.out.note(f"Other subscriptions saw it too: {', '.join(others[:5])}{more}.")
+    if having and other_profiles:
+        cli.out.note(f"Other profiles have this id too: {', '.join(f'-p {other.name}' for other in other_profiles)}.")
+    accounts.raise_failures()
 
 
 @group.command("totals", "wsctl transfers totals --since 2026-10-01 --until 2026-11-01")
@@ -102,23 +119,30 @@ def totals(
     since: Since = None,
     until: Until = None,
     testnets: Annotated[bool, typer.Option("--testnets", help="Sum the testnets, not real money.")] = False,
+    by: Annotated[Literal["reference", "address", "day"] | None, choice_option("Split each sum. Days are UTC.")] = None,
+    every: Every = False,
 ) -> None:
-    """Sum final transfers exactly, by network, asset and direction.
+    """Sum final transfers exactly, by network, asset and direction. Across profiles, by chain and symbol.
 
     Reversals are summed apart. It exits 1 if a hold or an unknown amount makes a sum incomplete.
     """
     from wsctl.inbox.repository.events import count_quarantined
-    from wsctl.inbox.totals import Total, totals
+    from wsctl.inbox.totals import Total, across_profiles, totals
 
-    db = cli.stored_profile("transfers").db
-    found = totals(db, since, until, testnets)
-    columns = "network asset direction count final reverted pending_count? held_count? uncreditable_count?"
+    accounts = Accounts(cli, every, "transfers")
+    found = totals(accounts.profiles, since, until, testnets, by)
+    money = "chain symbol profile? network? asset?" if accounts.is_several else "network asset"
+    columns = f"{by or ''} {money} direction count final reverted pending_count? held_count? uncreditable_count?"
     empty = "No transfers." if testnets else "No transfers of real money. --testnets sums the others."
     cli.out.rows(Total, found, columns, empty=empty)
     if uncreditable := sum(total.uncreditable_count for total in found):
         cli.out.warn(f"Left out as not creditable: {counted(uncreditable, 'final incoming transfer')}.")
-    if quarantined := count_quarantined(db):
+    if quarantined := sum(count_quarantined(profile.db) for profile in accounts.profiles):
         cli.out.warn(f"Left out: {counted(quarantined, 'quarantined event')}. `wsctl events list --state quarantined`")
+    accounts.raise_failures()
+    if len(accounts.profiles) > 1 and next(across_profiles(accounts.profiles, since), None):
+        message = "The sums are too high: two profiles count one payment."
+        raise CheckFailed(message, "`wsctl reconcile --all` names it.", code="seen_twice")
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
         raise CheckFailed(

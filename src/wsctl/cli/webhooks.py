@@ -38,7 +38,7 @@ def register(
 
     types = _event_types(cli, events)
     endpoint, created = register(cli.profile, cli.api, url, description, types, send_again)
-    cli.out.record(endpoint)
+    _show(cli, endpoint)
     if not created:
         cli.out.note("This URL was registered already.")
         if description not in (None, endpoint.description) or types not in (None, endpoint.events):
@@ -83,7 +83,7 @@ def update(
         check_url(url, "--url")
         if cli.api.pauses_to_change_url:
             cli.profile.require_storage("the endpoint's status while its URL changes")
-    cli.out.record(endpoints.update(cli.profile, cli.api, endpoint_id, changes))
+    _show(cli, endpoints.update(cli.profile, cli.api, endpoint_id, changes))
 
 
 @group.command("pause", "wsctl webhooks pause wh_123")
@@ -168,6 +168,14 @@ def _set_status(cli: Cli, endpoint_id: str, status: str) -> "Endpoint":
     from wsctl.operations.endpoints import set_status
 
     return set_status(cli.profile, cli.api, endpoint_id, status)
+
+
+def _show(cli: Cli, endpoint: "Endpoint") -> None:
+    from wsctl.operations.endpoints import left_out
+
+    cli.out.record(endpoint)
+    if omission := left_out(cli.api, endpoint):
+        cli.out.warn(f"{omission} To get every type: `wsctl webhooks update {endpoint.id} --event all`")
 
 
 def _event_types(cli: Cli, given: list[str] | None) -> list[str] | None:

@@ -1,6 +1,7 @@
 """What the inbox keeps: events, the claims in them, transfers, and what the operator has said."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from hashlib import sha256
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ WhyNot = Literal[
 ]
 SubscriptionStatus = Literal["active", "stopped", "unknown"]
 ANY_NETWORK = "*"
+PRUNED = b'{"wsctl_pruned":"'
 CHAIN_SCAN = "chain scan"
 """Stands for the subscription of a transfer that a scan found. No provider's id has a space, so none can pose as it."""
 
@@ -69,9 +71,18 @@ class StoredEvent(Struct, gc=False):
     def signed(self) -> bool:
         return self.headers is not None
 
+    @property
+    def is_pruned(self) -> bool:
+        return self.state in ("accepted", "test") and self.body[: len(PRUNED)] == PRUNED
+
     def request(self) -> Request:
         headers = {"content-type": "application/json", **jsontext.decode(self.headers.encode())} if self.headers else {}
         return Request(self.path, headers, self.body, self.received_at)
+
+
+def stand_in_for(body: bytes) -> bytes:
+    """What a pruned event keeps of its payload."""
+    return PRUNED + sha256(body).hexdigest()[:32].encode() + b'"}'
 
 
 class Claim(Struct, frozen=True, array_like=True, gc=False):

@@ -1,13 +1,27 @@
 """Exact sums. Money that two subscriptions saw counts once, and nothing adds across networks or assets."""
 
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
+from itertools import combinations
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from wsctl.inbox.model import Transfer
+from wsctl.addresses import bare_hash, plain
+from wsctl.grouping import grouped
+from wsctl.inbox.model import Inbox, Transfer
 from wsctl.inbox.repository import transfers
 from wsctl.providers.amounts import EXACT, readable, trim
-from wsctl.store.database import Database
+from wsctl.store.database import Row
+from wsctl.times import rfc3339
+
+Split = Literal["reference", "address", "day"]
+_SPLITS: dict[Split, Callable[[Transfer], str | None]] = {
+    "reference": lambda transfer: transfer.reference,
+    "address": lambda transfer: transfer.address and plain(transfer.address),
+    "day": lambda transfer: rfc3339(int(transfer.moment))[:10],
+}
 
 
 class Total(Struct):
@@ -28,6 +42,14 @@ class Total(Struct):
     """Final transfers whose amount the provider has not given."""
     uncreditable_count: int = 0
     """Final incoming transfers that are not creditable, such as a mint, dust or a sweep. They are not in the sum."""
+    chain: str | None = None
+    symbol: str | None = None
+    reference: str | None = None
+    address: str | None = None
+    day: str | None = None
+    """These three are null unless the totals are split by them."""
+    profile: str | None = None
+    """Null if the sum is of several."""
 
     @property
     def complete(self) -> bool:
@@ -42,13 +64,57 @@ class Total(Struct):
         return readable(self.reverted_amount, self.reverted_amount_raw)
 
 
-def totals(db: Database, since: float | None, until: float | None, testnets: bool) -> list[Total]:
+def totals(
+    inboxes: Sequence[Inbox], since: float | None, until: float | None, testnets: bool, by: Split | None = None
+) -> list[Total]:
+    """Across profiles, only real units of one symbol on one chain add up."""
     found: dict[tuple[str | None, ...], Total] = {}
-    for transfer in transfers.counted(db, since, until):
-        if bool(transfer.testnet) == testnets and (transfer.state != "failed" or transfer.hold):
-            group = (transfer.network, transfer.asset, transfer.direction)
-            _add(found.get(group) or found.setdefault(group, Total(*group)), transfer)
-    return [found[group] for group in sorted(found, key=str)]
+    decimals: dict[tuple[str | None, ...], int | None] = {}
+    without_raw = set()
+    for inbox in inboxes:
+        for t in transfers.counted(inbox.db, since, until):
+            if bool(t.testnet) == testnets and (t.state != "failed" or t.hold):
+                part = by and _SPLITS[by](t)
+                is_common = len(inboxes) > 1 and t.chain and t.symbol and (t.amount or t.decimals is not None)
+                money = (t.chain, t.symbol) if is_common else (t.network, t.asset, inbox.name)
+                if (total := found.get(key := (part, *money, t.direction))) is None:
+                    total = Total(t.network, t.asset, t.direction, chain=t.chain, symbol=t.symbol, profile=inbox.name)
+                    found[key] = replace(total, **{by: part}) if by else total
+                elif is_common:
+                    _blur(total, t, inbox.name)
+                _add(found[key], t)
+                if is_common and decimals.setdefault(key, t.decimals) != t.decimals:
+                    without_raw.add(key)
+    for key in without_raw:
+        found[key].amount_raw = found[key].reverted_amount_raw = None
+    return [found[key] for key in sorted(found, key=str)]
+
+
+def _blur(total: Total, transfer: Transfer, profile: str | None) -> None:
+    """What is not the same for all that a total sums is null."""
+    for name, value in (("network", transfer.network), ("asset", transfer.asset), ("profile", profile)):
+        if getattr(total, name) != value:
+            setattr(total, name, None)
+
+
+def across_profiles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[list[tuple[str | None, str]]]:
+    """The profile and id of creditable deposits that are one payment: the same transaction, address and amount."""
+    seen: set[int] = set()
+    shared: set[int] = set()
+    for inbox in inboxes:  # by hashes first, so that millions fit in memory
+        own = {hash(_place(row)) for row in transfers.payments(inbox.db, since or 0)}
+        shared |= seen & own
+        seen |= own
+    rows = ((inbox.name, row) for inbox in inboxes if shared for row in transfers.payments(inbox.db, since or 0))
+    for rivals in grouped((pair for pair in rows if hash(_place(pair[1])) in shared), lambda p: _place(p[1])).values():
+        for (one, first), (other, second) in combinations(rivals, 2):
+            amounts = [(trim(a), trim(b)) for a, b in zip(first[3:], second[3:], strict=True) if a and b]
+            if one != other and all(a == b for a, b in amounts[:1]):
+                yield [(one, first[0]), (other, second[0])]
+
+
+def _place(row: Row) -> tuple[str, str]:
+    return bare_hash(row[1]), plain(row[2] or "")
 
 
 def _add(total: Total, transfer: Transfer) -> None:

@@ -150,3 +150,10 @@ def _change(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, 
     if "status" in changes:  # an interrupted change to the other status is overtaken
         abandon(profile, [endpoint_id, {"status": "paused" if changes["status"] == "active" else "active"}])
     return endpoint
+
+
+def left_out(api: Api, endpoint: Endpoint) -> str | None:
+    """What to say of an endpoint whose filter makes it miss money."""
+    if missed := [name for name in api.money_types if endpoint.events and name not in endpoint.events]:
+        return f"{endpoint.id} is not sent {' or '.join(missed)}, and so misses money."
+    return None

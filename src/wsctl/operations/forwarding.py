@@ -182,7 +182,8 @@ def _queue_stored(profile: Profile, since: float) -> int:
                 if transfer := batch.transfers.get((event.transfer_id or "", event.subscription_id or "")):
                     batch.news[transfer.credit_key] = max(event.dated_at, batch.news.get(transfer.credit_key, 0))
             batch.save()
-            others = [messages.about_event(profile, e, batch.credit_prefix) for e in found if e.transfer_id is None]
+            whole = (event for event in found if event.transfer_id is None and not event.is_pruned)
+            others = [messages.about_event(profile, event, batch.credit_prefix) for event in whole]
             queued += batch.queued + outbox.enqueue(db, others)
         time.sleep(0.005)  # SQLite's lock is not fair
     return queued

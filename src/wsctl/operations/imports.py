@@ -30,6 +30,8 @@ _SMALL, _LARGE = 2000, 8000
 
 class Imported(Tally):
     refused: int = 0
+    restored: int = 0
+    """Payloads that `events prune` had moved out."""
 
 
 class Importer:

@@ -1,17 +1,20 @@
 """Pulling what the webhooks missed. A page and its cursor commit together, so a kill skips nothing."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from wsctl.errors import CursorExpired, UsageError
 from wsctl.inbox import outbox, subscriptions
-from wsctl.inbox.intake import pulled, take_in
-from wsctl.inbox.repository import policy, transfers
+from wsctl.inbox.intake import Arrival, pulled, take_in
+from wsctl.inbox.repository import confirmations, events, policy, transfers
 from wsctl.inbox.tally import Tally
 from wsctl.operations.stale_keys import retire_stale_keys
 from wsctl.profile.cursors import cursor_name
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
+from wsctl.providers.records import Page
+
+_REREAD_EVERY, _REREAD_SPAN = 3600, 3 * 86400
 
 
 class Synced(Tally):
@@ -20,6 +23,7 @@ class Synced(Tally):
     gap_accepted: bool = False
     retired_keys: list[str] = []
     """Ids of stored webhook keys that the provider no longer signs with."""
+    profile: str | None = None
 
 
 def sync(
@@ -34,9 +38,10 @@ def sync(
     if unsupported := [name for name in filters if name not in api.feed_filters]:
         raise UsageError(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.", code="unsupported")
     profile.require(profile.provider.needs_to_manage)
-    started, result = time.time(), Synced(retired_keys=retire_stale_keys(profile, api))
+    started, result = time.time(), Synced(retired_keys=retire_stale_keys(profile, api), profile=profile.name)
     watches = api.watches()
     subscriptions.learn(profile, watches, complete=True)  # first, so that a sweep or a late payment is never credited
+    note_mentions(profile)
     while True:
         try:
             if _pull(profile, api, filters, result, advance):
@@ -46,6 +51,8 @@ def sync(
                 raise
             profile.cursors.skip_gap(cursor_name(filters), expired.earliest)
             result.gap_accepted = True
+    if api.changes_old_records:
+        _read_recent_again(profile, api, started, result)
     all_refused = result.unknown_to_provider and not result.read  # that may be a wrong account, not a sync
     if not filters and not all_refused:
         # Only now, so that what a subscription saw before it was stopped is not held.
@@ -61,24 +68,68 @@ def _pull(
     profile: Profile, api: Api, filters: Mapping[str, str], result: Synced, advance: Callable[[int], None]
 ) -> bool:
     """False if another process moved the cursor, and reading must go on from there."""
-    name, reader = cursor_name(filters), profile.reader()
+    db, name, filer = profile.db, cursor_name(filters), Filer(profile, result)
     cursor = profile.cursors.get(name)
-    is_deferred = False
-    for page in api.feed(filters, cursor, lambda: transfers.unsettled_ids(profile.db)):
-        now = time.time()
-        arrivals = [pulled(reader, row, "sync", now) for row in page.rows]
-        with profile.db.transaction():
-            outcomes = take_in(profile, arrivals) if arrivals else []
+    for page in api.feed(filters, cursor, lambda: [*transfers.unsettled_ids(db), *confirmations.mentioned(db)]):
+        arrivals = filer.arrivals(page)
+        with db.transaction():
+            filer.file(page, arrivals)
             ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
-            if page.has_more:
-                outbox.defer(profile.db)
-            elif is_deferred:
-                outbox.resume(profile.db)
-        is_deferred = page.has_more
-        result.add(outcomes)
         result.unknown_to_provider += page.unknown
-        advance(len(arrivals))
+        advance(len(page.rows))
         if not ours:
             return False
         cursor = page.cursor or cursor
     return True
+
+
+class Filer:
+    """Files the pages of one run. Nothing is forwarded between two, since the next may take back what one says."""
+
+    def __init__(self, profile: Profile, tally: Tally) -> None:
+        self._profile, self._tally, self._reader, self._is_deferred = profile, tally, profile.reader(), False
+
+    def arrivals(self, page: Page) -> list[Arrival]:
+        now = time.time()
+        return [pulled(self._reader, row, "sync", now) for row in page.rows]
+
+    def file(self, page: Page, arrivals: list[Arrival]) -> None:
+        db, stages = self._profile.db, (arrival.event.stage for arrival in arrivals)
+        with db.transaction():
+            self._tally.add(take_in(self._profile, arrivals) if arrivals else [])
+            confirmations.confirm(db, {s.id for s in stages if s and s.state != "pending"})
+            if page.has_more:
+                outbox.defer(db)
+            elif self._is_deferred:
+                outbox.resume(db)
+        self._is_deferred = page.has_more
+
+    def file_all(self, pages: Iterable[Page]) -> None:
+        for page in pages:
+            self.file(page, self.arrivals(page))
+
+
+def note_mentions(profile: Profile) -> None:
+    """Find the transfers that new events name, and that the inbox lacks.
+
+    Those in events from before forwarding began are left alone, since the app has credited them by other means.
+    """
+    db, reader = profile.db, profile.reader()
+    if reader.mentioning_type:
+        after, last, since = int(db.meta("mentions_read") or 0), events.last_seq(db), policy.load(db).forward_since
+        bodies = events.bodies_between(db, reader.mentioning_type, after, last, since or 0)
+        named = {name for body in bodies for name in reader.mentions(body)}
+        with db.transaction():
+            confirmations.mention(db, named)
+            confirmations.forget_fetched_mentions(db)
+            db.set_meta("mentions_read", last)
+
+
+def _read_recent_again(profile: Profile, api: Api, now: float, result: Synced) -> None:
+    """Once an hour, for a reversal whose webhook was lost."""
+    db = profile.db
+    if abs(now - (last := float(db.meta("last_reread") or now))) > _REREAD_EVERY:
+        Filer(profile, result).file_all(api.review(now - _REREAD_SPAN, list))
+        last = now
+    with db.transaction():
+        db.set_meta("last_reread", last)

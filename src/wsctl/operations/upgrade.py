@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wsctl.errors import Error
 from wsctl.inbox import subscriptions
-from wsctl.inbox.repository import policy, queue
+from wsctl.inbox.repository import listeners, policy, queue
 from wsctl.inbox.upgrade import carry_over, work_ahead
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -37,6 +37,7 @@ def finish_restore(profile: Profile, progress: Progress) -> None:
     upgrade(profile, progress)
     policy.note_restore(profile.db, time.time(), can_sync=not profile.missing(profile.provider.needs_to_manage))
     queue.mark_unsent_as_known(profile.db)
+    listeners.forget(profile.db)
     audit.record(profile.db, "profile.import", profile.name or "")
 
 

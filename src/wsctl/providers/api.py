@@ -4,6 +4,7 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from typing import Any, NoReturn, TypeVar
 
 import httpx
@@ -48,6 +49,14 @@ class Api(ABC):
     """Registering and rotating return a secret, once."""
     pauses_to_change_url = False
     resends_whole_events = False
+    money_types: tuple[str, ...] = ()
+    """Event types that an endpoint's filter must not leave out."""
+    webhook_only_types: tuple[str, ...] = ()
+    """Those of them that no list of transfers has."""
+    records_reach = inf
+    """Seconds for which its records keep a deposit."""
+    changes_old_records = False
+    """A final deposit may be reversed, and `feed` would not show it."""
 
     def __init__(self, account: Account, trace: Trace | None) -> None:
         if not account.settings.base_url:
@@ -139,8 +148,11 @@ class Api(ABC):
         return zoned_time(delivery.last_attempt_at) or delivery.moment
 
     def harmless_if_dead(self, delivery: Delivery) -> bool:
-        """It is a test, or a sync fetches what it says under another id."""
+        """It is a test."""
         return False
+
+    def type_of(self, delivery: Delivery) -> str | None:
+        return None
 
     def advice(self, delivery: Delivery) -> str | None:
         """What to do about its error, where the provider's word for it does not say."""
@@ -159,6 +171,10 @@ class Api(ABC):
 
     @abstractmethod
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]: ...
+
+    @abstractmethod
+    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+        """Its records of the period that `feed` does not bring again, and those of these deposits, if it has them."""
 
     def watches(self) -> list[Watch]:
         """Every subscription, stopped ones too."""

@@ -4,12 +4,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from wsctl import jsontext
+
+if TYPE_CHECKING:
+    from wsctl.providers.records import BalanceChange
 
 EventState = Literal["accepted", "test", "audit_only", "quarantined", "conflict"]
 TransferState = Literal["pending", "final", "failed", "reverted"]
@@ -138,6 +141,11 @@ class Reader(ABC):
     """Fields that differ between the pushed and the pulled copy of an event."""
     page_field: str | None = None
     """Where a saved page of the feed holds its rows."""
+    mentioning_type: str | None = None
+    """Of events that name transfers which the inbox may lack: see `mentions`."""
+    balance_change_type: str | None = None
+    alarm_type: str | None = None
+    """Of events in which the provider asks the operator to act: see `alarm`."""
 
     def __init__(self, options: Mapping[str, str]) -> None:
         self.options = options
@@ -153,6 +161,16 @@ class Reader(ABC):
     def as_pushed(self, pulled_body: bytes) -> bytes | None:
         """The webhook that a pulled event stands for, if it is one."""
         return None
+
+    def mentions(self, body: bytes) -> list[str]:
+        return []
+
+    def balance_change(self, body: bytes) -> "BalanceChange | None":
+        """None for test money."""
+        return None
+
+    def alarm(self, body: bytes) -> str:
+        return str(self.alarm_type)
 
     def read(self, body: bytes, *, pulled: bool = False) -> Event:
         """Never fails: what cannot be interpreted comes back quarantined."""

@@ -58,6 +58,7 @@ class Delivery(Struct, gc=False):
     last_attempt_at: str | None
     next_attempt_at: str | None
     raw: dict[str, Any]
+    profile: str | None = None
 
     @property
     def moment(self) -> float | None:
@@ -123,6 +124,19 @@ class Unwatched(Struct):
     """The subscriptions that may have missed a payment there."""
 
 
+class BalanceChange(Struct):
+    """What the provider reports in the place of the transfers of some blocks."""
+
+    network: str
+    address: str
+    asset: str
+    amount: str
+    """With its sign."""
+    raw: int
+    first: int
+    last: int
+
+
 class Rotation(Struct):
     key: Key
     previous_key_id: str | None
@@ -136,7 +150,8 @@ class Check(Struct):
     fix: str | None = None
     """The next step, as a command where there is one."""
     items: list[str] = []
-    """Everything that `detail` only counts or samples."""
+    """What `detail` only counts or samples, up to a limit."""
+    profile: str | None = None
 
 
 def utc(text: object) -> str | None:

@@ -1,11 +1,14 @@
 """One profile inside `listen`: the commits that its requests share, and the health of its store."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import Literal, TypeVar
 
 from wsctl.errors import Error
 from wsctl.inbox.intake import WEBHOOK, Arrival, pack, pushed
+from wsctl.inbox.repository import listeners
 from wsctl.operations.forwarding import key_clash
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request
@@ -58,12 +61,13 @@ class Lane:
 
     async def open(self) -> None:
         await self._attempt(self.writer.call(probe_disk))
+        await self._beat()
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         """Two commits are under way at once, so the writer never waits for its next batch."""
         commits = [self._commit_forever(), self._commit_forever()]
         watching = [self._probe_forever(), self.config.watch_forever(), self.watchdog.report_forever()]
-        return [*commits, *watching, self._decide_forever()]
+        return [*commits, *watching, self._decide_forever(), self._beat_forever()]
 
     def key_clash(self, lanes: Sequence["Lane"]) -> Error | None:
         """If another of these would send the app the same credit keys as this one."""
@@ -131,6 +135,16 @@ class Lane:
             else:
                 if is_recovering:
                     self._set_health(None)
+
+    async def _beat_forever(self) -> None:
+        while True:
+            await asyncio.sleep(listeners.BEAT)
+            await self._beat()
+
+    async def _beat(self) -> None:
+        if self.healthy and not self.config.overwritten:
+            with suppress(Error):  # the probe reports the store's troubles
+                await self.writer.call(listeners.beat, os.getpid())
 
     async def _decide_forever(self) -> None:
         while True:

@@ -16,9 +16,14 @@ from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.watchdog import JOBS
 
+_CAUSES = (
+    *("header_missing", "header_malformed", "id_mismatch", "signature_mismatch", "wrong_tenant"),
+    *("unknown_key_id", "key_expired", "timestamp_stale", "timestamp_unit"),
+)
 _GAUGES = {
     "store_up": "1 if the store can be written, and its keys read",
-    "last_event_timestamp_seconds": "When the newest event was stored",
+    "last_event_timestamp_seconds": "When the newest webhook was stored",
+    "disk_free_bytes": "Where a SQLite profile is",
     "last_sync_timestamp_seconds": "When the last complete sync started",
     "held_transfers": "Transfers that wait for an operator",
     "quarantined_events": "Authentic events that could not be interpreted",
@@ -40,6 +45,8 @@ _CHAIN_GAUGES = {
 class Metrics:
     def __init__(self, lanes: Sequence[Lane], log: Log) -> None:
         self._lanes, self._log = lanes, log
+        # They start at zero, since `rate` cannot see the first rise of a counter that did not exist before.
+        self._failures = {(lane.name, *answer): 0 for lane in lanes for answer in _failures_of(lane)}
 
     async def __call__(self, request: Request) -> Response:
         text = await asyncio.to_thread(generate_latest, self)
@@ -47,7 +54,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         requests = CounterMetricFamily("wsctl_requests", "Webhooks answered", labels=["profile", "status", "outcome"])
-        for (profile, status, outcome), count in dict(self._log.requests).items():
+        for (profile, status, outcome), count in (self._failures | dict(self._log.requests)).items():
             requests.add_metric([profile, str(status), outcome], count)
         forwards = CounterMetricFamily("wsctl_forward_attempts", "Attempts to forward", labels=["profile", "outcome"])
         for labels, count in dict(self._log.forwards).items():
@@ -75,12 +82,18 @@ class Metrics:
         yield from (requests, forwards, dropped, stalled, *gauges.values(), *chain_gauges.values())
 
 
+def _failures_of(lane: Lane) -> list[tuple[int, str]]:
+    refusals = [(503 if cause in lane.scheme.passing_causes else 401, cause) for cause in _CAUSES]
+    return [*refusals, (503, "not_stored"), (503, "keys_changed")]
+
+
 def _readings(lane: Lane) -> dict[str, float | None]:
     with suppress(Error), closing(lane.profile.db.reopen()) as db:
         backlog = queue.backlog(db)
         return {
             "store_up": lane.healthy,
-            "last_event_timestamp_seconds": events.last_received_at(db),
+            "last_event_timestamp_seconds": events.last_webhook_at(db),
+            "disk_free_bytes": db.free_bytes(),
             "last_sync_timestamp_seconds": policy.last_sync_at(db),
             "held_transfers": transfers.count_needing_a_person(db),
             "quarantined_events": events.count_quarantined(db),

@@ -52,6 +52,14 @@ class Database(ABC):
     def flush(self) -> None:  # noqa: B027
         """Put on disk whatever can be read, even if it is from a commit that failed."""
 
+    @abstractmethod
+    def compact(self) -> None:
+        """Give free space back to the disk. Other writers wait meanwhile."""
+
+    def free_bytes(self) -> int | None:
+        """On its disk, if that is this machine's."""
+        return None
+
     def resume_numbering(self, table: str) -> None:  # noqa: B027
         """After rows were copied in with their `seq`."""
 

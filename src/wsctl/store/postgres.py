@@ -109,6 +109,9 @@ class Postgres(Database):
     def resume_numbering(self, table: str) -> None:
         self.query(f"SELECT setval(pg_get_serial_sequence(?, 'seq'), max(seq)) FROM {table}", table)
 
+    def compact(self) -> None:
+        self.query("VACUUM FULL events, outbox")
+
     def opener(self) -> Callable[[], Database]:
         return partial(Postgres, self.address, self.password, self.schema)
 

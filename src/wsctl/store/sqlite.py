@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from shutil import disk_usage
 from typing import Any
 
 import apsw
@@ -76,6 +77,14 @@ class Sqlite(Database):
         with self._translated():
             self._check_identity()
             self._db.wal_checkpoint()
+
+    def compact(self) -> None:
+        self.query("VACUUM")
+        self._checkpointer.wait()
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def free_bytes(self) -> int | None:
+        return disk_usage(self.path.parent).free if self.path and self.path.exists() else None
 
     def opener(self) -> Callable[[], Database]:
         assert self.path, "a store in memory has one connection"

@@ -87,16 +87,18 @@ def ours_among(db: Database, addresses: Set[str]) -> Set[str]:
     return addresses & (watched | {entry.address for entry in book_entries(db, addresses)})
 
 
-_WATCHES = """SELECT s.id, network, address, NULL, stop.id IS NOT NULL, stopped_at, reference, start_block, stop_block
-    FROM subscriptions AS s LEFT JOIN stopped_subscriptions AS stop ON stop.id = s.id"""
+_WATCHES = """SELECT s.id, network, address, created_at, stop.id IS NOT NULL, stopped_at, reference, start_block,
+    stop_block FROM subscriptions AS s LEFT JOIN stopped_subscriptions AS stop ON stop.id = s.id"""
 
 
 def put_watches(db: Database, watches: Iterable[Watch]) -> None:
     """A last block, once known, is kept: only the answer to the stop is sure to have it."""
-    sql = """INSERT INTO subscriptions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    sql = """INSERT INTO subscriptions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
         SET start_block = excluded.start_block, stop_block = coalesce(excluded.stop_block, subscriptions.stop_block)
         WHERE subscriptions.start_block IS NULL OR excluded.stop_block IS NOT NULL"""
-    db.each(sql, [(w.id, w.network, w.address, w.reference, w.start_block, w.stop_block) for w in watches])
+    db.each(
+        sql, [(w.id, w.network, w.address, w.created_at, w.reference, w.start_block, w.stop_block) for w in watches]
+    )
 
 
 def watches_at(db: Database, addresses: Collection[str]) -> list[Watch]:

@@ -1,12 +1,11 @@
 """The table `events`, and what its quarantined reversals name."""
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from wsctl.inbox.model import Claim, StoredEvent
+from wsctl.inbox.model import PRUNED, Claim, StoredEvent
 from wsctl.inbox.repository import order_by
 from wsctl.store.database import Database, where
 from wsctl.store.listing import listing
@@ -63,6 +62,7 @@ def find(
     source: str | None = None,
     since: float | None = None,
     until: float | None = None,
+    pruned_too: bool = True,
     newest_first: bool = False,
 ) -> Iterator[StoredEvent]:
     clause, params = where(
@@ -73,6 +73,7 @@ def find(
         ("source = ?", source),
         ("received_at >= ?", since),
         ("received_at < ?", until),
+        (f"substr(body, 1, {len(PRUNED)}) <> ?", None if pruned_too else PRUNED),
     )
     order = order_by("received_at", newest_first, selective=ids is not None)
     return (StoredEvent(*row) for row in listing(db, "events", ", ".join(_COLUMNS), clause, params, order))
@@ -118,15 +119,15 @@ def count_quarantined(db: Database) -> int:
     return int(db.value("SELECT count(*) FROM events WHERE state = 'quarantined' AND state <> 'accepted'"))
 
 
-def last_received_at(db: Database) -> float | None:
-    moment: float | None = db.value("SELECT max(received_at) FROM events")
+def bodies_between(db: Database, type: str, after_seq: int, last_seq: int, since: float) -> Iterator[bytes]:
+    sql = "SELECT body FROM events WHERE seq > ? AND seq <= ? AND type = ? AND state = 'accepted' AND received_at >= ?"
+    return (body for (body,) in db.stream(sql, after_seq, last_seq, type, since))
+
+
+def last_webhook_at(db: Database) -> float | None:
+    sql = "SELECT received_at FROM events WHERE source = 'webhook' ORDER BY received_at DESC LIMIT 1"
+    moment: float | None = db.value(sql)
     return moment
-
-
-def counts_between(db: Database, edges: list[float]) -> list[int]:
-    """How many events came between each edge and the next."""
-    sql = "SELECT count(*) FROM events WHERE received_at >= ? AND received_at < ?"
-    return [db.value(sql, start, end) for start, end in pairwise(edges)]
 
 
 def has_unreadable_reversals(db: Database) -> bool:

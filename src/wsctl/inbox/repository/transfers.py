@@ -173,6 +173,32 @@ def _owner(transfer: Transfer) -> str:
     return transfer.duplicate_of or transfer.credit_key
 
 
+def incoming(db: Database, since: float) -> Iterator[Row]:
+    """Of each deposit that is or may become creditable, what matching it with an order takes."""
+    sql = f"""SELECT id, amount, {MOMENT}, chain, network, reference, payable, address, symbol, asset FROM transfers
+        WHERE {MOMENT} + 0 >= ? AND counted AND direction = 'in' AND state IN ('pending', 'final')
+        AND testnet IS NOT TRUE AND coalesce(why_not, '') IN ('', 'not_final', 'held', 'awaiting_chain')"""
+    return db.stream(sql, max(0, since))
+
+
+def payments(db: Database, since: float) -> Iterator[Row]:
+    """The id, transaction, address and amounts of each creditable deposit that has a transaction."""
+    sql = f"""SELECT id, tx_hash, address, amount, amount_raw FROM transfers
+        WHERE {MOMENT} + 0 >= ? AND payable AND counted AND tx_hash IS NOT NULL"""
+    return db.stream(sql, since)
+
+
+def shared_tx_keys(db: Database) -> set[int]:
+    """The `index_key` of each transaction that has several transfers."""
+    sql = "SELECT tx_key FROM transfers WHERE tx_key IS NOT NULL GROUP BY tx_key HAVING count(*) > 1"
+    return {key for (key,) in db.query(sql)}
+
+
+def count(db: Database) -> int:
+    """About, and at no cost."""
+    return int(db.value("SELECT max(seq) FROM transfers") or 0)
+
+
 def has_real_money(db: Database) -> bool:
     return bool(db.query("SELECT 1 FROM transfers WHERE testnet IS NOT TRUE LIMIT 1"))
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from wsctl.grouping import grouped
 from wsctl.inbox.model import Inbox
-from wsctl.inbox.repository import addresses, nodes
-from wsctl.providers.records import Unwatched, Watch
+from wsctl.inbox.repository import addresses, events, nodes
+from wsctl.providers.records import BalanceChange, Unwatched, Watch
 
 Range = tuple[int, int]
 """The first block and the last."""
@@ -15,17 +15,28 @@ def between_subscriptions(inbox: Inbox) -> Iterator[Unwatched]:
     """From a stopped subscription to its successor. If its last block is unknown, its first is taken."""
     for watches in grouped(addresses.watches_with_a_stop(inbox.db), lambda w: (w.network, w.address)).values():
         for watch in watches:
-            if watch.stopped and watch.start_block is not None and (resumed := _resumed_at(watch, watches)):
+            if watch.stopped and watch.start_block is not None and (successor := _successor(watch, watches)):
                 first = watch.start_block if watch.stop_block is None else watch.stop_block + 1
-                if first < resumed:
-                    yield Unwatched(watch.network, first, resumed - 1, [watch])
+                if first <= (last := (successor.start_block or 0) - 1):
+                    yield Unwatched(watch.network, first, last, [watch, successor])
 
 
-def _resumed_at(stopped: Watch, watches: Iterable[Watch]) -> int | None:
+def _successor(stopped: Watch, watches: Iterable[Watch]) -> Watch | None:
     start = stopped.start_block or 0
-    return min(
-        (w.start_block for w in watches if w.start_block and (w.start_block > start or not w.stopped)), default=None
-    )
+    others = (watch for watch in watches if watch.start_block and (watch.start_block > start or not watch.stopped))
+    return min(others, key=lambda watch: watch.start_block or 0, default=None)
+
+
+def reported_changes(inbox: Inbox, since: float | None) -> Iterator[BalanceChange]:
+    """Of real money, each once, though every subscription to the address reports it."""
+    reader = inbox.provider.reader({})
+    if reader.balance_change_type:
+        found = events.find(inbox.db, state="audit_only", type=reader.balance_change_type, since=since)
+        yield from filter(None, map(reader.balance_change, {event.event_id: event.body for event in found}.values()))
+
+
+def blocks_of(change: BalanceChange) -> Unwatched:
+    return Unwatched(change.network, change.first, change.last, [Watch("", change.network, change.address, None)])
 
 
 def unscanned(inbox: Inbox, gaps: Iterable[Unwatched]) -> list[Range]:

@@ -1,6 +1,7 @@
 """PQPA documents one route. The three for callback tasks, and the shape of every answer, are settings."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import count
@@ -19,6 +20,7 @@ from wsctl.wire.http import Reply, segment
 from wsctl.wire.paging import Progress
 
 RETRIES = 10
+_says_absent = re.compile(r"(?i)404|not.?(found|exist)|no such|不存在|未找到").search
 _TASK_SETTINGS = ("tasks-route", "tasks-items", "tasks-fields", "tasks-delivered")
 _AUTH_HINT = (
     "Check the api-key, the api-secret and the clock. If PQPA signs the query too, run "
@@ -70,6 +72,15 @@ class PqpaApi(Api):
                     if not error.final:
                         raise
                     yield Page([], None, [f"{transfer_id} ({error.message})"])
+
+    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+        """PQPA documents no codes. Only a refusal that says so in some way is taken to mean "no such recharge"."""
+        for transfer_id in unconfirmed():
+            try:
+                yield Page([self._recharge_in(self._recharge(transfer_id.partition(":")[2]))], None)
+            except ProviderError as error:
+                if not (error.final and _says_absent(f"{error.code} {error.message}")):
+                    raise
 
     def provider_statuses(self, status: DeliveryStatus) -> list[str]:
         return []  # the route has no known filter, and FAILED is pending as well as dead

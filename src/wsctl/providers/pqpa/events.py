@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert
 
+from wsctl import jsontext
 from wsctl.providers.amounts import trim
 from wsctl.providers.events import (
     DamagedJson,
@@ -67,6 +68,7 @@ class _Collect(_Outgoing, kw_only=True):
 class PqpaReader(Reader):
     id_field = "id"
     type_field = "event"
+    mentioning_type = "collect"
 
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         match payload.get("event", "recharge" if pulled else None):
@@ -89,6 +91,10 @@ class PqpaReader(Reader):
                 seen = convert(payload, _Outgoing)
                 return _event("chain_event", str(seen.id), seen, seen.to_address)
         raise ValueError("unknown event type")
+
+    def mentions(self, body: bytes) -> list[str]:
+        numbers = jsontext.decode(body).get("relatedRechargeIds")
+        return [f"recharge:{number}" for number in numbers if storable_number(number)] if type(numbers) is list else []
 
     def may_revert(self, body: DamagedJson) -> list[str]:
         """PQPA documents no reversal, so any status of a recharge that is not known to be good may be one."""

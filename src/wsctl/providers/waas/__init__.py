@@ -60,9 +60,6 @@ class Waas(Provider):
     }
     pause_warning = "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."
     unchecked = {
-        "late reversals": "WaaS lists transactions by creation time, so sync does not revisit a completed "
-        "deposit whose reversal webhook was lost.",
-        "manual credits": "WaaS documents no way to list MANUAL_DEPOSIT_CREDITED events.",
         "collection gaps": "WaaS does not report gaps in its own chain scanning.",
     }
 

@@ -62,6 +62,9 @@ def _key(raw: dict[str, Any]) -> Key:
 class WaasApi(Api):
     statuses = {"PENDING": "pending", "DELIVERED": "delivered", "DEAD": "dead"}
     resends_whole_events = True
+    money_types = ("TRANSACTION_STATUS_UPDATED", "DEPOSIT_REVERSED", "MANUAL_DEPOSIT_CREDITED")
+    webhook_only_types = ("MANUAL_DEPOSIT_CREDITED",)
+    changes_old_records = True
 
     def sign(self, request: httpx.Request) -> None:
         self._sign_by(self._recipe, request)
@@ -123,11 +126,10 @@ class WaasApi(Api):
         return page[0] if page and page[0].id == delivery_id else super().delivery(delivery_id)
 
     def harmless_if_dead(self, delivery: Delivery) -> bool:
-        return delivery.raw.get("eventType") in (
-            "WEBHOOK_TEST",
-            "TRANSACTION_CREATED",
-            "TRANSACTION_STATUS_UPDATED",
-        )
+        return self.type_of(delivery) == "WEBHOOK_TEST"
+
+    def type_of(self, delivery: Delivery) -> str | None:
+        return text(delivery.raw.get("eventType"))
 
     def retry(self, delivery: Delivery, key: str) -> None:
         self.http.request("POST", f"/v1/webhooks/events/{segment(delivery.event_id or '')}/resend")
@@ -156,6 +158,11 @@ class WaasApi(Api):
         watermark = started - (self.http.clock_skew or 0)
         yield Page([], f"{watermark:.0f}")
         yield from self._refresh(unsettled)
+
+    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+        for rows in self._transaction_pages(rfc3339(since)):
+            yield Page(rows, None)
+        yield from self._refresh(unconfirmed)
 
     def _refresh(self, unsettled: Unsettled) -> Iterator[Page]:
         """`createdFrom` never revisits an older transaction that has moved on."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, cast
 
 from msgspec import Meta, Struct, convert
 
-from wsctl.jsontext import pick
+from wsctl.jsontext import decode, pick
 from wsctl.providers.events import (
     DamagedJson,
     Event,
@@ -84,6 +84,7 @@ def transaction_paths(options: Mapping[str, str]) -> dict[str, str]:
 class WaasReader(Reader):
     id_field = "eventId"
     type_field = "type"
+    alarm_type = "VAULT_GAS_LOW"
 
     def __init__(self, options: Mapping[str, str]) -> None:
         super().__init__(options)
@@ -115,6 +116,11 @@ class WaasReader(Reader):
             case _:
                 return Event(envelope.event_id, "", "", envelope.type, "accepted", occurred_at)
         return _event(envelope.event_id, envelope.type, occurred_at, stage)
+
+    def alarm(self, body: bytes) -> str:
+        data = decode(body).get("data", {})
+        vault = f"{data.get('address')} on {data.get('networkKey')}"
+        return f"VAULT_GAS_LOW: {vault} has {data.get('balanceRaw')} raw of {data.get('assetId')} for gas"
 
     def may_revert(self, body: DamagedJson) -> list[str]:
         states = {self.states.get(status.upper()) for status in body.values("status")}

@@ -16,6 +16,8 @@ from wsctl.wire.http import Params, Reply, segment
 from wsctl.wire.paging import Progress, check_rows
 
 T = TypeVar("T")
+_LOOKED_UP = 20
+"""Deposits that are asked for one by one. For more, the whole feed is read."""
 PAGE = 1000
 ENDPOINTS = "/v1/webhook-endpoints"
 
@@ -74,6 +76,7 @@ class WalletShieldApi(Api):
     feed_filters = ("subscription_id", "network", "event_type", "activity_id")
     remembers_keys_for = 24 * 3600
     issues_secrets = True
+    records_reach = 89 * 86400
     pauses_to_change_url = True
 
     def sign(self, request: httpx.Request) -> None:
@@ -172,6 +175,14 @@ class WalletShieldApi(Api):
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
         for page, _ in self._pages("/v1/events", filters, cursor):
             yield Page([bytes(row) for row in page.data], page.next_cursor, has_more=page.has_more)
+
+    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+        """The feed only grows, so what a sync has read stays true. It has no filter by time."""
+        ids = [*unconfirmed()]
+        is_few = len(ids) <= _LOOKED_UP and all(name.startswith("act_") for name in ids)
+        for filters in [{"activity_id": name} for name in ids] if is_few else [{}]:
+            for page in self.feed(filters, None, list):
+                yield Page(page.rows, None, has_more=page.has_more)
 
     def networks(self) -> list[records.NetworkState]:
         reply = self.http.request("GET", "/v1/networks")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert, field
 
+from wsctl import jsontext
 from wsctl.addresses import plain
 from wsctl.providers.events import (
     DamagedJson,
@@ -19,6 +20,7 @@ from wsctl.providers.events import (
     storable,
     storable_number,
 )
+from wsctl.providers.records import BalanceChange
 from wsctl.providers.walletshield.networks import NETWORKS
 from wsctl.providers.walletshield.reconciliation import RawAmount, check_amount, check_reconciliation
 from wsctl.times import zoned_time
@@ -105,6 +107,7 @@ class WalletShieldReader(Reader):
     type_field = "event_type"
     transport_fields = ("delivery_id",)
     page_field = "data"
+    balance_change_type = "wallet.balance.reconciled"
 
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         match payload.get("event_type"):
@@ -122,6 +125,14 @@ class WalletShieldReader(Reader):
             return []
         # The hash is the last resort, since it also names the transaction's other logs, and its next block.
         return [*targets, *body.values("activity_id")] or body.values("tx_hash")
+
+    def balance_change(self, body: bytes) -> BalanceChange | None:
+        event = jsontext.decode(body)
+        if event["is_testnet"]:
+            return None
+        raw, gap = int(event["delta_raw"]), event["coverage_gap"]
+        amount, blocks = "+" * (raw > 0) + event["delta"], (gap["from_block"], gap["through_block"])
+        return BalanceChange(event["network"], event["address"], event["asset"], amount, raw, *blocks)
 
     def as_pushed(self, pulled_body: bytes) -> bytes:
         delivery_id = f"dlv_replay_{sha256(pulled_body).hexdigest()[:24]}"

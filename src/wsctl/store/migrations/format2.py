@@ -120,6 +120,8 @@ def _inputs_of_decisions(db: Database) -> None:
         digest TEXT NOT NULL,
         PRIMARY KEY (target, digest)
     )""")
+    db.query("CREATE TABLE confirmed_transfers (id TEXT PRIMARY KEY)")
+    db.query("CREATE TABLE mentioned_transfers (id TEXT PRIMARY KEY)")
     db.query("CREATE TABLE undecided (transfer_seq BIGINT PRIMARY KEY, read_again BOOLEAN NOT NULL)")
 
 
@@ -160,6 +162,7 @@ def _chains(db: Database) -> None:
         id TEXT PRIMARY KEY,
         network TEXT NOT NULL,
         address TEXT NOT NULL,
+        created_at DOUBLE PRECISION,
         reference TEXT,
         start_block BIGINT,
         stop_block BIGINT

@@ -1,0 +1,121 @@
+"""Setting the operator's credits against the deposits in the inbox, in one pass over each."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from wsctl.addresses import bare_hash
+from wsctl.books.credits import Credit, Credits, Name, damage_to, name_of, spelled
+from wsctl.inbox.model import Transfer
+from wsctl.inbox.repository import index_key, transfers
+from wsctl.inbox.rules import lead
+from wsctl.progress import Progress, tracked
+from wsctl.providers.amounts import readable, trim
+from wsctl.samples import Sample
+from wsctl.store.database import Database
+from wsctl.times import within
+
+
+class Comparison:
+    """`found` has what was found of each kind: see `checks/against.py`."""
+
+    def __init__(self, credits: Credits, since: float, until: float | None, testnets: bool) -> None:
+        self.found: defaultdict[str, Sample] = defaultdict(Sample)
+        self._credits, self._since, self._until, self._testnets = credits, since, until, testnets
+        self._meanings: dict[Name, tuple[str, str]] = {}
+        """For a name whose rows no deposit has taken: what is wrong with them, and a word on it."""
+
+    def run(self, stores: Sequence[Database], progress: Progress) -> None:
+        # Test money counts only if asked for, or if there is no other.
+        self._testnets = self._testnets or not any(map(transfers.has_real_money, stores))
+        unsure: list[tuple[Transfer, Name]] = []
+        for db in stores:
+            shared = transfers.shared_tx_keys(db)
+            for group in tracked(transfers.by_payment(db), progress, "Comparing", transfers.count(db)):
+                unsure += self._compare(group, shared, len(stores) > 1)
+        for deposit, tx in unsure:
+            if not (tx in self._credits and self._take_by_hash(deposit, tx, must_agree=False)):
+                self._note_missing(deposit)
+        for name, line in self._credits.left():
+            damage = None if name in self._meanings else damage_to(name)
+            kind, word = self._meanings.get(name) or (("unreadable rows", damage) if damage else ("unknown", "unknown"))
+            if kind:
+                self.found[kind].add(
+                    f"line {line}: {spelled(name)} ({word})" if name != "" else f"line {line} ({word})"
+                )
+
+    def _compare(self, group: list[Transfer], shared: set[int], has_rivals: bool) -> Iterator[tuple[Transfer, Name]]:
+        """Yields a deposit that must wait for the others in its transaction, since one may fit the row better."""
+        transfer, credits = lead(group), self._credits
+        event_ids = {name.lower() for t in group for name in t.event_ids}
+        exact = [name for name in _ids(group, event_ids) if name in credits]
+        tx = name_of(transfer.tx_hash) if transfer.tx_hash else None
+        if not _is_deposit(transfer, self._testnets):
+            for name in [*exact, tx] if tx and tx in credits else exact:
+                self._note_meaning(name, *_problem(transfer, name in event_ids))
+            return
+        taken = [(name, credit) for name in exact for credit in credits.take(name)]
+        stages = [name if name in event_ids else "a credit" for name, _ in taken]  # each has an event id of its own
+        for number, (name, credit) in enumerate(taken):
+            if stages[number] in stages[:number]:
+                self.found["doubled"].add(f"line {credit.line}: {spelled(name)}")
+            self._check_amount(transfer, credit)
+        if tx is not None and tx in credits:
+            is_alone = not has_rivals and index_key(bare_hash(transfer.tx_hash or "")) not in shared
+            if not taken and not self._take_by_hash(transfer, tx, must_agree=not is_alone):
+                yield transfer, tx
+            if tx in credits:
+                self._meanings[tx] = "doubled", f"as {transfer.id}"
+        elif not taken:
+            self._note_missing(transfer)
+
+    def _take_by_hash(self, deposit: Transfer, tx: Name, must_agree: bool) -> bool:
+        rows = self._credits.take(tx)
+        best = next((row for row in rows if row.amount in ("", self._worth(deposit))), None if must_agree else rows[0])
+        self._credits.put_back(tx, [row for row in rows if row is not best])
+        if best:
+            self._check_amount(deposit, best)
+        return best is not None
+
+    def _worth(self, deposit: Transfer) -> str | None:
+        return deposit.amount_raw if self._credits.has_raw_amounts else deposit.amount and trim(deposit.amount)
+
+    def _check_amount(self, deposit: Transfer, credit: Credit) -> None:
+        if not credit.amount or (worth := self._worth(deposit)) is None:
+            self.found["amounts unknown"].add(f"line {credit.line}: {deposit.id}")
+        elif credit.amount != worth:
+            self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {worth}, and not {credit.amount}")
+
+    def _note_missing(self, deposit: Transfer) -> None:
+        if within(deposit.moment, self._since, self._until):
+            amount = readable(deposit.amount, deposit.amount_raw) or "an unknown amount"
+            self.found["missing"].add(f"{deposit.id} ({amount} of {deposit.asset}, {deposit.tx_hash})")
+
+    def _note_meaning(self, name: Name, kind: str, word: str) -> None:
+        """A transaction may have several transfers, and the gravest reading counts."""
+        gravity = ["not incoming", "", "extra", "reverted", "doubled"].index
+        self._meanings[name] = max((kind, word), self._meanings.get(name, (kind, word)), key=lambda m: gravity(m[0]))
+
+
+def _ids(group: list[Transfer], event_ids: set[str]) -> set[Name]:
+    """Everything but the hash that the operator may have noted for this money."""
+    names = {name.lower() for transfer in group for name in (transfer.id, transfer.credit_key)} | event_ids
+    if group[0].direction == "in" and group[0].id.count(":") == 1:
+        names.add(group[0].id.partition(":")[2].lower())  # the provider's own number, without the kind
+    return {name_of(name) if len(name) in (64, 66) else name for name in names if name}
+
+
+def _problem(transfer: Transfer, is_named_by_event: bool) -> tuple[str, str]:
+    if transfer.state == "reverted":
+        return "reverted", transfer.provider_status
+    if transfer.direction != "in":
+        return "not incoming", str(transfer.direction)
+    if transfer.state == "pending" and is_named_by_event:
+        return "", ""  # noting an early stage is no credit
+    return "extra", transfer.provider_status if transfer.why_not == "not_final" else str(transfer.why_not)
+
+
+def _is_deposit(transfer: Transfer, testnets: bool) -> bool:
+    if not transfer.testnet:
+        return transfer.creditable
+    is_sound = not (transfer.hold or transfer.rejected or transfer.duplicate_of)
+    return testnets and transfer.direction == "in" and transfer.state == "final" and is_sound

@@ -1,0 +1,141 @@
+"""Matching the operator's export of orders with the deposits of some profiles.
+
+Both are sorted in a scratch database by where the money goes, so that only one address at a time is in memory.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from decimal import Decimal
+from heapq import merge
+from itertools import groupby
+from math import inf
+from operator import itemgetter
+from pathlib import Path
+
+from wsctl.addresses import plain
+from wsctl.batches import batched
+from wsctl.books.cells import Cells
+from wsctl.books.matching import Deposit, Order, Outcome, match
+from wsctl.errors import InputError
+from wsctl.inbox.repository import transfers
+from wsctl.progress import Progress, tracked
+from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
+from wsctl.store.database import Database, Row
+from wsctl.store.sqlite import Sqlite
+
+_HEADINGS = {
+    "order_id": ("order", "order_no", "order_number", "invoice_id", "invoice_no", "invoice_number"),
+    "amount": ("amount_due", "expected", "expected_amount"),
+    "asset": ("currency", "token", "coin", "symbol"),
+    "address": ("deposit_address", "pay_address", "payment_address", "wallet", "wallet_address"),
+    "reference": ("client_reference", "customer_ref_id"),
+    "chain": ("network",),
+    "created_at": ("created", "creation_date", "order_date"),
+    "expires_at": ("expires", "expiry", "expiry_date", "expiration", "due_date", "valid_until"),
+}
+_COLUMNS = {heading(other): name for name, others in _HEADINGS.items() for other in (name, *others)}
+_ORDER = ("place", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
+_DEPOSIT = ("place", "other_place", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
+
+
+class OrderMatch:
+    def __init__(self, path: Path, progress: Progress) -> None:
+        """It reads the whole file at once, so that a bad cell is an error before any row is printed."""
+        self._path, self._progress, self._scratch = path, progress, Sqlite(None, spill=True)
+        self._assets: set[str] = set()
+        self.unknown_amounts = 0
+        """Creditable deposits whose asset has no decimals."""
+        self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
+        self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
+        self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {path.name}"))
+        self._scratch.query("CREATE INDEX orders_by_place ON orders (place)")
+        sql = "SELECT id, min(line), max(line) FROM orders GROUP BY id HAVING count(*) > 1 LIMIT 1"
+        for order_id, first, last in self._scratch.query(sql):
+            raise InputError(f"{path}: lines {first} and {last} both have the order {order_id!r:.80}.")
+        sql = "SELECT count(*), min(created_at), max(expires_at) FROM orders"
+        self._count, *self._period = self._scratch.query(sql)[0]
+        if not self._count:
+            raise InputError(f"{path} has no rows below its header.")
+
+    def outcomes(self, stores: Sequence[Database], tolerance: Decimal) -> Iterator[Outcome]:
+        with closing(self._scratch) as scratch:
+            for db in stores:
+                self._fill("deposits", _DEPOSIT, self._deposits(db))
+            orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders NOT INDEXED ORDER BY place, id")
+            # A deposit goes by its address if an order has that, and otherwise by its reference.
+            place = "CASE WHEN place IN (SELECT place FROM orders) THEN place ELSE coalesce(other_place, place) END"
+            deposits = scratch.stream(f"SELECT {place}, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY 1, at, id")
+            both = merge(tracked(orders, self._progress, "Matching", self._count), deposits, key=itemgetter(0))
+            for _, rows in groupby(both, itemgetter(0)):
+                yield from match(*_decoded(rows), tolerance, (self._period[0], self._period[1]))
+
+    def _fill(self, table: str, columns: Sequence[str], rows: Iterator[Row]) -> None:
+        with self._scratch.transaction():
+            for chunk in batched(rows, 5000):
+                self._scratch.insert(table, columns, chunk)
+
+    def _rows(self) -> Iterator[SheetRow]:
+        return read_sheet(self._path, _COLUMNS, ("order_id", "amount", "asset"))
+
+    def _orders(self) -> Iterator[Row]:
+        cells = Cells(self._path, self._rows)
+        for row in self._rows():
+            get = row.cells.get
+            address, reference, asset = get("address"), get("reference"), row.cells["asset"].lower()
+            if not (address or reference) and row.has_label_of_a_total:
+                continue
+            if problem := row.problem or _lack(row):
+                raise InputError(f"{self._path}: line {row.line}: {problem}.", code="bad_rows")
+            if (amount := cells.amount(row, "amount")) == "0" or amount[0] == "-":
+                raise cells.error(row, "amount", "is not above zero")
+            created_at, expires_at = cells.time(row, "created_at"), cells.time(row, "expires_at", end_of_day=True)
+            if created_at and expires_at and expires_at < created_at:
+                raise cells.error(row, "expires_at", "is before the order was created")
+            self._assets.add(asset)
+            place = _at(address, asset) if address else _under(reference, asset)
+            chain = (get("chain") or "").lower() or None
+            yield (
+                place,
+                get("order_id"),
+                amount,
+                chain,
+                reference or None,
+                created_at or -inf,
+                expires_at or inf,
+                row.line,
+            )
+
+    def _deposits(self, db: Database) -> Iterator[Row]:
+        found = tracked(
+            transfers.incoming(db, self._period[0]), self._progress, "Reading deposits", transfers.count(db)
+        )
+        for id_, amount, at, chain, network, reference, is_creditable, address, symbol, asset in found:
+            asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
+            self.unknown_amounts += is_creditable and amount is None
+            places = _at(address or "", asset), reference and _under(reference, asset)
+            yield *places, id_, amount, at, chain, network and network.lower(), reference, is_creditable
+
+
+def _at(address: str, asset: str) -> str:
+    return f"address {plain(address)} {asset}"
+
+
+def _under(reference: str | None, asset: str) -> str:
+    return f"reference {reference} {asset}"
+
+
+def _lack(row: SheetRow) -> str | None:
+    if not (row.cells["order_id"] and row.cells["asset"]) or is_label_of_a_total(row.cells["order_id"]):
+        return "it lacks its order_id or its asset"
+    return None if row.cells.get("address") or row.cells.get("reference") else "it has no address and no reference"
+
+
+def _decoded(rows: Iterator[Row]) -> tuple[list[Order], list[Deposit]]:
+    orders, deposits = [], []
+    for _, id_, amount, *rest in rows:
+        if len(rest) == 4:
+            orders.append(Order(id_, Decimal(amount), *rest))
+        else:
+            at, chain, network, reference, is_creditable = rest
+            deposits.append(Deposit(id_, amount and Decimal(amount), at, (chain, network), reference, is_creditable))
+    return orders, deposits

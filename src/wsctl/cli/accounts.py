@@ -1,0 +1,82 @@
+"""Commands that take --all, or -p more than once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from queue import Queue
+from threading import Thread
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from wsctl.errors import Error
+
+if TYPE_CHECKING:
+    from wsctl.cli.context import Cli
+    from wsctl.profile.profile import Profile
+
+T = TypeVar("T")
+Every = Annotated[bool, typer.Option("--all", help="Every profile. -p can be given more than once too.")]
+_AHEAD = 5000
+"""Rows that one profile may fetch while it is another's turn to be printed."""
+
+
+class Accounts:
+    """The profiles that a command acts on. Of several, one that is locked or unreachable does not hide the others."""
+
+    def __init__(self, cli: Cli, every: bool, needs_storage_for: str | None = None) -> None:
+        names = cli.several_names(every)
+        self.is_several = bool(names)
+        self.profiles: list[Profile] = []
+        self.failures: dict[str, Error] = {}
+        if not names:
+            self.profiles.append(cli.stored_profile(needs_storage_for) if needs_storage_for else cli.profile)
+        for name in names:  # in turn, since each may ask for a passphrase
+            try:
+                self.profiles.append(cli.open(name))
+            except Error as error:
+                self.failures[name] = error
+
+    def columns(self, columns: str) -> str:
+        return f"profile {columns}" if self.is_several else columns
+
+    def side_by_side(self, work: Callable[[Profile], Iterator[T]]) -> Iterator[T]:
+        """What `work` yields for each profile in turn, while the others are at work already."""
+        if not self.is_several:
+            yield from work(self.profiles[0])
+            return
+        for profile, results in [(profile, _ahead(work, profile)) for profile in self.profiles]:
+            try:
+                yield from results
+            except Error as error:
+                self.failures[profile.name or ""] = error
+
+    def raise_failures(self) -> None:
+        """With the exit status of the first."""
+        if self.failures:
+            (name, first), *others = self.failures.items()
+            first.message = f"{name}: {first.message}"
+            first.items = [f"{name}: {error.with_hint}" for name, error in others]
+            raise first
+
+
+def _ahead(work: Callable[[Profile], Iterator[T]], profile: Profile) -> Iterator[T]:
+    """On a daemon thread, since an executor's would keep Ctrl-C waiting for the provider."""
+    queue: Queue[tuple[T] | Exception | None] = Queue(_AHEAD)
+
+    def fill() -> None:
+        try:
+            for item in work(profile):
+                queue.put((item,))
+            queue.put(None)
+        except Exception as fault:
+            queue.put(fault)
+
+    def drain() -> Iterator[T]:
+        for entry in iter(queue.get, None):
+            if isinstance(entry, Exception):
+                raise entry
+            yield entry[0]
+
+    Thread(target=fill, daemon=True).start()
+    return drain()

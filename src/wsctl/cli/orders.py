@@ -1,0 +1,53 @@
+import re
+from collections import Counter
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wsctl.cli.accounts import Accounts, Every
+from wsctl.cli.context import Cli
+from wsctl.cli.group import Group
+from wsctl.errors import UsageError
+from wsctl.words import counted
+
+group = Group("Your own orders, set beside the deposits.")
+
+
+@group.command("match", "wsctl orders match orders.csv --all", "wsctl orders match orders.csv --tolerance 0.5 -o csv")
+def match(
+    cli: Cli,
+    path: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A CSV with order_id, amount, asset, and address or reference.")
+    ],
+    tolerance: Annotated[str, typer.Option(metavar="X", help="The shortfall that still counts as paid.")] = "0",
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 unless every row is paid.")] = False,
+    every: Every = False,
+) -> None:
+    """Say which orders are paid, underpaid, overpaid, late or unpaid. It changes nothing.
+
+    The columns chain, created_at and expires_at are optional. Only creditable deposits pay, each at most one order.
+    """
+    from wsctl.books.matching import Outcome
+    from wsctl.books.orders import OrderMatch
+
+    if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", tolerance):
+        raise UsageError("--tolerance is in whole tokens, with a point and no separators, such as 0.5.")
+    accounts, statuses = Accounts(cli, every, "transfers"), Counter[str]()
+    accounts.raise_failures()  # without one profile's deposits, its orders would pass for unpaid
+    run = OrderMatch(path, cli.out.progress)
+
+    def outcomes() -> Iterator[Outcome]:
+        for outcome in run.outcomes([profile.db for profile in accounts.profiles], Decimal(tolerance)):
+            statuses[outcome.status] += 1
+            yield outcome
+
+    cli.out.rows(Outcome, outcomes(), "order_id status expected received transfer_ids~")
+    if cli.out.format == "table":
+        cli.out.note(", ".join(f"{count} {status}" for status, count in statuses.most_common()) + ".")
+    if run.unknown_amounts:
+        deposits = counted(run.unknown_amounts, "deposit")
+        cli.out.warn(f"No order can be paid by {deposits} whose asset has no decimals: see `wsctl assets set --help`.")
+    raise typer.Exit(exit_code and {*statuses} != {"paid"})

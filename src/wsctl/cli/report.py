@@ -1,0 +1,136 @@
+"""Gathering the rows of `smoke`, `reconcile` and `status`, showing them, and the exit status that they come to."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from wsctl.cli.accounts import Accounts
+from wsctl.cli.context import Cli
+from wsctl.errors import Error
+from wsctl.files import write_private
+
+if TYPE_CHECKING:
+    from wsctl.profile.profile import Profile
+    from wsctl.providers.records import Check
+
+_GRAVITY = {"fail": 0, "warn": 1}
+
+
+class Report:
+    def __init__(self, cli: Cli, verbose: bool) -> None:
+        self._cli, self._verbose = cli, verbose
+        self._accounts: Accounts | None = None
+        self.start_over(None)
+
+    def start_over(self, heading: str | None) -> None:
+        self._rows: list[Check] = []
+        self._heading = heading
+        self.error: Error | None = None
+
+    def add(self, checks: Iterable[Check]) -> None:
+        self._rows += self._guarded(checks, None)
+
+    def add_each(self, every: bool, checks: Callable[[Profile], Iterable[Check]]) -> list[Profile]:
+        """Returns the profiles that could be opened."""
+        try:
+            accounts = self._accounts = self._accounts or Accounts(self._cli, every)
+        except Error as error:
+            self._rows.append(self._row_for(error, None))
+            return []
+        self._rows += [self._row_for(error, name) for name, error in accounts.failures.items()]
+        self._rows += accounts.side_by_side(lambda profile: self._guarded(checks(profile), profile))
+        return accounts.profiles
+
+    def finish(self, strict: bool, junit: Path | None) -> NoReturn:
+        from wsctl.checks import report
+
+        failing = ("fail", "warn") if strict else ("fail",)
+        self.show()
+        if junit:
+            junit.parent.mkdir(parents=True, exist_ok=True)
+            write_private(junit, self._cli.out.redact(report.junit(self._cli.command_path, self._rows, failing)))
+            junit.chmod(0o644)  # a CI runner may read it as another user
+        if self.error:
+            raise self.error
+        raise typer.Exit(any(row.status in failing for row in self._rows))
+
+    def show(self, redraw: bool = False) -> None:
+        from wsctl.cli.table import paint
+        from wsctl.providers.records import Check
+
+        out, rows = self._cli.out, sorted(self._rows, key=lambda row: _GRAVITY.get(row.status, 2))
+        if out.format != "table":
+            out.rows(Check, rows, "check status detail")
+            return
+        lines = [paint(self._heading, "1") if out.colour else self._heading, ""] if self._heading else []
+        rows = rows if self._verbose else _condensed(rows)
+        names = [
+            " ".join(filter(None, (row.profile if self._is_several else None, row.check))) or "checked" for row in rows
+        ]
+        width = min(20, max(map(len, names), default=0))
+        for name, row in zip(names, rows, strict=True):
+            lines += self._lines(name, row, width)
+        if redraw and sys.stdout.isatty():
+            out.write("\x1b[H\x1b[2J")
+            del lines[shutil.get_terminal_size().lines - 1 :]  # the problems are at the top
+        out.write("\n".join(lines) + "\n")
+
+    @property
+    def _is_several(self) -> bool:
+        return bool(self._accounts and self._accounts.is_several)
+
+    def _guarded(self, checks: Iterable[Check], profile: Profile | None) -> Iterator[Check]:
+        name = profile.name if profile else None
+        try:
+            for check in checks:
+                check.profile = name
+                if profile and name and check.fix and check.fix.startswith("wsctl ") and " -p" not in check.fix:
+                    check.fix = profile.command(check.fix.removeprefix("wsctl "))
+                yield check
+        except Error as error:
+            yield self._row_for(error, name)
+
+    def _row_for(self, error: Error, profile: str | None) -> Check:
+        """An error that ends a run becomes a failing row too, so that no report of it is green."""
+        from wsctl.providers.records import Check
+
+        if error.exit_status == 2 and not self._is_several:
+            raise error
+        self.error = self.error or error
+        name = "credentials" if error.exit_status == 4 else "store" if error.code == "store_unavailable" else "provider"
+        return Check(name, "fail", error.message, error.hint, profile=profile)
+
+    def _lines(self, name: str, row: Check, width: int) -> list[str]:
+        from wsctl.cli.table import paint, wrap
+        from wsctl.redaction import inert
+
+        out, name, indent = self._cli.out, inert(name), " " * (width + 8)
+        room = (out.width or 80) - len(indent)
+        label = f"{paint(row.status) if out.colour else row.status}  {name:{width}}  "
+        detail = wrap(inert(row.detail), room)
+        lines = [label.rstrip(), indent + detail[0]] if len(name) > width else [label + detail[0]]
+        lines += [indent + line for line in detail[1:]]
+        if row.fix and row.fix.startswith("wsctl "):  # on one line, to be copied
+            fix = f"$ {inert(row.fix)}"
+            lines.append((indent if len(fix) <= room else " " * 6) + (paint(fix, "36") if out.colour else fix))
+        elif row.fix:
+            lines += [indent + line for line in wrap(f"Fix: {inert(row.fix)}", room)]
+        return lines
+
+
+def _condensed(rows: list[Check]) -> list[Check]:
+    """The problems, what the operator could have checked, and one row for all that passed in each profile."""
+    from wsctl.grouping import grouped
+    from wsctl.providers.records import Check
+
+    passed = grouped((row for row in rows if row.status == "pass"), lambda row: row.profile)
+    return [
+        *(row for row in rows if row.status in _GRAVITY or (row.status == "skip" and (row.fix or row.items))),
+        *(Check("", "pass", ", ".join(row.check for row in some), profile=name) for name, some in passed.items()),
+    ]

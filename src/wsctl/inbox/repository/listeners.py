@@ -1,0 +1,57 @@
+"""The heartbeats of the `listen` processes that serve this store."""
+
+import os
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from wsctl.store.database import Database
+
+BEAT = 10
+_MISSED_AFTER = 3 * BEAT
+_FORGOTTEN_AFTER = 7 * 86400
+_OURS = "name LIKE 'listener %'"
+
+
+def beat(db: Database, pid: int) -> None:
+    now = time.time()
+    with db.transaction():
+        db.query("DELETE FROM meta WHERE name IN ?", [name for name, at in _beats(db) if now - at > _MISSED_AFTER])
+        db.set_meta(f"listener {_machine()} {pid}", now)
+
+
+def forget(db: Database) -> None:
+    db.query(f"DELETE FROM meta WHERE {_OURS}")
+
+
+def last_seen(db: Database) -> tuple[int, float] | None:
+    """How many are running, and the latest heartbeat. None if `listen` is not in use."""
+    now = time.time()
+    if not (beats := [(name, at) for name, at in _beats(db) if now - at < _FORGOTTEN_AFTER]):
+        return None
+    return sum(now - at < _MISSED_AFTER and not _has_ended(name) for name, at in beats), max(at for _, at in beats)
+
+
+def _beats(db: Database) -> list[tuple[str, float]]:
+    return [(name, float(at)) for name, at in db.query(f"SELECT name, value FROM meta WHERE {_OURS}")]
+
+
+def _has_ended(name: str) -> bool:
+    """On this machine, that shows at once."""
+    place, _, pid = name.rpartition(" ")
+    if sys.platform == "win32" or place != f"listener {_machine()}":
+        return False
+    try:
+        with suppress(PermissionError):
+            os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+def _machine() -> str:
+    """Containers may share a host name, and still number their processes apart."""
+    numbering = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {numbering.stat().st_ino if numbering.exists() else 0}"

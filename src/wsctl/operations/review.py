@@ -1,0 +1,67 @@
+"""Comparing the inbox with the provider's records of a period, in both directions."""
+
+import time
+from typing import NamedTuple
+
+from wsctl.inbox.repository import confirmations, events, transfers
+from wsctl.inbox.tally import Tally
+from wsctl.operations.rulings import hold_once
+from wsctl.operations.sync import Filer
+from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
+from wsctl.providers.records import Delivery
+from wsctl.times import within
+
+NOT_AT_PROVIDER = "the provider's records do not have it as final"
+_PLAUSIBLE_FORGERIES = 10
+"""If the provider knows none of more deposits than this, the credentials are probably another account's."""
+_DELIVERIES_REACH = 7 * 86400
+"""No document says how long deliveries are listed, so an older event's absence from them proves nothing."""
+
+
+class Review(NamedTuple):
+    absent: list[str]
+    """Pushed deposits that the provider lacks, and that nobody has released or rejected."""
+    is_other_account: bool
+    out_of_reach: list[str]
+    """Those that are older than the provider's records."""
+    lost: list[Delivery]
+    """Of money that only a webhook tells of, and that the inbox lacks."""
+
+
+def review(profile: Profile, api: Api, since: float | None) -> Review:
+    db, started = profile.db, time.time()
+
+    def unconfirmed() -> list[tuple[str, str, float]]:
+        return confirmations.unconfirmed(db, since or 0, started)
+
+    # What left the feed unread is in no record either.
+    reach = max([started - api.records_reach, *(gap.accepted_at for gap in profile.cursors.gaps())])
+
+    def askable() -> list[str]:
+        return [name for name, status, at in unconfirmed() if at >= reach and status not in api.webhook_only_types]
+
+    Filer(profile, Tally()).file_all(api.review(since, askable))
+    lost = _compare_deliveries(profile, api, since) if api.webhook_only_types else []
+    absent, out_of_reach = list[str](), list[str]()
+    for name, status, received_at in unconfirmed():
+        limit = started - _DELIVERIES_REACH if status in api.webhook_only_types else reach
+        (absent if received_at >= limit else out_of_reach).append(name)
+    if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
+        return Review(absent, True, out_of_reach, lost)
+    hold_once(profile, absent, NOT_AT_PROVIDER)
+    held = [
+        name for name in absent if any(NOT_AT_PROVIDER in h.detail for t in transfers.named(db, name) for h in t.holds)
+    ]
+    return Review(held, False, out_of_reach, lost)
+
+
+def _compare_deliveries(profile: Profile, api: Api, since: float | None) -> list[Delivery]:
+    """The list of deliveries is the only record of such events. Returns the delivered ones that the inbox lacks."""
+    listed = {d.event_id or "": d for d in api.deliveries() if api.type_of(d) in api.webhook_only_types}
+    stored = events.filed_under(profile.db, listed)
+    with profile.db.transaction():
+        confirmations.confirm(profile.db, {event.transfer_id for event in stored if event.transfer_id})
+    for event in stored:
+        listed.pop(event.event_id, None)
+    return [d for d in listed.values() if d.status == "delivered" and within(d.moment, since, None)]
