@@ -28,6 +28,7 @@ FAILURES = {
 BLINDING = (*OUTAGES, *FAILURES, "lags", "marks logs removed")
 """With one of these, a true deposit cannot be verified."""
 QUIRKS = ("reorders", "refuses batches", "takes small batches", "refuses ranges", "413 for ranges", "own logIndex")
+QUIRKS += ("takes few topics",)
 """With one of these, it still can."""
 
 
@@ -47,6 +48,10 @@ class Proxy:
         self.calls.update(call["method"] for call in calls)
         if (fault := self.fault()) in OUTAGES:
             return OUTAGES[fault]
+        if fault == "throttles briefly":
+            return 429, "slow down"
+        if fault == "takes few topics" and any(len(call["params"][0]["topics"]) > 1 for call in calls if _span(call)):
+            return 400, "too many topics"
         if calls is asked and len(calls) > {"refuses batches": 0, "takes small batches": 3}.get(fault, 1000):
             return 200, json.dumps({"jsonrpc": "2.0", "id": None, "error": {"code": -32600, "message": "too large"}})
         if fault == "413 for ranges" and any(_span(call) > 5 for call in calls):

@@ -100,7 +100,7 @@ def test_the_app_ends_with_the_chains_balance_whatever_fails(wsctl, node, proxy,
     checked("walletshield", *store)
     wsctl("forwards enable", app.url)
     rng, dice = random.Random(14), random.Random(41)
-    faults = [fault for fault in (*BLINDING, *QUIRKS) if fault != "too much"]
+    faults = [fault for fault in (*BLINDING, *QUIRKS) if fault not in ("too much", "throttles")] + ["throttles briefly"]
     proxy.fault = lambda: dice.choice(faults) if dice.random() < 0.25 else None
 
     def start():

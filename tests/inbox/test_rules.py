@@ -706,4 +706,5 @@ def test_an_exact_asset_overrides_a_built_in_one_and_that_overrides_any_network(
     assets = Assets([USDT], stored)
     assert assets.find("net", "USDT") == USDT._replace(contract="0xee", min_amount="1")
     assert assets.find(None, "USDT").decimals == assets.find("other", "USDT").decimals == 2
-    assert assets.find("net", "USDC") == Asset("net", "USDC")
+    assert assets.find("net", "USDC") == Asset("net", "USDC", "chain")
+    assert assets.find("other", "USDC") == Asset("other", "USDC")

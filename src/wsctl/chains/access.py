@@ -1,7 +1,8 @@
 """How a node is reached: its URL and headers. Any part of them may be an API key, so none is ever shown."""
 
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
@@ -22,7 +23,7 @@ class Access(Struct, frozen=True):
 
     def quote(self, text: str) -> str:
         """A node's words may echo its key, in part or re-encoded. Only plain words and small numbers are kept."""
-        secret = unquote(" ".join([self.url, *self.headers.values()])).lower()
+        secret = unquote(" ".join([self.url, *map(_decoded, self.headers.values())])).lower()
         pieces = re.findall(r"[a-z0-9]{6,}", secret)
 
         def is_safe(word: str) -> bool:
@@ -32,6 +33,13 @@ class Access(Struct, frozen=True):
 
         words = text[:1000].split()[:_MAX_QUOTED_WORDS]
         return " ".join(word if is_safe(word) else "…" for word in words).rstrip(".")
+
+
+def _decoded(header: str) -> str:
+    """With the user and the password, if it is a login."""
+    with suppress(ValueError):
+        return f"{header} {b64decode(header.removeprefix('Basic ')).decode()}"
+    return header
 
 
 def parse_access(text: str) -> Access:

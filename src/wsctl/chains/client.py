@@ -16,7 +16,7 @@ T = TypeVar("T")
 _DEADLINE = 15
 _PAUSES = (0.2, 1.0)
 """Seconds before each further try. Longer waits are left to the caller, which has saved its work by then."""
-_LONGEST_PAUSE = 5
+_LONGEST_PAUSE, _LONGEST_SILENCE = 5, 60
 
 
 class Refused(NodeError):
@@ -32,15 +32,20 @@ class Client:
         self.access = access
         self._origin = Origin(access.url, _DEADLINE)
         self._trace, self._throttling = trace, throttling
+        self._throttled: tuple[float, Response] | None = None
+        """Until when the node has asked to be left alone."""
 
     def post(self, what: str, content: object, path: str = "") -> bytes:
         """The body of a 200. `what` names the request in a trace."""
+        if self._throttled and time.monotonic() < self._throttled[0]:
+            raise self._failure(self._throttled[1])
         body = msgspec.json.encode(content)
         response = self._exchange(what, body, path)
         for pause in _PAUSES:
             if response.status not in (*self._throttling, 502, 503):
                 break
             if (wait := retry_after(response.headers.get("retry-after")) or pause) > _LONGEST_PAUSE:
+                self._throttled = time.monotonic() + min(wait, _LONGEST_SILENCE), response
                 break
             time.sleep(wait)
             response = self._exchange(what, body, path)

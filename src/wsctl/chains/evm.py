@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, json
 from wsctl.chains.client import Client, Refused, TimedOut, attempt, decoded
 from wsctl.chains.json_rpc import Allowance, BatchRefused, Call, JsonRpc, Result
 from wsctl.chains.node import (
+    MAX_RECIPIENTS,
     TRANSFER_TOPIC,
     Block,
     Head,
@@ -34,6 +35,8 @@ _Data = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]*\Z")]
 
 _ROOMY_ANSWER = 3000
 """A range of blocks grows only while it brings fewer logs than this."""
+_SPAN = 100, 10_000
+"""Blocks in a range, at first and at most."""
 _BLOCKS_BY_HASH = 10
 
 
@@ -85,7 +88,7 @@ class EvmNode(Node):
     def __init__(self, client: Client, chain_id: int, confirmations: int | None) -> None:
         super().__init__(chain_id)
         self._rpc = JsonRpc(client)
-        self._span = Allowance(100, 10_000)
+        self._span, self._too_many_recipients = Allowance(*_SPAN), MAX_RECIPIENTS + 1
         self._depth = confirmations or 0
         tag = "finalized" if confirmations is None else "latest"
         self._head_calls: list[Call] = [("eth_chainId", []), ("eth_getBlockByNumber", [tag, False])]
@@ -111,10 +114,16 @@ class EvmNode(Node):
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
         small_batch = [*self._head_calls, self._head_calls[0]]
+        if recipients and len(recipients) >= self._too_many_recipients:
+            recipients = None
+        refused = 0
         while self._rpc.batch.size >= len(small_batch):
             through = min(last, first + self._span.size - 1)
             try:
-                return self._scan_range(first, through, _log_filter(contracts, recipients))
+                scanned = self._scan_range(first, through, _log_filter(contracts, recipients))
+                if refused:
+                    self._too_many_recipients, self._span = refused, Allowance(*_SPAN)
+                return scanned
             except TimedOut:
                 self._span.refused(through - first + 1)
                 raise
@@ -124,7 +133,7 @@ class EvmNode(Node):
                 if through > first:
                     self._span.refused(through - first + 1)
                 elif recipients:
-                    recipients = None  # some nodes take fewer topics than geth
+                    refused, recipients = len(recipients), None  # some nodes take fewer topics than geth
                 else:
                     raise
         return self._scan_by_hash(first, min(last, first + _BLOCKS_BY_HASH - 1), _log_filter(contracts, recipients))

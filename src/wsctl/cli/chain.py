@@ -57,6 +57,7 @@ def add(
     """
     from wsctl.chains.access import parse_access
     from wsctl.inbox.findings import tokens_on
+    from wsctl.inbox.repository.nodes import last_scanned, names
     from wsctl.operations.chain import nodes
 
     if cli.args or "/" in chain:
@@ -65,8 +66,12 @@ def add(
     profile = cli.stored_profile("a node")
     wanted = nodes.described(profile.db, chain, kind, chain_id, confirmations)
     access = parse_access(_ask_for_access() if sys.stdin.isatty() else read_text(Path("-")))
+    is_new = wanted.name not in names(profile.db)
     state = nodes.add(profile, wanted, access, reason, cli.trace)
     cli.out.record(nodes.record_of(profile.db, state))
+    if is_new and (last := last_scanned(profile.db, state.name)) and last < state.scanned_block:
+        scan = f"wsctl chain scan --chain {state.name} --from-block {last + 1} --to-block {state.scanned_block}"
+        cli.out.warn(f"The blocks since its last node was removed have not been scanned: `{scan}`")
     if not tokens_on(profile, state.name):
         options = f"--chain {state.name} --contract ADDRESS --decimals N"
         cli.out.warn(f"No token is known on it, so nothing is verified yet: `wsctl assets set NETWORK ASSET {options}`")
@@ -200,6 +205,31 @@ def scan(
     if failures:
         failures[0].items = [other.message for other in failures[1:]]
         raise failures[0]
+
+
+@group.command("skip", "wsctl chain skip bsc-mainnet --to-block 41000000 --reason 'The node has pruned them'")
+def skip(
+    cli: Cli,
+    chain: ChainName,
+    to_block: Annotated[int, typer.Option(metavar="B", help="The last block to leave out.")],
+    reason: Reason = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Move the scan's cursor past blocks that the node cannot serve. The audit log keeps the range."""
+    from wsctl.operations.chain import nodes
+
+    db = cli.stored_profile("a node").db
+    [state] = nodes.chosen(db, chain)
+    if not state.scanned_block < to_block <= state.final_block:
+        limits = f"after the cursor, {state.scanned_block}, and at most the final block, {state.final_block}"
+        raise UsageError(f"--to-block must be {limits}.")
+    if not dry_run:
+        cli.out.confirm(f"Never look for unannounced payments in blocks {state.scanned_block + 1} to {to_block}?", yes)
+        nodes.skip(db, state, to_block, reason)
+    cli.out.record(
+        {"chain": state.name, "from_block": state.scanned_block + 1, "to_block": to_block, "skipped": not dry_run}
+    )
 
 
 def _gaps(cli: Cli) -> list["Unwatched"]:

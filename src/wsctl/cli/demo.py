@@ -96,7 +96,8 @@ class _Tour:
         from wsctl.operations.pacing import polling
 
         for _ in polling(10):
-            if len(rows := list(json.loads(self._output(f"{listing} -o json", "")))) == count:
+            lines = self._output(f"{listing} -o jsonl", "").splitlines()  # with the notes from stderr
+            if len(rows := [json.loads(line) for line in lines if line.startswith("{")]) == count:
                 return rows
         raise CheckFailed(f"`wsctl {listing}` did not come to list {count}.", code="demo_failed")
 

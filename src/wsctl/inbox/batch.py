@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from wsctl.addresses import bare_hash, plain
+from wsctl.chains.node import Sighting
 from wsctl.grouping import grouped
 from wsctl.inbox import messages, outbox, rules
 from wsctl.inbox.model import Assets, Context, Inbox, Transfer
@@ -13,6 +14,8 @@ from wsctl.inbox.repository.addresses import Place
 from wsctl.inbox.repository.events import Filed
 from wsctl.providers.events import Facts
 from wsctl.providers.provider import Asset, Provider
+
+_RECENT = 86400
 
 
 def watched_place(facts: Facts) -> Place | None:
@@ -146,7 +149,20 @@ class Batch:
         changed = [transfer for transfer in decided if transfer.seq and transfer != self._stored[transfer.seq]]
         transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
         transfers.update(self._db, changed)
+        self._look_again_at_reversals(changed)
         return changed
+
+    def _look_again_at_reversals(self, changed: list[Transfer]) -> None:
+        """The chain had verified these for good, and the scan may have passed them. If it still has them, a person
+        must decide."""
+        for transfer in changed:
+            if (
+                transfer.state in ("reverted", "failed")
+                and self._stored[transfer.seq or 0].chain_ref
+                and transfer.verdict
+            ):
+                chain, tx_hash, *payment = transfer.verdict.claim.money
+                nodes.postpone(self._db, chain, [Sighting(tx_hash, transfer.block_number or 0, *payment)], 0)
 
     def _announce(self, decided: list[Transfer]) -> None:
         queue, outdated, now = [], [], time.time()
@@ -157,6 +173,7 @@ class Batch:
         for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
             lead, last_told = rules.lead(sightings), max(sightings, key=lambda t: (t.told is not None, t.updates))
             is_news = key in self.news or key in heard_of or any(transfer.withheld for transfer in sightings)
+            is_news = is_news or (last_told.told is None and self._had_to_wait(lead, now))
             if messages.must_wait(lead, last_told.told) or not (last_told.told or lead.counted or lead.rejected):
                 lead.withheld = is_news and lead.chain_status is not None
                 continue
@@ -171,6 +188,13 @@ class Batch:
                 transfer.told, transfer.releases, transfer.updates = lead.told, lead.releases, lead.updates
                 transfer.withheld = False
         self.queued += outbox.enqueue(self._db, queue, outdated)
+
+    def _had_to_wait(self, transfer: Transfer, now: float) -> bool:
+        """A webhook from just before forwarding began is no history if nobody could have credited it yet."""
+        before = self._stored.get(transfer.seq or 0)
+        if before is None or before.why_not != "awaiting_chain" or before.claimed:
+            return False
+        return now - before.first_received_at < _RECENT and any(claim.signed for claim in before.claims)
 
     def _load_watched(self, wanted: set[str]) -> None:
         if wanted := wanted - self._asked_addresses:

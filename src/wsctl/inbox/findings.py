@@ -88,9 +88,13 @@ def _verify_announced(batch: Batch, chain: str, evidence: Evidence, now: float) 
                 batch.transfers[key] = replace(transfer, verdict=verdict, checked_at=now)
 
 
-def _verdict(chain: str, sighting: Sighting, block: Block, evidence: Evidence) -> Verdict:
+def claim_of(chain: str, sighting: Sighting) -> PaymentClaim:
     money = sighting.tx_hash, sighting.contract, sighting.recipient, sighting.amount_raw
-    verdict = judge(PaymentClaim(chain, *money, block.number, block.hash), evidence)
+    return PaymentClaim(chain, *money, sighting.block_number, None)
+
+
+def _verdict(chain: str, sighting: Sighting, block: Block, evidence: Evidence) -> Verdict:
+    verdict = judge(replace(claim_of(chain, sighting), block_number=block.number, block_hash=block.hash), evidence)
     assert isinstance(verdict, Verdict)
     return verdict
 

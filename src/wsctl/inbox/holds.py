@@ -4,7 +4,7 @@ A release lifts the causes of the holds that it showed. One without causes canno
 """
 
 from wsctl.addresses import bare_hash, plain
-from wsctl.inbox.model import Hold, Transfer, WhyNot
+from wsctl.inbox.model import AUTOMATIC, Hold, Transfer, WhyNot
 from wsctl.inbox.payments import Payment, Version, block_of, has_activity_id, logs_of, place_of
 from wsctl.inbox.proofs import Proof, is_unproved
 from wsctl.providers.events import fingerprint
@@ -175,9 +175,8 @@ def _chain_holds(payment: Payment, proof: Proof) -> list[Hold]:
         return [Hold("chain_mismatch", proof.verdict.detail, (proof.cause,))]
     if payment.is_found:
         return [_unannounced(payment, proof)]
-    ref = proof.log and proof.log.ref
-    findings = (other for other in proof.rivals if other.is_found and other.transfers[0].id == ref)
-    return [hold for finding in findings for hold in _inherited_holds(finding)]
+    sharing = (other for other in proof.rivals if other is not payment and other.proof and other.proof.log == proof.log)
+    return [hold for other in sharing if proof.log for hold in _inherited_holds(other)]
 
 
 def _unannounced(payment: Payment, proof: Proof) -> Hold:
@@ -188,8 +187,9 @@ def _unannounced(payment: Payment, proof: Proof) -> Hold:
         if other.state in ("reverted", "failed") and _may_share_a_block(other, payment):
             detail = f"the chain has this payment, and the provider says that it is {other.state}, as {name}"
             causes.append(f"{other.state} {other.transfers[0].credit_key}")
-        elif other.state == "pending" and len(causes) == 1:
-            detail = f"the chain has this payment as final, and the provider still has it as pending, as {name}"
+        elif (other.state == "pending" or not other.is_deposit_for_good) and len(causes) == 1:
+            word = "pending" if other.state == "pending" else "no final deposit"
+            detail = f"the chain has this payment as final, and the provider still has it as {word}, as {name}"
     return Hold("unannounced", detail, (*causes,))
 
 
@@ -198,11 +198,15 @@ def _may_share_a_block(one: Payment, other: Payment) -> bool:
     return len({bare_hash(block_hash) for block_hash in hashes if block_hash}) < 2
 
 
-def _inherited_holds(finding: Payment) -> list[Hold]:
-    """What a person has said against money that a scan found still stands when its webhook comes."""
+def _inherited_holds(other: Payment) -> list[Hold]:
+    """What a person has said against money still stands when its log is claimed under another id.
+
+    But to reject one side of a `mined_twice` is to choose the other.
+    """
     return [
-        Hold("manual", f"{ruling.actor} {verb} it as {finding.transfers[0].id}: {ruling.reason}", (cause,))
-        for ruling in finding.rulings
+        Hold("manual", f"{ruling.actor} {verb} it as {other.transfers[0].id}: {ruling.reason}", (cause,))
+        for ruling in other.rulings
         if (verb := {"hold": "held", "reject": "rejected"}.get(ruling.action))
-        and (cause := f"ruling {ruling.seq}") not in finding.lifted
+        and not (ruling.lifts or ruling.actor == AUTOMATIC)
+        and (cause := f"ruling {ruling.seq}") not in other.lifted
     ]

@@ -18,6 +18,8 @@ WhyNot = Literal[
 ]
 SubscriptionStatus = Literal["active", "stopped", "unknown"]
 ANY_NETWORK = "*"
+AUTOMATIC = "wsctl"
+"""The actor of a hold that no person placed."""
 PRUNED = b'{"wsctl_pruned":"'
 CHAIN_SCAN = "chain scan"
 """Stands for the subscription of a transfer that a scan found. No provider's id has a space, so none can pose as it."""
@@ -225,7 +227,7 @@ class Ruling(Struct, frozen=True):
     actor: str
     reason: str | None = None
     lifts: tuple[str, ...] = ()
-    """The causes of the holds that a release showed."""
+    """The causes of the holds that a release showed, or of the `mined_twice` that a rejection settles."""
     overrules: tuple[str, ...] | None = None
     """If it settled a conflict: the keys of the claims that it found wrong."""
     seq: int = 0
@@ -252,15 +254,22 @@ class Assets:
         return [self.find(entry.network, entry.asset) for _, entry in sorted(names.items())]
 
     def find(self, network: str | None, asset: str | None) -> Asset:
-        """An asset that nothing describes has no fields but its names."""
+        """An asset that nothing describes has no fields but its names, and perhaps its chain."""
         if (found := self._found.get((network, asset))) is None:
             found = Asset(network or ANY_NETWORK, asset or "")
             for name in (ANY_NETWORK, network or ANY_NETWORK):
                 for entry in self._entries:
                     if entry.is_named(name, found.asset):
                         found = found.updated(entry)
+            if found.chain is None:
+                found = found._replace(chain=self._chain_of(network))
             self._found[network, asset] = found
         return found
+
+    def _chain_of(self, network: str | None) -> str | None:
+        """That of its other assets, so that naming an unknown token is no way round the chain's node."""
+        chains = {e.chain for e in self._entries if e.chain and network and e.network.lower() == network.lower()}
+        return chains.pop() if len(chains) == 1 else None
 
 
 class Context(Struct, kw_only=True):

@@ -237,6 +237,12 @@ class Payment:
         return any(transfer.claimed for transfer in self.transfers)
 
     @property
+    def is_deposit_for_good(self) -> bool:
+        """By its provider's word: not a mint, and not merely confirmed."""
+        is_certain = self.context.credit_confirmed or not self.latest(self.claims).provisional
+        return is_certain and self.facts.kind in (None, "transfer")
+
+    @property
     def state(self) -> TransferState:
         return "reverted" if self.reverted_in else self.latest(self.claims).state
 

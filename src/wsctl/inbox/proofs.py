@@ -65,11 +65,15 @@ class Proof(Struct, gc=False):
 def proof_of(payment: Payment) -> Proof:
     version, transfers = payment.versions[0], payment.transfers
     claim = claim_on_chain(version.facts, version.asset, version.amount_raw)
-    for transfer in transfers if isinstance(claim, PaymentClaim) else ():
-        if transfer.verdict and transfer.verdict.answers(claim):  # type: ignore[arg-type]
-            return Proof(claim, transfer.verdict.status, transfer.verdict)
+    verdicts = [transfer.verdict for transfer in transfers if transfer.verdict]
+    for verdict in verdicts:
+        if isinstance(claim, PaymentClaim) and verdict.answers(claim):
+            return Proof(claim, verdict.status, verdict)
+    if version.asset.chain not in payment.context.nodes:
+        # With nobody to ask again, the last verdict stands, however the asset has been changed since.
+        return Proof(verdicts[0].claim, verdicts[0].status, verdicts[0]) if verdicts else Proof(claim, None, None)
     is_earlier = payment.was_creditable and not any(transfer.chain_status for transfer in transfers)
-    return Proof(claim, "waiting" if version.asset.chain in payment.context.nodes and not is_earlier else None, None)
+    return Proof(claim, None if is_earlier else "waiting", None)
 
 
 def is_unproved(payment: Payment) -> bool:
@@ -104,12 +108,15 @@ def share_logs(payments: Sequence[Payment]) -> None:
 
 
 def _money(payment: Payment, proof: Proof, logs: dict[tuple[str, ...], dict[str, Match]]) -> tuple[str, ...]:
-    """A person who releases a contradicted claim takes it for what its transaction did pay to that address."""
-    if isinstance(claim := proof.claim, str):
+    """A claim that is credited without the chain's word is taken for what its transaction did pay to that address."""
+    if isinstance(claim := proof.claim, PaymentClaim) and (claim.money in logs or proof.status != "contradicted"):
+        return claim.money
+    if is_unproved(payment):
         return ()
-    if claim.money not in logs and proof.status == "contradicted" and is_vouched_for(payment, proof):
-        return min((money for money in logs if money[:-1] == claim.money[:-1]), default=())
-    return claim.money
+    version = payment.versions[0]
+    return min(
+        (m for m in logs if (m[0], m[1], m[3]) == (version.asset.chain, payment.tx, version.address)), default=()
+    )
 
 
 def _share(logs: list[Match], claimants: list[tuple[Payment, Proof]]) -> None:
@@ -136,7 +143,7 @@ def _share(logs: list[Match], claimants: list[tuple[Payment, Proof]]) -> None:
 
 
 def _takes_a_log(payment: Payment, proof: Proof) -> bool:
-    if payment.state != "final":
+    if payment.state != "final" or not (payment.was_creditable or payment.is_deposit_for_good):
         return False
     return proof.status == "verified" if payment.rejected else not is_unproved(payment)
 

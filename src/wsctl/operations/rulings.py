@@ -11,7 +11,7 @@ from wsctl.grouping import grouped
 from wsctl.inbox import payments, rules
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.holds import released_rival
-from wsctl.inbox.model import Claim, Hold, Ruling, Transfer
+from wsctl.inbox.model import AUTOMATIC, Claim, Hold, Ruling, Transfer
 from wsctl.inbox.payments import Payment
 from wsctl.inbox.repository import events, transfers
 from wsctl.operations.finding import find_transfers
@@ -78,7 +78,7 @@ def hold_once(profile: Profile, transfer_ids: Collection[str], reason: str) -> N
         earlier = batch.context().rulings
         for key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
             if all(ruling.reason != reason for ruling in earlier.get(key, ())):
-                transfers.add_ruling(profile.db, Ruling(key, "hold", time.time(), "wsctl", reason))
+                transfers.add_ruling(profile.db, Ruling(key, "hold", time.time(), AUTOMATIC, reason))
                 audit.record(profile.db, "transfers.hold", name, reason)
         batch.save()
 
@@ -98,6 +98,8 @@ def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
     if request.action == "release":
         lifts = tuple(sorted({cause for hold in holds for cause in hold.causes}))
         ruling = replace(ruling, lifts=lifts, overrules=_overruled(batch, payment, request.use))
+    elif request.action == "reject":
+        ruling = replace(ruling, lifts=tuple(c for hold in holds if hold.code == "mined_twice" for c in hold.causes))
     rulings = [replace(ruling, credit_key=key) for key in {t.credit_key: None for t in payment.transfers}]
 
     stored = [old for found in context.rulings.values() for old in found]
@@ -131,6 +133,10 @@ def _can_be_released(transfer: Transfer) -> bool:
 def _check_state(payment: Payment, holds: list[Hold], request: Request) -> None:
     if payment.rejected:
         raise UsageError(f"{request.name} was rejected, and that is final.", code="rejected")
+    lead = rules.lead(payment.transfers)
+    if request.action != "release" and payment.proof and payment.proof.log_owner and lead.why_not == "duplicate":
+        message = f"{request.name} is a duplicate, and is not credited. Its money goes under {lead.duplicate_of}."
+        raise UsageError(message, f"To stop that money, {request.action} that credit key.", code="duplicate")
     is_correction = request.use is not None and any(ruling.overrules for ruling in payment.rulings)
     if request.action == "release" and not (holds or is_correction):
         raise UsageError(f"{request.name} is not on hold.", code="not_held")

@@ -75,11 +75,15 @@ def seq_when_watched(db: Database, addresses: Collection[str]) -> int | None:
     return max((first[address] for address in addresses), default=0) if first.keys() >= {*addresses} else None
 
 
-def some_of_ours(db: Database, prefix: str, limit: int) -> set[str]:
-    """At least `limit` of those that start so, or else all."""
-    sql = "SELECT DISTINCT address FROM {} WHERE substr(address, 1, ?) = ? LIMIT ?"
-    tables = ("watched_addresses", "address_book")
-    return {address for table in tables for (address,) in db.query(sql.format(table), len(prefix), prefix, limit)}
+def few_of_ours(db: Database, prefix: str, most: int) -> set[str] | None:
+    """All that start so, or None if there may be more than `most`."""
+    sql, found = "SELECT address FROM {} WHERE substr(address, 1, ?) = ? LIMIT ?", set[str]()
+    for table in ("watched_addresses", "address_book"):
+        rows = db.query(sql.format(table), len(prefix), prefix, most + 1)
+        found.update(address for (address,) in rows)
+        if max(len(rows), len(found)) > most:
+            return None
+    return found
 
 
 def ours_among(db: Database, addresses: Set[str]) -> Set[str]:

@@ -91,6 +91,11 @@ def add_scanned(db: Database, chain: str, first: int, last: int, watched_seq: in
         )
 
 
+def last_scanned(db: Database, chain: str) -> int | None:
+    block: int | None = db.value("SELECT max(last_block) FROM scanned_blocks WHERE chain = ?", chain)
+    return block
+
+
 def scanned_within(db: Database, chain: str, first: int, last: int, watched_seq: int) -> list[tuple[int, int]]:
     """The ranges that overlap these blocks, of scans that knew that watched address."""
     sql = """SELECT first_block, last_block FROM scanned_blocks

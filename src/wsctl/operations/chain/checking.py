@@ -22,6 +22,7 @@ from wsctl.profile.profile import Profile
 
 CHUNK = {"evm": 500, "tron": 25}
 """Deposits that share a commit. TRON takes a request for each."""
+_RESUMED_WITHIN = 86400
 _UNFINISHED = "chain_check_began"
 
 
@@ -59,7 +60,7 @@ class Check:
         self.contradicted = 0
         self.failures: dict[str, str] = {}
         """For each chain whose node failed, the last reason."""
-        self.is_resumed = since is not None and self._db.meta(_UNFINISHED) is not None
+        self.is_resumed = since is not None and time.time() - float(self._db.meta(_UNFINISHED) or 0) < _RESUMED_WITHIN
         self._seqs = {chain: sorted({*seqs}) for chain, seqs in self._select(names).items()}
         self.total = sum(map(len, self._seqs.values()))
 
@@ -74,7 +75,7 @@ class Check:
                         record = _record(name, answer)
                         self.contradicted += record.chain_status == "contradicted"
                         yield record
-        if self._since is not None and not self.failures:
+        if self._since is not None:
             with self._db.transaction():
                 self._db.set_meta(_UNFINISHED, None)
 

@@ -99,6 +99,13 @@ def remove(profile: Profile, name: str, reason: str | None) -> None:
         audit.record(profile.db, "chain.remove", name, reason)
 
 
+def skip(db: Database, state: NodeState, block: int, reason: str | None) -> None:
+    """Move the cursor over blocks that have not been scanned."""
+    with db.transaction():
+        nodes.advance_cursor(db, state.name, state.scanned_block + 1, block)
+        audit.record(db, "chain.skip", state.name, reason, f"blocks {state.scanned_block + 1} to {block}")
+
+
 def chosen(db: Database, name: str | None) -> list[NodeState]:
     """The node of that chain, or else all. There is at least one."""
     states = nodes.states(db)

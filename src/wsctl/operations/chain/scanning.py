@@ -8,13 +8,14 @@ from typing import NamedTuple
 from wsctl.batches import batched
 from wsctl.chains.chain import Chain
 from wsctl.chains.evidence import gather
-from wsctl.chains.judging import Evidence
+from wsctl.chains.judging import Evidence, Verdict, judge
 from wsctl.chains.node import MAX_RECIPIENTS, Node, NodeError, Receipt, Sighting
 from wsctl.inbox import findings
 from wsctl.inbox.model import Inbox, Transfer
 from wsctl.inbox.repository import addresses, nodes
 from wsctl.operations.chain.checking import CHUNK
 
+_FIRST_FEW = 5
 _is_address = re.compile(r"0x[0-9a-f]{40}|T\w{33}").fullmatch
 
 
@@ -28,7 +29,7 @@ class Step(NamedTuple):
 def reason_not_to_scan(inbox: Inbox, chain: Chain) -> str | None:
     if not findings.tokens_on(inbox, chain.name):
         return f"no asset has a contract on {chain.name}"
-    return None if addresses.some_of_ours(inbox.db, chain.address_prefix, 1) else "no address is known yet"
+    return None if addresses.few_of_ours(inbox.db, chain.address_prefix, 0) is None else "no address is known yet"
 
 
 class Scanner:
@@ -43,8 +44,8 @@ class Scanner:
         """
         db, name = self._db, self._chain.name
         watched_seq, tokens = addresses.newest_watched_seq(db), findings.tokens_on(self._inbox, name)
-        few = addresses.some_of_ours(db, self._chain.address_prefix, MAX_RECIPIENTS + 1)
-        recipients = None if len(few) > MAX_RECIPIENTS else sorted(filter(_is_address, few))
+        few = addresses.few_of_ours(db, self._chain.address_prefix, MAX_RECIPIENTS)
+        recipients = None if few is None else sorted(filter(_is_address, few))
         through, seen = self._node.scan(first, last, tokens.keys(), recipients)
         ours = addresses.ours_among(db, {sighting.recipient for sighting in seen})
         seen = [s for s in seen if s.recipient in ours and s.contract in tokens and s.amount_raw != "0"]
@@ -60,10 +61,10 @@ class Scanner:
         return Step(through, found, stop and stop[1])
 
     def settle_postponed(self, due_by: float) -> list[Transfer]:
-        """File those whose provider has not finished them meanwhile."""
+        """File those that their provider has not finished meanwhile, or has taken back."""
         if not (due := nodes.postponed(self._db, self._chain.name, due_by)):
             return []
-        found, stop = self._file([*dict.fromkeys(due)])
+        found, stop = self._file([*dict.fromkeys(due)], may_be_gone=True)
         with self._db.transaction():
             done = {sighting.tx_hash for sighting in due if not stop or sighting.block_number < stop[0]}
             nodes.drop_postponed(self._db, self._chain.name, done)
@@ -71,15 +72,22 @@ class Scanner:
             raise stop[1]
         return found
 
-    def _file(self, sightings: Sequence[Sighting]) -> tuple[list[Transfer], tuple[int, NodeError] | None]:
+    def _file(
+        self, sightings: Sequence[Sighting], *, may_be_gone: bool = False
+    ) -> tuple[list[Transfer], tuple[int, NodeError] | None]:
         """The new transfers, and the first block of which the node has not shown enough."""
         found: list[Transfer] = []
-        for chunk in batched(sorted(sightings, key=lambda s: s.block_number), CHUNK[self._chain.kind]):
-            evidence = gather(self._node, [sighting.tx_hash for sighting in chunk])
+        name, ordered = self._chain.name, sorted(sightings, key=lambda sighting: sighting.block_number)
+        # A few go first, so that a block at which the scan is stuck costs little each time that it is tried.
+        for chunk in filter(None, [ordered[:_FIRST_FEW], *batched(ordered[_FIRST_FEW:], CHUNK[self._chain.kind])]):
+            claims = {sighting: findings.claim_of(name, sighting) for sighting in chunk}
+            evidence = gather(self._node, [sighting.tx_hash for sighting in chunk], claims.values())
             with self._db.transaction():
-                found += findings.file(self._inbox, self._chain.name, chunk, evidence)
-            if unsettled := next((s for s in chunk if not findings.logs_behind(s, evidence)), None):
-                return found, (unsettled.block_number, _why_unsettled(unsettled, evidence))
+                found += findings.file(self._inbox, name, chunk, evidence)
+            for sighting, claim in claims.items():
+                is_gone = may_be_gone and isinstance(judge(claim, evidence), Verdict)
+                if not (is_gone or findings.logs_behind(sighting, evidence)):
+                    return found, (sighting.block_number, _why_unsettled(sighting, evidence))
         return found, None
 
 

@@ -104,6 +104,9 @@ class _Job(ABC):
     def _round(self, inbox: Unsealed, node: Node) -> float:
         """Returns the seconds until the next."""
 
+    def _longest_backoff(self) -> float:
+        return _LONGEST_BACKOFF
+
     def _run(self, db: Database, access: Access) -> None:
         pause, backoff, inbox = 0.0, _IDLE, None
         with closing(connect(self._chain, access)) as node:
@@ -115,7 +118,7 @@ class _Job(ABC):
                     self.problem, backoff = None, _IDLE
                 except Exception as fault:
                     self.problem = fault.with_hint if isinstance(fault, Error) else repr(fault)
-                    pause = backoff = min(2 * backoff, _LONGEST_BACKOFF)
+                    pause = backoff = min(2 * backoff, self._longest_backoff())
                 self._round_began = float("inf")
                 if _watch.orders.is_busy:
                     pause = max(pause, (time.thread_time() - spent) / _SHARE_WHILE_BUSY)
@@ -164,6 +167,9 @@ class _Scanning(_Job):
 
     verb = "Scanning"
     _target: int | None = None
+
+    def _longest_backoff(self) -> float:
+        return max(2, 6 * _watch.orders.scan_every)
 
     def _round(self, inbox: Unsealed, node: Node) -> float:
         db, name, every = inbox.db, self._chain.name, _watch.orders.scan_every
