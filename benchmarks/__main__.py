@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from benchmarks import chain, hostile, inbox, managing, offline, receiving, startup
+from benchmarks import books, chain, hostile, inbox, managing, offline, receiving, startup
 from benchmarks.harness import Bench
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     "receiving": receiving.run,
     "postgres": receiving.on_postgres,
     "forwarding": receiving.forwarding,
+    "books": books.run,
     "chain": chain.run,
     "hostile": hostile.run,
     "million": receiving.with_a_million,

@@ -107,12 +107,13 @@ class Bench:
             self.wsctl(f"walletshield subscriptions create {watch}")
             yield process
 
-    def connect(self, sandbox):
+    def connect(self, sandbox, base_url=None):
         from wsctl.sandbox.accounts import API_KEYS
 
-        self.profile("walletshield", f"--base-url {sandbox.base_url}")
+        name = self.profile("walletshield", f"--base-url {base_url or sandbox.base_url}")
         self.wsctl("keys set api-key", API_KEYS["walletshield"])
         self.env["PEER_API_KEY"] = API_KEYS["walletshield"]
+        return name
 
     def _command(self, command):
         return [WSCTL, *shlex.split(command)] if isinstance(command, str) else command

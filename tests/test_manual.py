@@ -31,8 +31,8 @@ def bash(script, **variables):
     return Path("bash.log").read_text()
 
 
-SHOWN = ["2 delivered", "body_whitespace", "finalized", "webhook-key", "pass  missing"]
-SHOWN += ["pass  missed webhooks", "keys.remove", "profile.import"]
+SHOWN = ["2 delivered", "body_whitespace", "finalized", "webhook-key", "unreadable rows, doubled"]
+SHOWN += ["missed webhooks, ", "keys.remove", "profile.import"]
 
 
 @pytest.mark.parametrize(("runbook", "shows"), [*zip(RUNBOOKS, SHOWN, strict=True)])
@@ -48,6 +48,10 @@ def test_runbook(wsctl, sandbox, runbook, shows):
     sandbox.emit("walletshield", "deposit", count=2, dead=runbook == "Deliveries died")
     hashes = [event["tx_hash"] for event in wsctl.json("api GET /v1/events")["data"]]
     Path("credited.csv").write_text("\n".join(["tx_hash", *hashes]))
+    Path("orders.csv").write_text(f"order_id,amount,asset,address\n1,5,USDT,{wire.WALLET}\n")
+    if "Month-end" in runbook:
+        for provider in ("waas", "pqpa"):
+            sandbox.add_profile(wsctl, provider)
     capture = json.loads(wsctl("trigger test --live-key").out)
     listener.post(capture | {"body": capture["body"] + "\n"})
     eventually(lambda: [*Path("rejected").glob("rejected-*")])
@@ -66,6 +70,13 @@ def test_runbook(wsctl, sandbox, runbook, shows):
         wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
         listener.stop()
     assert shows in bash("".join(manual.blocks("docs/runbooks.md", "sh", runbook)), **values)
+
+
+def test_the_walk_through(wsctl, app):
+    script = "".join(manual.blocks("docs/walkthrough.md", "sh")).replace("8080", str(free_port()))
+    output = bash(f"{script}sleep 1", APP=app.url, TMPDIR=os.getcwd())
+    assert re.search(r"bsc-mainnet +USDT .* 20 ", output)
+    assert sum(json.loads(request.body)["data"]["creditable"] for request in app.requests) == 3
 
 
 def test_the_github_actions_job(wsctl):

@@ -48,8 +48,6 @@ def against(comparison: Comparison, credits: Credits, complete: bool) -> Iterato
         elif check.status == "pass" and not complete and name in ("missing", "extra", "reverted"):
             detail = f"Not checked in full: the inbox may lack deposits. It lacks {found['unknown'].count} of yours."
             check = Check(name, "skip", detail, None, found["unknown"].items)
-            if name == "extra" and found["unknown"].count:
-                check = findings(name, found["unknown"], "warn", "Records that the inbox lacks", "", fix)
         yield check
     if found["not incoming"].count:
         yield findings("not incoming", found["not incoming"], "warn", "Records of money that did not come in", "")

@@ -54,6 +54,7 @@ def create(
     timeout: Timeout = 120,
 ) -> None:
     """Watch an address. It covers nothing until it is active with a start block."""
+    from wsctl.inbox.subscriptions import learn
     from wsctl.operations.pacing import polling
     from wsctl.providers.walletshield.subscriptions import Watched, wanted
 
@@ -68,6 +69,7 @@ def create(
     watch = _subscribe(cli, want)
     for _ in polling(timeout) if wait and not watch.covering else ():
         if (watch := api.subscription(watch.id)).covering or watch.status == "stopped":
+            learn(cli.profile, [watch.as_watch()])  # now with its first block
             break
     cli.out.record(watch)
     if not watch.covering:

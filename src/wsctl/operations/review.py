@@ -47,8 +47,12 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     for name, status, received_at in unconfirmed():
         limit = started - _DELIVERIES_REACH if status in api.webhook_only_types else reach
         (absent if received_at >= limit else out_of_reach).append(name)
+    vouched = {name for name in absent if not any(c.signed for t in transfers.named(db, name) for c in t.claims)}
+    absent = [name for name in absent if name not in vouched]
     if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
         return Review(absent, True, out_of_reach, lost)
+    with db.transaction():
+        confirmations.confirm(db, vouched)  # by whoever imported them from a saved page
     hold_once(profile, absent, NOT_AT_PROVIDER)
     held = [
         name for name in absent if any(NOT_AT_PROVIDER in h.detail for t in transfers.named(db, name) for h in t.holds)

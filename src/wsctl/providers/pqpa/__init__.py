@@ -38,8 +38,8 @@ class Pqpa(Provider):
         "--endpoint": "PQPA's callback tasks do not name an endpoint. Leave the option out.",
     }
     unchecked = {
-        "unseen deposits": "PQPA has no feed: sync refreshes known recharges and cannot find unseen ones. "
-        "`wsctl chain scan` can, at the addresses in your book.",
+        "unseen deposits": "PQPA has no feed: sync finds only the recharges that a callback has named. "
+        "`wsctl chain scan` finds others, at the addresses in your book.",
         "collection gaps": "PQPA does not report gaps in its own chain scanning.",
     }
 

@@ -1,0 +1,58 @@
+# Prometheus rules for `wsctl listen --metrics-port`. They assume that its scrape job is named wsctl.
+groups:
+  - name: wsctl
+    rules:
+      - alert: WsctlDown
+        expr: up{job="wsctl"} == 0 or wsctl_store_up == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "Webhooks are not being taken."}
+      - alert: WsctlAnswers503
+        expr: sum by (profile, outcome) (increase(wsctl_requests_total{status="503"}[5m])) > 0
+        labels: {severity: page}
+        annotations: {summary: "The provider is being told to retry. The label outcome says why."}
+      - alert: WsctlRefusesSignatures
+        expr: sum by (profile, outcome) (increase(wsctl_requests_total{status="401"}[15m])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "A key or a proxy is wrong, or someone is probing."}
+      - alert: WsctlSyncFails
+        expr: time() - wsctl_last_sync_timestamp_seconds > 900
+        labels: {severity: ticket}
+        annotations: {summary: "No sync has worked for 15 minutes."}
+      - alert: WsctlJobStalled
+        expr: wsctl_job_stalled == 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "A background job makes no progress."}
+      - alert: WsctlNothingArrives
+        # Set this above your longest quiet spell.
+        expr: time() - wsctl_last_event_timestamp_seconds > 6 * 3600
+        labels: {severity: ticket}
+        annotations: {summary: "No webhook has come for hours."}
+      - alert: WsctlMoneyWaitsForAPerson
+        expr: max by (profile) (wsctl_held_transfers) > 0 or max by (profile) (wsctl_quarantined_events) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "A transfer is held, or an event is in quarantine."}
+      - alert: WsctlAppTakesNoMessages
+        expr: wsctl_forwards_dead > 0 or time() - wsctl_forwards_oldest_timestamp_seconds > 300
+        labels: {severity: page}
+        annotations: {summary: "Your app is not taking its messages."}
+      - alert: WsctlDiskAlmostFull
+        expr: wsctl_disk_free_bytes < 1024 ^ 3
+        labels: {severity: page}
+        annotations: {summary: "Under 1 GiB is free where the profile is."}
+      - alert: WsctlNodeFails
+        expr: wsctl_node_up == 0 or time() - wsctl_chain_final_block_timestamp_seconds > 1800
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "A node is down, on another chain or behind, so deposits wait."}
+      - alert: WsctlDepositOverdue
+        expr: time() - wsctl_chain_oldest_waiting_timestamp_seconds > 1800
+        labels: {severity: ticket}
+        annotations: {summary: "A deposit has waited for the chain for 30 minutes."}
+      - alert: WsctlScanStuck
+        expr: changes(wsctl_chain_scanned_block[30m]) == 0 and wsctl_chain_final_block > wsctl_chain_scanned_block
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "The scan does not move, or knows no address."}

@@ -1,0 +1,123 @@
+"""`reconcile --against`, on files as people save them."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.checks.test_reconcile import report, troubles
+from tests.support.evm import worth
+from tests.support.inbox import pull, subscribed
+from tests.support.wire import ON_BSC, activity
+from wsctl.books.cells import Cells
+from wsctl.errors import InputError
+from wsctl.sheets import read_sheet
+from wsctl.times import rfc3339
+
+A, B = (f"0x{number:064x}" for number in (0xA1, 0xB2))
+
+
+@pytest.fixture
+def against(wsctl, sandbox, app):
+    """The inbox has 1234.5 in transaction A, and 7 and 8 in B."""
+    subscribed(wsctl, sandbox, app.url, "--wait")
+    payments = enumerate([(A, 12345), (B, 70), (B, 80)])
+    pull(
+        wsctl,
+        *(
+            activity("finalized", n, **ON_BSC | worth(tenths * 10**17), tx_hash=tx, event_index=n)
+            for n, (tx, tenths) in payments
+        ),
+    )
+
+    def run(text, status, *options):
+        Path("mine.csv").write_text(text, newline="")
+        return report(wsctl, f"reconcile --against mine.csv --since 2020-01-01 {' '.join(options)}", status)
+
+    return run
+
+
+def test_the_same_books_in_many_forms(against):
+    for text, *options in [
+        (f"tx_hash,amount\n{B},8\n{A},1234.50\n{B},7\n",),
+        (f'Transaction ID,Transaction Hash,Quantity\n1,"{A}","1,234.5"\n2,{B},7\n3,{B},8.000\n',),
+        (f"Oktober\r\n\r\nDatum;TXID;Amount (USDT)\r\nx;{A};1.234,5\r\nx;{B};7,000\r\nx;{B};8\r\nSumme;;1.249,5\r\n",),
+        (f'Txn Hash\tValue\n="{A}"\t1 234.5 USDT\n\'{B}\t7\n{B[2:].upper()}\t8\nTotal\t1249.5\n',),
+        (f"id,amount_raw\nact_0,12345{'0' * 17}\nACT_1,7{'0' * 18}\n{B},8{'0' * 18}\n",),
+        (f"id,Beleg,Betrag,amount\n1,{A},1234.5,0\n2,{B},7,0\n3,{B},8,0\n", "--id-column Beleg --amount-column betrag"),
+    ]:
+        found = against(text, 0, *options)
+        assert [found[name]["status"] for name in ("amounts", "missing", "unreadable rows")] == ["pass"] * 3, text
+
+
+def test_amounts_are_compared(against):
+    assert len(against(f"hash,amount\n{A},999999\n{B},999999\n{B},999999\n", 1)["amounts"]["items"]) == 3
+    found = against(f"hash,amount\n{A},1234.5\n{B},9\n{B},7\n", 1)
+    assert (troubles(found), found["amounts"]["items"]) == ({"amounts": "fail"}, ["line 3: act_2 is 8, and not 9"])
+    assert against(f"hash\n{A}\n{B}\n{B}\n", 0)["amounts"]["status"] == "skip"
+    assert against(f"hash,amount\n{A},\n{B},7\n{B},8\n", 0)["amounts"]["status"] == "skip"
+
+
+@pytest.mark.parametrize("damaged", ["", "0xabc...", A[:40], "1.2E+63", "#NUM!", "1234567890123450000"])
+def test_a_damaged_id_is_named_and_nothing_is_advised_for_crediting(against, damaged):
+    found = against(f"tx_hash,amount\n{B},7\n{damaged},1234.5\n{B},8\n", 1)
+    assert troubles(found) == {"unreadable rows": "fail"}
+    assert found["unreadable rows"]["items"][0].startswith("line 3")
+    assert "credit" not in found["missing"]["fix"]
+
+
+def read(tmp_path, name, *cells, delimiter="\t"):
+    (path := tmp_path / "sheet.csv").write_text("\n".join(f"{cell}{delimiter}x" for cell in (name, *cells)))
+
+    def rows():
+        return read_sheet(path, {"amount": "amount", "createdat": "created_at"})
+
+    reader = Cells(path, rows)
+    return [reader.amount(row, name) if name == "amount" else rfc3339(reader.time(row, name)) for row in rows()]
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [
+        (["1.234", "5"], ["1.234", "5"]),
+        (["1.234", "0,5"], ["1234", "0.5"]),
+        (["1,234", "0.5"], ["1234", "0.5"]),
+        (["1,234", "1.234,56"], ["1.234", "1234.56"]),
+        (["1'234'567.80", "$12", "007.10", "1,234,567"], ["1234567.8", "12", "7.1", "1234567"]),
+    ],
+)
+def test_amounts(tmp_path, cells, meant):
+    assert read(tmp_path, "amount", *cells) == meant
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2026-10-17T14:05:00Z", "2026-10-17 14:05", "2026-10-17 16:05:00+02:00", "2026/10/17 14:05:00 UTC"),
+        *("17.10.2026 14:05", "10/17/2026 2:05 PM", "17/10/26 14:05", "Oct 17, 2026 2:05pm", "17-Oct-2026 14:05"),
+        *("1792245900", "1792245900000", "46312.586805556"),
+    ],
+)
+def test_times(tmp_path, cell):
+    assert read(tmp_path, "created_at", cell) == ["2026-10-17T14:05:00Z"]
+
+
+def test_the_column_settles_the_order_of_day_and_month(tmp_path):
+    assert read(tmp_path, "created_at", "01/02/2026", "13/02/2026")[0] == "2026-02-01T00:00:00Z"
+    assert read(tmp_path, "created_at", "01/02/2026", "02/13/2026")[0] == "2026-01-02T00:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "delimiter"),
+    [
+        ("amount", ["1,234"], "\t"),
+        ("amount", ["1.234"], ";"),
+        ("amount", ["1.234", "0,5", "0.5"], "\t"),
+        ("amount", ["1.2E+3"], "\t"),
+        ("amount", ["12,34,5"], "\t"),
+        ("created_at", ["01/02/2026"], "\t"),
+        ("created_at", ["2026-13-01"], "\t"),
+    ],
+)
+def test_what_is_ambiguous_names_its_cell(tmp_path, name, cells, delimiter):
+    with pytest.raises(InputError, match=f"line 2: the {name} "):
+        read(tmp_path, name, *cells, delimiter=delimiter)
