@@ -21,6 +21,7 @@ def run(bench):
 
 
 def several_accounts(bench, sandbox):
+    """Each request takes 0.1 s more. None of these profiles has the endpoint's key, so one row fails."""
     with httpx.Client(base_url=sandbox.url, trust_env=False) as client:
 
         def slowly(request):
@@ -30,8 +31,8 @@ def several_accounts(bench, sandbox):
 
         with receiver_running(slowly) as proxy:
             names = [bench.connect(sandbox, f"{proxy.url}/walletshield") for _ in range(3)]
-            together = bench.time(f"status {' '.join(f'-p {name}' for name in names)}", 5)
-            compare("`status` of three accounts", together, "of one", bench.time("status", 5))
+            together = bench.time(f"status {' '.join(f'-p {name}' for name in names)}", 5, status=1)
+            compare("`status` of three accounts", together, "of one", bench.time("status", 5, status=1))
 
 
 def sheets(bench, size):

@@ -177,5 +177,5 @@ def test_only_real_money_is_creditable_and_the_app_ends_with_the_inboxs_balance(
         assert Decimal(t.amount or t.amount_raw) > 0
     credited = {key: (d["amount"], d["amount_raw"]) for key, d in world.credits.items() if d.get("creditable")}
     assert credited == {t.credit_key: (t.amount, t.amount_raw) for t in creditable}
-    assert len(credited) == sum(t.count for t in totals(profile.db, None, None, False) if t.direction == "in")
+    assert len(credited) == sum(t.count for t in totals([profile], None, None, False) if t.direction == "in")
     assert profile_settings.reprocess(profile, no_bar)["transfers_changed"] == 0  # nothing was left half decided

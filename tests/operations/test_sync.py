@@ -110,7 +110,7 @@ def test_pqpa_refreshes_known_recharges_and_says_what_it_cannot_find(wsctl, sand
     first = json.loads(app.requests[0].body)
     push(wsctl, "pqpa", first)
     result = wsctl("events sync -o json")
-    assert result.json["new"] == 1 and "cannot find unseen" in result.err
+    assert result.json["new"] == 1 and "finds only the recharges" in result.err
     assert [(t["id"], t["creditable"]) for t in wsctl.json("transfers list")] == [(f"recharge:{first['id']}", True)]
     assert wsctl.json("pqpa recharge get", f"recharge:{first['id']}")["status"] == "SETTLED"
 

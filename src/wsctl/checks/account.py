@@ -60,7 +60,7 @@ def webhook_key(profile: Profile, api: Api, trust: Trust, found: list[Endpoint])
                 return Check(name, "fail", detail, profile.command(f"webhooks rotate-secret {endpoint.id}"))
             named.append(key_id)
     if named:
-        detail = f"The provider names {', '.join(named)}, as stored. A wrong secret would show as deliveries refused with 401."
+        detail = f"The provider names {', '.join(named)}, as stored. A wrong secret would show as HTTP 401."
         return Check(name, "pass", detail)
     if not matched:
         return Check(name, "skip", "The provider names no key to compare with.")
