@@ -65,7 +65,8 @@ def read_sheet(
         elif line > header_line and any(cells) and cells != header_cells:
             problem = "it has more cells than the header" if any(cells[len(header) :]) else None
             cells += [""] * (len(header) - len(cells))
-            yield SheetRow(line, {name: _unwrapped(cells[place]) for place, name in places}, problem, cells, delimiter)
+            named = {name: _unwrapped(text) if (text := cells[at])[:1] in "'=" else text for at, name in places}
+            yield SheetRow(line, named, problem, cells, delimiter)
 
 
 def _unwrapped(cell: str) -> str:

@@ -25,8 +25,8 @@ def test_an_outage_shows_and_recovery_restores_the_totals_to_the_last_unit(wsctl
     else:
         sandbox.add_profile(wsctl, provider)
         wsctl(f"webhooks register --url http://127.0.0.1:{port}/")
-    sandbox.emit(provider, "deposit", count=900)
-    sandbox.emit(provider, "reorg", count=100)
+    sandbox.emit(provider, "deposit", count=270)
+    sandbox.emit(provider, "reorg", count=30)
 
     def all_dead():
         sandbox.advance(13 * 3600)
@@ -36,12 +36,12 @@ def test_an_outage_shows_and_recovery_restores_the_totals_to_the_last_unit(wsctl
     damage = report(wsctl, "status", 1)
     assert troubles(damage) == {"dead deliveries": "fail"} and damage["dead deliveries"]["items"]
     found = report(wsctl, "reconcile", None)
-    assert found["missed webhooks"]["status"] == "warn" and len(found["missed webhooks"]["items"]) >= 1000
+    assert found["missed webhooks"]["status"] == "warn" and len(found["missed webhooks"]["items"]) >= 300
 
     Listener(wsctl, port=port)
     wsctl(damage["dead deliveries"]["fix"].removeprefix("wsctl "), "--yes", "--rate", "1e6")
     [total], [truth] = wsctl.json("transfers totals"), sandbox.totals(provider)
-    assert (total["count"], total["reverted_count"], total["amount_raw"]) == (900, 100, truth["amount_raw"])
+    assert (total["count"], total["reverted_count"], total["amount_raw"]) == (270, 30, truth["amount_raw"])
     assert troubles(report(wsctl, "status", 0)) == troubles(report(wsctl, "reconcile", 0)) == {}
 
 

@@ -223,6 +223,7 @@ def test_waas_samples_become_common_records(ask):
         "last_attempt_at": "2026-10-03T06:09:16.002000Z",
         "next_attempt_at": "2026-10-03T06:39:16.002000Z",
         "raw": page["items"][0],
+        "profile": None,
     }
     [endpoint] = ask("waas", "webhooks list", (200, json.dumps([wire.sample("waas", "endpoint")])), status=0).json
     assert (endpoint["status"], endpoint["created_at"]) == ("active", "2026-10-03T04:50:00Z")

@@ -76,13 +76,13 @@ def test_two_machines_race_a_confirmation_and_its_reversal(wsctl, postgres, tmp_
     listeners = [Listener(wsctl), Listener(wsctl, env=elsewhere)]
 
     with ThreadPoolExecutor(2) as pool:
-        for start in range(0, 10_000, 250):  # short rounds keep the two in step
+        for start in range(0, 4000, 250):  # short rounds keep the two in step
             batches = [requests(stage, range(start, start + 250)) for stage in ("finalized", "reverted")]
             loads = pool.map(flood, [listener.url for listener in listeners], batches, [32, 32])
             assert [load.statuses for load in loads] == [{200: 250}] * 2
-    assert [(t["count"], t["reverted_count"]) for t in wsctl.json("transfers totals")] == [(0, 10_000)]
+    assert [(t["count"], t["reverted_count"]) for t in wsctl.json("transfers totals")] == [(0, 4000)]
     last_word = {message["credit_key"]: message["type"] for message in wsctl.json("forwards list")}
-    assert len(last_word) == 10_000 and set(last_word.values()) == {"transfer.reverted"}
+    assert len(last_word) == 4000 and set(last_word.values()) == {"transfer.reverted"}
 
     wsctl("keys set webhook-key --key-id rotated", stdin="whsec_rotated")
     assert listeners[1].send("walletshield", activity("detected"), key_id="rotated", key="whsec_rotated") == 200

@@ -11,7 +11,7 @@ from wsctl.errors import InputError
 from wsctl.providers.amounts import trim
 from wsctl.sheets import SheetRow
 
-_DAY = 86400
+_DAY, _EPOCH = 86400, datetime(1970, 1, 1)
 _is_plain = re.compile(r"(?![1-9]\d{0,2}\.\d{3}\Z)(0|[1-9]\d{0,77})(\.\d{1,78})?", re.ASCII).fullmatch
 """Without the likes of 1.234, which is over a thousand where the comma is the decimal mark."""
 _UNIT = re.compile(r"\A(\$|USD[TC]?)\s*|\s*(\$|USD[TC]?)\Z", re.IGNORECASE)
@@ -50,10 +50,10 @@ class Cells:
         """Without a zone it is UTC. A date alone is the start of that day, or its end."""
         if not (text := row.cells.get(name)):
             return None
+        if len(text) > len("2026-10-17") and (moment := _iso_time(text)) is not None:
+            return moment
         if not (readings := _times(text)):
             raise self.error(row, name, "is not a date such as 2026-10-17 04:00")
-        if len(readings) == 1 and ":" in text:
-            return readings.popitem()[1]
         orders = {*readings} if len({*readings.values()}) == 1 else self._shown_by(_times, "created_at", "expires_at")
         if len({readings[order] for order in orders if order in readings}) != 1:
             raise self.error(row, name, "may have the day or the month first", "Write dates as 2026-10-17.")
@@ -84,11 +84,19 @@ def _amounts(text: str) -> dict[str, str]:
     return readings
 
 
+def _iso_time(text: str) -> float | None:
+    if text[4:5] != "-":
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+
+
 def _times(text: str) -> dict[str, float]:
-    if text[4:5] == "-":
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            return {"any": (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()}
+    if (moment := _iso_time(text)) is not None:
+        return {"any": moment}
     if re.fullmatch(r"\d{10}(\d{3}|\.\d+)?", text):
         return {"any": float(text) / (1000 if len(text) == 13 and text.isdigit() else 1)}
     if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's days since the end of 1899

@@ -14,6 +14,8 @@ from wsctl.samples import Sample
 from wsctl.store.database import Database
 from wsctl.times import within
 
+_HASH_LENGTHS = (64, 66)
+
 
 class Comparison:
     """`found` has what was found of each kind: see `checks/against.py`."""
@@ -46,35 +48,43 @@ class Comparison:
     def _compare(self, group: list[Transfer], shared: set[int], has_rivals: bool) -> Iterator[tuple[Transfer, Name]]:
         """Yields a deposit that must wait for the others in its transaction, since one may fit the row better."""
         transfer, credits = lead(group), self._credits
-        event_ids = {name.lower() for t in group for name in t.event_ids}
-        exact = [name for name in _ids(group, event_ids) if name in credits]
+        event_ids: set[str] = set()
+        exact: list[Name] = []
+        if not credits.has_only_hashes or len(transfer.id) in _HASH_LENGTHS:
+            event_ids = {name.lower() for t in group for name in t.event_ids}
+            exact = [name for name in _ids(group, event_ids) if name in credits]
         tx = name_of(transfer.tx_hash) if transfer.tx_hash else None
         if not _is_deposit(transfer, self._testnets):
             for name in [*exact, tx] if tx and tx in credits else exact:
                 self._note_meaning(name, *_problem(transfer, name in event_ids))
             return
-        taken = [(name, credit) for name in exact for credit in credits.take(name)]
-        stages = [name if name in event_ids else "a credit" for name, _ in taken]  # each has an event id of its own
-        for number, (name, credit) in enumerate(taken):
-            if stages[number] in stages[:number]:
-                self.found["doubled"].add(f"line {credit.line}: {spelled(name)}")
-            self._check_amount(transfer, credit)
+        stages = set()
+        for name in exact:
+            for credit in credits.take(name):
+                if (stage := name if name in event_ids else "a credit") in stages:  # each has an event id of its own
+                    self.found["doubled"].add(f"line {credit.line}: {spelled(name)}")
+                stages.add(stage)
+                self._check_amount(transfer, credit)
         if tx is not None and tx in credits:
-            is_alone = not has_rivals and index_key(bare_hash(transfer.tx_hash or "")) not in shared
-            if not taken and not self._take_by_hash(transfer, tx, must_agree=not is_alone):
+            is_alone = not has_rivals and not (shared and index_key(bare_hash(transfer.tx_hash or "")) in shared)
+            if not exact and not self._take_by_hash(transfer, tx, must_agree=not is_alone):
                 yield transfer, tx
             if tx in credits:
                 self._meanings[tx] = "doubled", f"as {transfer.id}"
-        elif not taken:
+        elif not exact:
             self._note_missing(transfer)
 
     def _take_by_hash(self, deposit: Transfer, tx: Name, must_agree: bool) -> bool:
         rows = self._credits.take(tx)
-        best = next((row for row in rows if row.amount in ("", self._worth(deposit))), None if must_agree else rows[0])
-        self._credits.put_back(tx, [row for row in rows if row is not best])
-        if best:
-            self._check_amount(deposit, best)
-        return best is not None
+        if must_agree or len(rows) > 1:
+            fitting = ("", self._worth(deposit))
+            rows.sort(key=lambda row: row.amount not in fitting)
+            if must_agree and rows[0].amount not in fitting:
+                self._credits.put_back(tx, rows)
+                return False
+            self._credits.put_back(tx, rows[1:])
+        self._check_amount(deposit, rows[0])
+        return True
 
     def _worth(self, deposit: Transfer) -> str | None:
         return deposit.amount_raw if self._credits.has_raw_amounts else deposit.amount and trim(deposit.amount)
@@ -101,7 +111,7 @@ def _ids(group: list[Transfer], event_ids: set[str]) -> set[Name]:
     names = {name.lower() for transfer in group for name in (transfer.id, transfer.credit_key)} | event_ids
     if group[0].direction == "in" and group[0].id.count(":") == 1:
         names.add(group[0].id.partition(":")[2].lower())  # the provider's own number, without the kind
-    return {name_of(name) if len(name) in (64, 66) else name for name in names if name}
+    return {name_of(name) if len(name) in _HASH_LENGTHS else name for name in names if name}
 
 
 def _problem(transfer: Transfer, is_named_by_event: bool) -> tuple[str, str]:

@@ -63,6 +63,7 @@ class Credits:
         self._first: dict[Name, str] = {}
         self._further: dict[Name, list[str]] = {}
         self.amount_column: str | None = None
+        self.has_only_hashes = True
         cells, ids = Cells(path, self._rows), None
         for row in tracked(self._rows(), progress, f"Reading {path.name}"):
             if ids is None:
@@ -97,6 +98,8 @@ class Credits:
             yield from ((name, int(row.partition(" ")[0])) for row in (first, *self._further.get(name, ())))
 
     def _add(self, name: Name, row: str) -> None:
+        if isinstance(name, str):
+            self.has_only_hashes = False
         if self._first.setdefault(name, row) is not row:
             self._further.setdefault(name, []).append(row)
 

@@ -60,20 +60,30 @@ class _Pool:
 
     def __init__(self) -> None:
         self.all: dict[Order, None] = {}
-        self._by_amount: dict[Decimal, dict[Order, None]] = {}
+        self._by_amount: dict[Decimal, dict[Order, None]] | None = None
+        """Made once there is a choice, which at most addresses is never."""
 
     def add(self, order: Order) -> None:
         self.all[order] = None
-        for amount in _exact_amounts(order):
-            self._by_amount.setdefault(amount, {})[order] = None
+        if self._by_amount is not None:
+            for amount in _exact_amounts(order):
+                self._by_amount.setdefault(amount, {})[order] = None
 
     def remove(self, order: Order) -> None:
         del self.all[order]
-        for amount in _exact_amounts(order):
-            del self._by_amount[amount][order]
+        if self._by_amount is not None:
+            for amount in _exact_amounts(order):
+                del self._by_amount[amount][order]
 
-    def exactly(self, amount: Decimal | None) -> dict[Order, None]:
-        return {} if amount is None else self._by_amount.get(amount, {})
+    def choices(self, amount: Decimal | None) -> tuple[dict[Order, None], ...]:
+        """The better ones first."""
+        if amount is None or len(self.all) < 2:
+            return (self.all,)
+        if self._by_amount is None:
+            self._by_amount = {}
+            for order in [*self.all]:
+                self.add(order)
+        return self._by_amount.get(amount, {}), self.all
 
 
 def _exact_amounts(order: Order) -> set[Decimal]:
@@ -92,7 +102,7 @@ class _Matching:
     def place(self, deposit: Deposit) -> None:
         self._advance(deposit.at)
         for pool in self._pools:
-            for candidates in (pool.exactly(deposit.amount), pool.all):
+            for candidates in pool.choices(deposit.amount):
                 fitting = (order for order in reversed(candidates) if self._fits(order, deposit))
                 if len(found := [*islice(fitting, 2)]) == 1 and deposit.amount is not None:
                     self._assign(found[0], deposit, deposit.amount)

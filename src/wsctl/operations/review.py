@@ -1,9 +1,12 @@
 """Comparing the inbox with the provider's records of a period, in both directions."""
 
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from wsctl.batches import batched
 from wsctl.inbox.repository import confirmations, events, transfers
+from wsctl.inbox.repository.confirmations import Pushed
 from wsctl.inbox.tally import Tally
 from wsctl.operations.rulings import hold_once
 from wsctl.operations.sync import Filer
@@ -32,8 +35,12 @@ class Review(NamedTuple):
 def review(profile: Profile, api: Api, since: float | None) -> Review:
     db, started = profile.db, time.time()
 
-    def unconfirmed() -> list[tuple[str, str, float]]:
-        return confirmations.unconfirmed(db, since or 0, started)
+    pushed = confirmations.unconfirmed(db, since or 0)
+
+    def unconfirmed() -> Iterator[Pushed]:
+        for chunk in batched(pushed, 5000):
+            confirmed = confirmations.confirmed_among(db, [deposit.id for deposit in chunk])
+            yield from (deposit for deposit in chunk if deposit.id not in confirmed)
 
     # What left the feed unread is in no record either.
     reach = max([started - api.records_reach, *(gap.accepted_at for gap in profile.cursors.gaps())])
@@ -47,12 +54,8 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     for name, status, received_at in unconfirmed():
         limit = started - _DELIVERIES_REACH if status in api.webhook_only_types else reach
         (absent if received_at >= limit else out_of_reach).append(name)
-    vouched = {name for name in absent if not any(c.signed for t in transfers.named(db, name) for c in t.claims)}
-    absent = [name for name in absent if name not in vouched]
     if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
         return Review(absent, True, out_of_reach, lost)
-    with db.transaction():
-        confirmations.confirm(db, vouched)  # by whoever imported them from a saved page
     hold_once(profile, absent, NOT_AT_PROVIDER)
     held = [
         name for name in absent if any(NOT_AT_PROVIDER in h.detail for t in transfers.named(db, name) for h in t.holds)

@@ -1,9 +1,9 @@
 """Which deposits the provider's own records have shown, and which ones its events have only named."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from wsctl.inbox.model import CHAIN_SCAN
-from wsctl.inbox.repository.transfers import MOMENT
+from wsctl.inbox.repository.transfers import MOMENT, decode_claims
 from wsctl.store.database import Database
 
 
@@ -15,16 +15,30 @@ def has_any(db: Database) -> bool:
     return bool(db.query("SELECT 1 FROM confirmed_transfers LIMIT 1"))
 
 
-def unconfirmed(db: Database, since: float, received_before: float) -> list[tuple[str, str, float]]:
-    """The id, provider's status and time of receipt of deposits that are or may become creditable.
+class Pushed(NamedTuple):
+    id: str
+    provider_status: str
+    received_at: float
+
+
+def unconfirmed(db: Database, since: float) -> list[Pushed]:
+    """Deposits that are or may become creditable, and that only webhooks call final.
 
     A forger chooses when a deposit occurred, so one that was received since then counts too.
     """
-    sql = f"""SELECT id, provider_status, first_received_at FROM transfers AS t
-        WHERE ({MOMENT} >= ? OR first_received_at >= ?) AND first_received_at < ? AND counted AND subscription_id <> ?
+    sql = f"""SELECT id, provider_status, first_received_at, claims FROM transfers AS t
+        WHERE ({MOMENT} >= ? OR first_received_at >= ?) AND counted
         AND state = 'final' AND direction = 'in' AND coalesce(why_not, '') IN ('', 'held', 'awaiting_chain')
         AND NOT EXISTS (SELECT 1 FROM confirmed_transfers WHERE id = t.id)"""
-    return db.query(sql, since, since, received_before, CHAIN_SCAN)
+    return [
+        Pushed(*deposit)
+        for *deposit, claims in db.stream(sql, since, since)
+        if all(claim.signed or claim.state == "pending" for claim in decode_claims(claims))
+    ]
+
+
+def confirmed_among(db: Database, transfer_ids: list[str]) -> set[str]:
+    return {name for (name,) in db.query("SELECT id FROM confirmed_transfers WHERE id IN ?", transfer_ids)}
 
 
 def mention(db: Database, transfer_ids: Iterable[str]) -> None:

@@ -28,7 +28,7 @@ _WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, NULL, holds, NULL, seq"
 _WRITTEN = (*_PLAIN, "verdict", "holds", "claims", "payable", "hold", "tx_key", "sender_key")
 _UPDATE = f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in _WRITTEN[2:])} WHERE seq = ?"
 
-_decode_claims = msgpack.Decoder(tuple[Claim, ...]).decode
+decode_claims = msgpack.Decoder(tuple[Claim, ...]).decode
 _decode_holds = json.Decoder(tuple[Hold, ...]).decode
 _decode_verdict = msgpack.Decoder(Verdict).decode
 _encode = msgpack.Encoder().encode
@@ -39,7 +39,7 @@ def _transfer(row: Row) -> Transfer:
     verdict, holds, claims = row[-4:-1]
     transfer.verdict = _decode_verdict(verdict) if verdict else None
     transfer.holds = _decode_holds(holds) if holds else ()
-    transfer.claims = _decode_claims(claims) if claims else ()
+    transfer.claims = decode_claims(claims) if claims else ()
     return transfer
 
 
