@@ -42,11 +42,24 @@ def test_the_same_books_in_many_forms(against):
         (f'Transaction ID,Transaction Hash,Quantity\n1,"{A}","1,234.5"\n2,{B},7\n3,{B},8.000\n',),
         (f"Oktober\r\n\r\nDatum;TXID;Amount (USDT)\r\nx;{A};1.234,5\r\nx;{B};7,000\r\nx;{B};8\r\nSumme;;1.249,5\r\n",),
         (f'Txn Hash\tValue\n="{A}"\t1 234.5 USDT\n\'{B}\t7\n{B[2:].upper()}\t8\nTotal\t1249.5\n',),
+        (f"deposit_id,hash,amount\n1,https://explorer.example/tx/{A},1234.5\n2,{B},7\n3,{B},8\n",),
         (f"id,amount_raw\nact_0,12345{'0' * 17}\nACT_1,7{'0' * 18}\n{B},8{'0' * 18}\n",),
         (f"id,Beleg,Betrag,amount\n1,{A},1234.5,0\n2,{B},7,0\n3,{B},8,0\n", "--id-column Beleg --amount-column betrag"),
     ]:
         found = against(text, 0, *options)
         assert [found[name]["status"] for name in ("amounts", "missing", "unreadable rows")] == ["pass"] * 3, text
+
+
+def test_rows_that_name_nothing_are_settled_before_anything_is_credited(against):
+    found = against("id,amount\nact,1234.5\n", 1)
+    assert ("credit it" in found["missing"]["fix"], found["amounts"]["status"]) == (False, "skip")
+
+
+def test_two_stages_with_an_amount_each_are_two_credits(wsctl, against):
+    pull(wsctl, activity("detected", 1, **ON_BSC | worth(7 * 10**18), tx_hash=B, event_index=1))
+    rows = ["evt_detected_1", "evt_finalized_1"]
+    assert against("\n".join(["event_id", *rows]), 1)["doubled"]["status"] == "pass"
+    assert against("\n".join(["event_id,amount", *(f"{row},7" for row in rows)]), 1)["doubled"]["status"] == "fail"
 
 
 def test_amounts_are_compared(against):
@@ -78,7 +91,7 @@ def read(tmp_path, name, *cells, delimiter="\t"):
 @pytest.mark.parametrize(
     ("cells", "meant"),
     [
-        (["1.234", "5"], ["1.234", "5"]),
+        (["1.234", "5.5"], ["1.234", "5.5"]),
         (["1.234", "0,5"], ["1234", "0.5"]),
         (["1,234", "0.5"], ["1234", "0.5"]),
         (["1,234", "1.234,56"], ["1.234", "1234.56"]),
@@ -116,6 +129,7 @@ def test_the_column_settles_the_order_of_day_and_month(tmp_path):
         ("amount", ["12,34,5"], "\t"),
         ("created_at", ["01/02/2026"], "\t"),
         ("created_at", ["2026-13-01"], "\t"),
+        ("created_at", ["2026-10-01+08:00"], "\t"),
     ],
 )
 def test_what_is_ambiguous_names_its_cell(tmp_path, name, cells, delimiter):

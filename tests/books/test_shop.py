@@ -123,10 +123,23 @@ def test_orders_that_cannot_be_read(wsctl):
         ("1,5,USDT,", "line 2: it has no address"),
         ("1,0,USDT,a", "not above zero"),
         ('1,"1,500",USDT,a', "may be 1500 or 1.5"),
+        ("1,5 USDC,USDT,a", "is not in USDT"),
         ("", "no rows"),
     ]:
         Path("orders.csv").write_text(f"Order No,Amount,Currency,Reference\n{rows}")
         assert says in wsctl.error("orders match orders.csv", status=2)["message"]
+
+
+def test_words_that_could_leave_a_paid_order_unpaid(wsctl):
+    receiving(wsctl, "walletshield")
+    push(wsctl, "walletshield", wire.activity("finalized", **wire.ON_BSC))
+    head = "order_id,amount,asset,address,chain,Expires (UTC)"
+    Path("orders.csv").write_text(f"{head}\n1,12.5,usdt,{wire.WALLET},BEP20,2020-01-01\n2,1,USDT-BEP20,{TREASURY},,")
+    matched = wsctl("orders match orders.csv -o json")
+    assert ([row["status"] for row in matched.json], "'usdt-bep20'" in matched.err) == (["late", "unpaid"], True)
+    for damaged in ("0x4444...4444", wire.WALLET[:-1], "4.44E+39"):
+        Path("orders.csv").write_text(f"{head}\n1,12.5,USDT,{damaged},,")
+        assert "line 2: the address" in wsctl.error("orders match orders.csv", status=2)["message"]
 
 
 def test_pruning_keeps_the_books_and_the_archive_brings_the_payloads_back(wsctl, app, store):

@@ -46,6 +46,24 @@ def test_a_forged_deposit_is_held_and_a_true_one_is_asked_about_once(wsctl, sand
     assert not any("id=" in request["query"] for request in sandbox.requests(provider)[before:] if provider == "pqpa")
 
 
+def test_a_hold_ends_once_the_provider_shows_the_deposit(wsctl, sandbox, monkeypatch):
+    live(wsctl, sandbox, "pqpa")
+    sandbox.emit("pqpa", "deposit")
+    arrive(wsctl, 1)
+
+    def knows_nothing_while_another_deposit_comes(api, since, unconfirmed):
+        sandbox.emit("pqpa", "deposit")
+        arrive(wsctl, 2)
+        return []
+
+    with monkeypatch.context() as patch:
+        patch.setattr("wsctl.providers.pqpa.api.PqpaApi.review", knows_nothing_while_another_deposit_comes)
+        wsctl("reconcile", status=1)
+    assert [*verdicts(wsctl).values()] == ["held manual", "creditable"]
+    wsctl("reconcile")
+    assert [*verdicts(wsctl).values()] == ["creditable"] * 2
+
+
 def test_a_provider_that_knows_none_of_many_deposits_holds_none(wsctl, sandbox):
     live(wsctl, sandbox, "pqpa")
     sandbox.emit("pqpa", "forged", count=11)
@@ -151,5 +169,7 @@ def test_one_payment_in_two_profiles(wsctl, sandbox, app):
     sandbox.emit("walletshield", "deposit", deliver=False)
     assert report(wsctl, "reconcile --all", 1)["seen twice"]["status"] == "fail"
     assert wsctl.error("transfers totals --all", status=1)["code"] == "seen_twice"
+    Path("orders.csv").write_text(f"order_id,amount,asset,address\n1,5,USDT,{wire.WALLET}")
+    assert wsctl.error("orders match orders.csv --all", status=1)["code"] == "seen_twice"
     wsctl("transfers reject -p twin --reason twice --yes", *verdicts(wsctl))
     wsctl("reconcile --all")

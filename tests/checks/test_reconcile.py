@@ -134,10 +134,10 @@ def test_what_a_provider_cannot_tell_is_never_clean(wsctl, sandbox, app):
     sandbox.emit("pqpa", "recharge", dead=True)
     Path("mine.csv").write_text("id\n9001\n")
     found = report(wsctl, "reconcile", 1) | report(wsctl, "reconcile --against mine.csv --since 1d", 1)
-    assert troubles(found) == {"dead, not in inbox": "fail"}
-    assert {
-        found[name]["status"] for name in ("missed webhooks", "unseen deposits", "missing", "extra", "token contracts")
-    } == {"skip"}
+    assert troubles(found) == {"dead, not in inbox": "fail", "extra": "warn"}
+    assert {found[name]["status"] for name in ("missed webhooks", "unseen deposits", "missing", "token contracts")} == {
+        "skip"
+    }
 
 
 @pytest.mark.parametrize(

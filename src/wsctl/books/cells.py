@@ -41,7 +41,7 @@ class Cells:
             raise self.error(row, name, "is not an amount such as 1234.5")
         if len(readings) == 1 or len({*readings.values()}) == 1:
             return next(iter(readings.values()))
-        marks = self._shown_by(_amounts, name) or ({"."} if "," not in text and row.delimiter != ";" else set())
+        marks = self._shown_by(_amounts, name) or ({"."} if "," not in text and row.delimiter == "," else set())
         if len(marks) != 1:
             raise self.error(row, name, f"may be {' or '.join(readings.values())}", "Write it without separators.")
         return readings[min(marks)]
@@ -85,7 +85,7 @@ def _amounts(text: str) -> dict[str, str]:
 
 
 def _iso_time(text: str) -> float | None:
-    if text[4:5] != "-":
+    if text[4:5] != "-" or text[10:11] not in "T ":
         return None
     try:
         moment = datetime.fromisoformat(text)

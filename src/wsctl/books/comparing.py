@@ -22,6 +22,7 @@ class Comparison:
 
     def __init__(self, credits: Credits, since: float, until: float | None, testnets: bool) -> None:
         self.found: defaultdict[str, Sample] = defaultdict(Sample)
+        self.amounts_compared = 0
         self._credits, self._since, self._until, self._testnets = credits, since, until, testnets
         self._meanings: dict[Name, tuple[str, str]] = {}
         """For a name whose rows no deposit has taken: what is wrong with them, and a word on it."""
@@ -61,7 +62,8 @@ class Comparison:
         stages = set()
         for name in exact:
             for credit in credits.take(name):
-                if (stage := name if name in event_ids else "a credit") in stages:  # each has an event id of its own
+                # A log of events has a row for each stage. But a row with an amount is a credit.
+                if (stage := name if name in event_ids and not credit.amount else "a credit") in stages:
                     self.found["doubled"].add(f"line {credit.line}: {spelled(name)}")
                 stages.add(stage)
                 self._check_amount(transfer, credit)
@@ -92,7 +94,9 @@ class Comparison:
     def _check_amount(self, deposit: Transfer, credit: Credit) -> None:
         if not credit.amount or (worth := self._worth(deposit)) is None:
             self.found["amounts unknown"].add(f"line {credit.line}: {deposit.id}")
-        elif credit.amount != worth:
+            return
+        self.amounts_compared += 1
+        if credit.amount != worth:
             self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {worth}, and not {credit.amount}")
 
     def _note_missing(self, deposit: Transfer) -> None:

@@ -13,9 +13,9 @@ from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
 
 # Each in order of preference. A "transaction id" or a bare `id` may well be the operator's own row number.
 _IDS = (
-    *("transfer_id", "activity_id", "credit_key", "recharge_id", "deposit_id", "event_id"),
+    *("transfer_id", "activity_id", "credit_key", "recharge_id", "event_id"),
     *("tx_hash", "transaction_hash", "txn_hash", "trx_hash", "blockchain_hash", "hash", "operation_hash", "交易哈希"),
-    *("tx_id", "txn_id", "transaction_id", "id"),
+    *("tx_id", "txn_id", "transaction_id", "deposit_id", "id"),
 )
 _AMOUNTS = (
     *("amount", "amount_usdt", "usdt_amount", "token_amount", "token_value", "amount_token_id", "quantity"),
@@ -37,6 +37,14 @@ _find_damage = re.compile("|".join(f"(?P<d{n}>{form})" for n, form in enumerate(
 
 def name_of(text: str) -> Name:
     return int(bare, 16) if _is_hash(bare := bare_hash(text)) else text.lower()
+
+
+def _unadorned(text: str) -> str:
+    """The hash in an explorer's link, and the whole number that a spreadsheet wrote as 9001.0."""
+    if "." not in text:
+        return text
+    found = re.fullmatch(r"https?://\S*/((?:0x)?[0-9a-fA-F]{64})(?:[/?#]\S*)?|(\d+)\.0+", text)
+    return (found[1] or found[2]) if found else text
 
 
 def spelled(name: Name) -> str:
@@ -74,7 +82,10 @@ class Credits:
             if is_label_of_a_total(text) if text else row.has_label_of_a_total:
                 continue
             column = self.amount_column
-            self._add(name_of(text), f"{row.line} {cells.amount(row, column) if column and row.cells[column] else ''}")
+            self._add(
+                name_of(_unadorned(text)),
+                f"{row.line} {cells.amount(row, column) if column and row.cells[column] else ''}",
+            )
 
     @property
     def has_raw_amounts(self) -> bool:

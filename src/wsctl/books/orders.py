@@ -3,6 +3,7 @@
 Both are sorted in a scratch database by where the money goes, so that only one address at a time is in memory.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from decimal import Decimal
@@ -17,11 +18,14 @@ from wsctl.batches import batched
 from wsctl.books.cells import Cells
 from wsctl.books.matching import Deposit, Order, Outcome, match
 from wsctl.errors import InputError
+from wsctl.inbox.batch import assets_of
+from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import transfers
 from wsctl.progress import Progress, tracked
 from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
 from wsctl.store.database import Database, Row
 from wsctl.store.sqlite import Sqlite
+from wsctl.words import counted
 
 _HEADINGS = {
     "order_id": ("order", "order_no", "order_number", "invoice_id", "invoice_no", "invoice_number"),
@@ -30,10 +34,32 @@ _HEADINGS = {
     "address": ("deposit_address", "pay_address", "payment_address", "wallet", "wallet_address"),
     "reference": ("client_reference", "customer_ref_id"),
     "chain": ("network",),
-    "created_at": ("created", "creation_date", "order_date"),
-    "expires_at": ("expires", "expiry", "expiry_date", "expiration", "due_date", "valid_until"),
+    "created_at": ("created", "created_on", "created_time", "create_time", "creation_date", "order_date"),
+    "expires_at": (
+        "expires",
+        "expire_at",
+        "expired_at",
+        "expires_on",
+        "expire_time",
+        "expiry",
+        "expiry_date",
+        "expiration",
+        "due_date",
+        "valid_until",
+    ),
 }
-_COLUMNS = {heading(other): name for name, others in _HEADINGS.items() for other in (name, *others)}
+_COLUMNS = {
+    heading(other) + zone: name
+    for name, others in _HEADINGS.items()
+    for other in (name, *others)
+    for zone in ("", "utc")
+}
+_CHAINS = {
+    **dict.fromkeys(("bsc", "bep20", "bep-20"), "bsc-mainnet"),
+    **dict.fromkeys(("eth", "erc20", "erc-20"), "ethereum-mainnet"),
+    **dict.fromkeys(("trx", "trc20", "trc-20"), "tron-mainnet"),
+}
+_is_address = re.compile(r"0[xX][0-9a-fA-F]{40}|(?!0[xX]|.*\.\.)[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}").fullmatch
 _ORDER = ("place", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
 _DEPOSIT = ("place", "other_place", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
 
@@ -42,9 +68,10 @@ class OrderMatch:
     def __init__(self, path: Path, progress: Progress) -> None:
         """It reads the whole file at once, so that a bad cell is an error before any row is printed."""
         self._path, self._progress, self._scratch = path, progress, Sqlite(None, spill=True)
-        self._assets: set[str] = set()
-        self.unknown_amounts = 0
-        """Creditable deposits whose asset has no decimals."""
+        self._assets, self._chains = set[str](), set[str]()
+        self._names_in_use = set[str | None]()
+        """Of assets and chains, in the profiles."""
+        self._unknown_amounts, self._expires = 0, False
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
         self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {path.name}"))
@@ -57,10 +84,22 @@ class OrderMatch:
         if not self._count:
             raise InputError(f"{path} has no rows below its header.")
 
-    def outcomes(self, stores: Sequence[Database], tolerance: Decimal) -> Iterator[Outcome]:
+    def remarks(self) -> Iterator[str]:
+        """What may have made orders look unpaid or punctual. Ask after `outcomes`."""
+        if unknown := sorted((self._assets | self._chains) - self._names_in_use)[:5]:
+            yield f"No asset and no deposit has {' or '.join(map(repr, unknown))}, so those orders cannot be paid."
+        if self._unknown_amounts:
+            deposits = counted(self._unknown_amounts, "deposit")
+            yield f"No order can be paid by {deposits} whose asset has no decimals: see `wsctl assets set --help`."
+        if not self._expires:
+            yield "No column expires_at was found or filled in, so no order is late."
+
+    def outcomes(self, inboxes: Sequence[Inbox], tolerance: Decimal) -> Iterator[Outcome]:
         with closing(self._scratch) as scratch:
-            for db in stores:
-                self._fill("deposits", _DEPOSIT, self._deposits(db))
+            for inbox in inboxes:
+                for known in assets_of(inbox).listed():
+                    self._names_in_use.update(name.lower() for name in known[:4] if isinstance(name, str))
+                self._fill("deposits", _DEPOSIT, self._deposits(inbox.db))
             orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders NOT INDEXED ORDER BY place, id")
             # A deposit goes by its address if an order has that, and otherwise by its reference.
             place = "CASE WHEN place IN (SELECT place FROM orders) THEN place ELSE coalesce(other_place, place) END"
@@ -86,14 +125,20 @@ class OrderMatch:
                 continue
             if problem := row.problem or _lack(row):
                 raise InputError(f"{self._path}: line {row.line}: {problem}.", code="bad_rows")
+            if address and not _is_address(address):
+                raise cells.error(row, "address", "is shortened or damaged")
+            if (unit := row.cells["amount"].lower().strip("0123456789.,'’ $")).isalpha() and unit != asset:
+                raise cells.error(row, "amount", f"is not in {row.cells['asset']}")
             if (amount := cells.amount(row, "amount")) == "0" or amount[0] == "-":
                 raise cells.error(row, "amount", "is not above zero")
             created_at, expires_at = cells.time(row, "created_at"), cells.time(row, "expires_at", end_of_day=True)
             if created_at and expires_at and expires_at < created_at:
                 raise cells.error(row, "expires_at", "is before the order was created")
             self._assets.add(asset)
+            self._expires = self._expires or expires_at is not None
             place = _at(address, asset) if address else _under(reference, asset)
-            chain = (get("chain") or "").lower() or None
+            if chain := (get("chain") or "").lower() or None:
+                self._chains.add(chain := _CHAINS.get(chain, chain))
             yield (
                 place,
                 get("order_id"),
@@ -111,9 +156,10 @@ class OrderMatch:
         )
         for id_, amount, at, chain, network, reference, is_creditable, address, symbol, asset in found:
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
-            self.unknown_amounts += is_creditable and amount is None
+            self._names_in_use.update((asset, chain, network := network and network.lower()))
+            self._unknown_amounts += is_creditable and amount is None
             places = _at(address or "", asset), reference and _under(reference, asset)
-            yield *places, id_, amount, at, chain, network and network.lower(), reference, is_creditable
+            yield *places, id_, amount, at, chain, network, reference, is_creditable
 
 
 def _at(address: str, asset: str) -> str:

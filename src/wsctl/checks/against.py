@@ -40,14 +40,23 @@ def against(comparison: Comparison, credits: Credits, complete: bool) -> Iterato
         if name == "missing" and found["unreadable rows"].count:
             detail = f"Not checked. No row names {found[name].count} deposits, but the unreadable ones may."
             check = Check(name, "skip", detail, "Mend the unreadable rows, and run this again.")
+        elif name == "missing" and check.status == "fail" and found["unknown"].count:
+            check.fix = "Some rows name nothing that is known, and may be these. Settle those first: see --id-column."
         elif name == "amounts" and not credits.amount_column:
             check = Check(name, "skip", "Not checked: the file has no amounts.", "Name them with --amount-column.")
         elif name == "amounts" and check.status == "pass" and (unknown := found["amounts unknown"]).count:
             words = "Not checked where the row has no amount, or its asset no decimals"
             check = findings(name, unknown, "skip", words, "", "Fill them in, or see `wsctl assets set --help`.")
+        elif name == "amounts" and check.status == "pass":
+            detail = f"In the column {credits.amount_column}, {comparison.amounts_compared} were compared."
+            check = Check(name, "pass" if comparison.amounts_compared else "skip", detail)
+        elif name == "extra" and check.status == "pass" and found["unknown"].count:
+            words = "Records that the inbox lacks, though it may lack true deposits too"
+            check = findings(name, found["unknown"], "warn", words, "", "Look each up with `wsctl chain tx`.")
         elif check.status == "pass" and not complete and name in ("missing", "extra", "reverted"):
             detail = f"Not checked in full: the inbox may lack deposits. It lacks {found['unknown'].count} of yours."
             check = Check(name, "skip", detail, None, found["unknown"].items)
         yield check
     if found["not incoming"].count:
-        yield findings("not incoming", found["not incoming"], "warn", "Records of money that did not come in", "")
+        fix = "If those were credited, take them back."
+        yield findings("not incoming", found["not incoming"], "warn", "Records of money that did not come in", "", fix)

@@ -52,7 +52,8 @@ def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
 
 def alarms(profile: Profile) -> Iterator[Check]:
     if (reader := profile.provider.reader({})).alarm_type:
-        found = events.find(profile.db, state="accepted", type=reader.alarm_type, since=time.time() - _ALARMS_LAST)
+        since = time.time() - _ALARMS_LAST
+        found = events.find(profile.db, state="accepted", type=reader.alarm_type, since=since, pruned_too=False)
         items = dict.fromkeys(reader.alarm(event.body) for event in found)
         fix = profile.command(f"events list --type {reader.alarm_type} --since 1d")
         yield findings("alarms", items, "warn", "From the provider, in the last day", "None in the last day.", fix)

@@ -89,7 +89,7 @@ def reconcile(
     cli: Cli,
     against: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Your CSV of transfer ids, event ids or transaction hashes."),
+        typer.Option(metavar="FILE", help="Your CSV of transfer ids, event ids or hashes. Needs --since."),
     ] = None,
     id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The file's column of those.")] = None,
     amount_column: Annotated[str | None, typer.Option(metavar="NAME", help="Its column of amounts, in tokens.")] = None,

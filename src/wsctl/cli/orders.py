@@ -11,7 +11,6 @@ from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.errors import UsageError
-from wsctl.words import counted
 
 group = Group("Your own orders, set beside the deposits.")
 
@@ -32,22 +31,23 @@ def match(
     """
     from wsctl.books.matching import Outcome
     from wsctl.books.orders import OrderMatch
+    from wsctl.inbox.totals import refuse_doubles
 
     if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", tolerance):
         raise UsageError("--tolerance is in whole tokens, with a point and no separators, such as 0.5.")
     accounts, statuses = Accounts(cli, every, "transfers"), Counter[str]()
     accounts.raise_failures()  # without one profile's deposits, its orders would pass for unpaid
+    refuse_doubles(accounts.profiles, None)
     run = OrderMatch(path, cli.out.progress)
 
     def outcomes() -> Iterator[Outcome]:
-        for outcome in run.outcomes([profile.db for profile in accounts.profiles], Decimal(tolerance)):
+        for outcome in run.outcomes(accounts.profiles, Decimal(tolerance)):
             statuses[outcome.status] += 1
             yield outcome
 
     cli.out.rows(Outcome, outcomes(), "order_id status expected received transfer_ids~")
     if cli.out.format == "table":
         cli.out.note(", ".join(f"{count} {status}" for status, count in statuses.most_common()) + ".")
-    if run.unknown_amounts:
-        deposits = counted(run.unknown_amounts, "deposit")
-        cli.out.warn(f"No order can be paid by {deposits} whose asset has no decimals: see `wsctl assets set --help`.")
+    for remark in run.remarks():
+        cli.out.warn(remark)
     raise typer.Exit(exit_code and {*statuses} != {"paid"})

@@ -127,7 +127,7 @@ def totals(
     Reversals are summed apart. It exits 1 if a hold or an unknown amount makes a sum incomplete.
     """
     from wsctl.inbox.repository.events import count_quarantined
-    from wsctl.inbox.totals import Total, across_profiles, totals
+    from wsctl.inbox.totals import Total, refuse_doubles, totals
 
     accounts = Accounts(cli, every, "transfers")
     found = totals(accounts.profiles, since, until, testnets, by)
@@ -140,9 +140,7 @@ def totals(
     if quarantined := sum(count_quarantined(profile.db) for profile in accounts.profiles):
         cli.out.warn(f"Left out: {counted(quarantined, 'quarantined event')}. `wsctl events list --state quarantined`")
     accounts.raise_failures()
-    if len(accounts.profiles) > 1 and next(across_profiles(accounts.profiles, since), None):
-        message = "The sums are too high: two profiles count one payment."
-        raise CheckFailed(message, "`wsctl reconcile --all` names it.", code="seen_twice")
+    refuse_doubles(accounts.profiles, since)
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
         raise CheckFailed(

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wsctl.addresses import bare_hash, plain
+from wsctl.errors import CheckFailed
 from wsctl.grouping import grouped
 from wsctl.inbox.model import Inbox, Transfer
 from wsctl.inbox.repository import transfers
@@ -95,6 +96,12 @@ def _blur(total: Total, transfer: Transfer, profile: str | None) -> None:
     for name, value in (("network", transfer.network), ("asset", transfer.asset), ("profile", profile)):
         if getattr(total, name) != value:
             setattr(total, name, None)
+
+
+def refuse_doubles(inboxes: Sequence[Inbox], since: float | None) -> None:
+    if len(inboxes) > 1 and next(across_profiles(inboxes, since), None):
+        message = "Two profiles count one payment, so sums across them are too high."
+        raise CheckFailed(message, "`wsctl reconcile --all` names it.", code="seen_twice")
 
 
 def across_profiles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[list[tuple[str | None, str]]]:

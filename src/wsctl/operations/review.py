@@ -8,7 +8,7 @@ from wsctl.batches import batched
 from wsctl.inbox.repository import confirmations, events, transfers
 from wsctl.inbox.repository.confirmations import Pushed
 from wsctl.inbox.tally import Tally
-from wsctl.operations.rulings import hold_once
+from wsctl.operations.rulings import hold_once, lift_own_holds
 from wsctl.operations.sync import Filer
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
@@ -35,7 +35,7 @@ class Review(NamedTuple):
 def review(profile: Profile, api: Api, since: float | None) -> Review:
     db, started = profile.db, time.time()
 
-    pushed = confirmations.unconfirmed(db, since or 0)
+    pushed = confirmations.unconfirmed(db, since or 0)  # first, since one that comes meanwhile is not asked about
 
     def unconfirmed() -> Iterator[Pushed]:
         for chunk in batched(pushed, 5000):
@@ -56,11 +56,11 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
         (absent if received_at >= limit else out_of_reach).append(name)
     if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
         return Review(absent, True, out_of_reach, lost)
-    hold_once(profile, absent, NOT_AT_PROVIDER)
-    held = [
-        name for name in absent if any(NOT_AT_PROVIDER in h.detail for t in transfers.named(db, name) for h in t.holds)
-    ]
-    return Review(held, False, out_of_reach, lost)
+    hold_once(profile, {*absent}, NOT_AT_PROVIDER)
+    held = {t.id: None for t in transfers.find(db, held=True) if any(NOT_AT_PROVIDER in h.detail for h in t.holds)}
+    if shown := confirmations.confirmed_among(db, [*held]):
+        lift_own_holds(profile, shown, NOT_AT_PROVIDER, "the provider's records have it now")
+    return Review([name for name in absent if name in held], False, out_of_reach, lost)
 
 
 def _compare_deliveries(profile: Profile, api: Api, since: float | None) -> list[Delivery]:

@@ -83,6 +83,19 @@ def hold_once(profile: Profile, transfer_ids: Collection[str], reason: str) -> N
         batch.save()
 
 
+def lift_own_holds(profile: Profile, transfer_ids: Collection[str], reason: str, why: str) -> None:
+    """Those that `hold_once` placed for this reason, and no other."""
+    with profile.db.transaction():
+        batch = Batch(profile)
+        batch.load(ids=set(transfer_ids))
+        earlier = batch.context().rulings
+        for key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
+            if lifts := tuple(f"ruling {ruling.seq}" for ruling in earlier.get(key, ()) if ruling.reason == reason):
+                transfers.add_ruling(profile.db, Ruling(key, "release", time.time(), AUTOMATIC, why, lifts))
+                audit.record(profile.db, "transfers.release", name, why)
+        batch.save()
+
+
 def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
     named = find_transfers(batch.inbox, request.name, request.subscription)
     batch.load(seqs=[transfer.seq or 0 for transfer in named])
