@@ -32,6 +32,11 @@ def troubles(rows):
     return {(row["profile"], row["check"]): row for row in rows if row["status"] in ("warn", "fail")}
 
 
+def live_key(wsctl):
+    [(key_id, key)] = wsctl("keys export -p walletshield").json.items()
+    return {"key_id": key_id, "key": key["secret"]}
+
+
 def test_two_hundred_customers(wsctl, sandbox):
     for provider in wire.PROVIDERS:
         sandbox.add_profile(wsctl, provider)
@@ -59,6 +64,8 @@ def test_two_hundred_customers(wsctl, sandbox):
             sandbox.emit(provider, scenario, amount=amount, address=address, deliver=not is_lost)
     sandbox.emit("pqpa", "deposit", amount="3", dead=True)  # at an address that no order has
     sandbox.emit("walletshield", "forged", amount="10", address=customers[29][1])
+    sweep = wire.activity("finalized", **wire.ON_BSC, address=TREASURY) | {"from": watched[0]}
+    assert listener.send("walletshield", sweep, **live_key(wsctl)) == 200
     Path("orders.csv").write_text("\n".join(rows))
     eventually(lambda: wsctl.json("deliveries list --all --status pending --limit 1") == [])
     eventually(lambda: wsctl.json("transfers list --all --address", customers[29][1]))
@@ -140,6 +147,20 @@ def test_words_that_could_leave_a_paid_order_unpaid(wsctl):
     for damaged in ("0x4444...4444", wire.WALLET[:-1], "4.44E+39"):
         Path("orders.csv").write_text(f"{head}\n1,12.5,USDT,{damaged},,")
         assert "line 2: the address" in wsctl.error("orders match orders.csv", status=2)["message"]
+
+
+def test_a_deposit_goes_by_its_address_and_else_by_its_reference(wsctl):
+    receiving(wsctl, "walletshield")
+    events = [wire.activity("finalized", 1), wire.activity("finalized", 2, address=TREASURY)]
+    push(wsctl, "walletshield", *(event | {"client_reference": "ann"} for event in events))
+    by_address, by_reference = f"1,12.5,USDT,{wire.WALLET},", "2,12.5,USDT,,ann"
+    for rows, paid in [
+        ([by_address, by_reference], [("1", ["act_1"]), ("2", ["act_2"])]),
+        ([by_reference], [("2", ["act_1", "act_2"])]),
+        ([by_address], [("1", ["act_1"]), (None, ["act_2"])]),
+    ]:
+        Path("orders.csv").write_text("\n".join(["order_id,amount,asset,address,reference", *rows]))
+        assert [(row["order_id"], row["transfer_ids"]) for row in wsctl.json("orders match orders.csv")] == paid
 
 
 def test_pruning_keeps_the_books_and_the_archive_brings_the_payloads_back(wsctl, app, store):

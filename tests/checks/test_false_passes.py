@@ -8,7 +8,7 @@ import pytest
 
 from tests.checks.test_reconcile import report, troubles
 from tests.support import eventually, wire
-from tests.support.inbox import BACKUP_PASSPHRASE, Listener, pull, restore, sql, subscribed, verdicts
+from tests.support.inbox import BACKUP_PASSPHRASE, Listener, pull, receiving, restore, sql, subscribed, verdicts
 
 
 def live(wsctl, sandbox, provider, *options):
@@ -173,3 +173,27 @@ def test_one_payment_in_two_profiles(wsctl, sandbox, app):
     assert wsctl.error("orders match orders.csv --all", status=1)["code"] == "seen_twice"
     wsctl("transfers reject -p twin --reason twice --yes", *verdicts(wsctl))
     wsctl("reconcile --all")
+
+
+def test_the_remaining_rows_can_fail(wsctl, sandbox, app):
+    sandbox.add_profile(wsctl, "walletshield")
+    endpoint = wsctl.json("webhooks register --url", app.url)["id"]
+    wsctl("events sync")
+    assert troubles(report(wsctl, "status", 0)) == {"subscriptions": "warn"}
+    app.handler = lambda request: (500, "")
+    found = troubles(report(wsctl, "smoke --send-test --timeout 0.5s", 1))
+    assert found == {f"test event to {endpoint}": "fail"}
+    assert troubles(report(wsctl, "smoke", 0)) == {"failing deliveries": "warn"}
+
+    wsctl(
+        f"walletshield subscriptions create --endpoint {endpoint} --network bsc-mainnet --address {wire.WALLET} --wait"
+    )
+    sandbox.emit("walletshield", "deposit", dead=True)
+    assert troubles(report(wsctl, "reconcile", 0)) == {"missed webhooks": "warn", "dead, in inbox": "warn"}
+    sandbox.fault("walletshield", "expired-cursor")
+    assert troubles(report(wsctl, "reconcile", 1))["sync"] == "fail"
+
+    receiving(wsctl, "waas")
+    for age, status in (("2d", "warn"), ("2020-01-01", "fail")):
+        wsctl(f"keys set webhook-key --key-id v1 --expires-at {age}", stdin=wire.KEYS["waas"])
+        assert troubles(report(wsctl, "status", 4)) == {"credentials": "fail", "keys": status}

@@ -71,11 +71,12 @@ class OrderMatch:
         self._assets, self._chains = set[str](), set[str]()
         self._names_in_use = set[str | None]()
         """Of assets and chains, in the profiles."""
-        self._unknown_amounts, self._expires = 0, False
+        self._unknown_amounts = 0
+        self._expires = self._by_address = self._by_reference = False
+        """Whether any order does."""
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
         self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {path.name}"))
-        self._scratch.query("CREATE INDEX orders_by_place ON orders (place)")
         sql = "SELECT id, min(line), max(line) FROM orders GROUP BY id HAVING count(*) > 1 LIMIT 1"
         for order_id, first, last in self._scratch.query(sql):
             raise InputError(f"{path}: lines {first} and {last} both have the order {order_id!r:.80}.")
@@ -100,10 +101,11 @@ class OrderMatch:
                 for known in assets_of(inbox).listed():
                     self._names_in_use.update(name.lower() for name in known[:4] if isinstance(name, str))
                 self._fill("deposits", _DEPOSIT, self._deposits(inbox.db))
-            orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders NOT INDEXED ORDER BY place, id")
-            # A deposit goes by its address if an order has that, and otherwise by its reference.
-            place = "CASE WHEN place IN (SELECT place FROM orders) THEN place ELSE coalesce(other_place, place) END"
-            deposits = scratch.stream(f"SELECT {place}, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY 1, at, id")
+            if self._by_address and self._by_reference:  # a deposit goes by its address only if an order has that
+                sql = "UPDATE deposits SET place = other_place WHERE other_place IS NOT NULL AND place NOT IN"
+                scratch.query(f"{sql} (SELECT place FROM orders)")
+            orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders ORDER BY place, id")
+            deposits = scratch.stream(f"SELECT place, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY place, at, id")
             both = merge(tracked(orders, self._progress, "Matching", self._count), deposits, key=itemgetter(0))
             for _, rows in groupby(both, itemgetter(0)):
                 yield from match(*_decoded(rows), tolerance, (self._period[0], self._period[1]))
@@ -136,7 +138,10 @@ class OrderMatch:
                 raise cells.error(row, "expires_at", "is before the order was created")
             self._assets.add(asset)
             self._expires = self._expires or expires_at is not None
-            place = _at(address, asset) if address else _under(reference, asset)
+            if address:
+                place, self._by_address = _at(address, asset), True
+            else:
+                place, self._by_reference = _under(reference, asset), True
             if chain := (get("chain") or "").lower() or None:
                 self._chains.add(chain := _CHAINS.get(chain, chain))
             yield (
@@ -158,7 +163,8 @@ class OrderMatch:
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
             self._names_in_use.update((asset, chain, network := network and network.lower()))
             self._unknown_amounts += is_creditable and amount is None
-            places = _at(address or "", asset), reference and _under(reference, asset)
+            under = _under(reference, asset) if self._by_reference and reference else None
+            places = (_at(address or "", asset), under) if self._by_address or not under else (under, None)
             yield *places, id_, amount, at, chain, network, reference, is_creditable
 
 

@@ -42,7 +42,8 @@ def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: boo
         problem = "The provider knows none of the deposits, so none was held"
         yield findings(name, found.absent, "fail", problem, "", "Check that the API key is this account's.")
     elif found.absent or not found.out_of_reach:
-        problem, clean = "Held, since they may be forged", "The provider's records have every deposit that was pushed."
+        problem = "Held, since they may be forged"
+        clean = "The provider's records have every pushed deposit, but for any that a person has ruled on."
         fix = (
             profile.command(f"transfers reject {shlex.quote(found.absent[0])} --reason forged")
             if found.absent

@@ -124,7 +124,8 @@ def reconcile(
         api = cli.api_of(profile)
         pulled = attempt("sync", lambda: with_the_provider(profile, api, since, bool(against)))
         yield from pulled
-        if not api.feed_note and not any(check.detail.startswith("Could not") for check in pulled):
+        was_cut_short = any(check.status == "fail" and not check.items for check in pulled)
+        if not (api.feed_note or was_cut_short):
             complete.append(profile)
         yield from reconcile(profile, api, since, stuck_after)
 

@@ -54,7 +54,7 @@ class Proof(Struct, gc=False):
     log_owner: Payment | None = None
     """The payment that `log` backs, if that is another one."""
     rivals: Sequence[Payment] = ()
-    """The other payments that claim this amount at this address in this transaction, whatever their state."""
+    """All payments that claim this amount at this address in this transaction, whatever their state."""
 
     @property
     def cause(self) -> str:
@@ -114,9 +114,12 @@ def _money(payment: Payment, proof: Proof, logs: dict[tuple[str, ...], dict[str,
     if is_unproved(payment):
         return ()
     version = payment.versions[0]
-    return min(
-        (m for m in logs if (m[0], m[1], m[3]) == (version.asset.chain, payment.tx, version.address)), default=()
-    )
+    where = version.asset.chain, payment.tx, version.address
+    for money in sorted(logs):
+        chain, tx_hash, _contract, address, _amount = money
+        if (chain, tx_hash, address) == where:
+            return money
+    return ()
 
 
 def _share(logs: list[Match], claimants: list[tuple[Payment, Proof]]) -> None:

@@ -1,12 +1,12 @@
-"""Exact sums. Money that two subscriptions saw counts once, and nothing adds across networks or assets."""
+"""Exact sums. Money that two subscriptions saw counts once, and nothing adds across chains or assets."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.errors import CheckFailed
@@ -70,25 +70,32 @@ def totals(
 ) -> list[Total]:
     """Across profiles, only real units of one symbol on one chain add up."""
     found: dict[tuple[str | None, ...], Total] = {}
-    decimals: dict[tuple[str | None, ...], int | None] = {}
-    without_raw = set()
+    decimals: defaultdict[tuple[str | None, ...], set[int | None]] = defaultdict(set)
     for inbox in inboxes:
-        for t in transfers.counted(inbox.db, since, until):
-            if bool(t.testnet) == testnets and (t.state != "failed" or t.hold):
-                part = by and _SPLITS[by](t)
-                is_common = len(inboxes) > 1 and t.chain and t.symbol and (t.amount or t.decimals is not None)
-                money = (t.chain, t.symbol) if is_common else (t.network, t.asset, inbox.name)
-                if (total := found.get(key := (part, *money, t.direction))) is None:
-                    total = Total(t.network, t.asset, t.direction, chain=t.chain, symbol=t.symbol, profile=inbox.name)
-                    found[key] = replace(total, **{by: part}) if by else total
-                elif is_common:
-                    _blur(total, t, inbox.name)
-                _add(found[key], t)
-                if is_common and decimals.setdefault(key, t.decimals) != t.decimals:
-                    without_raw.add(key)
-    for key in without_raw:
-        found[key].amount_raw = found[key].reverted_amount_raw = None
+        for transfer in transfers.counted(inbox.db, since, until):
+            if bool(transfer.testnet) != testnets or (transfer.state == "failed" and not transfer.hold):
+                continue
+            part, is_common = by and _SPLITS[by](transfer), len(inboxes) > 1 and _is_in_real_units(transfer)
+            money = (transfer.chain, transfer.symbol) if is_common else (transfer.network, transfer.asset, inbox.name)
+            if (key := (part, *money, transfer.direction)) not in found:
+                found[key] = _first_total(transfer, inbox.name, {by: part} if by else {})
+            _add(found[key], transfer)
+            if is_common:
+                _blur(found[key], transfer, inbox.name)
+                decimals[key].add(transfer.decimals)
+    for key, kinds in decimals.items():
+        if len(kinds) > 1:
+            found[key].amount_raw = found[key].reverted_amount_raw = None
     return [found[key] for key in sorted(found, key=str)]
+
+
+def _is_in_real_units(transfer: Transfer) -> bool:
+    return bool(transfer.chain and transfer.symbol and (transfer.amount or transfer.decimals is not None))
+
+
+def _first_total(transfer: Transfer, profile: str | None, split: dict[str, Any]) -> Total:
+    names = transfer.network, transfer.asset, transfer.direction
+    return Total(*names, chain=transfer.chain, symbol=transfer.symbol, profile=profile, **split)
 
 
 def _blur(total: Total, transfer: Transfer, profile: str | None) -> None:
