@@ -97,8 +97,8 @@ def test_two_hundred_customers(wsctl, sandbox):
     assert {total["chain"]: Decimal(total["amount"]) for total in totals} == truth
     assert [total["profile"] for total in totals] == [None, "waas"]
     by_day = wsctl.json("transfers totals --all --by day")
-    assert sum(Decimal(total["amount"]) for total in by_day) == truth.total()
-    assert {total["day"][:4] for total in by_day} == {rfc3339(now)[:4]}
+    assert sum(Decimal(total["amount"] or 0) for total in by_day) == truth.total()
+    assert {total["day"] for total in by_day if total["count"]} <= {rfc3339(at)[:10] for at in (now, time.time())}
     assert len(wsctl("status --all --strict").out.splitlines()) <= 12
     assert "Matching" in on_terminal(wsctl, "orders match orders.csv --all")[1]
 

@@ -4,7 +4,7 @@ Deposits are taken in the order in which they occurred. Each goes to the one ord
 fit equally well it goes to none.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from decimal import Decimal
 from heapq import heappop, heappush
 from itertools import chain, islice
@@ -103,12 +103,14 @@ class _Matching:
         self._advance(deposit.at)
         for pool in self._pools:
             for candidates in pool.choices(deposit.amount):
-                fitting = (order for order in reversed(candidates) if self._fits(order, deposit))
-                if len(found := [*islice(fitting, 2)]) == 1 and deposit.amount is not None:
-                    self._assign(found[0], deposit, deposit.amount)
-                    return
-                if found:
+                fitting = (order for order in reversed(candidates) if _fits(order, deposit, self._references))
+                if len(found := [*islice(fitting, 2)]) == 1:
+                    pool.remove(found[0])
+                    _assign(found[0], deposit)
+                    self._file(found[0], deposit.at)
+                elif found:
                     _doubt(chain(found, fitting), deposit)
+                if found:
                     return
 
     def _advance(self, now: float) -> None:
@@ -127,19 +129,21 @@ class _Matching:
         ]
         pool.add(order)
 
-    def _fits(self, order: Order, deposit: Deposit) -> bool:
-        """At an address, a reference that some order has keeps the deposit from the orders with another."""
-        is_anothers = deposit.reference in self._references and order.reference not in (None, deposit.reference)
-        return not is_anothers and (order.chain is None or order.chain in deposit.chains)
 
-    def _assign(self, order: Order, deposit: Deposit, amount: Decimal) -> None:
-        if not deposit.is_creditable:
-            order.awaited += (deposit.id,)
-            return
-        self._pool_of[order].remove(order)
-        order.received, order.paid_by = EXACT.add(order.received, amount), (*order.paid_by, deposit.id)
+def _fits(order: Order, deposit: Deposit, references: Container[str | None]) -> bool:
+    """At an address, a reference that some order has keeps the deposit from the orders with another."""
+    is_anothers = deposit.reference in references and order.reference not in (None, deposit.reference)
+    return order.created_at <= deposit.at and not is_anothers and (order.chain is None or order.chain in deposit.chains)
+
+
+def _assign(order: Order, deposit: Deposit) -> None:
+    if deposit.amount is None:
+        order.doubted += (deposit.id,)
+    elif not deposit.is_creditable:
+        order.awaited += (deposit.id,)
+    else:
+        order.received, order.paid_by = EXACT.add(order.received, deposit.amount), (*order.paid_by, deposit.id)
         order.in_time = order.received if deposit.at <= order.expires_at else order.in_time
-        self._file(order, deposit.at)
 
 
 def _doubt(newest_first: Iterator[Order], deposit: Deposit) -> None:
@@ -155,10 +159,14 @@ def match(
     orders: Sequence[Order], deposits: Sequence[Deposit], tolerance: Decimal, period: tuple[float, float] = (-inf, inf)
 ) -> Iterator[Outcome]:
     """A row for each order, and then one for each creditable deposit of the period that no such row shows."""
-    if orders and deposits:
-        matching = _Matching(orders, tolerance)
-        for deposit in sorted(deposits, key=lambda deposit: (deposit.at, deposit.id)):
+    if len(deposits) > 1:
+        deposits = sorted(deposits, key=lambda deposit: (deposit.at, deposit.id))
+    matching = _Matching(orders, tolerance) if deposits and len(orders) > 1 else None
+    for deposit in deposits:
+        if matching:
             matching.place(deposit)
+        elif orders and _fits(orders[0], deposit, ()):  # most orders have an address of their own
+            _assign(orders[0], deposit)
     shown: set[str] = set()
     for order in orders:
         status, more = _status(order, tolerance)
