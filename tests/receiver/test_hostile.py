@@ -62,7 +62,7 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
             with suppress(OSError):
                 link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
         assert listener.send("walletshield", activity("finalized")) == 200
-        assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 2 * 128 + 64
+        assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 2 * 96 + 64
         assert peak_megabytes(listener.process) < 150
     listener.stop()
 

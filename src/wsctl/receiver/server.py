@@ -16,7 +16,7 @@ from wsctl.receiver.connection import READ_TIMEOUT, Connection, Handler, Site
 
 T = TypeVar("T")
 MAX_CONNECTIONS = 4096
-MAX_TLS_CONNECTIONS = 128
+MAX_TLS_CONNECTIONS = 96
 """Its buffers make each of these cost up to 300 KB. As many again may be in their handshake."""
 _BACKLOG = 1024
 _OTHER_FILES = 256
