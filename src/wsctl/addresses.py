@@ -16,6 +16,12 @@ def bare_hash(tx_hash: str) -> str:
     return tx_hash.strip().lower().removeprefix("0x")
 
 
+def hash_in(text: str) -> str | None:
+    """The transaction hash that a text is, or that it links to at an explorer. It is spelled by `bare_hash`."""
+    found = re.fullmatch(r"(?:https?://\S*/)?(?:0x)?([0-9a-f]{64})(?:[/?#]\S*)?", text.strip().lower())
+    return found[1] if found else None
+
+
 def checked_evm(address: str) -> str:
     """The address in lower case. Raises ValueError, with the reason, for a mistyped one."""
     if not re.fullmatch(r"0[xX][0-9a-fA-F]{40}", address):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wsctl.addresses import bare_hash
+from wsctl.addresses import bare_hash, hash_in
 from wsctl.books.cells import Cells
 from wsctl.errors import InputError
 from wsctl.progress import Progress, tracked
@@ -43,8 +43,8 @@ def _unadorned(text: str) -> str:
     """The hash in an explorer's link, and the whole number that a spreadsheet wrote as 9001.0."""
     if "." not in text:
         return text
-    found = re.fullmatch(r"https?://\S*/((?:0x)?[0-9a-fA-F]{64})(?:[/?#]\S*)?|(\d+)\.0+", text)
-    return (found[1] or found[2]) if found else text
+    whole_number = re.fullmatch(r"(\d+)\.0+", text)
+    return whole_number[1] if whole_number else hash_in(text) or text
 
 
 def spelled(name: Name) -> str:

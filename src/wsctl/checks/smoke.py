@@ -26,7 +26,8 @@ def smoke(profile: Profile, api: Api, trust: Trust, since: float, test_timeout: 
         *attempt("failing deliveries", lambda: account.deliveries(profile, api, "failing", None)),
     ]
     yield from account.with_refused_keys(profile, checks)
-    yield from (check for check in attempt("networks", api.health) if check.status != "warn")  # as when starting
+    # A network that is waking, or an account with no subscription yet, is normal in CI. `status` warns of those.
+    yield from (check for check in attempt("networks", api.health) if check.status != "warn")
     yield from machine(profile)
     yield from chain.chains(profile)
     if test_timeout is not None and not elsewhere:

@@ -1,6 +1,6 @@
 import time
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -112,13 +112,13 @@ def sync(
         "activity_id": activity,
     }
     filters = {name: value for name, value in given.items() if value}
-    apis = {profile.name: partial(cache(cli.api_of), profile) for profile in accounts.profiles}
+    api_of = cache(cli.api_of)  # so that the rounds of --follow share their connections
     if "event_type" in filters:
         cli.out.warn("One event type alone misses the reversals.")
 
     def round_of(is_first: bool) -> list[Synced]:
         def work(profile: "Profile") -> Iterator[Synced]:
-            api = apis[profile.name]()
+            api = api_of(profile)
             if is_first and api.feed_note:
                 cli.out.note(api.feed_note)
             yield sync(profile, api, filters, accept_gap=accept_gap and is_first, advance=advance)

@@ -17,7 +17,6 @@ from wsctl.captures.capture import Capture, capture_line
 from wsctl.files import private_file
 from wsctl.inbox.model import stand_in_for
 from wsctl.inbox.repository import archive, events
-from wsctl.operations.sync import note_mentions
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
@@ -34,11 +33,13 @@ class Pruned(Struct):
 
 def prune(profile: Profile, before: float, path: Path, progress: Progress, dry_run: bool) -> Pruned:
     """Nothing is removed until the whole archive is on disk."""
+    from wsctl.operations.sync import note_mentions  # it loads the HTTP client, which `events import` can do without
+
     db = profile.db
     event_seqs, message_seqs = array("q", archive.old_events(db, before)), array("q", archive.old_messages(db, before))
     if dry_run or not (event_seqs or message_seqs):
         return Pruned(len(event_seqs), len(message_seqs), None)
-    note_mentions(profile)
+    note_mentions(profile)  # while the payloads that name other transfers are still here
     with progress("Pruning", 2 * (len(event_seqs) + len(message_seqs))) as advance:
         with private_file(path, replace=False) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             for seqs in batched(event_seqs, _CHUNK):

@@ -34,8 +34,8 @@ class Review(NamedTuple):
 
 def review(profile: Profile, api: Api, since: float | None) -> Review:
     db, started = profile.db, time.time()
-
-    pushed = confirmations.unconfirmed(db, since or 0)  # first, since one that comes meanwhile is not asked about
+    # Listed once, before asking: a deposit that arrives meanwhile is not asked about, and must not count as absent.
+    pushed = confirmations.unconfirmed(db, since or 0)
 
     def unconfirmed() -> Iterator[Pushed]:
         for chunk in batched(pushed, 5000):
@@ -57,7 +57,7 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
         return Review(absent, True, out_of_reach, lost)
     hold_once(profile, {*absent}, NOT_AT_PROVIDER)
-    held = {t.id: None for t in transfers.find(db, held=True) if any(NOT_AT_PROVIDER in h.detail for h in t.holds)}
+    held = {t.id for t in transfers.find(db, held=True) if any(NOT_AT_PROVIDER in h.detail for h in t.holds)}
     if shown := confirmations.confirmed_among(db, [*held]):
         lift_own_holds(profile, shown, NOT_AT_PROVIDER, "the provider's records have it now")
     return Review([name for name in absent if name in held], False, out_of_reach, lost)

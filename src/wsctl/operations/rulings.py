@@ -72,27 +72,35 @@ def rule(profile: Profile, request: Request, agree: Callable[[Outcome], bool]) -
 
 def hold_once(profile: Profile, transfer_ids: Collection[str], reason: str) -> None:
     """Hold on wsctl's own account. Money that was held for this reason before, and perhaps released, is left alone."""
-    with profile.db.transaction():
-        batch = Batch(profile)
-        batch.load(ids=set(transfer_ids))
-        earlier = batch.context().rulings
-        for key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
-            if all(ruling.reason != reason for ruling in earlier.get(key, ())):
-                transfers.add_ruling(profile.db, Ruling(key, "hold", time.time(), AUTOMATIC, reason))
-                audit.record(profile.db, "transfers.hold", name, reason)
-        batch.save()
+
+    def hold(key: str, earlier: list[Ruling]) -> Ruling | None:
+        return None if earlier else Ruling(key, "hold", time.time(), AUTOMATIC, reason)
+
+    _rule_automatically(profile, transfer_ids, reason, hold)
 
 
 def lift_own_holds(profile: Profile, transfer_ids: Collection[str], reason: str, why: str) -> None:
-    """Those that `hold_once` placed for this reason, and no other."""
+    """Lift the holds that `hold_once` placed for `reason`, and no others. `why` goes into the audit log."""
+
+    def release(key: str, earlier: list[Ruling]) -> Ruling | None:
+        lifts = tuple(f"ruling {ruling.seq}" for ruling in earlier)
+        return Ruling(key, "release", time.time(), AUTOMATIC, why, lifts) if lifts else None
+
+    _rule_automatically(profile, transfer_ids, reason, release)
+
+
+def _rule_automatically(
+    profile: Profile, transfer_ids: Collection[str], reason: str, make: Callable[[str, list[Ruling]], Ruling | None]
+) -> None:
+    """`make` is given each credit key, with its earlier rulings that have this reason."""
     with profile.db.transaction():
         batch = Batch(profile)
         batch.load(ids=set(transfer_ids))
-        earlier = batch.context().rulings
+        stored = batch.context().rulings
         for key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
-            if lifts := tuple(f"ruling {ruling.seq}" for ruling in earlier.get(key, ()) if ruling.reason == reason):
-                transfers.add_ruling(profile.db, Ruling(key, "release", time.time(), AUTOMATIC, why, lifts))
-                audit.record(profile.db, "transfers.release", name, why)
+            if ruling := make(key, [old for old in stored.get(key, ()) if old.reason == reason]):
+                transfers.add_ruling(profile.db, ruling)
+                audit.record(profile.db, f"transfers.{ruling.action}", name, ruling.reason)
         batch.save()
 
 

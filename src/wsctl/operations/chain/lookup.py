@@ -1,11 +1,10 @@
 """What a transaction paid, from the chain alone, beside what the inbox has of it."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from wsctl.addresses import bare_hash, plain
+from wsctl.addresses import bare_hash, hash_in, plain
 from wsctl.chains.chain import Chain
 from wsctl.chains.client import attempt
 from wsctl.chains.evidence import gather
@@ -54,11 +53,11 @@ class LogRecord(Struct):
 
 def look_up(profile: Profile, given: str, chain_name: str | None, trace: Trace | None) -> list[LogRecord]:
     """`given` may be a link to an explorer, which is what customers send."""
-    if not (match := re.fullmatch(r"(?:https?://\S*/)?(?:0x)?([0-9a-f]{64})(?:[/?#]\S*)?", given.strip().lower())):
+    if not (tx_hash := hash_in(given)):
         raise UsageError("A transaction's hash is 64 hex digits, with or without 0x.")
     chains, failures = [state.chain for state in nodes.chosen(profile.db, chain_name)], []
     for chain in chains:
-        found = attempt(_receipt, profile, chain, match[1], trace)
+        found = attempt(_receipt, profile, chain, tx_hash, trace)
         if isinstance(found, NodeError):
             failures.append(f"{chain.name}: {found.problem}")
         elif found:
@@ -90,10 +89,8 @@ def _records(profile: Profile, chain: str, receipt: Receipt, is_final: bool) -> 
     if not receipt.logs:
         hint = "If it paid the chain's own coin, look at an explorer: wsctl does not check those."
         raise CheckFailed(f"The transaction succeeded, {where}, and moved no token.", hint, code="no_transfer")
-    tokens, ours = (
-        findings.tokens_on(profile, chain),
-        addresses.ours_among(profile.db, {g.recipient for g in receipt.logs}),
-    )
+    tokens = findings.tokens_on(profile, chain)
+    ours = addresses.ours_among(profile.db, {log.recipient for log in receipt.logs})
     known = [t for t in transfers.find(profile.db, tx_hash=bare_hash(receipt.tx_hash)) if t.chain in (chain, None)]
     records = []
     for log in receipt.logs:
