@@ -21,6 +21,7 @@ from tests.support.inbox import (
 from tests.support.wire import WALLET, activity, sample, transaction, waas_event
 from wsctl.profile.home import Home
 from wsctl.profile.lifecycle import open_profile
+from wsctl.sandbox.walletshield.subscriptions import Subscription
 
 SECOND, STRANGER = "0x" + "ab" * 20, "0x" + "cd" * 20
 NO_IDS = {"activity_id": None, "reverts_activity_id": None}
@@ -287,7 +288,11 @@ def test_a_restore_forgets_no_stopped_subscription(wsctl, sandbox, app, store, w
     assert (paid_in(wsctl), queued(wsctl).count("final+")) == (25, 2)
 
 
-def test_a_sync_holds_a_webhook_that_came_after_a_stop_made_elsewhere(wsctl, sandbox, app):
+@pytest.mark.parametrize("lists_the_time", [True, False])
+def test_a_sync_learns_of_a_stop_made_elsewhere(wsctl, sandbox, app, monkeypatch, lists_the_time):
+    if lists_the_time:  # which WalletShield does not promise
+        view = Subscription.view
+        monkeypatch.setattr(Subscription, "view", lambda self: view(self) | (self.stopped or {}))
     _, watch = subscribed(wsctl, sandbox, app.url, "--wait")
     wsctl("keys set webhook-key --key-id", wire.KEY_IDS["walletshield"], stdin=wire.KEYS["walletshield"])
     listener = Listener(wsctl)
@@ -295,8 +300,10 @@ def test_a_sync_holds_a_webhook_that_came_after_a_stop_made_elsewhere(wsctl, san
     wsctl(f"api DELETE /v1/subscriptions/{watch}")
     listener.send("walletshield", activity("finalized", 2, subscription_id=watch))
     wsctl("events sync")
-    assert verdicts(wsctl) == {"act_1": "creditable", "act_2": "held subscription_stopped"}
-    assert [event["state"] for event in wsctl.json("events list")] == ["audit_only", "accepted"]
+    listener.send("walletshield", activity("finalized", 3, subscription_id=watch))
+    late = "held subscription_stopped"
+    assert verdicts(wsctl) == {"act_1": "creditable", "act_2": late if lists_the_time else "creditable", "act_3": late}
+    assert [event["state"] for event in wsctl.json("events list")].count("audit_only") == 1 + lists_the_time
 
 
 def test_a_subscribed_address_is_ours_before_it_is_paid(wsctl, sandbox, app):

@@ -7,7 +7,6 @@ import pytest
 from tests.support import DATA, free_port, judges, wire
 from tests.support.inbox import pull, push, receiving
 from wsctl.providers import PROVIDERS
-from wsctl.providers.fixtures import SCENARIOS
 
 CAPTURES = DATA / "captures"
 
@@ -40,8 +39,8 @@ def test_the_providers_own_code_accepts_old_captures_and_every_scenario(wsctl, p
         old = sorted((CAPTURES / "valid").glob(f"{provider}.*"))
         assert [sent["acknowledged"] for sent in wsctl.json("replay", *old, *options)] == [True] * 9
         wsctl("replay --as-is", old[0], *options, status=1)
-        for scenario in [*SCENARIOS, *PROVIDERS[provider].fixtures.by_type()]:
-            rejected = (provider, scenario) == ("walletshield", "unknown-type")
+        for scenario in [*PROVIDERS[provider].fixtures.scenarios(), *PROVIDERS[provider].fixtures.by_type()]:
+            rejected = provider == "walletshield" and scenario in ("unknown-type", "conflict")
             wsctl("trigger", scenario, "--provider", provider, *options, status=int(rejected))
         if provider == "walletshield":
             for network in ("tron-nile", "bsc-mainnet"):

@@ -9,9 +9,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.support import free_port, wire
-from tests.support.sandbox import PQPA_OPTIONS, receiver_running
+from tests.support.sandbox import receiver_running
 from wsctl.providers.walletshield.api import HINTS
-from wsctl.sandbox.accounts import WAAS_RECIPE
+from wsctl.sandbox.accounts import PQPA_OPTIONS, WAAS_RECIPE
 
 EMPTY_PAGE = (200, '{"data": [], "has_more": false}')
 RECIPE = """algorithm = "{algorithm}"

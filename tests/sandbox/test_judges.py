@@ -6,8 +6,10 @@ from contextlib import closing
 
 from tests.sandbox.clients import NOWHERE, TRON_WALLET, WALLET
 from tests.support import judges
-from wsctl.providers.fixtures import SCENARIOS
+from wsctl.providers import PROVIDERS
 from wsctl.sandbox.accounts import API_SECRETS
+
+SCENARIOS = {name: [*provider.fixtures.scenarios()] for name, provider in PROVIDERS.items()}
 
 
 def test_walletshields_receiver_accepts_deliveries_and_the_feed(sandbox, shield, tmp_path):
@@ -21,13 +23,13 @@ def test_walletshields_receiver_accepts_deliveries_and_the_feed(sandbox, shield,
         sent = sum(
             sandbox.emit("walletshield", scenario, network=network)["deliveries"]
             for network in ("ethereum-sepolia", "tron-nile", "bsc-testnet")
-            for scenario in (*SCENARIOS, "wallet.balance.reconciled")
-            if scenario != "unknown-type"  # the sample rejects these
+            for scenario in (*SCENARIOS["walletshield"], "wallet.balance.reconciled")
+            if scenario not in ("unknown-type", "conflict")  # the sample rejects these
         )
         shield.settled(sent, status="delivered")
         with closing(sqlite3.connect(sample.database)) as db:
             states = dict(db.execute("SELECT chain_status, count(*) FROM activities GROUP BY 1"))
-        assert states == {"finalized": 6, "confirmed": 3, "reverted": 7}
+        assert states == {"detected": 1, "finalized": 22, "confirmed": 11, "reverted": 10}
         store = judges.walletshield_sample_module().ReceiverStore(sample.database)
         assert store.import_page(shield.get("/v1/events").json()) == 0, "pulled and pushed events are the same"
 
@@ -35,7 +37,7 @@ def test_walletshields_receiver_accepts_deliveries_and_the_feed(sandbox, shield,
 def test_waas_node_receiver_accepts_deliveries(sandbox, waas, tmp_path):
     with judges.waas_node_sample(tmp_path, waas.get("/v1/webhooks/public_key").json()["publicKey"]) as sample:
         waas.register(sample.url)
-        waas.settled(sum(sandbox.emit("waas", name)["deliveries"] for name in SCENARIOS), status="DELIVERED")
+        waas.settled(sum(sandbox.emit("waas", name)["deliveries"] for name in SCENARIOS["waas"]), status="DELIVERED")
 
 
 def test_waas_python_verifier_accepts_deliveries(sandbox, waas, hook):
@@ -52,5 +54,5 @@ def test_waas_python_verifier_accepts_deliveries(sandbox, waas, hook):
 def test_pqpas_express_receiver_accepts_deliveries(sandbox, pqpa, tmp_path):
     with judges.pqpa_express_sample(tmp_path, API_SECRETS["pqpa"]) as sample:
         sandbox.set_pqpa_callback(f"{sample.url}?source=sandbox")
-        sent = sum(sandbox.emit("pqpa", name)["deliveries"] for name in (*SCENARIOS, "collect"))
+        sent = sum(sandbox.emit("pqpa", name)["deliveries"] for name in (*SCENARIOS["pqpa"], "collect"))
         pqpa.settled(sent, status="SUCCESS")

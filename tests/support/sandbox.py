@@ -10,18 +10,6 @@ from wsctl.sandbox import accounts
 from wsctl.sandbox.remote import Remote
 from wsctl.sandbox.server import background
 
-PQPA_OPTIONS = {
-    "tasks-route": "GET /sandbox-only/tasks?page={page}",
-    "tasks-items": "data.list",
-    "tasks-fields": "id=id,status=status,retries=retryTimes,event_id=bizId,http_status=httpStatus,"
-    "error=lastError,created_at=createdAt,last_attempt_at=lastAttemptAt,next_attempt_at=nextRetryTime",
-    "tasks-delivered": "SUCCESS",
-    "attempts-route": "GET /sandbox-only/tasks/{id}/attempts",
-    "attempts-items": "data.list",
-    "resend-route": "POST /sandbox-only/tasks/{id}/resend",
-    "recharge-object": "data",
-}
-
 
 class Sandbox(Remote):
     """Adds to `emit`, `fault`, `requests`, `totals`, `advance` and `set_pqpa_callback`."""
@@ -55,7 +43,7 @@ class Sandbox(Remote):
             if secret:
                 wsctl("keys set", key, "-p", name, stdin=secret)
         if provider == "pqpa":
-            wsctl("profile set", name, *(f"{key}={value}" for key, value in PQPA_OPTIONS.items()))
+            wsctl("profile set", name, *(f"{key}={value}" for key, value in accounts.PQPA_OPTIONS.items()))
         return name
 
 
@@ -79,7 +67,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def receiver_running(handler=lambda request: (200, "ok")):
+def receiver_running(handler=lambda request: (200, "ok"), port=0):
     """`handler(request)` gives (status, body), (status, body, headers), or None to hang up.
 
     The yielded Receiver's `url` has no path, and its `handler` may be replaced.
@@ -107,7 +95,7 @@ def receiver_running(handler=lambda request: (200, "ok")):
         def log_message(self, *_):
             pass
 
-    with _Server(("127.0.0.1", 0), Handler) as server:
+    with _Server(("127.0.0.1", port), Handler) as server:
         receiver.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

@@ -1,7 +1,6 @@
 """A tour that runs the real commands against the sandbox, in a home that is thrown away."""
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -73,14 +72,10 @@ def demo(cli: Cli) -> None:
 
 class _Tour:
     def __init__(self, cli: Cli, folder: Path, sandbox: str) -> None:
+        from wsctl.sandbox.workspace import empty_home
+
         self.folder, self._out = folder, cli.out
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("WSCTL_")}
-        own = {
-            "WSCTL_HOME": str(folder / "home"),
-            "WSCTL_KEY": os.urandom(32).hex(),
-            "WSCTL_SANDBOX_URL": sandbox,
-        }
-        self._environment = inherited | own | ({"COLUMNS": str(cli.out.width)} if cli.out.width else {})
+        self._environment = empty_home(folder, sandbox) | ({"COLUMNS": str(cli.out.width)} if cli.out.width else {})
 
     def say(self, text: str) -> None:
         self._out.write(f"\n{self._paint(f'# {text}', '36')}\n")

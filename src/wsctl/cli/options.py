@@ -10,6 +10,13 @@ from wsctl import times
 from wsctl.errors import UsageError
 from wsctl.providers import PROVIDERS
 
+SCENARIOS = (
+    *("deposit", "pending-only", "final-only", "late-pending", "late-snapshot", "duplicates", "conflict", "two-in-one"),
+    *("dust", "wrong-token", "reorg", "reversal-first", "remined", "sweep", "withdrawal", "failed-withdrawal"),
+    *("unknown-type", "test"),
+)
+"""Every provider's, for help and completion, which must not wait for the providers' code to load."""
+
 
 def _parser(parse: Callable[[str], float]) -> Callable[[str | float], float]:
     def parser(text: str | float) -> float:

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,8 +7,21 @@ import typer
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
-from wsctl.cli.options import DryRun, KeyFile, Network, Since, Until, assignments, duration_option, offer
-from wsctl.cli.signing import KeyId, Remote, SignedPath, TenantId, check_target, signer_for, tenant_for
+from wsctl.cli.options import SCENARIOS, DryRun, KeyFile, Network, Since, Until, assignments, duration_option, offer
+from wsctl.cli.signing import (
+    Address,
+    Changes,
+    Decimals,
+    KeyId,
+    LiveKey,
+    Reference,
+    Remote,
+    SignedPath,
+    TenantId,
+    check_target,
+    signer_for,
+    sketch_for,
+)
 from wsctl.errors import InputError, UsageError
 from wsctl.words import counted
 
@@ -17,18 +30,11 @@ if TYPE_CHECKING:
     from wsctl.operations.replay import Outgoing
 
 To = Annotated[str | None, typer.Option("--to", metavar="URL", help="Send them to this receiver.")]
-LiveKey = Annotated[bool, typer.Option("--live-key", help="Sign what could move money with the profile's real key.")]
 Repeat = Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Play each this many times.")]
 Shuffle = Annotated[bool, typer.Option("--shuffle", help="Play them in a random order.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Make the randomness repeatable.")]
 Concurrency = Annotated[int, typer.Option(min=1, max=512, metavar="N", help="Requests in flight at once.")]
 Deadline = Annotated[float, duration_option("How long an answer may take.", "10s")]
-
-
-def _scenarios() -> Iterable[str]:
-    from wsctl.providers.fixtures import SCENARIOS
-
-    return SCENARIOS
 
 
 @command(
@@ -92,15 +98,17 @@ def trigger(
     scenario: Annotated[
         str | None,
         typer.Argument(
-            autocompletion=offer(_scenarios),
-            help="deposit, reorg, reversal-first, duplicates, withdrawal, failed-withdrawal, unknown-type, test, "
-            "or one of the provider's event types.",
+            autocompletion=offer(lambda: SCENARIOS),
+            help=f"{', '.join(SCENARIOS)}, or one of the provider's event types.",
         ),
     ] = None,
     body: Annotated[Path | None, typer.Option(metavar="FILE", help="Sign these exact bytes instead.")] = None,
-    changes: Annotated[list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Edit a field.")] = None,
+    changes: Changes = None,
     amount: Annotated[str, typer.Option(metavar="DECIMAL", help="The amount, in whole tokens.")] = "12.5",
+    decimals: Decimals = None,
     network: Network = None,
+    address: Address = None,
+    reference: Reference = None,
     tenant_id: TenantId = None,
     to: To = None,
     key_file: KeyFile = None,
@@ -121,13 +129,11 @@ def trigger(
     """
     import random
 
-    from wsctl import jsontext
     from wsctl.captures.capture import capture_line
     from wsctl.files import read_bytes
-    from wsctl.operations.replay import Outgoing, arrange
+    from wsctl.operations.replay import arrange
     from wsctl.operations.signer import Signer
-    from wsctl.operations.trigger import checked_amount, edited
-    from wsctl.providers.fixtures import Sketch
+    from wsctl.operations.trigger import made_up, signed
 
     if bool(scenario) == bool(body) or (body and changes):
         raise UsageError("Give either a scenario, which --set may edit, or --body FILE.")
@@ -137,25 +143,15 @@ def trigger(
     if body:
         bodies = [read_bytes(body)]
     else:
-        tenant = tenant_for(cli, provider, tenant_id)
-        sketch = Sketch(random.Random(seed), amount=checked_amount(amount), tenant_id=tenant, network=network)
-        events = edited(provider.fixtures.scenario(scenario or "", sketch), assignments(changes, "--set"))
-        bodies = [jsontext.encode(event) for event in events]
+        money = {"amount": amount, "decimals": decimals, "network": network, "address": address, "reference": reference}
+        sketch = sketch_for(cli, provider, tenant_id, rng=random.Random(seed), **money)
+        bodies = made_up(provider, scenario or "", sketch, assignments(changes, "--set"))
     if to or key_file or live_key:
         signer = signer_for(cli, provider, key_file, key_id, live_key)
     else:
         signer = Signer(provider, [provider.scheme.example_key])
         cli.out.note("Signed with the public example key. Pass --key-file to use your own.")
-    path, reader = signed_path or signer.path_for(to), provider.reader({})
-    outgoing = [
-        Outgoing(
-            f"{scenario or body}#{n}",
-            provider,
-            reader.read(data).type,
-            partial(signer.sign, data, signer.key_for(data), path, to),
-        )
-        for n, data in enumerate(bodies, 1)
-    ]
+    outgoing = signed(bodies, str(scenario or body), signer, signed_path or signer.path_for(to), to)
     outgoing = arrange(outgoing, repeat, shuffle, seed)
     if to:
         _send(cli, to, outgoing, concurrency, timeout, dry_run)

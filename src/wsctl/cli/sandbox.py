@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -6,7 +7,7 @@ from msgspec import Struct
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import Network, choice_option
+from wsctl.cli.options import SCENARIOS, Network, choice_option, duration_option
 from wsctl.errors import UsageError
 from wsctl.times import parse_duration
 
@@ -18,6 +19,14 @@ group = Group("Stand-ins for the three providers on this machine, for trying thi
 DEFAULT_PORT = 8990
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 Url = Annotated[str, typer.Option("--url", envvar="WSCTL_SANDBOX_URL", metavar="URL", help="Where the sandbox runs.")]
+Speed = Annotated[float, typer.Option(metavar="N", help="Run the sandbox's clock N times as fast.")]
+RateLimit = Annotated[
+    int, typer.Option(min=0, metavar="N", help="Requests a sandbox minute, per provider. 0 is no limit.")
+]
+MaxSubscriptions = Annotated[
+    int, typer.Option(min=0, metavar="N", help="WalletShield's quota of subscriptions. 0 is no limit.")
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Repeat the same ids and amounts.")]
 
 
 class Total(Struct):
@@ -28,15 +37,49 @@ class Total(Struct):
     count: int
 
 
+@group.command(
+    "run",
+    "wsctl sandbox run --provider pqpa -- ./test-receiver.sh",
+    "wsctl sandbox run -- bash",
+    context_settings={"allow_interspersed_args": False},  # what follows the command's name is the command's own
+)
+def run_(
+    cli: Cli,
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="A program and its arguments.")],
+    speed: Speed = 1,
+    rate_limit: RateLimit = 0,
+    max_subscriptions: MaxSubscriptions = 100,
+    seed: Seed = None,
+) -> None:
+    """Run a command against a sandbox of its own, and exit with its status.
+
+    It gets a throwaway home with a ready profile for each provider. That of --provider (default: walletshield) is
+    active. Your real profiles are not touched.
+    """
+    from tempfile import TemporaryDirectory
+
+    from wsctl.processes import run_command
+    from wsctl.providers import PROVIDERS
+    from wsctl.sandbox.server import background
+    from wsctl.sandbox.workspace import ready_home
+
+    settings = {"speed": speed, "rate_limit": rate_limit, "max_subscriptions": max_subscriptions, "seed": seed}
+    with (
+        TemporaryDirectory(prefix="wsctl-sandbox-", ignore_cleanup_errors=True) as folder,
+        background(**settings) as url,
+    ):
+        status = run_command(command, ready_home(Path(folder), url, cli.named_provider or PROVIDERS["walletshield"]))
+    raise typer.Exit(status)
+
+
 @group.command("serve", "wsctl sandbox serve --speed 60 --env-file sandbox.env")
 def serve(
     cli: Cli,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = DEFAULT_PORT,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to bind.")] = "127.0.0.1",
-    speed: Annotated[float, typer.Option(metavar="N", help="Run retries and expiry N times as fast.")] = 1,
-    rate_limit: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Requests a sandbox minute, per provider. 0 is no limit.")
-    ] = 120,
+    speed: Speed = 1,
+    rate_limit: RateLimit = 120,
+    max_subscriptions: MaxSubscriptions = 100,
     allow_remote_delivery: Annotated[
         bool, typer.Option("--allow-remote-delivery", help="Send webhooks beyond loopback.")
     ] = False,
@@ -44,7 +87,7 @@ def serve(
     auth_recipe: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Check WaaS requests by this recipe.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Repeat the same ids and amounts.")] = None,
+    seed: Seed = None,
     env_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Once ready, write shell exports for --provider here.")
     ] = None,
@@ -61,7 +104,7 @@ def serve(
     from wsctl.urls import is_loopback_host
 
     recipe = read_text(auth_recipe) if auth_recipe else WAAS_RECIPE
-    settings = Settings(speed, rate_limit, allow_remote_delivery, pqpa_callback, recipe, seed)
+    settings = Settings(speed, rate_limit, max_subscriptions, allow_remote_delivery, pqpa_callback, recipe, seed)
     if not host:
         raise UsageError("--host is empty.", "Name the address to bind, or leave the option out.")
     if not is_loopback_host(host):
@@ -80,16 +123,14 @@ def serve(
 @group.command(
     "emit",
     "wsctl sandbox emit deposit --provider waas --amount 12.5",
+    "wsctl sandbox emit reorg --provider waas --pending-for 10m --reversed-after 1d",
     "wsctl sandbox emit wallet.activity.confirmed --provider walletshield --count 4000 --dead",
 )
 def emit(
     cli: Cli,
     scenario: Annotated[
         str,
-        typer.Argument(
-            help="deposit, reorg, reversal-first, duplicates, forged, unannounced, withdrawal, failed-withdrawal, "
-            "unknown-type, test, or one of the provider's event types."
-        ),
+        typer.Argument(help=f"{', '.join(SCENARIOS)}, forged, unannounced, or one of the provider's event types."),
     ],
     url: Url = DEFAULT_URL,
     count: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many stories.")] = 1,
@@ -103,14 +144,17 @@ def emit(
         bool, typer.Option("--no-deliver", help="Put it in the provider's records, and send no webhook.")
     ] = False,
     dead: Annotated[bool, typer.Option("--dead", help="Create the deliveries already dead.")] = False,
+    pending_for: Annotated[float, duration_option("Stay pending this long, by the sandbox's clock.")] = 0,
+    reversed_after: Annotated[float, duration_option("In a reorg, stay final this long before the reversal.")] = 0,
 ) -> None:
     """Make something happen at the --provider."""
     story = {"amount": amount, "network": network, "address": address, "reference": reference}
+    timing = {"pending_for": pending_for, "reversed_after": reversed_after}
     outcome = _remote(url).emit(
-        cli.required_provider.name, scenario, count=count, deliver=not no_deliver, dead=dead, **story
+        _provider(cli), scenario, count=count, deliver=not no_deliver, dead=dead, **story, **timing
     )
     cli.out.record(outcome, omit=["event_ids"])
-    if not outcome["deliveries"] and not no_deliver and outcome["scenario"] != "unannounced":
+    if not (outcome["deliveries"] or outcome["scheduled"] or no_deliver) and outcome["scenario"] != "unannounced":
         cli.out.warn("No active endpoint or subscription takes these events, so no webhook is sent.")
     if outcome["held"]:
         cli.out.warn("Some deliveries wait for an endpoint to be resumed, or for a PQPA callback URL.")
@@ -137,9 +181,7 @@ def fault(
     network: Network = None,
 ) -> None:
     """Make something go wrong at the --provider."""
-    cli.out.record(
-        _remote(url).fault(cli.required_provider.name, kind, count=count, skip=skip, match=match, network=network)
-    )
+    cli.out.record(_remote(url).fault(_provider(cli), kind, count=count, skip=skip, match=match, network=network))
 
 
 @group.command("advance", "wsctl sandbox advance 25h")
@@ -171,7 +213,7 @@ def pqpa_callback(
 @group.command("totals", "wsctl sandbox totals --provider walletshield")
 def totals(cli: Cli, url: Url = DEFAULT_URL) -> None:
     """Sum the --provider's final deposits, to compare your books with."""
-    rows = (Total(**row) for row in _remote(url).totals(cli.required_provider.name))
+    rows = (Total(**row) for row in _remote(url).totals(_provider(cli)))
     cli.out.rows(Total, rows, "network asset amount amount_raw count", empty="No final deposits yet.")
 
 
@@ -179,3 +221,9 @@ def _remote(url: str) -> "Remote":
     from wsctl.sandbox.remote import Remote
 
     return Remote(url)
+
+
+def _provider(cli: Cli) -> str:
+    """Under `sandbox run`, the one that it was started for is the default."""
+    chosen = os.environ.get("SANDBOX_PROVIDER")
+    return chosen if chosen and not cli.named_provider else cli.required_provider.name

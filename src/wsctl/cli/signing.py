@@ -1,7 +1,7 @@
 """The options and choices of the commands that play a provider."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,10 +12,22 @@ from wsctl.urls import check_url, is_loopback
 
 if TYPE_CHECKING:
     from wsctl.operations.signer import Signer
+    from wsctl.providers.fixtures import Sketch
 
 KeyId = Annotated[str | None, typer.Option(metavar="ID", help="The key id to sign under.")]
 SignedPath = Annotated[str | None, typer.Option(metavar="PATH", help="PQPA: the path to sign (default: the URL's).")]
 TenantId = Annotated[str | None, typer.Option(metavar="ID", help="WaaS: the tenant (default: the profile's).")]
+LiveKey = Annotated[bool, typer.Option("--live-key", help="Sign what could move money with the profile's real key.")]
+Address = Annotated[str | None, typer.Option("--address", metavar="ADDRESS", help="The address that is paid.")]
+Reference = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="WaaS's customer, or WalletShield's client_reference.")
+]
+Decimals = Annotated[
+    int | None, typer.Option(min=1, max=36, metavar="N", help="WaaS and PQPA: the token's decimals (default: 6).")
+]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Edit a field of the events. Repeatable.")
+]
 Remote = Annotated[bool, typer.Option("--yes", "-y", help="Allow a target beyond loopback.")]
 
 
@@ -36,10 +48,11 @@ def signer_for(cli: Cli, provider: Provider, key_file: Path | None, key_id: str 
     return signer
 
 
-def tenant_for(cli: Cli, provider: Provider, given: str | None) -> str:
-    from wsctl.providers.fixtures import EXAMPLE_TENANT
+def sketch_for(cli: Cli, provider: Provider, tenant_id: str | None, **given: Any) -> "Sketch":
+    """`given` are fields of Sketch, with None for an option that was left out."""
+    from wsctl.providers.fixtures import Sketch
 
-    if given or not provider.scheme.shared_between_tenants:
-        return given or EXAMPLE_TENANT
-    profile = cli.profile_of(provider)
-    return (profile and profile.settings.tenant_id) or EXAMPLE_TENANT
+    if provider.scheme.shared_between_tenants and not tenant_id and (profile := cli.profile_of(provider)):
+        tenant_id, given["options"] = profile.settings.tenant_id, profile.settings.options
+    fields: dict[str, Any] = given | {"tenant_id": tenant_id}
+    return Sketch(**{name: value for name, value in fields.items() if value is not None})

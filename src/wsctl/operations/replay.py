@@ -29,6 +29,16 @@ class Outgoing(NamedTuple):
     """Called at the moment of sending, so that a signature is fresh however long the run is."""
 
 
+class Target(NamedTuple):
+    """A receiver, and how to play its provider."""
+
+    url: str
+    signer: Signer
+    path: str
+    """The path that is signed."""
+    timeout: float
+
+
 class Sent(Struct):
     source: str
     type: str
@@ -85,7 +95,11 @@ def webhook_headers(provider: Provider, request: Request, url: str) -> dict[str,
 
 
 async def send_all(
-    url: str, outgoing: Sequence[Outgoing], concurrency: int, timeout: float, advance: Callable[[int], None]
+    url: str,
+    outgoing: Sequence[Outgoing],
+    concurrency: int,
+    timeout: float,
+    advance: Callable[[int], None] = lambda _: None,
 ) -> list[Sent]:
     results = [Sent(item.source, item.type) for item in outgoing]
     waiting = iter(zip(outgoing, results, strict=True))

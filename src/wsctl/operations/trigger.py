@@ -1,19 +1,34 @@
-"""Editing made-up events."""
+"""Making up events, and signing them as their provider would."""
 
 import re
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from wsctl import jsontext
 from wsctl.errors import UsageError
-from wsctl.providers.fixtures import Payload
+from wsctl.operations.replay import Outgoing
+from wsctl.operations.signer import Signer
+from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.provider import Provider
 
 
-def checked_amount(amount: str) -> str:
-    if not re.fullmatch(r"(0|[1-9][0-9]{0,39})(\.[0-9]{1,6})?", amount):
-        raise UsageError("--amount is a decimal such as 12.5, with at most 6 places.")
-    return amount
+def made_up(provider: Provider, scenario: str, sketch: Sketch, changes: Mapping[str, str]) -> list[bytes]:
+    """The bodies of a scenario's webhooks."""
+    decimals = provider.fixtures.token_decimals(sketch)
+    if not re.fullmatch(rf"(0|[1-9][0-9]{{0,39}})(\.[0-9]{{1,{decimals}}})?", sketch.amount):
+        raise UsageError(f"--amount is a decimal such as 12.5, with at most {decimals} places.")
+    return [jsontext.encode(event) for event in edited(provider.fixtures.scenario(scenario, sketch), changes)]
+
+
+def signed(bodies: list[bytes], name: str, signer: Signer, path: str, url: str | None) -> list[Outgoing]:
+    """Raises before anything is sent if one of them may not be signed with this key."""
+    reader, outgoing = signer.provider.reader({}), []
+    for number, body in enumerate(bodies, 1):
+        sign = partial(signer.sign, body, signer.key_for(body), path, url)
+        outgoing.append(Outgoing(f"{name}#{number}", signer.provider, reader.read(body).type, sign))
+    return outgoing
 
 
 def edited(events: list[Payload], changes: Mapping[str, str]) -> list[Payload]:

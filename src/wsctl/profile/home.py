@@ -25,8 +25,8 @@ def provider_of(db: "Database") -> Provider:
 
 
 class Home:
-    def __init__(self) -> None:
-        if folder := os.environ.get("WSCTL_HOME"):
+    def __init__(self, folder: Path | str | None = None) -> None:
+        if folder := folder or os.environ.get("WSCTL_HOME"):
             self.folder = Path(folder).expanduser()
         else:
             import platformdirs

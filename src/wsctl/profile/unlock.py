@@ -43,10 +43,12 @@ def from_environment(name: str) -> str | None:
 class Unlocker:
     """Finds secrets in `PREFIX_KEY` and `PREFIX_PASSPHRASE`, at a prompt, or in the keychain."""
 
-    def __init__(self, prefix: str = "WSCTL", purpose: str = "Passphrase", passphrase: str | None = None) -> None:
+    def __init__(
+        self, prefix: str = "WSCTL", purpose: str = "Passphrase", passphrase: str | None = None, key: str | None = None
+    ) -> None:
         self._key_variable, self._passphrase_variable = f"{prefix}_KEY", f"{prefix}_PASSPHRASE"
         self._purpose = purpose
-        self._passphrase = passphrase
+        self._passphrase, self._key = passphrase, key
 
     def source(self, lock: Lock) -> str:
         """Where the secret for this lock comes from."""
@@ -71,7 +73,7 @@ class Unlocker:
             passphrase = unicodedata.normalize("NFC", self._read_passphrase()).encode(errors="surrogateescape")
             return Argon2id(salt=lock.salt, length=32, ad=None, secret=None, **costs).derive(passphrase)
         name = self._key_variable
-        key = (from_environment(name) or "").strip()
+        key = (self._key or from_environment(name) or "").strip()
         if not key:
             raise CredentialError(f"This needs {name}.", f"Set {name} or {name}_FILE.", code="locked")
         if not re.fullmatch(r"[0-9a-fA-F]{64}", key):

@@ -144,6 +144,10 @@ class Scheme(ABC):
     def acknowledges(self, status: int, body: bytes) -> bool:
         return 200 <= status < 300
 
+    def retries(self, status: int | None) -> bool:
+        """Whether the provider sends again after this answer, which is no acknowledgement. None is no answer."""
+        return True
+
     def signed_paths(self, request: Request, trust: Trust) -> tuple[str, ...]:
         if not self.signs_path:
             return ("",)

@@ -26,6 +26,19 @@ X-Example-Nonce = "{nonce}"
 X-Example-Signature = "{signature}"
 """
 
+PQPA_OPTIONS = {
+    "tasks-route": "GET /sandbox-only/tasks?page={page}",
+    "tasks-items": "data.list",
+    "tasks-fields": "id=id,status=status,retries=retryTimes,event_id=bizId,http_status=httpStatus,"
+    "error=lastError,created_at=createdAt,last_attempt_at=lastAttemptAt,next_attempt_at=nextRetryTime",
+    "tasks-delivered": "SUCCESS",
+    "attempts-route": "GET /sandbox-only/tasks/{id}/attempts",
+    "attempts-items": "data.list",
+    "resend-route": "POST /sandbox-only/tasks/{id}/resend",
+    "recharge-object": "data",
+}
+"""The settings that teach a PQPA profile the routes which the sandbox invents."""
+
 
 def waas_secret(recipe: str = WAAS_RECIPE) -> str:
     """The API secret, written as this recipe reads it."""

@@ -72,7 +72,7 @@ class App:
         seconds = call.json(Advance).seconds
         self._clock.advance(seconds)
         for stand_in in self.stand_ins.values():
-            stand_in.courier.look_again()
+            stand_in.catch_up()
         return {"advanced_seconds": seconds}
 
     async def _callback(self, call: Call) -> object:

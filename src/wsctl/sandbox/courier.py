@@ -1,23 +1,20 @@
 """Sending webhooks: the queue, the attempts and their outcomes. A subclass holds one provider's rules."""
 
 import asyncio
-import heapq
 import math
 import os
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import responses
-from itertools import count
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Key, Scheme
-from wsctl.sandbox.clock import Clock
+from wsctl.sandbox.clock import Clock, Schedule
 from wsctl.sandbox.web import Refused
 from wsctl.urls import check_url, is_loopback
 from wsctl.wire.sender import Answer, Sender
@@ -106,9 +103,7 @@ class Courier(ABC):
         self.deliveries: list[Delivery] = []
         self.by_event: defaultdict[str, list[Delivery]] = defaultdict(list)
         # An entry is only a reminder to look: the delivery itself says whether it is still due.
-        self._reminders: list[tuple[float, int, Sequence[Delivery]]] = []
-        self._order = count()
-        self._changed = asyncio.Event()
+        self._reminders: Schedule[Sequence[Delivery]] = Schedule(clock)
 
     @abstractmethod
     def retry_delay(self, delivery: Delivery, answer: Answer) -> float | None:
@@ -131,7 +126,7 @@ class Courier(ABC):
             if is_listed:
                 self._file(delivery)
             delivery.due, delivery.deadline = now, now + self.lifetime
-        self._remind(now, story)
+        self._reminders.add(now, story)
 
     def bury(self, story: Sequence[Delivery]) -> None:
         """File deliveries as if every attempt had failed."""
@@ -160,17 +155,14 @@ class Courier(ABC):
         endpoint.active = active
         if active:
             for delivery in endpoint.parked:
-                self._remind(delivery.due, [delivery])
+                self._reminders.add(delivery.due, [delivery])
             endpoint.parked.clear()
-
-    def look_again(self) -> None:
-        self._changed.set()
 
     async def run(self) -> None:
         slots = asyncio.Semaphore(CONCURRENCY)
         async with Sender(TIMEOUT) as sender, asyncio.TaskGroup() as tasks:
             while await slots.acquire():
-                task = tasks.create_task(self._tell(sender, await self._next_due()))
+                task = tasks.create_task(self._tell(sender, await self._reminders.next_due()))
                 task.add_done_callback(lambda _: slots.release())
 
     def _file(self, delivery: Delivery) -> None:
@@ -178,23 +170,9 @@ class Courier(ABC):
         self.by_event[delivery.event_id].append(delivery)
         delivery.number = len(self.deliveries)
 
-    def _remind(self, moment: float, story: Sequence[Delivery]) -> None:
-        heapq.heappush(self._reminders, (moment, next(self._order), story))
-        self._changed.set()
-
     def _wait(self, delivery: Delivery, due: float) -> None:
         delivery.state, delivery.due = "waiting", min(due, delivery.deadline)
-        self._remind(delivery.due, [delivery])
-
-    async def _next_due(self) -> Sequence[Delivery]:
-        while True:
-            wait = self.clock.until(self._reminders[0][0]) if self._reminders else None
-            if wait is not None and wait <= 0:
-                return heapq.heappop(self._reminders)[2]
-            self._changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait and wait + 0.001):  # timers round to milliseconds
-                    await self._changed.wait()
+        self._reminders.add(delivery.due, [delivery])
 
     async def _tell(self, sender: Sender, story: Sequence[Delivery]) -> None:
         for delivery in story:
@@ -215,7 +193,7 @@ class Courier(ABC):
             delivery.delayed = True
             endpoint.parked.append(delivery)
             if delivery.deadline < math.inf:
-                self._remind(delivery.deadline, [delivery])
+                self._reminders.add(delivery.deadline, [delivery])
         return endpoint.active
 
     async def _post(self, sender: Sender, delivery: Delivery) -> Answer:

@@ -11,9 +11,10 @@ class Ledger:
         self._raw: Counter[tuple[str | None, str, int]] = Counter()
         self._count: Counter[tuple[str | None, str, int]] = Counter()
 
-    def credit(self, network: str | None, asset: str, raw: int, decimals: int) -> None:
+    def add(self, network: str | None, asset: str, raw: int, decimals: int) -> None:
+        """A negative amount takes a deposit back. One of zero is no deposit."""
         self._raw[network, asset, decimals] += raw
-        self._count[network, asset, decimals] += 1
+        self._count[network, asset, decimals] += (raw > 0) - (raw < 0)
 
     def totals(self, units: tuple[str, ...]) -> list[dict[str, Any]]:
         """`units` names the forms of an amount that the provider gives. The other is null."""
@@ -26,4 +27,5 @@ class Ledger:
                 "count": self._count[network, asset, decimals],
             }
             for (network, asset, decimals), raw in self._raw.items()
+            if raw
         ]

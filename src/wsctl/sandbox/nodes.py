@@ -7,7 +7,7 @@ from wsctl import jsontext
 from wsctl.addresses import tron_account
 from wsctl.chains.node import TRANSFER_TOPIC
 from wsctl.providers.fixtures import Payload
-from wsctl.sandbox.blockchain import Blockchain
+from wsctl.sandbox.blockchain import Blockchain, Log
 from wsctl.sandbox.web import Call, Refused
 
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
@@ -48,47 +48,51 @@ class _Evm:
             return _error(id_, -32602, f"invalid params: {problem}")
 
     def _height(self, tag: str) -> int:
-        return self._chain.head if tag in ("latest", "safe", "finalized") else int(tag, 16)
+        if tag in ("safe", "finalized"):
+            return self._chain.finalized
+        return self._chain.head if tag == "latest" else int(tag, 16)
 
     def _block(self, tag: str, with_transactions: bool = False) -> Payload | None:
         if (height := self._height(tag)) > self._chain.head:
             return None
-        movement = self._chain.blocks.get(height)
         return {
             "number": hex(height),
             "hash": self._chain.block_hash(height),
             "parentHash": self._chain.block_hash(height - 1),
             "timestamp": hex(self._chain.time_of(height)),
-            "transactions": [movement.tx_hash] if movement else [],
+            "transactions": [log.tx_hash for log in self._chain.blocks.get(height, ())[:1]],
         }
 
     def _receipt(self, tx_hash: str) -> Payload | None:
         if (height := self._chain.heights.get(tx_hash.lower())) is None:
             return None
-        parties = {"from": self._chain.blocks[height].sender, "to": self._chain.facts.contract}
-        return {**self._place(height), **parties, "status": "0x1", "logs": [self._log(height)]}
+        first = self._chain.blocks[height][0]
+        parties = {"from": first.sender, "to": first.contract}
+        return {**self._place(height, first), **parties, "status": "0x1", "logs": self._logs_in(height)}
 
     def _logs(self, wanted: Payload) -> list[Payload]:
         first, last = (self._height(wanted.get(end, "latest")) for end in ("fromBlock", "toBlock"))
         if last - first >= _MAX_RANGE or "blockHash" in wanted:
             raise ValueError(f"give a range of at most {_MAX_RANGE} blocks")
-        logs = (self._log(height) for height in range(first, last + 1) if height in self._chain.blocks)
+        logs = (log for height in range(first, last + 1) for log in self._logs_in(height))
         filters = [wanted.get("address"), *wanted.get("topics", ())]
         return [log for log in logs if all(map(_passes, [log["address"], *log["topics"]], filters))]
 
-    def _place(self, height: int) -> Payload:
-        tx_hash, block_hash = self._chain.blocks[height].tx_hash, self._chain.block_hash(height)
-        return {"transactionHash": tx_hash, "blockNumber": hex(height), "blockHash": block_hash}
+    def _place(self, height: int, log: Log) -> Payload:
+        return {"transactionHash": log.tx_hash, "blockNumber": hex(height), "blockHash": self._chain.block_hash(height)}
 
-    def _log(self, height: int) -> Payload:
-        movement = self._chain.blocks[height]
-        return self._place(height) | {
-            "address": self._chain.facts.contract,
-            "topics": [f"0x{word:0>64}" for word in (TRANSFER_TOPIC, movement.sender[2:], movement.recipient[2:])],
-            "data": f"0x{movement.raw:064x}",
-            "logIndex": hex(movement.log_index),
-            "removed": False,
-        }
+    def _logs_in(self, height: int) -> list[Payload]:
+        return [
+            {
+                **self._place(height, log),
+                "address": log.contract,
+                "topics": [f"0x{word:0>64}" for word in (TRANSFER_TOPIC, log.sender[2:], log.recipient[2:])],
+                "data": f"0x{log.raw:064x}",
+                "logIndex": hex(position if log.log_index is None else log.log_index),
+                "removed": False,
+            }
+            for position, log in enumerate(self._chain.blocks.get(height, ()))
+        ]
 
 
 def _passes(value: str, wanted: str | list[str] | None) -> bool:
@@ -104,36 +108,46 @@ class _Tron:
         self._chain = chain
 
     def answer(self, path: str, request: Any) -> object:
-        chain = self._chain
+        """Under /walletsolidity, a node serves only what is final."""
+        solid = self._chain.finalized
         try:
             match path:
                 case "walletsolidity/getnowblock":
-                    return self._block(chain.head)
+                    return self._block(solid)
                 case "walletsolidity/getblockbynum":
-                    return self._block(request["num"]) if 0 <= request["num"] <= chain.head else {}
+                    return self._block(request["num"]) if 0 <= request["num"] <= solid else {}
                 case "walletsolidity/gettransactioninfobyid":
-                    return self._info(height) if (height := chain.heights.get(request["value"].lower())) else {}
+                    height = self._chain.heights.get(request["value"].lower())
+                    return self._info(height) if height and height <= solid else {}
                 case "walletsolidity/gettransactioninfobyblocknum":
-                    return [self._info(request["num"])] if request["num"] in chain.blocks else []
+                    height = request["num"]
+                    return [self._info(height)] if height in self._chain.blocks and height <= solid else []
         except _MALFORMED:
             return {"Error": f"the request is not valid: {jsontext.encode(request).decode():.100}"}
         raise Refused(404, "resource_not_found", f"The sandbox's TRON node has no /{path}.")
 
     def _block(self, height: int) -> Payload:
         header = {"number": height, "timestamp": 1000 * self._chain.time_of(height)} if height else {}
-        movement = self._chain.blocks.get(height)
-        transactions = {"transactions": [{"txID": movement.tx_hash}]} if movement else {}
+        logs = self._chain.blocks.get(height)
+        transactions = {"transactions": [{"txID": logs[0].tx_hash}]} if logs else {}
         return {"blockID": self._chain.block_hash(height), "block_header": {"raw_data": header}, **transactions}
 
     def _info(self, height: int) -> Payload:
-        movement = self._chain.blocks[height]
-        parties = [f"{tron_account(address).hex():0>64}" for address in (movement.sender, movement.recipient)]
-        contract = tron_account(self._chain.facts.contract).hex()
+        logs = self._chain.blocks[height]
         return {
-            "id": movement.tx_hash,
+            "id": logs[0].tx_hash,
             "blockNumber": height,
             "blockTimeStamp": 1000 * self._chain.time_of(height),
             "contractResult": ["0" * 64],
             "receipt": {"result": "SUCCESS"},
-            "log": [{"address": contract, "topics": [TRANSFER_TOPIC, *parties], "data": f"{movement.raw:064x}"}],
+            "log": [*map(_tron_log, logs)],
         }
+
+
+def _tron_log(log: Log) -> Payload:
+    parties = [f"{tron_account(address).hex():0>64}" for address in (log.sender, log.recipient)]
+    return {
+        "address": tron_account(log.contract).hex(),
+        "topics": [TRANSFER_TOPIC, *parties],
+        "data": f"{log.raw:064x}",
+    }

@@ -8,6 +8,7 @@ from wsctl.sandbox.web import Input
 
 ProviderName = Literal["waas", "pqpa", "walletshield"]
 _Text = Annotated[str, Meta(min_length=1, max_length=128)]
+_Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class Emit(Input):
@@ -20,6 +21,8 @@ class Emit(Input):
     reference: _Text | None = None
     deliver: bool = True
     dead: bool = False
+    pending_for: _Seconds = 0
+    reversed_after: _Seconds = 0
 
 
 class Fault(Input):
@@ -32,7 +35,7 @@ class Fault(Input):
 
 
 class Advance(Input):
-    seconds: Annotated[float, Meta(ge=0, le=1e9)]
+    seconds: _Seconds
 
 
 class Callback(Input):

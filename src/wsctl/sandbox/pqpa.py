@@ -1,13 +1,16 @@
 """A stand-in for PQPA. Its document gives the callbacks and one route; the task routes are invented."""
 
+from dataclasses import replace
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta
 
 from wsctl import jsontext
-from wsctl.providers.amounts import to_raw
+from wsctl.providers.amounts import from_raw, to_raw
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.pqpa import PROVIDER
+from wsctl.providers.pqpa.fixtures import collect
 from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.sandbox.accounts import API_KEYS, API_SECRETS
 from wsctl.sandbox.blockchain import Blockchain
@@ -17,6 +20,7 @@ from wsctl.sandbox.orders import Emit
 from wsctl.sandbox.settings import Settings
 from wsctl.sandbox.signed import SignedRequests
 from wsctl.sandbox.standin import StandIn
+from wsctl.sandbox.story import State, Story
 from wsctl.sandbox.web import Call, Input, Refused, Reply, Routes, found, invalid
 from wsctl.times import rfc3339
 from wsctl.urls import is_loopback
@@ -25,6 +29,7 @@ from wsctl.wire.sender import Answer
 DECIMALS = 18
 RETRIES = 10
 _KINDS = ("recharge", "withdraw", "collect", "chain_event")
+_ENDS: dict[str, State] = {"SETTLED": "final", "SUCCESS": "final", "FAILED": "reverted"}
 
 
 class _Page(Input):
@@ -55,6 +60,7 @@ class Pqpa(StandIn):
         self.courier = PqpaCourier(clock, settings.allow_remote_delivery)
         self._signed = SignedRequests(request_recipe(sign_query=False), API_KEYS["pqpa"], API_SECRETS["pqpa"])
         self._recharges: dict[int, Payload] = {}
+        self._uncollected: dict[str, list[int]] = {}
         key = PROVIDER.scheme.example_key
         self._callbacks = {kind: Endpoint(kind, "", key, active=False) for kind in _KINDS}
         self._routes: Routes[Payload] = Routes(
@@ -87,30 +93,55 @@ class Pqpa(StandIn):
     def word(self, refused: Refused, request_id: str) -> Reply:
         return Reply(refused.status, {"code": refused.status, "msg": refused.message, "data": None})
 
-    def sketch(self, order: Emit) -> tuple[Sketch, int]:
+    def sketch(self, order: Emit) -> Sketch:
         if order.network:
             raise invalid("The sandbox's PQPA has one chain. Leave the network out.")
         if order.reference and order.count > 1:
             raise invalid("At PQPA the reference is the order number of one withdrawal. Leave the count out.")
-        return Sketch(self.rng, address=order.address, reference=order.reference), DECIMALS
+        return Sketch(self.rng, decimals=DECIMALS, address=order.address, reference=order.reference)
 
-    def mine(self, events: list[Payload], is_forged: bool) -> None:
-        if (last := events[-1])["event"] == "recharge":
-            height = self._chain.mine()
-            for event in events:
-                event["blockHeight"] = height
-            if last["txStatus"] == "SETTLED" and not is_forged:
-                self._chain.pay(height, last["txHash"], last["address"], to_raw(last["amount"], DECIMALS))
+    def events_of(self, story: Story) -> list[Payload]:
+        """A collect names the settled recharges at one address that no earlier collect has named."""
+        scenario, sketch = story.order.scenario, story.sketch
+        addresses = [sketch.address] if sketch.address in self._uncollected else []
+        if scenario == "collect":
+            addresses = addresses if sketch.address else [*islice(self._uncollected, 1)]
+            return [self._collect(sketch, address) for address in addresses] or [collect(sketch, [])]
+        if scenario == "sweep" and (addresses := addresses if sketch.address else [*self._uncollected]):
+            return [self._collect(sketch, address) for address in addresses]
+        return super().events_of(story)
 
-    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
-        last = events[-1]
-        if last["event"] == "recharge" and not is_forged:
-            self._recharges[last["id"]] = last
-            if last["txStatus"] == "SETTLED":
-                network, asset = f"chain:{last['chainId']}", f"token:{last['chainTokenId']}"
-                self.ledger.credit(network, asset, to_raw(last["amount"], DECIMALS), DECIMALS)
-        endpoint = self._callbacks.get(last["event"], self._callbacks["chain_event"])
-        return [[Delivery(endpoint, str(e["id"]), e["event"], jsontext.encode(e)) for e in events]]
+    def _collect(self, sketch: Sketch, address: str) -> Payload:
+        ids = self._uncollected.pop(address)
+        raw = sum(to_raw(self._recharges[number]["amount"], DECIMALS) for number in ids)
+        return collect(replace(sketch, address=address, amount=from_raw(raw, DECIMALS)), ids)
+
+    def state_of(self, event: Payload) -> State | None:
+        if event["event"] not in ("recharge", "withdraw"):
+            return None
+        return _ENDS.get(event.get("txStatus") or event["status"], "pending")
+
+    def record(self, story: Story, event: Payload) -> None:
+        if event["event"] != "recharge":
+            return
+        number, state = event["id"], _ENDS.get(event["txStatus"], "pending")
+        raw = to_raw(event["amount"], DECIMALS)
+        log = self._chain.payment(event["txHash"], event["address"], raw)
+        event["blockHeight"] = story.mine(number, state, self._chain, log).height
+        # A conflicting repeat is only sent. The record keeps what was settled.
+        if story.is_on_record and (state != "final" or story.sign(number, state)):
+            self._recharges[number] = event
+            if state == "final":
+                self.ledger.add(f"chain:{event['chainId']}", f"token:{event['chainTokenId']}", raw, DECIMALS)
+                if story.order.scenario != "sweep":
+                    self._uncollected.setdefault(event["address"], []).append(number)
+
+    def publish(self, story: Story, events: list[Payload]) -> list[list[Delivery]]:
+        return [[*map(self._delivery, events)]]
+
+    def _delivery(self, event: Payload) -> Delivery:
+        endpoint = self._callbacks.get(event["event"], self._callbacks["chain_event"])
+        return Delivery(endpoint, str(event["id"]), event["event"], jsontext.encode(event))
 
     def _recharge(self, call: Call) -> Payload:
         recharge = found(self._recharges.get(call.query(_Recharge).id), "recharge")

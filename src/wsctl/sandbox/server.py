@@ -17,16 +17,16 @@ async def running(settings: Settings, host: str = "127.0.0.1", port: int = 0) ->
     """Yields the sandbox's URL."""
     app = App(settings)
     async with serving(app.handle, host, port) as url:
-        couriers = [asyncio.create_task(stand_in.courier.run()) for stand_in in app.stand_ins.values()]
+        tasks = [asyncio.create_task(stand_in.run()) for stand_in in app.stand_ins.values()]
         try:
             # A wildcard is an address to bind, not one to call.
             yield url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
         finally:
             for stand_in in app.stand_ins.values():
                 stand_in.faults.clear()  # or a hanging request would hold up the exit
-            for courier in couriers:
-                courier.cancel()
-            await asyncio.wait(couriers)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
 
 @contextmanager

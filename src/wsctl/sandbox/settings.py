@@ -11,6 +11,8 @@ class Settings:
     speed: float = 1
     rate_limit: int = 120
     """Management requests a sandbox minute, for each provider. 0 is no limit."""
+    max_subscriptions: int = 100
+    """WalletShield's default quota. 0 is no limit."""
     allow_remote_delivery: bool = False
     pqpa_callback: str | None = None
     auth_recipe: str = WAAS_RECIPE

@@ -15,17 +15,25 @@ from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.provider import Provider
 from wsctl.receiver.connection import Response
 from wsctl.sandbox import faults
-from wsctl.sandbox.clock import Clock
+from wsctl.sandbox.clock import Clock, Schedule
 from wsctl.sandbox.courier import Courier, Delivery
 from wsctl.sandbox.ledger import Ledger
 from wsctl.sandbox.orders import Emit, Fault
 from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.story import State, Story, timeline
 from wsctl.sandbox.web import Call, Refused, Reply, invalid, respond
 
 LOGGED_REQUESTS = 20_000
 SHOWN_EVENT_IDS = 20
-# These differ from a plain story only in how it is delivered, or in who knows of it.
-_PLAIN = {"reversal-first": "reorg", "duplicates": "deposit", "forged": "deposit", "unannounced": "deposit"}
+# These differ from a plain scenario only in how it is delivered, or in who knows of it.
+_PLAIN = {
+    "reversal-first": "reorg",
+    "late-pending": "deposit",
+    "duplicates": "deposit",
+    "forged": "deposit",
+    "unannounced": "deposit",
+}
+_LAST_EVENT_FIRST = ("reversal-first", "late-pending")
 
 
 class StandIn(ABC):
@@ -42,6 +50,7 @@ class StandIn(ABC):
         self.faults = faults.Faults()
         self.requests: deque[dict[str, Any]] = deque(maxlen=LOGGED_REQUESTS)
         self._rate_limit = faults.RateLimit(settings.rate_limit, clock)
+        self._later: Schedule[tuple[Story, list[Payload]]] = Schedule(clock)
 
     @abstractmethod
     def authenticate(self, call: Call) -> None: ...
@@ -54,16 +63,24 @@ class StandIn(ABC):
         """An error, in this provider's form."""
 
     @abstractmethod
-    def sketch(self, order: Emit) -> tuple[Sketch, int]:
-        """What the order's stories have in common, and the decimals of their asset."""
+    def sketch(self, order: Emit) -> Sketch:
+        """What the order's stories have in common."""
 
     @abstractmethod
-    def mine(self, events: list[Payload], is_forged: bool) -> None:
-        """Move one story to the present height of its chain, and put there what it comes to."""
+    def state_of(self, event: Payload) -> State | None:
+        """None if the event is about no transfer."""
 
     @abstractmethod
-    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
-        """Enter one story in the provider's records, unless it is forged. Returns its deliveries to each recipient."""
+    def record(self, story: Story, event: Payload) -> None:
+        """The event happens now: on the chain, in the provider's records and in the totals."""
+
+    @abstractmethod
+    def publish(self, story: Story, events: list[Payload]) -> list[list[Delivery]]:
+        """The deliveries of these events, for each recipient."""
+
+    def events_of(self, story: Story) -> list[Payload]:
+        name = story.order.scenario
+        return self.provider.fixtures.scenario(_PLAIN.get(name, name), story.sketch)
 
     def blocked_at_edge(self, call: Call) -> bool:
         return False
@@ -109,29 +126,38 @@ class StandIn(ABC):
         else:
             self.faults.arm(order)
 
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.courier.run())
+            while True:
+                self._happen(*await self._later.next_due())
+
+    def catch_up(self) -> None:
+        """After the clock has jumped, so that the records have changed by the time the caller looks."""
+        for story, events in self._later.due():
+            self._happen(story, events)
+
     async def emit(self, order: Emit) -> dict[str, Any]:
-        if order.dead and not order.deliver:
-            raise invalid("An event that is not delivered has no delivery to be dead.")
-        is_forged = order.scenario == "forged"
-        if is_forged and (order.dead or not order.deliver):
-            raise invalid("A forged deposit is nothing but its webhooks, so they must be delivered.")
-        common, decimals = self.sketch(order)
+        _check_options(order)
+        common = self.sketch(order)
+        decimals = self.provider.fixtures.token_decimals(common)
         if order.amount is not None:
             _check_amount(order.amount, decimals)
-        deliveries = held = 0
+        deliveries = held = scheduled = 0
         event_ids: dict[str, None] = {}
         for number in range(1, order.count + 1):
             amount = order.amount or from_raw(self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals)
-            sketch = replace(common, now=time.time(), amount=amount)
-            events = self.provider.fixtures.scenario(_PLAIN.get(order.scenario, order.scenario), sketch)
-            self.mine(events, is_forged)
-            for story in () if order.scenario == "unannounced" else self.publish(events, sketch, is_forged):
-                self._dispatch(story, order)
-                if order.deliver:
-                    deliveries += len(story)
-                    held += sum(d.state == "waiting" and not d.endpoint.active for d in story)
-                if len(event_ids) < SHOWN_EVENT_IDS:
-                    event_ids |= dict.fromkeys(delivery.event_id for delivery in story)
+            story = Story(order, replace(common, now=time.time(), amount=amount))
+            later = timeline(self.events_of(story), self.state_of, order)
+            made = self._happen(story, later.pop(0))
+            for delay, events in later.items():
+                self._later.add(self.clock.now() + delay, (story, events))
+                scheduled += len(events)
+            if order.deliver:
+                deliveries += len(made)
+                held += sum(d.state == "waiting" and not d.endpoint.active for d in made)
+            if len(event_ids) < SHOWN_EVENT_IDS:
+                event_ids |= dict.fromkeys(delivery.event_id for delivery in made)
             if number % 200 == 0:
                 await asyncio.sleep(0.001)  # keep answering meanwhile
         return {
@@ -140,17 +166,33 @@ class StandIn(ABC):
             "count": order.count,
             "deliveries": deliveries,
             "held": held,
+            "scheduled": scheduled,
             "event_ids": list(event_ids)[:SHOWN_EVENT_IDS],
         }
 
-    def _dispatch(self, story: list[Delivery], order: Emit) -> None:
-        if order.dead:
-            self.courier.bury(story)
-        elif order.deliver:
-            for delivery in story:
-                delivery.again = order.scenario == "duplicates"
-            story = story[::-1] if order.scenario == "reversal-first" else story
-            self.courier.send(story, is_listed=order.scenario != "forged")
+    def _happen(self, story: Story, events: list[Payload]) -> list[Delivery]:
+        order, story.sketch.now = story.order, time.time()
+        for event in events:
+            self.record(story, event)
+        by_recipient = [] if order.scenario == "unannounced" else self.publish(story, events)
+        for deliveries in by_recipient:
+            if order.dead:
+                self.courier.bury(deliveries)
+            elif order.deliver:
+                for delivery in deliveries:
+                    delivery.again = order.scenario == "duplicates"
+                in_order = deliveries[::-1] if order.scenario in _LAST_EVENT_FIRST else deliveries
+                self.courier.send(in_order, is_listed=story.is_on_record)
+        return [delivery for deliveries in by_recipient for delivery in deliveries]
+
+
+def _check_options(order: Emit) -> None:
+    if order.dead and not order.deliver:
+        raise invalid("An event that is not delivered has no delivery to be dead.")
+    if order.scenario == "forged" and (order.dead or not order.deliver):
+        raise invalid("A forged deposit is nothing but its webhooks, so they must be delivered.")
+    if order.scenario in _LAST_EVENT_FIRST and (order.pending_for or order.reversed_after):
+        raise invalid(f"The events of {order.scenario!r} arrive together, last first, so they cannot be spread out.")
 
 
 def _check_amount(amount: str, decimals: int) -> None:

@@ -1,10 +1,12 @@
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from hashlib import sha256
 
 from wsctl.addresses import tron_address
 from wsctl.errors import UsageError
 from wsctl.providers.amounts import from_raw, to_raw
-from wsctl.providers.fixtures import Fixtures, Payload, Sketch
-from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.providers.fixtures import Fixtures, Payload, Scenario, Sketch, Terms
+from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
 from wsctl.providers.walletshield.reconciliation import NULL_FIELDS, identity, recovery_reason
 
 DEFAULT_NETWORK = "ethereum-sepolia"
@@ -27,11 +29,18 @@ def _on_tron(sketch: Sketch) -> bool:
 
 
 def _address(sketch: Sketch) -> str:
-    return tron_address(sketch.rng.randbytes(20)) if _on_tron(sketch) else f"0x{sketch.hex(40)}"
+    return tron_address(sketch.rng.randbytes(20)) if _on_tron(sketch) else sketch.evm_address()
 
 
-def _hash(sketch: Sketch) -> str:
-    return ("" if _on_tron(sketch) else "0x") + sketch.hex(64)
+def _canonical(network: str, address: str) -> str:
+    try:
+        return canonical_address(network, address)
+    except ValueError as problem:
+        raise UsageError(f"{address!r} is not an address on {network}: {problem}.") from None
+
+
+def _hash(sketch: Sketch, digits: str) -> str:
+    return digits if _on_tron(sketch) else f"0x{digits}"
 
 
 def _ids(sketch: Sketch, event_type: str) -> Payload:
@@ -55,7 +64,7 @@ def _base(sketch: Sketch, event_type: str) -> Payload:
         "simulated": False,
         "asset": "USDT",
         "token_contract": contract,
-        "address": sketch.address or _address(sketch),
+        "address": _canonical(network, sketch.address) if sketch.address else _address(sketch),
         "decimals": decimals,
         "occurred_at": sketch.time,
         "confirmation_policy": {"mode": "finalized"},
@@ -72,17 +81,21 @@ def _amount(sketch: Sketch, decimals: int) -> Payload:
 def _stages(sketch: Sketch, direction: str) -> list[Payload]:
     event = _base(sketch, "wallet.activity.detected")
     ours, theirs = ("to", "from") if direction == "in" else ("from", "to")
+    # The place on the chain follows from the hash, so that two logs of one transaction agree on it.
+    tx_hash = sketch.tx_hash or sketch.hex(64)
+    block_hash = sha256(f"{tx_hash} {sketch.blocks_later}".encode()).hexdigest()
+    earlier_logs = 0 if _on_tron(sketch) else int(block_hash[:2], 16)
     event |= {
         "activity_id": f"act_{sketch.hex(24)}",
-        "tx_hash": _hash(sketch),
-        "block_hash": _hash(sketch),
-        "block_number": 12345678,
+        "tx_hash": _hash(sketch, tx_hash),
+        "block_hash": _hash(sketch, block_hash),
+        "block_number": 12345678 + sketch.blocks_later,
         "block_time": sketch.time,
-        "transaction_index": sketch.rng.randrange(200),
-        "event_index": sketch.rng.randrange(200),
+        "transaction_index": earlier_logs // 2,
+        "event_index": earlier_logs + sketch.log,
         "event_index_scope": "transaction" if _on_tron(sketch) else "block",
         ours: event["address"],
-        theirs: _address(sketch),
+        theirs: sketch.counterparty or _address(sketch),
         "direction": direction,
         "event_kind": "transfer",
         "confirmation_status": "detected",
@@ -114,7 +127,7 @@ def _reconciled(sketch: Sketch) -> Payload:
         else:
             observation |= {
                 "block_number": height,
-                "block_hash": _hash(sketch),
+                "block_hash": _hash(sketch, sketch.hex(64)),
                 "consistency": "block_pinned",
             }
     event |= {
@@ -136,6 +149,13 @@ def _reconciled(sketch: Sketch) -> Payload:
 
 
 class WalletShieldFixtures(Fixtures):
+    terms = Terms(
+        key="activity_id",
+        final="confirmation_status is finalized",
+        incoming="direction is in",
+        reversal="wallet.activity.reverted, which comes once for each stage",
+    )
+
     def deposit(self, sketch: Sketch) -> list[Payload]:
         return _stages(sketch, "in")
 
@@ -166,6 +186,41 @@ class WalletShieldFixtures(Fixtures):
 
     def unknown_type(self, sketch: Sketch) -> Payload:
         return _base(sketch, "wsctl.unknown_type")
+
+    def new_address(self, sketch: Sketch) -> str:
+        return _address(sketch)
+
+    def real_money(self, sketch: Sketch) -> Sketch:
+        default = "tron-mainnet" if (sketch.address or "").startswith("T") else "bsc-mainnet"
+        return replace(sketch, network=sketch.network or default)
+
+    def token_decimals(self, sketch: Sketch) -> int:
+        return NETWORKS[_network(sketch)].decimals
+
+    def testnet_beside(self, sketch: Sketch) -> str | None:
+        own = NETWORKS[_network(sketch)]
+        testnets = (name for name, network in NETWORKS.items() if network.chain == own.chain and network.testnet)
+        return None if own.testnet else next(testnets)
+
+    def scenarios(self) -> dict[str, Scenario]:
+        return super().scenarios() | {"wrong-token": self._wrong_token, "sweep": self._sweep}
+
+    def _wrong_token(self, sketch: Sketch) -> list[Payload]:
+        """Anyone can deploy a token that is named USDT."""
+        impostor = {"token_contract": _address(sketch)}
+        return [event | impostor for event in self.deposit(sketch)]
+
+    def _sweep(self, sketch: Sketch) -> list[Payload]:
+        """One log between two watched wallets. It goes out of the one, and comes in at the other."""
+        events = []
+        for outgoing in self.withdrawal(sketch):
+            incoming = outgoing | {"direction": "in", "address": outgoing["to"], "client_reference": None}
+            incoming |= {
+                "subscription_id": f"{sketch.subscription_id}_treasury",
+                "delivery_id": f"dlv_{sketch.hex(24)}",
+            }
+            events += [outgoing, incoming]
+        return events
 
     def by_type(self) -> Mapping[str, Callable[[Sketch], Payload]]:
         return {

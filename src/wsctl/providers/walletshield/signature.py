@@ -62,6 +62,9 @@ class WalletShieldScheme(Scheme):
             EVENT_ID.require(request.headers, ids.event_id)
             DELIVERY_ID.require(request.headers, ids.delivery_id)
 
+    def retries(self, status: int | None) -> bool:
+        return status is None or status >= 500 or status in (408, 429)
+
     def new_secret(self) -> str:
         return f"whsec_{os.urandom(24).hex()}"
 

@@ -40,7 +40,7 @@ class WaasCourier(Courier):
         return parse_duration(RETRY_SCHEDULE[tries - 1]) if tries < self.budget else None
 
     def body(self, delivery: Delivery) -> bytes:
-        """A story ends the moment it is raised, so only a prompt first attempt shows its earlier stages."""
+        """A prompt first attempt shows the event's own stage. Any later one shows the transaction as it is now."""
         latest = self._transactions.get(delivery.subject) if delivery.delayed else None
         return jsontext.encode(jsontext.decode(delivery.body) | {"data": latest}) if latest else delivery.body
 

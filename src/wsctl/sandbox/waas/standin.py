@@ -12,6 +12,7 @@ from wsctl.sandbox.orders import Emit
 from wsctl.sandbox.settings import Settings
 from wsctl.sandbox.signed import SignedRequests
 from wsctl.sandbox.standin import StandIn
+from wsctl.sandbox.story import State, Story
 from wsctl.sandbox.waas.deliveries import RETRY_SCHEDULE, WaasCourier
 from wsctl.sandbox.waas.endpoints import Endpoints
 from wsctl.sandbox.waas.transactions import DECIMALS, Transactions
@@ -20,6 +21,7 @@ from wsctl.sandbox.web import Call, Refused, Reply, Routes, found
 DEFAULT_CUSTOMER = "customer-1"
 _OPEN_ROUTE = "/v1/webhooks/event_types"
 _ERRORS = {"invalid_request": (422, "BAD_REQUEST"), "resource_not_found": (404, "NOT_FOUND")}
+_ENDS: dict[str, State] = {"COMPLETED": "final", "FAILED": "reverted"}
 
 
 class Waas(StandIn):
@@ -63,23 +65,38 @@ class Waas(StandIn):
         status, code = _ERRORS.get(refused.code, (refused.status, refused.code.upper()))
         return Reply(status, {"code": code, "message": refused.message})
 
-    def sketch(self, order: Emit) -> tuple[Sketch, int]:
+    def sketch(self, order: Emit) -> Sketch:
         customer = order.reference or DEFAULT_CUSTOMER
-        return Sketch(self.rng, network=order.network, address=order.address, reference=customer), DECIMALS
+        return Sketch(self.rng, decimals=DECIMALS, network=order.network, address=order.address, reference=customer)
 
-    def mine(self, events: list[Payload], is_forged: bool) -> None:
-        data = events[-1]["data"]
-        story = data.get("kind"), data.get("status"), data.get("networkKey")
-        if story == ("DEPOSIT", "COMPLETED", "ethereum") and not is_forged:
-            self._chain.pay(self._chain.mine(), data["txHash"], data["address"], int(data["amountRaw"]))
+    def state_of(self, event: Payload) -> State | None:
+        if event["type"].startswith("TRANSACTION_"):
+            return _ENDS.get(event["data"]["status"], "pending")
+        return "reverted" if event["type"] == "DEPOSIT_REVERSED" else None
 
-    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
+    def record(self, story: Story, event: Payload) -> None:
+        data, customer = event["data"], story.sketch.reference or DEFAULT_CUSTOMER
+        event["createdAt"] = story.sketch.time
+        if event["type"] == "MANUAL_DEPOSIT_CREDITED":
+            self._transactions.credit(customer, data, 1)
+        if event["type"] == "DEPOSIT_REVERSED":
+            # Emitted alone, it names a deposit that never was.
+            data = (known := self._transactions.get(data["depositId"])) and known | {"status": "REVERSED"}
+        if not (data and (state := self.state_of(event))):
+            return
+        if (data["kind"], data["networkKey"]) == ("DEPOSIT", "ethereum"):
+            log = self._chain.payment(data["txHash"], data["address"], int(data["amountRaw"]))
+            story.mine(data["id"], state, self._chain, log)
+        # A conflicting repeat is only sent. The record keeps what was completed.
+        if story.is_on_record and ((sign := story.sign(data["id"], state)) or state != "final"):
+            self._transactions.put(data, story.sketch.time)
+            self._transactions.credit(customer, data, sign)
+
+    def publish(self, story: Story, events: list[Payload]) -> list[list[Delivery]]:
         if events[0]["type"] == "WEBHOOK_TEST":
             return [[self._test_delivery(endpoint)] for endpoint in self._endpoints.active()]
-        if not is_forged:
-            self._transactions.record(events, sketch.reference or DEFAULT_CUSTOMER)
-            for event in events:
-                self.courier.by_event.setdefault(event["eventId"], [])  # known to resend, even if sent nowhere
+        for event in events if story.is_on_record else ():
+            self.courier.by_event.setdefault(event["eventId"], [])  # known to resend, even if sent nowhere
         return [
             [_delivery(endpoint, e) for e in events if not endpoint.events or e["type"] in endpoint.events]
             for endpoint in self._endpoints.active()

@@ -32,31 +32,25 @@ class Transactions:
         place = self._places.get(transaction_id or "")
         return None if place is None else self._rows[place]
 
-    def record(self, events: list[Payload], customer: str) -> None:
-        """Keep what one story comes to."""
-        row: Payload | None = None
-        for event in events:
-            data = event["data"]
-            if event["type"].startswith("TRANSACTION_"):
-                row = data
-            elif event["type"] == "DEPOSIT_REVERSED" and row:
-                row = row | {"status": "REVERSED"}
-            elif event["type"] == "MANUAL_DEPOSIT_CREDITED":
-                self._credit(customer, data)
-        if row is None:
-            return
-        self._places[row["id"]] = len(self._rows)
-        self._rows.append(row)
-        balances = self._balances[customer]
-        if row["status"] == "COMPLETED" and row["kind"] == "DEPOSIT":
-            self._credit(customer, row)
-        elif row["status"] == "COMPLETED":
-            balances[row["assetId"]] = max(0, balances[row["assetId"]] - int(row["amountRaw"]))
+    def put(self, transaction: Payload, now: str) -> None:
+        """Paging relies on the rows being in the order of `createdAt`, so a new one is dated here."""
+        known = self.get(transaction["id"])
+        transaction["createdAt"] = known["createdAt"] if known else now
+        if known:
+            self._rows[self._places[transaction["id"]]] = transaction
+        else:
+            self._places[transaction["id"]] = len(self._rows)
+            self._rows.append(transaction)
 
-    def _credit(self, customer: str, money: Payload) -> None:
-        raw = int(money["amountRaw"])
-        self._balances[customer][money["assetId"]] += raw
-        self._ledger.credit(money.get("networkKey"), money["assetId"], raw, DECIMALS)
+    def credit(self, customer: str, money: Payload, sign: int) -> None:
+        """`sign` is 1 when the money becomes final, -1 when that is reversed, and 0 otherwise."""
+        balances, asset, raw = self._balances[customer], money["assetId"], sign * int(money["amountRaw"])
+        if money.get("kind") == "WITHDRAWAL":
+            raw = -raw
+        else:
+            self._ledger.add(money.get("networkKey"), asset, raw, DECIMALS)
+        if sign:
+            balances[asset] = max(0, balances[asset] + raw)
 
     def page(self, call: Call) -> Reply:
         query = call.query(_Page)

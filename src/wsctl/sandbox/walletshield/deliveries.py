@@ -42,7 +42,7 @@ class WalletShieldCourier(Courier):
         silences = sum(attempt.answer.status is None for attempt in delivery.round)
         if answer.status is None:
             return AFTER_SILENCE[silences - 1] if silences < self.budget and answer is not NOT_SENT else None
-        if answer.status < 500 and answer.status not in (408, 429):
+        if not self.scheme.retries(answer.status):
             return None
         backoff = 5 * 2.0 ** min(len(delivery.round) - silences - 1, 10) * random.uniform(0.8, 1.2)
         return min(_LONGEST_WAIT, max(backoff, answer.retry_after or 0))

@@ -2,15 +2,17 @@
 
 import math
 
+from wsctl.grouping import grouped
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.walletshield import PROVIDER
-from wsctl.providers.walletshield.fixtures import DEFAULT_NETWORK, token
 from wsctl.providers.walletshield.networks import NETWORKS
+from wsctl.sandbox.blockchain import Log
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.courier import Delivery
 from wsctl.sandbox.orders import Emit, Fault
 from wsctl.sandbox.settings import Settings
 from wsctl.sandbox.standin import StandIn
+from wsctl.sandbox.story import State, Story
 from wsctl.sandbox.walletshield import access
 from wsctl.sandbox.walletshield.chains import Chain, Gaps
 from wsctl.sandbox.walletshield.deliveries import WalletShieldCourier
@@ -23,6 +25,7 @@ from wsctl.sandbox.walletshield.wallets import Wallets
 from wsctl.sandbox.web import Call, Refused, Reply, Routes, invalid
 
 _SUBSCRIBE = "Create one with `wsctl walletshield subscriptions create`."
+_STATES: dict[str, State] = {"detected": "pending", "finalized": "final", "reverted": "reverted"}
 
 
 class WalletShield(StandIn):
@@ -37,7 +40,9 @@ class WalletShield(StandIn):
         self.courier = courier = WalletShieldCourier(clock, settings.allow_remote_delivery, pager, run)
         self.chains = {name: Chain(name) for name in NETWORKS}
         self._endpoints = endpoints = Endpoints(courier, pager, self.rng)
-        self._subscriptions = subscriptions = Subscriptions(self.chains, endpoints, courier, pager, self.rng)
+        self._subscriptions = subscriptions = Subscriptions(
+            self.chains, endpoints, courier, pager, self.rng, settings.max_subscriptions
+        )
         self._gaps = Gaps(pager)
         self._feed = Feed(clock, pager)
         self._wallets = Wallets(subscriptions, self._gaps)
@@ -95,67 +100,78 @@ class WalletShield(StandIn):
             for chain in self.chains.values() if order.kind == "clear" else ():
                 chain.heal()
 
-    def sketch(self, order: Emit) -> tuple[Sketch, int]:
+    def sketch(self, order: Emit) -> Sketch:
         network = order.network and access.known_network(order.network.lower())
         if order.scenario in ("test", "webhook.test"):
-            return Sketch(self.rng, network=network), token(network or DEFAULT_NETWORK)[1]
-        for subscription in self._active():
-            terms = subscription.terms
+            return Sketch(self.rng, network=network)
+        watched = [subscription.terms for subscription in self._active()]
+        for terms in watched:
             if (
                 network in (None, terms.network)
                 and (order.address is None or terms.address in (order.address, order.address.lower()))
                 and order.reference in (None, terms.client_reference)
             ):
-                return Sketch(self.rng, network=terms.network, address=terms.address), token(terms.network)[1]
+                others = (t.address for t in watched if t.network == terms.network and t.address != terms.address)
+                treasury = next(others, None) if order.scenario == "sweep" else None
+                return Sketch(self.rng, network=terms.network, address=terms.address, counterparty=treasury)
         raise invalid(f"No active subscription matches, so WalletShield would see nothing. {_SUBSCRIBE}")
 
-    def mine(self, events: list[Payload], is_forged: bool) -> None:
-        self._wallets.mine(self.chains[events[0]["network"]], events, is_forged)
+    def state_of(self, event: Payload) -> State | None:
+        return _STATES.get(event.get("confirmation_status", ""))
 
-    def publish(self, events: list[Payload], sketch: Sketch, is_forged: bool) -> list[list[Delivery]]:
-        first = events[0]
-        if first["event_type"] == "webhook.test":
-            return [[delivery_of(first, endpoint)] for endpoint in self._endpoints.all]
-        chain = self.chains[first["network"]]
-        last = events[-1]
-        if last.get("confirmation_status") == "finalized" and last["direction"] == "in" and not is_forged:
-            self.ledger.credit(chain.name, last["asset"], int(last["amount_raw"]), last["decimals"])
+    def record(self, story: Story, event: Payload) -> None:
+        chain, event["occurred_at"] = self.chains[event["network"]], story.sketch.time
+        if event["event_type"] == "wallet.balance.reconciled":
+            self._wallets.reconcile(chain, event)
+        if not (state := self.state_of(event)):
+            return
+        raw, contract, address = int(event["amount_raw"]), event["token_contract"], event["address"]
+        log = Log(event["tx_hash"], contract, event["from"], event["to"], raw, event["event_index"])
+        event["block_number"], event["block_hash"] = story.mine(event["activity_id"], state, chain, log)
+        change = raw * story.sign((event["activity_id"], address), state)
+        if change and story.is_on_chain and contract == chain.facts.contract:
+            is_incoming = event["direction"] == "in"
+            self._wallets.move(chain, address, change if is_incoming else -change, chain.head)
+            if is_incoming and story.is_on_record and story.order.scenario != "sweep":
+                self.ledger.add(chain.name, event["asset"], change, event["decimals"])
+
+    def publish(self, story: Story, events: list[Payload]) -> list[list[Delivery]]:
+        if events[0]["event_type"] == "webhook.test":
+            return [[delivery_of(events[0], endpoint)] for endpoint in self._endpoints.all]
         return [
-            self._tell(subscription, events, is_forged)
-            for subscription in self._subscriptions.live
-            if subscription.anchor and subscription.chain is chain and subscription.terms.address == sketch.address
+            [delivery for event in seen if (delivery := self._announce(story, subscription, event))]
+            for wallet, seen in grouped(events, lambda event: (event["network"], event["address"])).items()
+            for subscription in self._subscriptions.watching(*wallet)
+            if subscription.anchor
         ]
 
-    def _tell(self, subscription: Subscription, events: list[Payload], is_forged: bool) -> list[Delivery]:
-        """Publish a story on one subscription's terms."""
-        terms = subscription.terms
-        own = {
+    def _announce(self, story: Story, subscription: Subscription, event: Payload) -> Delivery | None:
+        """Publish the event on the subscription's terms. A stage that it never saw is not reversed for it."""
+        terms, reverts = subscription.terms, event["reverts_event_id"]
+        reversed_stage = story.sent.get((subscription.id, reverts))
+        is_unwanted = event["event_type"] == "wallet.activity.detected" and not terms.notify_detected
+        if is_unwanted or (reverts and not reversed_stage and story.order.scenario != event["event_type"]):
+            return None
+        copy = event | {
             "subscription_id": subscription.id,
             "confirmation_policy": terms.confirmation_policy,
             "client_reference": terms.client_reference,
         }
-        unheard = set()
-        deliveries: dict[str, Delivery] = {}
-        for event in events:
-            unwanted = event["event_type"] == "wallet.activity.detected" and not terms.notify_detected
-            if unwanted or event["reverts_event_id"] in unheard:
-                unheard.add(event["event_id"])
-                continue
-            copy = event | own
-            if copy.get("confirmation_status") == "finalized" and terms.confirmation_policy["mode"] != "finalized":
-                copy["confirmation_status"] = "confirmed"
-            deliveries[event["event_id"]] = delivery = delivery_of(copy, subscription.endpoint)
-            if not is_forged:
-                self._feed.add(copy, delivery.body)
-            # A reorg cancels a stage that has not left yet, and under a pause none has.
-            if not subscription.endpoint.active and (stage := deliveries.get(event["reverts_event_id"])):
-                stage.state = "cancelled"
-        return list(deliveries.values())
+        if copy.get("confirmation_status") == "finalized" and terms.confirmation_policy["mode"] != "finalized":
+            copy["confirmation_status"] = "confirmed"
+        delivery = delivery_of(copy, subscription.endpoint)
+        # A conflicting repeat is only sent. The feed keeps the first.
+        if story.sent.setdefault((subscription.id, event["event_id"]), delivery) is delivery and story.is_on_record:
+            self._feed.add(copy, delivery.body)
+        # A reorg cancels a stage that has not left yet, and under a pause none has.
+        if reversed_stage and reversed_stage.state == "waiting" and not subscription.endpoint.active:
+            reversed_stage.state = "cancelled"
+        return delivery
 
     def _active(self) -> list[Subscription]:
         """For an order that moves the chain on, which ends any initializing."""
         self._subscriptions.activate(math.inf)
-        return self._subscriptions.live
+        return [*self._subscriptions.live.values()]
 
     def _troubled(self, order: Fault) -> list[Chain]:
         watched = list(dict.fromkeys(subscription.chain for subscription in self._active()))

@@ -18,7 +18,6 @@ from wsctl.sandbox.walletshield.paging import Page, Pager
 from wsctl.sandbox.web import Call, Input, Refused, Reply, found, invalid
 from wsctl.times import rfc3339
 
-MAX_SUBSCRIPTIONS = 100
 WAKING_SECONDS = 0.5
 
 
@@ -57,7 +56,6 @@ class Subscription:
         return "stopped" if self.stopped else "active" if self.anchor else "initializing"
 
     def view(self) -> Payload:
-        stop = {name: self.stopped[name] for name in ("stopped_at", "stop_block")} if self.stopped else {}
         return {
             "id": self.id,
             **{name: getattr(self.terms, name) for name in Terms.__struct_fields__},
@@ -68,28 +66,34 @@ class Subscription:
             "anchor_block_hash": self.anchor and self.chain.block_hash(self.anchor),
             "activated_at": rfc3339(self.activated_at),
             "created_at": rfc3339(self.created_at),
-            **stop,
         }
 
 
 class Subscriptions:
     def __init__(
-        self, chains: dict[str, Chain], endpoints: Endpoints, courier: Courier, pager: Pager, rng: Random
+        self, chains: dict[str, Chain], endpoints: Endpoints, courier: Courier, pager: Pager, rng: Random, quota: int
     ) -> None:
         self._chains, self._endpoints, self._courier = chains, endpoints, courier
-        self._pager, self._rng = pager, rng
+        self._pager, self._rng, self._quota = pager, rng, quota
         self.all: list[Subscription] = []
-        self.live: list[Subscription] = []
+        self.live: dict[str, Subscription] = {}
+        self._by_wallet: dict[tuple[str, str], list[Subscription]] = {}
+        self._initializing: list[Subscription] = []
+
+    def watching(self, network: str, address: str) -> list[Subscription]:
+        return [s for s in self._by_wallet.get((network, address), ()) if not s.stopped]
 
     def activate(self, until: float) -> None:
         """Give a start block to those that are ready by this sandbox moment."""
-        for subscription in self.live:
-            if subscription.anchor is None and subscription.ready_at <= until:
+        for subscription in self._initializing:
+            if subscription.ready_at <= until and not subscription.stopped:
                 subscription.anchor, subscription.activated_at = subscription.chain.head, time.time()
+        self._initializing = [s for s in self._initializing if s.status == "initializing"]
 
     def collection_state(self, chain: Chain) -> str:
-        statuses = {subscription.status for subscription in self.live if subscription.chain is chain}
-        return "running" if "active" in statuses or not chain.on_demand else "starting" if statuses else "idle"
+        if not chain.on_demand or any(s.chain is chain and s.anchor for s in reversed(self.live.values())):
+            return "running"
+        return "starting" if any(s.chain is chain for s in self.live.values()) else "idle"
 
     def networks(self, call: Call) -> Reply:
         call.query(Input)
@@ -103,14 +107,14 @@ class Subscriptions:
         terms.address = wallet(terms.network, terms.address)
         _check_policy(terms)
         chain, endpoint = self._chains[terms.network], self._endpoints.get(terms.webhook_endpoint_id)
-        for other in self.live:
-            if (other.chain, other.endpoint, other.terms.address) == (chain, endpoint, terms.address):
+        for other in self.watching(terms.network, terms.address):
+            if other.endpoint is endpoint:
                 if other.terms != terms:
                     message = "This endpoint watches that address on other terms."
                     raise Refused(409, "subscription_conflict", message, subscription_id=other.id)
                 return Reply(200, {"data": other.view()})
-        if len(self.live) >= MAX_SUBSCRIPTIONS:
-            raise over_quota(MAX_SUBSCRIPTIONS, "subscriptions")
+        if 0 < self._quota <= len(self.live):
+            raise over_quota(self._quota, "subscriptions, which `sandbox serve --max-subscriptions` changes")
         if chain.down:
             raise Refused(503, "network_unavailable", f"{chain.name} is unavailable.", network=chain.name)
         # A network that is being collected has a head to anchor to at once.
@@ -118,7 +122,9 @@ class Subscriptions:
         ready_at = now if self.collection_state(chain) == "running" else now + WAKING_SECONDS
         subscription = Subscription(f"sub_{Sketch(self._rng).hex(16)}", terms, chain, endpoint, ready_at)
         self.all.append(subscription)
-        self.live.append(subscription)
+        self.live[subscription.id] = subscription
+        self._by_wallet.setdefault((terms.network, terms.address), []).append(subscription)
+        self._initializing.append(subscription)
         self.activate(now)
         return Reply(201, {"data": subscription.view()})
 
@@ -156,7 +162,7 @@ class Subscriptions:
                 "cancelled_deliveries": sum(d.state == "waiting" for d in deliveries),
                 "in_flight_deliveries": sum(d.state == "sending" for d in deliveries),
             }
-            self.live.remove(subscription)
+            del self.live[subscription_id]
             for delivery in deliveries:
                 self._courier.cancel(delivery)
         return Reply(200, {"data": subscription.stopped})

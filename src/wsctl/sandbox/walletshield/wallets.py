@@ -1,4 +1,4 @@
-"""What a story does on chain: the block that it lands in, and the watched wallet's balance."""
+"""The balances of watched wallets, and their reconciliation after a gap."""
 
 import time
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from wsctl.providers.amounts import from_raw
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
 from wsctl.providers.walletshield.reconciliation import identity
-from wsctl.sandbox.blockchain import Movement
+from wsctl.sandbox.blockchain import Log
 from wsctl.sandbox.walletshield.access import check_asset, check_network, wallet
 from wsctl.sandbox.walletshield.chains import Chain, Gaps
 from wsctl.sandbox.walletshield.subscriptions import Subscriptions
@@ -32,20 +32,12 @@ class Wallets:
         self._subscriptions, self._gaps = subscriptions, gaps
         self._balances: dict[tuple[Chain, str], _Balance] = {}
 
-    def mine(self, chain: Chain, events: list[Payload], is_forged: bool) -> None:
-        last = events[-1]
-        if last["event_type"] == "wallet.balance.reconciled":
-            self._reconcile(chain, last)
-        elif last["activity_id"]:
-            height, stands = chain.mine(), last["confirmation_status"] != "reverted"
-            place = {"block_number": height, "block_hash": chain.block_hash(height, orphaned=not stands)}
-            for event in events:
-                event |= place | ({"event_index": 0} if chain.is_tron else {})
-            if stands and not is_forged:
-                raw = int(last["amount_raw"])
-                chain.include(height, Movement(last["tx_hash"], last["from"], last["to"], raw, last["event_index"]))
-                if last["confirmation_status"] == "finalized":
-                    self._move(chain, last["address"], raw if last["direction"] == "in" else -raw, height)
+    def move(self, chain: Chain, address: str, change: int, height: int) -> int:
+        """Returns the new balance."""
+        before = self._balances.get((chain, address))
+        raw = max(0, (before.raw if before else 0) + change)
+        self._balances[chain, address] = _Balance(raw, height, time.time())
+        return raw
 
     def snapshot(self, call: Call) -> Reply:
         query = call.query(_Query)
@@ -73,18 +65,14 @@ class Wallets:
         }
         return Reply(200, {"data": data})
 
-    def _move(self, chain: Chain, address: str, change: int, height: int) -> int:
-        before = self._balances.get((chain, address))
-        raw = max(0, (before.raw if before else 0) + change)
-        self._balances[chain, address] = _Balance(raw, height, time.time())
-        return raw
-
-    def _reconcile(self, chain: Chain, event: Payload) -> None:
+    def reconcile(self, chain: Chain, event: Payload) -> None:
+        """Hide the event's payment in a gap, and make the event describe that gap."""
         span, delta = self._gaps.skip(chain), int(event["delta_raw"])
         first, last = span["from_block"], span["through_block"]
-        after = self._move(chain, event["address"], delta, last)
+        after = self.move(chain, event["address"], delta, last)
         tx_hash = event["event_id"][-64:] if chain.is_tron else f"0x{event['event_id'][-64:]}"
-        chain.include((first + last) // 2, Movement(tx_hash, chain.stranger, event["address"], delta))
+        chain.include((first + last) // 2, Log(tx_hash, chain.facts.contract, chain.stranger, event["address"], delta))
+        chain.finalize(last)
         gap = event["coverage_gap"]
         gap |= {"from_block": first, "through_block": last}
         edges = (("before", "before", first - 1, after - delta), ("after", "through", last, after))
