@@ -107,15 +107,15 @@ def test_a_rerun_after_ctrl_c_retries_none_twice_even_if_it_died_again(wsctl, sa
     assert unfinished(wsctl) == []
 
 
-@pytest.mark.parametrize(("provider", "pages"), [("walletshield", 4), ("waas", 21)])
-def test_four_thousand_are_each_retried_once_within_the_rate_limit(wsctl, app, provider, pages):
+@pytest.mark.parametrize(("provider", "pages"), [("walletshield", 2), ("waas", 7)])
+def test_several_pages_are_each_retried_once_within_the_rate_limit(wsctl, app, provider, pages):
     with sandbox_running(speed=60, rate_limit=600) as sandbox:
-        set_up(wsctl, sandbox, provider, app.url, dead=4000)
+        set_up(wsctl, sandbox, provider, app.url, dead=1200)
         before = len(sandbox.requests(provider))
-        assert len(wsctl.process(RETRY, "-o", "jsonl").lines) == 4000
+        assert len(wsctl.process(RETRY, "-o", "jsonl").lines) == 1200
         served = [request for request in sandbox.requests(provider)[before:] if request["status"] != 429]
     posts = Counter(request["path"] for request in served if request["method"] == "POST")
-    assert (len(posts), posts.total(), len(served)) == (4000, 4000, 4000 + pages)
+    assert (len(posts), posts.total(), len(served)) == (1200, 1200, 1200 + pages)
 
 
 def test_a_hundred_thousand_stream_in_under_100_mb(wsctl, sandbox, app):

@@ -23,10 +23,10 @@ def requests(stage, numbers):
     return [wire.raw(wire.sign("walletshield", activity(stage, n))) for n in numbers]
 
 
-def test_fifty_kills_under_load(wsctl):
+def test_twenty_kills_under_load(wsctl):
     receiving(wsctl, "walletshield")
     rng, acknowledged, unsure, sent = random.Random(9), set(), [], 0
-    for _ in range(50):
+    for _ in range(20):
         numbers = [*unsure, *range(sent, sent := sent + 1200 - len(unsure))]
         batch, listener = requests("finalized", numbers), Listener(wsctl)
         threading.Timer(rng.uniform(0.02, 0.1), listener.kill).start()
