@@ -3,32 +3,15 @@
 import json
 import os
 import re
-import signal
-import subprocess
-import sys
 import textwrap
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, eventually, free_port, judges, manual, wire
+from tests.support import ROOT, eventually, free_port, manual, wire
 from tests.support.inbox import BACKUP_PASSPHRASE, Listener
 
 RUNBOOKS = re.findall(r"^## (.*)", (ROOT / "docs" / "runbooks.md").read_text("utf-8"), re.M)
-
-
-def bash(script, **variables):
-    env = os.environ | variables | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    with open("bash.log", "w") as log:
-        shell = subprocess.Popen(["bash", "-ec", script], env=env, stdout=log, stderr=log, start_new_session=True)
-    try:
-        status = shell.wait(90)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
-    assert status == 0, Path("bash.log").read_text()
-    return Path("bash.log").read_text()
 
 
 SHOWN = ["2 delivered", "body_whitespace", "finalized", "webhook-key", "unreadable rows, doubled"]
@@ -69,22 +52,26 @@ def test_runbook(wsctl, sandbox, runbook, shows):
     if runbook == "Restore a backup":
         wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
         listener.stop()
-    assert shows in bash("".join(manual.blocks("docs/runbooks.md", "sh", runbook)), **values)
+    assert shows in manual.bash("".join(manual.blocks("docs/runbooks.md", "sh", runbook)), **values)
 
 
 def test_the_walk_through(wsctl, app):
     script = "".join(manual.blocks("docs/walkthrough.md", "sh")).replace("8080", str(free_port()))
-    output = bash(f"{script}sleep 1", APP=app.url, TMPDIR=os.getcwd())
+    output = manual.bash(f"{script}sleep 1", APP=app.url, TMPDIR=os.getcwd())
     assert re.search(r"bsc-mainnet +USDT .* 20 ", output)
     assert sum(json.loads(request.body)["data"]["creditable"] for request in app.requests) == 3
 
 
-def test_the_github_actions_job(wsctl):
-    Path("receiver.py").write_text(judges.walletshield_code(), "utf-8")
-    script = textwrap.dedent(manual.blocks("docs/checks.md", "yaml")[0].partition("run: |\n")[2])
-    start = f"{sys.executable} receiver.py --database r.db --allow-local-http"
-    bash(script.replace("./start-receiver", start).replace("3000", str(free_port())), TMPDIR=os.getcwd())
-    assert 'failures="0"' in Path("smoke.xml").read_text()
+@pytest.mark.parametrize("provider", wire.PROVIDERS)
+def test_the_github_actions_job(wsctl, provider):
+    script = textwrap.dedent(manual.blocks("docs/proof.md", "yaml")[0].partition("run: |\n")[2])
+    assert len(script.splitlines()) < 15
+    script = script.replace("walletshield", provider).replace("3000", str(free_port()))
+    start = Path("start-receiver")
+    start.write_text(f"#!/bin/sh\nPYTHONPATH={ROOT} exec python -m tests.support.till $SANDBOX_PROVIDER $2 $4\n")
+    start.chmod(0o700)
+    manual.bash(script)
+    assert re.search('failures="0".*skipped="0".*"exact amount"', Path("smoke.xml").read_text(), re.S)
 
 
 def test_links_lead_somewhere():

@@ -45,6 +45,12 @@ class InputError(Error):
     code = "unreadable_input"
 
 
+class BalanceUnknown(Error):
+    """The command that `smoke` reads an app's balance with is of no use, so nothing about money was proved."""
+
+    code = "balance_unknown"
+
+
 class ProviderError(Error):
     exit_status = 3
     code = "provider_refused"

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from wsctl import jsontext
-from wsctl.operations.replay import webhook_headers
-from wsctl.operations.signer import Signer
+from wsctl.operations.replay import Target, webhook_headers
 from wsctl.providers.events import SMOKE_TYPE
 from wsctl.providers.fixtures import Payload, Sketch
 from wsctl.providers.records import Check, Verdict
@@ -42,16 +41,12 @@ def _told(answer: Answer) -> str:
 
 
 class ReceiverSmoke:
-    def __init__(self, url: str, signer: Signer, path: str, tenant_id: str, timeout: float) -> None:
-        self._url, self._signer, self._path, self._tenant_id, self._timeout = (
-            url,
-            signer,
-            path,
-            tenant_id,
-            timeout,
-        )
-        self._provider, self._scheme = signer.provider, signer.scheme
-        self._key = signer.key_for(b"", authentic=True)
+    def __init__(self, target: Target, tenant_id: str) -> None:
+        self._url, self._signer, self._path, self._timeout = target
+        self._tenant_id = tenant_id
+        self._provider, self._scheme = self._signer.provider, self._signer.scheme
+        self._key = self._signer.key_for(b"", authentic=True)
+        self.was_reached = True
 
     async def run(self) -> list[Check]:
         body = self._body()
@@ -60,6 +55,7 @@ class ReceiverSmoke:
         async with Sender(self._timeout) as sender:
             first = await self._post(sender, valid)
             if first.status in (None, 404, 405, *_REDIRECTS):
+                self.was_reached = False
                 return self._unanswered(valid, first, others)
             answers = await asyncio.gather(*(self._post(sender, probe) for probe in others))
         accepted = first.acknowledges(self._scheme)

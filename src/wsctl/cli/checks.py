@@ -8,80 +8,15 @@ import typer
 from wsctl.cli.accounts import Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
-from wsctl.cli.options import KeyFile, Until, duration_option, time_option
-from wsctl.cli.report import Report
-from wsctl.cli.signing import KeyId, Remote, SignedPath, TenantId, check_target, signer_for, tenant_for
+from wsctl.cli.options import Until, duration_option, time_option
+from wsctl.cli.report import Junit, Report, Strict, Verbose
 from wsctl.errors import Error, UsageError
 
 if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
     from wsctl.providers.records import Check
 
-Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the rows as JUnit XML.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="In a table, give every check a row.")]
 _DAY = 86400
-
-
-@command(
-    "wsctl smoke --since 1h --junit smoke.xml",
-    "wsctl smoke --provider pqpa --receiver http://127.0.0.1:3000/callback --key-file test.key",
-)
-def smoke(
-    cli: Cli,
-    since: Annotated[float | None, time_option("Fail on deliveries that died since then (default: 24h).")] = None,
-    send_test: Annotated[
-        bool, typer.Option("--send-test", help="Have a test event delivered to each endpoint.")
-    ] = False,
-    receiver: Annotated[
-        str | None, typer.Option(metavar="URL", help="Play the provider against this receiver.")
-    ] = None,
-    key_file: KeyFile = None,
-    key_id: KeyId = None,
-    signed_path: SignedPath = None,
-    tenant_id: TenantId = None,
-    timeout: Annotated[float | None, duration_option("For an answer (10s), or for --send-test (60s).")] = None,
-    strict: Strict = False,
-    junit: Junit = None,
-    yes: Remote = False,
-    every: Every = False,
-    verbose: Verbose = False,
-) -> None:
-    """Check an account at its provider, or with --receiver any receiver. Nothing is sent that could be credited."""
-
-    def of_receiver(url: str) -> Iterator["Check"]:
-        import asyncio
-
-        from wsctl.checks.receiver import ReceiverSmoke
-
-        provider = cli.provider
-        check_target(url, "--receiver", yes)
-        signer = signer_for(cli, provider, key_file, key_id)
-        tenant = tenant_for(cli, provider, tenant_id)
-        yield from asyncio.run(
-            ReceiverSmoke(url, signer, signed_path or signer.path_for(url), tenant, timeout or 10).run()
-        )
-
-    def of_account(profile: "Profile") -> Iterator["Check"]:
-        from wsctl.checks.smoke import smoke
-        from wsctl.cli.captures import trust_from
-
-        trust = trust_from(cli, profile.provider, key_file) if key_file else profile.trust()
-        start = time.time() - _DAY if since is None else since
-        yield from smoke(profile, cli.api_of(profile), trust, start, (timeout or 60) if send_test else None)
-
-    if receiver and send_test:
-        raise UsageError("--send-test asks the provider, and --receiver stands in for it. Pick one.")
-    if (is_several := bool(cli.several_names(every))) and (receiver or key_file):
-        raise UsageError("--receiver and --key-file go with one profile.")
-    if not is_several and cli.provider and send_test:
-        cli.provider.require("webhooks test")
-    report = Report(cli, verbose or bool(receiver))
-    if receiver:
-        report.add(of_receiver(receiver))
-    else:
-        report.add_each(every, of_account)
-    report.finish(strict, junit)
 
 
 @command("wsctl reconcile --all", "wsctl reconcile --against credited.csv --since 2026-10-01")

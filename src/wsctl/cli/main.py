@@ -34,7 +34,7 @@ COMMANDS = {
     "addresses": ("addresses:group", "Your own addresses."),
     "audit": ("audit:group", "Who changed what, and why."),
     "forwards": ("forwards:group", "Hand transfers to your own app."),
-    "smoke": ("checks:smoke", "Check an account or a receiver, for CI."),
+    "smoke": ("smoke:smoke", "Check an account or a receiver, for CI."),
     "reconcile": ("checks:reconcile", "Find what was missed, stuck or held."),
     "waas": ("waas:group", "WaaS's own API."),
     "pqpa": ("pqpa:group", "PQPA's own API."),

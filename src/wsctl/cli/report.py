@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
     from wsctl.providers.records import Check
 
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the rows as JUnit XML.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="In a table, give every check a row.")]
+_ROW_FOR_ERROR = {"store_unavailable": "store", "balance_unknown": "balance command"}
 _GRAVITY = {"fail": 0, "warn": 1}
 
 
@@ -73,7 +77,7 @@ class Report:
         names = [
             " ".join(filter(None, (row.profile if self._is_several else None, row.check))) or "checked" for row in rows
         ]
-        width = min(20, max(map(len, names), default=0))
+        width = min(22, max(map(len, names), default=0))
         for name, row in zip(names, rows, strict=True):
             lines += self._lines(name, row, width)
         if redraw and sys.stdout.isatty():
@@ -100,10 +104,10 @@ class Report:
         """An error that ends a run becomes a failing row too, so that no report of it is green."""
         from wsctl.providers.records import Check
 
-        if error.exit_status == 2 and not self._is_several:
+        if error.exit_status == 2 and error.code not in _ROW_FOR_ERROR and not self._is_several:
             raise error
         self.error = self.error or error
-        name = "credentials" if error.exit_status == 4 else "store" if error.code == "store_unavailable" else "provider"
+        name = "credentials" if error.exit_status == 4 else _ROW_FOR_ERROR.get(error.code, "provider")
         return Check(name, "fail", error.message, error.hint, profile=profile)
 
     def _lines(self, name: str, row: Check, width: int) -> list[str]:

@@ -1,0 +1,227 @@
+"""`smoke --balance-cmd`: sending a receiver what looks like money, and watching what it credits."""
+
+import asyncio
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import product
+
+from wsctl.checks import trials
+from wsctl.checks.balance import BalanceCommand
+from wsctl.checks.trials import Trial
+from wsctl.errors import BalanceUnknown
+from wsctl.operations.replay import Outgoing, Sent, Target, send_all
+from wsctl.operations.trigger import made_up, signed
+from wsctl.providers.amounts import EXACT, trim
+from wsctl.providers.fixtures import Sketch
+from wsctl.providers.records import Check
+
+_POLL_SECONDS = 0.1
+_FLOAT_DIGITS = 15
+# From 2**34 on, floats are four millionths apart, and this fraction lies between two of them.
+_TOO_LARGE_FOR_FLOATS = "17179869184.123457"
+_NEVER_MOVES = (
+    "Check that the command reads the balance of --address, and that the app knows this address, network and token "
+    "(--network, --reference, --set). A slow app needs a longer --settle. The deposit is made up, so an app or a "
+    "`listen` that asks a node or the provider will not credit it."
+)
+
+
+@dataclass
+class _Play:
+    """One trial, as it is played to this receiver."""
+
+    trial: Trial
+    sketch: Sketch
+    webhooks: list[Outgoing]
+    refused: Sent | None = None
+
+    @property
+    def amount(self) -> Decimal:
+        return Decimal(self.sketch.amount)
+
+    @property
+    def expected(self) -> Decimal:
+        return EXACT.multiply(self.amount, self.trial.credits)
+
+
+class Proof:
+    """`trigger_options` are those that a `trigger` command needs in order to repeat any of the trials."""
+
+    def __init__(
+        self,
+        target: Target,
+        sketch: Sketch,
+        changes: Mapping[str, str],
+        balance: BalanceCommand,
+        settle: float,
+        trigger_options: Sequence[str],
+    ) -> None:
+        self._target, self._balance, self._settle, self._trigger_options = target, balance, settle, trigger_options
+        self._provider, self._fixtures = target.signer.provider, target.signer.provider.fixtures
+        self._sketch, self._changes = self._fixtures.real_money(sketch), changes
+        rounds = ([play for trial in some if (play := self._prepare(trial))] for some in trials.ROUNDS)
+        self.rounds = [plays for plays in rounds if plays]
+        self._before = Decimal(0)
+        self._works_in_background = False
+        self._credits_once = True
+
+    def run(self, advance: Callable[[int], None]) -> Iterator[Check]:
+        first, *others = self.rounds
+        with asyncio.Runner() as runner:
+            self._before = runner.run(self._balance.read())
+            [basis] = runner.run(self._play(first))
+            yield basis
+            self._credits_once = basis.status == "pass"
+            for plays in others:
+                advance(1)
+                if first[0].refused:
+                    yield from self.skipped("The plain deposit was refused.", [plays])
+                else:
+                    yield from runner.run(self._play(plays))
+
+    def skipped(self, reason: str, rounds: list[list[_Play]] | None = None) -> list[Check]:
+        return [Check(play.trial.name, "skip", reason) for plays in rounds or self.rounds for play in plays]
+
+    def _prepare(self, trial: Trial) -> _Play | None:
+        """None for what this provider's events cannot express."""
+        sketch = replace(self._sketch, amount=str(trial.amount))
+        if trial is trials.TESTNET:
+            sketch.network = self._fixtures.testnet_beside(sketch)
+        if trial is trials.EXACT_AMOUNT:
+            sketch.amount = _awkward_amount(self._fixtures.token_decimals(sketch))
+        if trial.scenario not in self._fixtures.scenarios() or (trial is trials.TESTNET and not sketch.network):
+            return None
+        bodies, target = made_up(self._provider, trial.scenario, sketch, self._changes), self._target
+        return _Play(trial, sketch, signed(bodies, trial.scenario, target.signer, target.path, target.url))
+
+    async def _play(self, plays: list[_Play]) -> list[Check]:
+        first = plays[0]
+        if first.trial is trials.REORG and self._fixtures.reverses_final_deposits:
+            # The reversal waits for the credit, or an app that ignores reversals might never have credited at all.
+            stages = len(self._fixtures.deposit(first.sketch))
+            await self._send(first, first.webhooks[:stages])
+            if not await self._change_once(bool, self._settle):
+                return [self._failure(first, f"Before the reversal, expected a change of +{first.amount}, and saw 0.")]
+            first.webhooks = first.webhooks[stages:]
+        for play in plays:
+            await self._send(play, play.webhooks)
+        change = await self._settled_change(plays)
+        self._before = EXACT.add(self._before, change)
+        if first.trial is trials.CREDITS_ONCE and not change and not first.refused:
+            raise BalanceUnknown(
+                f"The balance command still printed {_plain(self._before)}, {self._settle:g} s after the receiver "
+                f"had acknowledged a deposit of {first.amount}.",
+                _NEVER_MOVES,
+            )
+        if shares := _shares(plays, change):
+            return [*map(self._judge, plays, shares)]
+        return self._unexplained(plays, change)
+
+    async def _send(self, play: _Play, webhooks: list[Outgoing]) -> None:
+        """Like the provider, it sends again what was not acknowledged, unless the answer rules that out."""
+        url, timeout, copies = self._target.url, self._target.timeout, play.trial.copies
+        webhooks = webhooks * copies
+        results = await send_all(url, webhooks, copies, timeout)
+        for place, result in enumerate(results):
+            if not result.acknowledged and self._provider.scheme.retries(result.http_status):
+                await asyncio.sleep(_POLL_SECONDS)
+                [results[place]] = await send_all(url, [webhooks[place]], 1, timeout)
+        acknowledged = {result.source for result in results if result.acknowledged}
+        play.refused = play.refused or next((r for r in results if r.source not in acknowledged), None)
+
+    async def _settled_change(self, plays: list[_Play]) -> Decimal:
+        """A balance that is right may still go wrong, so the whole of the time to settle is waited out."""
+        settled_at = time.monotonic() + self._settle
+        at_once = await self._change() if plays[0].trial is trials.CREDITS_ONCE else None
+        await asyncio.sleep(settled_at - time.monotonic())
+        # An app that works through a queue may need that time again for each further trial of the round.
+        patience = self._settle * (len(plays) - 1) * self._works_in_background
+        expected = [play.expected for play in plays]
+        change = await self._change_once(lambda change: _shares(plays, change) == expected, patience)
+        self._works_in_background |= at_once not in (None, change)
+        return change
+
+    async def _change_once(self, is_enough: Callable[[Decimal], bool], seconds: float) -> Decimal:
+        deadline = time.monotonic() + seconds
+        while not is_enough(change := await self._change()) and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+        return change
+
+    async def _change(self) -> Decimal:
+        return EXACT.subtract(await self._balance.read(), self._before)
+
+    def _judge(self, play: _Play, seen: Decimal) -> Check:
+        name, refused = play.trial.name, play.refused
+        outcome = f"Expected a change of {_signed(play.expected)}, and saw {_signed(seen)}."
+        if not seen and not refused and play.amount > 10**9:
+            detail = f"Not shown: a deposit of {play.amount} was not credited at all. Floats fail only at such a size."
+            return Check(name, "warn", f"{detail} If your app has a limit, lift it for the test.", self._trigger(play))
+        if refused:
+            outcome += f" The receiver did not acknowledge {refused.type}: {refused.detail}."
+        if seen != play.expected:
+            return self._failure(play, outcome)
+        if not refused:
+            return Check(name, "pass", f"The balance changed by {_signed(seen)}.")
+        has_crashed = refused.http_status is None or refused.http_status >= 500
+        detail = f"{_sent(play)} {outcome} Acknowledge every authentic event, also one that you do not credit."
+        return Check(name, "fail" if has_crashed else "warn", detail, self._trigger(play))
+
+    def _failure(self, play: _Play, outcome: str) -> Check:
+        advice = play.trial.advice.format(**self._fixtures.terms._asdict())
+        if play.trial.credits and not self._credits_once:
+            advice = f"Mend `{trials.CREDITS_ONCE.name}` first, since it may be the cause. {advice}"
+        return Check(play.trial.name, "fail", f"{_sent(play)} {outcome} {advice}", self._trigger(play))
+
+    def _unexplained(self, plays: list[_Play], change: Decimal) -> list[Check]:
+        if not self._credits_once:
+            return self.skipped(f"It cannot be judged until `{trials.CREDITS_ONCE.name}` passes.", [plays])
+        names, expected = ", ".join(play.trial.name for play in plays), sum(play.expected for play in plays)
+        detail = (
+            f"For {names} together, expected a change of {_signed(Decimal(expected))}, and saw {_signed(change)}, "
+            "which their amounts do not explain. Nothing else may pay this address, "
+            "and a slow app needs a longer --settle."
+        )
+        return [Check(play.trial.name, "fail", detail, self._trigger(play)) for play in plays]
+
+    def _trigger(self, play: _Play) -> str:
+        words = ["wsctl", "trigger", play.trial.scenario, "--amount", play.sketch.amount]
+        if play.sketch.network:
+            words += ["--network", play.sketch.network]
+        if (copies := play.trial.copies) > 1:
+            words += ["--repeat", str(copies), "--concurrency", str(copies)]
+        return shlex.join([*words, *self._trigger_options])
+
+
+def _shares(plays: list[_Play], change: Decimal) -> list[Decimal] | None:
+    """What each trial has added to the change, or None if their amounts cannot add up to it."""
+    if plays[0].trial is trials.EXACT_AMOUNT:
+        return [change]
+    # An app that sums floats is off by a hair. That is for `exact amount` to say, and no other row.
+    if abs(EXACT.subtract(change, whole := change.to_integral_value())) < Decimal("0.0001"):
+        change = whole
+    if len(plays) == 1:
+        return [change]
+    possible = product(*([play.amount * multiple for multiple in trials.MULTIPLES] for play in plays))
+    return next((list(shares) for shares in possible if sum(shares) == change), None)
+
+
+def _awkward_amount(decimals: int) -> str:
+    """It uses every decimal place, and has more digits than a float keeps."""
+    if decimals > _FLOAT_DIGITS:
+        return f"7.{('123456789' * 9)[: decimals - 1]}1"
+    return _TOO_LARGE_FOR_FLOATS[: 12 + decimals].ljust(12 + decimals, "1")
+
+
+def _sent(play: _Play) -> str:
+    return f"Sent {play.trial.sent} (amount {play.sketch.amount})."
+
+
+def _plain(number: Decimal) -> str:
+    return trim(f"{number:f}")
+
+
+def _signed(number: Decimal) -> str:
+    return f"{'+' * (number > 0)}{_plain(number)}" if number else "0"

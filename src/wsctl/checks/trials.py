@@ -1,0 +1,145 @@
+"""The rows of the proof of a receiver's money logic: what is sent, what it is worth, and the usual flaw."""
+
+from typing import NamedTuple
+
+
+class Trial(NamedTuple):
+    name: str
+    scenario: str
+    amount: int
+    credits: int
+    """How many times the amount must be in the balance at the end."""
+    sent: str
+    advice: str
+    """With placeholders for the provider's `Terms`."""
+    copies: int = 1
+    """Of each event, sent at the same moment."""
+
+
+CREDITS_ONCE = Trial(
+    "credits once",
+    "deposit",
+    25,
+    1,
+    "every stage of a deposit",
+    "Credit a deposit once, when {final}, and print the balance in whole tokens. --decimals sets the token's.",
+)
+DUPLICATES = Trial(
+    "duplicates",
+    "duplicates",
+    11,
+    1,
+    "every webhook of a deposit twice",
+    "A provider sends again when an answer is lost. Store each credit under its {key}, and credit that key once.",
+)
+CONCURRENT_DUPLICATES = Trial(
+    "concurrent duplicates",
+    "final-only",
+    13,
+    1,
+    "the final webhook of a deposit 8 times at once, and no earlier stage",
+    "Looking for a credit and then adding it is a race. Let a unique constraint on {key} decide, in the "
+    "transaction that credits. And credit a deposit whose pending stage never arrived.",
+    copies=8,
+)
+PENDING_ONLY = Trial(
+    "pending only",
+    "pending-only",
+    173,
+    0,
+    "only the pending stages of a deposit",
+    "A pending deposit may never complete. Credit only when {final}.",
+)
+LATE_PENDING = Trial(
+    "late pending",
+    "late-pending",
+    3109,
+    1,
+    "the final webhook of a deposit before its pending stages",
+    "Webhooks arrive in any order. Credit the final one by itself, and never move a final deposit back to pending.",
+)
+LATE_SNAPSHOT = Trial(
+    "late snapshot",
+    "late-snapshot",
+    3511,
+    1,
+    "two events with different ids that both show one deposit as final",
+    "A late event carries the deposit as it is by then, so the event's id is not enough. Credit each {key} once.",
+)
+REORG = Trial(
+    "reorg",
+    "reorg",
+    40,
+    0,
+    "a deposit, and then the news that the chain has dropped it",
+    "Credit only when {final}, and take a credit back exactly once on {reversal}.",
+)
+REVERSAL_FIRST = Trial(
+    "reversal first",
+    "reversal-first",
+    19,
+    0,
+    "the news that the chain has dropped a deposit, and then that deposit's earlier webhooks",
+    "Remember a {key} as reversed even if you have not seen it yet, and then credit nothing under it.",
+)
+REMINED = Trial(
+    "remined",
+    "remined",
+    251,
+    1,
+    "a deposit that the chain drops, and then the same transaction mined again under a new id",
+    "Take the first back, and credit the second. Key credits and reversals by {key}, not by transaction hash.",
+)
+WITHDRAWAL = Trial(
+    "withdrawal",
+    "withdrawal",
+    191,
+    0,
+    "a completed withdrawal that names the address",
+    "Credit only when {incoming}, and let the balance command count deposits only.",
+)
+TESTNET = Trial(
+    "testnet",
+    "deposit",
+    17,
+    0,
+    "a deposit to the same address on the testnet",
+    "Test money is free. Credit only the networks that you accept, and never one with is_testnet.",
+)
+WRONG_TOKEN = Trial(
+    "wrong token",
+    "wrong-token",
+    229,
+    0,
+    "a deposit of a token that is named USDT and has another contract",
+    "Anyone can deploy such a token. Compare token_contract with the one that you expect on that network.",
+)
+TWO_IN_ONE = Trial(
+    "two in one transaction",
+    "two-in-one",
+    2903,
+    2,
+    "two deposits of equal size in one transaction",
+    "An exchange pays many at once. Tell deposits apart by {key}, not by transaction hash.",
+)
+EXACT_AMOUNT = Trial(
+    "exact amount",
+    "deposit",
+    0,  # `proof.py` chooses it by the token's decimals
+    1,
+    "a deposit",
+    "Keep amounts as decimals or integers from the webhook to the balance command: no floats and no rounding.",
+)
+
+ROUNDS = (
+    (CREDITS_ONCE,),
+    (DUPLICATES, PENDING_ONLY, TWO_IN_ONE),
+    (CONCURRENT_DUPLICATES, WITHDRAWAL, LATE_PENDING),
+    (TESTNET, WRONG_TOKEN, LATE_SNAPSHOT),
+    (REVERSAL_FIRST, REMINED),
+    (REORG,),
+    (EXACT_AMOUNT,),  # last, so that its fraction cannot blur another round
+)
+"""Only waiting shows that nothing more is credited, so the trials of a round share one wait. Their amounts are so far
+apart that a change of the balance is a sum of `MULTIPLES` of them in one way at most."""
+MULTIPLES = range(-3, 10)
