@@ -108,7 +108,7 @@ class Bench:
             yield process
 
     def connect(self, sandbox, base_url=None):
-        from wsctl.sandbox.accounts import API_KEYS
+        from tests.support.accounts import API_KEYS
 
         name = self.profile("walletshield", f"--base-url {base_url or sandbox.base_url}")
         self.wsctl("keys set api-key", API_KEYS["walletshield"])

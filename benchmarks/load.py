@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from wsctl import jsontext
 from wsctl.providers import PROVIDERS
-from wsctl.providers.fixtures import Sketch
+from wsctl.providers.fixtures import EventSpec
 
 
 class Load(NamedTuple):
@@ -28,7 +28,7 @@ def deposits(provider, count, seed=None):
     rng, fixtures = random.Random(seed), PROVIDERS[provider].fixtures
     network = "bsc-mainnet" if provider == "walletshield" else None
     for _ in range(count):
-        yield fixtures.deposit(Sketch(rng, network=network, reference=f"order-{rng.getrandbits(48):x}"))[-1]
+        yield fixtures.deposit(EventSpec(rng, network=network, reference=f"order-{rng.getrandbits(48):x}"))[-1]
 
 
 def signed(provider, event):

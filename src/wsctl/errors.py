@@ -27,7 +27,7 @@ class Error(Exception):
     @property
     def final(self) -> bool:
         """The provider looked at the request itself, and refused it."""
-        return isinstance(self, ProviderError) and not isinstance(self, TurnedAway)
+        return isinstance(self, ProviderError) and not isinstance(self, RequestNotRead)
 
 
 class CheckFailed(Error):
@@ -39,6 +39,12 @@ class CheckFailed(Error):
 
 class UsageError(Error):
     code = "usage"
+
+
+class Unsupported(UsageError):
+    """The provider cannot do this, or cannot until a setting says how."""
+
+    code = "unsupported"
 
 
 class InputError(Error):
@@ -56,11 +62,11 @@ class ProviderError(Error):
     code = "provider_refused"
 
 
-class TurnedAway(ProviderError):
+class RequestNotRead(ProviderError):
     """Refused before the request itself was looked at, so it says nothing about an earlier attempt."""
 
 
-class Throttled(TurnedAway):
+class Throttled(RequestNotRead):
     code = "rate_limited"
 
 

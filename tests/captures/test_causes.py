@@ -19,7 +19,7 @@ from tests.captures.made import (
     save,
     verdicts,
 )
-from tests.support import DATA
+from tests.support import DATA, wire
 
 VALUE = {"b": "<a href='/x?y=1&z'>é+😀\"\\\u2028\x1f", "a": [{"d": None, "c": []}, 1], "e": {}}
 
@@ -61,12 +61,12 @@ def test_one_serialiser_signed_and_another_rewrote(wsctl, signer):
     assert {verdict["cause"] for verdict in verdicts(wsctl, captures, status=1)} == {"body_reserialized"}
 
 
-def test_sorted_keys_are_put_back_in_the_documented_order(wsctl):
-    samples = [json.loads(path.read_bytes()) for path in sorted((DATA / "samples").glob("*/*.json"))]
+@pytest.mark.parametrize("provider", wire.PROVIDERS)
+def test_sorted_keys_are_put_back_in_the_documented_order(wsctl, provider):
+    samples = [json.loads(path.read_bytes()) for path in sorted((DATA / "samples" / provider).glob("*.json"))]
     events = [sample for sample in samples if sample.keys() & {"event", "event_type", "tenantId"}]
-    captures = [pqpa(json.dumps(e, sort_keys=True).encode(), signed=compact(e).encode()) for e in events]
-    found = verdicts(wsctl, captures, status=1)
-    assert len(found) > 15
+    captures = [wire.sign(provider, e, body=compact(e)) | {"body": json.dumps(e, sort_keys=True)} for e in events]
+    found = verdicts(wsctl, captures, status=1, provider=provider)
     assert {verdict["cause"] for verdict in found} == {"body_reserialized"}
 
 

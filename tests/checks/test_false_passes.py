@@ -59,7 +59,7 @@ def test_a_hold_ends_once_the_provider_shows_the_deposit(wsctl, sandbox, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr("wsctl.providers.pqpa.api.PqpaApi.review", knows_nothing_while_another_deposit_comes)
         wsctl("reconcile", status=1)
-    assert [*verdicts(wsctl).values()] == ["held manual", "creditable"]
+    assert [*verdicts(wsctl).values()] == ["held not_at_provider", "creditable"]
     wsctl("reconcile")
     assert [*verdicts(wsctl).values()] == ["creditable"] * 2
 
@@ -148,7 +148,7 @@ def test_a_wrong_secret_under_the_right_id(wsctl, sandbox):
     eventually(lambda: wsctl.json("deliveries list --status dead"))
     for command in ("smoke", "status"):
         found = report(wsctl, command, 1)
-        assert (found["webhook key"]["status"], found["dead deliveries"]["fix"][:12]) == ("fail", "Mend the key")
+        assert (found["webhook key"]["status"], found["dead deliveries"]["fix"][:12]) == ("fail", "Fix the key ")
 
 
 def test_listen_down_collection_stalled_and_a_full_disk(wsctl, sandbox, monkeypatch):

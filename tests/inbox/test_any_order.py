@@ -13,7 +13,7 @@ from tests.support import wire
 from tests.support.wire import WALLET, activity, sample, transaction, waas_event
 from wsctl.errors import CheckFailed, UsageError
 from wsctl.inbox import outbox, redecide
-from wsctl.inbox.intake import Arrival, take_in
+from wsctl.inbox.intake import IncomingEvent, ingest
 from wsctl.inbox.repository import transfers
 from wsctl.inbox.totals import totals
 from wsctl.operations import address_book, assets, forwarding, rulings
@@ -86,8 +86,8 @@ class World:
         for event, pulled in batch:
             row = event["data"] if "status" in event.get("data", ()) else wire.pulled(event)
             body = json.dumps(row if pulled else event).encode()
-            arrivals.append(Arrival(self.profile.reader().read(body, pulled=pulled), body, "import", 2e9))
-        take_in(self.profile, arrivals)
+            arrivals.append(IncomingEvent(self.profile.reader().read(body, pulled=pulled), body, "import", 2e9))
+        ingest(self.profile, arrivals)
 
     def asset(self, fields):
         assets.set_asset(self.profile, Asset("*", NAMES[self.profile.provider.name], **fields), None)
@@ -100,7 +100,7 @@ class World:
 
     def rule(self, ruling):
         with suppress(UsageError, CheckFailed):
-            rulings.rule(self.profile, rulings.Request(*ruling, "why"), lambda outcome: True)
+            rulings.rule(self.profile, rulings.RulingRequest(*ruling, "why"), lambda outcome: True)
 
     def deliver(self, fate):
         """Reports the attempts under way, and starts the next. The app may get a message whose answer is lost."""
@@ -109,7 +109,7 @@ class World:
             if lease.id not in self.seen:
                 self.seen.add(lease.id)
                 self.credits[lease.stream] = json.loads(lease.body)["data"]
-        results = [outbox.Attempt(lease, None if fate == "taken" else fate) for lease in self.in_flight]
+        results = [outbox.SendResult(lease, None if fate == "taken" else fate) for lease in self.in_flight]
         outbox.exchange(db, results, 0, 60)
         db.query("UPDATE outbox SET due_at = 0 WHERE due_at IS NOT NULL")  # skips the backoff
         self.in_flight = outbox.exchange(db, [], 99, 60)

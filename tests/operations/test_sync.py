@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import eventually, wire
 from tests.support.inbox import Listener, push, sql, subscribed
-from wsctl.sandbox.accounts import WAAS_RECIPE
+from wsctl.sandbox.settings import WAAS_RECIPE
 
 
 def test_each_set_of_filters_has_a_cursor_that_is_kept_at_the_end(wsctl, sandbox, app, store):

@@ -6,11 +6,10 @@ from pathlib import Path
 import keyring
 import pytest
 
-from tests.support import wire
+from tests.support import accounts, wire
 from tests.support.inbox import Listener, push, receiving, sql, subscribed
 from tests.support.keychain import Keychain
 from tests.support.terminal import on_terminal
-from wsctl.sandbox import accounts
 from wsctl.store import schema
 
 ADD = "profile add prod --provider walletshield --base-url http://127.0.0.1:9"

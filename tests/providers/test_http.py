@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tests.support import free_port, wire
 from tests.support.sandbox import receiver_running
 from wsctl.providers.walletshield.api import HINTS
-from wsctl.sandbox.accounts import PQPA_OPTIONS, WAAS_RECIPE
+from wsctl.sandbox.pqpa.standin import PqpaStandIn
+from wsctl.sandbox.settings import WAAS_RECIPE
 
 EMPTY_PAGE = (200, '{"data": [], "has_more": false}')
 RECIPE = """algorithm = "{algorithm}"
@@ -166,7 +167,7 @@ def managing(wsctl, app, provider):
     for slot in ["api-key"] if provider == "walletshield" else ["api-key", "api-secret"]:
         wsctl("keys set", slot, stdin="a-secret")
     if provider == "pqpa":
-        wsctl("profile set", *(f"{name}={value}" for name, value in PQPA_OPTIONS.items()))
+        wsctl("profile set", *(f"{name}={value}" for name, value in PqpaStandIn.profile_options.items()))
 
 
 def test_empty_pages_between_rows_are_progress(wsctl, app):

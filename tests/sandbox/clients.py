@@ -8,7 +8,7 @@ from hashlib import sha256
 import httpx
 
 from tests.support import eventually
-from wsctl.sandbox.accounts import API_KEYS, API_SECRETS
+from tests.support.accounts import API_KEYS, API_SECRETS
 
 WALLET = "0x" + "22" * 20
 TRON_WALLET = "TD5gsCwxykWsLN9aPrq2TAfNjByuZKYp4E"

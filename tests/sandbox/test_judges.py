@@ -6,8 +6,8 @@ from contextlib import closing
 
 from tests.sandbox.clients import NOWHERE, TRON_WALLET, WALLET
 from tests.support import judges
+from tests.support.accounts import API_SECRETS
 from wsctl.providers import PROVIDERS
-from wsctl.sandbox.accounts import API_SECRETS
 
 SCENARIOS = {name: [*provider.fixtures.scenarios()] for name, provider in PROVIDERS.items()}
 

@@ -3,9 +3,8 @@ import time
 import pytest
 
 from tests.sandbox.clients import NOWHERE, WALLET, refusal
-from tests.support import eventually
+from tests.support import accounts, eventually
 from wsctl.errors import UsageError
-from wsctl.sandbox import accounts
 from wsctl.times import zoned_time
 
 ENDPOINTS = "/v1/webhook-endpoints"

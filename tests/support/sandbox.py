@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from wsctl.providers import PROVIDERS
 from wsctl.providers.signing import Request, fold_headers
-from wsctl.sandbox import accounts
+from wsctl.sandbox.environment import account
 from wsctl.sandbox.remote import Remote
 from wsctl.sandbox.server import background
+from wsctl.sandbox.settings import WAAS_RECIPE, SandboxOptions
+from wsctl.sandbox.standin import stand_in_class
 
 
 class Sandbox(Remote):
@@ -27,23 +30,23 @@ class Sandbox(Remote):
     def fault(self, provider, kind, **options):
         return super().fault(provider, str(kind), **options)
 
+    def account(self, provider):
+        return account(provider, self.url, SandboxOptions(auth_recipe=self.recipe_file.read_text()), self.recipe_file)
+
     def env(self, provider):
-        return accounts.variables(provider, self.url, str(self.recipe_file), self.recipe_file.read_text())
+        values = self.account(provider)
+        return {variable: values[name] for name, variable in PROVIDERS[provider].variables.items()}
 
     def add_profile(self, wsctl, provider, name=None, *extra_args):
         """Returns the profile's name, which is the provider's unless given."""
-        name = name or provider
-        secrets = {"api-key": accounts.API_KEYS[provider], "api-secret": accounts.API_SECRETS.get(provider)}
-        arguments = ["--provider", provider, "--base-url", self.base_url(provider)]
-        if provider == "waas":
-            arguments += ["--tenant-id", accounts.TENANT_ID, "--auth-recipe", self.recipe_file]
-            secrets["api-secret"] = accounts.waas_secret(self.recipe_file.read_text())
-        wsctl("profile add", name, *arguments, *extra_args)
-        for key, secret in secrets.items():
-            if secret:
-                wsctl("keys set", key, "-p", name, stdin=secret)
-        if provider == "pqpa":
-            wsctl("profile set", name, *(f"{key}={value}" for key, value in accounts.PQPA_OPTIONS.items()))
+        name, values = name or provider, self.account(provider)
+        options = [f"--{key}={values[key]}" for key in ("base-url", "tenant-id", "auth-recipe") if key in values]
+        wsctl("profile add", name, "--provider", provider, *options, *extra_args)
+        for key in ("api-key", "api-secret"):
+            if key in values:
+                wsctl("keys set", key, "-p", name, stdin=values[key])
+        if settings := stand_in_class(provider).profile_options:
+            wsctl("profile set", name, *(f"{key}={value}" for key, value in settings.items()))
         return name
 
 
@@ -51,7 +54,7 @@ class Sandbox(Remote):
 def sandbox_running(**settings):
     with tempfile.TemporaryDirectory() as folder, background(**{"rate_limit": 0, **settings}) as url:
         recipe_file = Path(folder) / "recipe.toml"
-        recipe_file.write_text(settings.get("auth_recipe", accounts.WAAS_RECIPE))
+        recipe_file.write_text(settings.get("auth_recipe", WAAS_RECIPE))
         yield Sandbox(url, recipe_file)
 
 

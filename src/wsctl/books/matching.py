@@ -47,7 +47,7 @@ class Order(Struct, eq=False, gc=False):
     """Deposits that may be for it, or for another."""
 
 
-class Outcome(Struct, gc=False):
+class OrderOutcome(Struct, gc=False):
     order_id: str | None
     status: Status
     expected: str | None
@@ -157,7 +157,7 @@ def _doubt(newest_first: Iterator[Order], deposit: Deposit) -> None:
 
 def match(
     orders: Sequence[Order], deposits: Sequence[Deposit], tolerance: Decimal, period: tuple[float, float] = (-inf, inf)
-) -> Iterator[Outcome]:
+) -> Iterator[OrderOutcome]:
     """A row for each order, and then one for each creditable deposit of the period that no such row shows."""
     if len(deposits) > 1:
         deposits = sorted(deposits, key=lambda deposit: (deposit.at, deposit.id))
@@ -171,11 +171,11 @@ def match(
     for order in orders:
         status, more = _status(order, tolerance)
         shown.update(ids := (*order.paid_by, *more))
-        yield Outcome(order.id, status, _text(order.amount), _text(order.received), ids)
+        yield OrderOutcome(order.id, status, _text(order.amount), _text(order.received), ids)
     for deposit in deposits:
         if deposit.is_creditable and deposit.id not in shown and period[0] <= deposit.at <= period[1]:
             received = None if deposit.amount is None else _text(deposit.amount)
-            yield Outcome(None, "unmatched", None, received, (deposit.id,))
+            yield OrderOutcome(None, "unmatched", None, received, (deposit.id,))
 
 
 def _status(order: Order, tolerance: Decimal) -> tuple[Status, tuple[str, ...]]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.books.cells import Cells
-from wsctl.books.matching import Deposit, Order, Outcome, match
+from wsctl.books.matching import Deposit, Order, OrderOutcome, match
 from wsctl.errors import InputError
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import Inbox
@@ -95,7 +95,7 @@ class OrderMatch:
         if not self._expires:
             yield "No column expires_at was found or filled in, so no order is late."
 
-    def outcomes(self, inboxes: Sequence[Inbox], tolerance: Decimal) -> Iterator[Outcome]:
+    def outcomes(self, inboxes: Sequence[Inbox], tolerance: Decimal) -> Iterator[OrderOutcome]:
         with closing(self._scratch) as scratch:
             for inbox in inboxes:
                 for known in assets_of(inbox).listed():

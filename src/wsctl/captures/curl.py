@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from wsctl.captures import curl_options, shell
-from wsctl.captures.entry import Entry, target, undo_crlf
+from wsctl.captures.entry import SavedRequest, target, undo_crlf
 from wsctl.files import MIB
 from wsctl.providers.signing import Request, fold_headers
 
@@ -21,7 +21,7 @@ _DOT_SEGMENT = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.IGNORECASE)
 _Options = list[tuple[str, bytes]]
 
 
-def entries(script: bytes) -> Iterator[Entry]:
+def entries(script: bytes) -> Iterator[SavedRequest]:
     if len(script) > MAX_SCRIPT:
         raise ValueError(f"it is larger than the limit of {MAX_SCRIPT // MIB} MiB for cURL commands")
     for_cmd = shell.for_cmd(script)
@@ -38,13 +38,13 @@ def entries(script: bytes) -> Iterator[Entry]:
         yield entry
 
 
-def _entry(options: _Options) -> Entry:
+def _entry(options: _Options) -> SavedRequest:
     def texts(wanted: str) -> list[str]:
         return [value.decode(errors="replace") for name, value in options if name == wanted]
 
     data = [(name, value) for name, value in options if name in curl_options.DATA]
     method = (texts("--request") or ["POST" if data else "GET"])[-1]
-    entry = Entry(Request(None, fold_headers(list(_headers(texts("--header")))), b"", method=method))
+    entry = SavedRequest(Request(None, fold_headers(list(_headers(texts("--header")))), b"", method=method))
     # What is wrong from here on is only a flaw, so that it does not hide the file's other requests.
     try:
         if unread := [name for name, _ in options if name in curl_options.REBUILDING]:

@@ -12,7 +12,7 @@ _ORIGIN = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*://)?[^/?#]*")
 _WHOLE_CHARACTERS = re.compile(rb".{1,65536}[\x80-\xbf]{0,3}", re.DOTALL)
 
 
-class Entry(Struct, gc=False):
+class SavedRequest(Struct, gc=False):
     """A request, which may be no webhook."""
 
     request: Request

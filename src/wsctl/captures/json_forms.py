@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 
 from wsctl import jsontext
 from wsctl.captures import json_views, raw_http
-from wsctl.captures.entry import Entry, UnknownForm, target
+from wsctl.captures.entry import SavedRequest, UnknownForm, target
 from wsctl.captures.json_views import NULL, is_array, is_object, members, read
 from wsctl.providers.signing import Request, fold_headers
 from wsctl.times import zoned_time
@@ -109,7 +109,7 @@ _NO_MAPPING = (
 _decode_usual = msgspec.json.Decoder(_Usual).decode
 
 
-def usual_entry(line: bytes | bytearray | memoryview) -> Entry | None:
+def usual_entry(line: bytes | bytearray | memoryview) -> SavedRequest | None:
     if len(line) > json_views.MAX_FIELD:
         return None
     try:
@@ -119,10 +119,10 @@ def usual_entry(line: bytes | bytearray | memoryview) -> Entry | None:
     path = own.path if not own.path or own.path[0] == "/" else target(own.path)
     headers = fold_headers(own.headers.items())
     request = Request(path, headers, own.body.encode(), _moment(own.received_at), own.method)
-    return Entry(request, None, None, own.provider)
+    return SavedRequest(request, None, None, own.provider)
 
 
-def entries(value: Raw, depth: int = 0) -> Iterator[Entry]:
+def entries(value: Raw, depth: int = 0) -> Iterator[SavedRequest]:
     """A form is known by where its headers and body are, since a tool may add a field of any other name."""
     if is_array(value):
         yield from _listed(value, depth + 1)
@@ -149,7 +149,7 @@ def _list_in(fields: dict[str, Raw]) -> Raw | None:
     return next(filter(is_array, filter(None, lists)), None)
 
 
-def _listed(array: Raw, depth: int) -> Iterator[Entry]:
+def _listed(array: Raw, depth: int) -> Iterator[SavedRequest]:
     if depth > _MOST_LISTS:  # Each level reads the text below it once more.
         raise UnknownForm(f"lists of requests are nested deeper than {_MOST_LISTS} levels")
     for number, item in enumerate(json_views.items(array), 1):
@@ -160,7 +160,7 @@ def _listed(array: Raw, depth: int) -> Iterator[Entry]:
             raise kind(f"in item {number}, {problem}") from None
 
 
-def _flat(value: Raw, fields: dict[str, Raw]) -> Entry:
+def _flat(value: Raw, fields: dict[str, Raw]) -> SavedRequest:
     if "content" in fields and ("token_id" in fields or not fields.keys() & {"body", "body_base64"}):
         return _webhook_site(read(value, _WebhookSite))
     if fields.keys() & _LAMBDA and "body_base64" not in fields:
@@ -168,7 +168,7 @@ def _flat(value: Raw, fields: dict[str, Raw]) -> Entry:
     return _own(read(value, _Own))
 
 
-def _own(own: _Own) -> Entry:
+def _own(own: _Own) -> SavedRequest:
     encoded = own.body_base64 != NULL
     if encoded and own.body != NULL:
         raise ValueError("it has both `body` and `body_base64`")
@@ -179,7 +179,7 @@ def _own(own: _Own) -> Entry:
     return entry
 
 
-def _har(value: Raw, times: _Times) -> Entry:
+def _har(value: Raw, times: _Times) -> SavedRequest:
     har = read(value, _HarRequest)
     body = read(har.post_data, _HarBody) if is_object(har.post_data) else _HarBody()
     url = json_views.text(har.url)
@@ -187,17 +187,17 @@ def _har(value: Raw, times: _Times) -> Entry:
     return _with_body(request, body.text, body.encoding == "base64", body.params)
 
 
-def _ngrok(value: Raw, times: _Times) -> Entry:
+def _ngrok(value: Raw, times: _Times) -> SavedRequest:
     ngrok = read(value, _NgrokRequest)
     raw = json_views.text(ngrok.raw)
     entry = next(raw_http.entries(_from_base64(raw or "")), None)
-    entry = entry or Entry(Request(None, _fold(ngrok.headers), b""), flaw="it has no `raw` request")
+    entry = entry or SavedRequest(Request(None, _fold(ngrok.headers), b""), flaw="it has no `raw` request")
     entry.oversized = raw is None and json_views.is_text(ngrok.raw)
     entry.request.received_at = _moment(times.start)
     return entry
 
 
-def _webhook_site(site: _WebhookSite) -> Entry:
+def _webhook_site(site: _WebhookSite) -> SavedRequest:
     request = Request(
         site.url and target(site.url),
         _fold(site.headers),
@@ -208,7 +208,7 @@ def _webhook_site(site: _WebhookSite) -> Entry:
     return _with_body(request, site.content, False, site.request)
 
 
-def _lambda(event: _Lambda) -> Entry:
+def _lambda(event: _Lambda) -> SavedRequest:
     context = event.request_context if isinstance(event.request_context, dict) else {}
     path = event.raw_path or event.path
     # Format 1.0 drops the stage from `path`. The context keeps what the sender asked for.
@@ -235,18 +235,20 @@ def _query(event: _Lambda, decoded: bool) -> str:
     return "&".join(f"{spell(name)}={spell(value)}" for name, values in pairs for value in values)
 
 
-def _with_body(request: Request, body: Raw, encoded: bool, form_fields: Raw = NULL) -> Entry:
+def _with_body(request: Request, body: Raw, encoded: bool, form_fields: Raw = NULL) -> SavedRequest:
     text = json_views.text(body)
     if (body == NULL or text == "") and json_views.has_parts(form_fields):
-        return Entry(request, flaw="the body was saved as the fields of a form, and not as the text that was signed")
+        return SavedRequest(
+            request, flaw="the body was saved as the fields of a form, and not as the text that was signed"
+        )
     if body == NULL:
         had_none = request.method.upper() == "GET" or request.headers.get("content-length") == "0"
-        return Entry(request, flaw=None if had_none else "the body was not saved as text")
+        return SavedRequest(request, flaw=None if had_none else "the body was not saved as text")
     if not json_views.is_text(body):
-        return Entry(request, flaw="the body was saved as parsed JSON, and not as the text that was signed")
+        return SavedRequest(request, flaw="the body was saved as parsed JSON, and not as the text that was signed")
     if text is not None:
         request.body = _from_base64(text) if encoded else text.encode()
-    return Entry(request, oversized=text is None)
+    return SavedRequest(request, oversized=text is None)
 
 
 def _fold(headers: _Headers) -> dict[str, str]:

@@ -6,7 +6,7 @@ A strict parser would refuse these files. Here the stated length decides which l
 import re
 from collections.abc import Iterator
 
-from wsctl.captures.entry import Entry, parse_headers, target, undo_crlf
+from wsctl.captures.entry import SavedRequest, parse_headers, target, undo_crlf
 from wsctl.providers.signing import MAX_BODY, Request
 
 MAX_HEAD = 64 * 1024
@@ -22,7 +22,7 @@ _AFTER_CHUNK = re.compile(rb"\r?\n(?=%b)" % _CHUNK_SIZE.pattern)
 _LINE_END = re.compile(rb"\r?\n")
 
 
-def entries(data: bytes) -> Iterator[Entry]:
+def entries(data: bytes) -> Iterator[SavedRequest]:
     """Responses and log lines between the requests are passed over."""
     at = 0
     while line := _REQUEST_HERE.match(data, at) or REQUEST_LINE.search(data, at):
@@ -32,12 +32,12 @@ def entries(data: bytes) -> Iterator[Entry]:
         head = re.sub(rb"\r?\n[ \t]+", b" ", data[line.end() : blank.start()]).decode("latin-1")
         headers = parse_headers(head.split("\n") if head else ())
         path = target(line[2].decode(errors="replace"))
-        entry = Entry(Request(path, headers, b"", method=line[1].decode()))
+        entry = SavedRequest(Request(path, headers, b"", method=line[1].decode()))
         at = _read_body(entry, data, blank.end())
         yield entry
 
 
-def _read_body(entry: Entry, data: bytes, start: int) -> int:
+def _read_body(entry: SavedRequest, data: bytes, start: int) -> int:
     """Fills in the entry, and returns where the body ends."""
     headers = entry.request.headers
     # Some proxies join the chunks and keep the header.
@@ -59,7 +59,7 @@ def _read_body(entry: Entry, data: bytes, start: int) -> int:
     return start + size
 
 
-def _read_chunks(entry: Entry, data: bytes, at: int) -> int:
+def _read_chunks(entry: SavedRequest, data: bytes, at: int) -> int:
     body, count = bytearray(), 0
     while line := _CHUNK_SIZE.match(data, at):
         if not (size := int(line[1], 16)):
@@ -74,7 +74,7 @@ def _read_chunks(entry: Entry, data: bytes, at: int) -> int:
     return at
 
 
-def _read_unframed(entry: Entry, data: bytes, start: int) -> int:
+def _read_unframed(entry: SavedRequest, data: bytes, start: int) -> int:
     end = _next_message(data, start, len(data))
     entry.request.body = undo_crlf(data[start:end].rstrip(b"\r\n"))
     entry.caveat = "Without Content-Length, a raw request cannot hold the body's exact line ends."

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from wsctl.captures import curl, json_forms, json_views, raw_http
 from wsctl.captures.capture import Capture, source_name
-from wsctl.captures.entry import Entry, UnknownForm, check_utf8, parse_headers
+from wsctl.captures.entry import SavedRequest, UnknownForm, check_utf8, parse_headers
 from wsctl.errors import InputError
 from wsctl.files import MIB, open_input, read_bytes
 from wsctl.providers import PROVIDERS, recognise
@@ -78,7 +78,7 @@ class CaptureReader:
             else:
                 yield Capture(source, provider, request, entry.caveat, entry.path_caveat)
 
-    def _entries(self, part: Part) -> Iterator[tuple[str, Entry]]:
+    def _entries(self, part: Part) -> Iterator[tuple[str, SavedRequest]]:
         source = part.name
         try:
             if not part.first_line:
@@ -167,7 +167,7 @@ def _lines(data: bytes | bytearray) -> Iterable[bytes | bytearray | memoryview]:
     return (memoryview(data)[line.start() : line.end()] for line in _LINE.finditer(data))
 
 
-def _document(source: str, data: memoryview) -> Iterator[Entry]:
+def _document(source: str, data: memoryview) -> Iterator[SavedRequest]:
     if fenced := _FENCED.match(data):  # copied from a chat or a ticket
         data = data[fenced.start(1) : fenced.end(1)]
     if _JSON.match(data):
@@ -190,11 +190,11 @@ def _document(source: str, data: memoryview) -> Iterator[Entry]:
         raise UnknownForm("it starts with neither JSON nor `curl`, and has no HTTP request line")
 
 
-def _json(source: str, data: memoryview) -> Iterator[Entry]:
+def _json(source: str, data: memoryview) -> Iterator[SavedRequest]:
     return json_forms.entries(json_views.checked(data, source))
 
 
-def _numbered(source: str, entries: Iterator[Entry]) -> Iterator[tuple[str, Entry]]:
+def _numbered(source: str, entries: Iterator[SavedRequest]) -> Iterator[tuple[str, SavedRequest]]:
     first = list(islice(entries, 2))
     for number, entry in enumerate(chain(first, entries), 1):
         yield f"{source}#{number}" if len(first) > 1 else source, entry

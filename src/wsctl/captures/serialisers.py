@@ -12,7 +12,8 @@ import msgspec
 from msgspec.json import format as reformat
 
 from wsctl import jsontext
-from wsctl.providers import key_orders
+from wsctl.providers import PROVIDERS
+from wsctl.providers.provider import Provider
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _MOST_VALUES = 50_000
@@ -60,9 +61,11 @@ def _as_jackson(text: bytes) -> bytes:
     return re.sub(_STRING + rb"|\{\}|\[\]|[][{},:]", space, text)
 
 
+# Sorting a JSON object destroys the order that was signed. The order in the provider's document may undo that.
+_DOCUMENTED = {provider: f"its keys in {provider.title}'s order" for provider in PROVIDERS.values()}
 _ORDERS: dict[str, Callable[[Collection[str]], list[str]]] = {
     "": list,
-    "its keys in the provider's order": key_orders.documented,
+    **{name: provider.fixtures.in_documented_order for provider, name in _DOCUMENTED.items()},
     "sorted keys": sorted,
     "its keys sorted by length": partial(sorted, key=lambda key: (len(key), key)),  # jsonb, MySQL
     "its keys reversed": lambda keys: list(keys)[::-1],
@@ -110,11 +113,12 @@ class Style(NamedTuple):
         return _LAYOUTS[self.layout](_compact(body, self.order, self.escapes)) + b"\n" * bool(self.ending)
 
 
-def styles(body: bytes) -> Iterator[Style]:
+def styles(body: bytes, provider: Provider) -> Iterator[Style]:
     """The styles that make a difference to this body, the likeliest first."""
     traits: dict[int, tuple[str, str]] = {}
+    orders = [name for name in _ORDERS if name == _DOCUMENTED[provider] or name not in _DOCUMENTED.values()]
     with suppress(ValueError):
-        for order in _distinct(_ORDERS, partial(_ordered, body)):
+        for order in _distinct(orders, partial(_ordered, body)):
             for escapes in _ESCAPES if order else ("", *_ESCAPES):
                 traits.setdefault(hash(_compact(body, order, escapes)), (escapes, order))
     for ending, layout, (escapes, order) in product(("", "a final newline"), _LAYOUTS, traits.values()):

@@ -9,7 +9,7 @@ from msgspec import Struct
 MAX_WORDS = 10_000
 
 
-class Command(Struct):
+class ShellCommand(Struct):
     words: list[bytes] = []
     expands: bool = False
     """Whether a shell would put something else in the place of a word."""
@@ -59,13 +59,13 @@ def for_cmd(script: bytes) -> bool:
     return bool(_FOR_CMD.match(script))
 
 
-def commands(script: bytes) -> Iterator[Command]:
+def commands(script: bytes) -> Iterator[ShellCommand]:
     """Each command, without its redirections."""
     tokens, expansions, has_variable = _POSIX, _EXPANDS, False
     if for_cmd(script):
         has_variable = bool(_CMD_VARIABLE.search(script))
         tokens, expansions, script = _CMD, {}, _CARET.sub(_without_caret, script)
-    command, redirected = Command(expands=has_variable), False
+    command, redirected = ShellCommand(expands=has_variable), False
     word: bytearray | None = None
     # The first line end may be taken to join a last line that ends in a backslash.
     for token in tokens.finditer(script + b"\n\n"):
@@ -82,7 +82,7 @@ def commands(script: bytes) -> Iterator[Command]:
                 raise ValueError(f"a command has more than the limit of {MAX_WORDS:,} words")
             if kind == "end":
                 yield command
-                command = Command(expands=has_variable)
+                command = ShellCommand(expands=has_variable)
         elif kind != "joined":
             command.expands |= kind in expansions and bool(expansions[kind].match(token[kind]))
             command.has_escapes |= kind == "ansi" and b"\\" in token[kind]

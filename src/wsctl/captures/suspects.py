@@ -53,7 +53,7 @@ def suspects(capture: Capture, trust: Trust, checked: Signed) -> Iterator[Suspec
         known = filter(None, (request.path, *trust.paths))
         for path in proxies.earlier_paths(known, request.headers, capture.provider.name):
             yield Suspect("path_mismatch", "path", _becoming(path), _tell_path)
-    for style in serialisers.styles(checked.body):
+    for style in serialisers.styles(checked.body, capture.provider):
         detail = f"The JSON was parsed and written again: it was signed with {style}. {_RAW_BYTES}"
         yield Suspect("body_reserialized", "body", style.write, _saying(detail))
 

@@ -35,8 +35,8 @@ KNOWN = {
 def connect(chain: Chain, access: Access, trace: Trace | None = None) -> Node:
     """It makes no request yet."""
     from wsctl.chains import evm, tron
-    from wsctl.chains.client import Client
+    from wsctl.chains.client import NodeClient
 
     if chain.kind == "tron":
-        return tron.TronNode(Client(access, trace, tron.THROTTLING), chain.chain_id)
-    return evm.EvmNode(Client(access, trace), chain.chain_id, chain.confirmations)
+        return tron.TronNode(NodeClient(access, trace, tron.THROTTLING), chain.chain_id)
+    return evm.EvmNode(NodeClient(access, trace), chain.chain_id, chain.confirmations)

@@ -19,7 +19,7 @@ _PAUSES = (0.2, 1.0)
 _LONGEST_PAUSE, _LONGEST_SILENCE = 5, 60
 
 
-class Refused(NodeError):
+class NodeRefused(NodeError):
     """The node would not, or could not, answer this request. A smaller one may do."""
 
 
@@ -27,7 +27,7 @@ class TimedOut(NodeError):
     """The next request should be smaller, in case that was the reason."""
 
 
-class Client:
+class NodeClient:
     def __init__(self, access: Access, trace: Trace | None, throttling: Collection[int] = (429,)) -> None:
         self.access = access
         self._origin = Origin(access.url, _DEADLINE)
@@ -64,9 +64,9 @@ class Client:
             outcome = f"HTTP {response.status}, {len(response.body)} bytes"
             return response
         except AnswerTooLarge as failure:
-            raise Refused(f"the node sent too much: {failure}") from None
+            raise NodeRefused(f"the node sent too much: {failure}") from None
         except NoAnswer as failure:
-            kind = TimedOut if failure.sent and "timed out" in str(failure) else NodeError
+            kind = TimedOut if failure.sent and failure.timed_out else NodeError
             raise kind(f"the node does not answer: {self.access.quote(str(failure))}") from None
         finally:
             if self._trace:
@@ -78,7 +78,7 @@ class Client:
             return NodeError(f"the node is throttling us{', or refuses its key' * (status == 403)} (HTTP {status})")
         if status == 401:
             return NodeError("the node refuses its key (HTTP 401)")
-        kind = Refused if status >= 400 and status not in (404, 502, 503) else NodeError
+        kind = NodeRefused if status >= 400 and status not in (404, 502, 503) else NodeError
         return kind(f"the node answers HTTP {status}")
 
 

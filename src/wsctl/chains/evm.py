@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct, json
 
-from wsctl.chains.client import Client, Refused, TimedOut, attempt, decoded
+from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, attempt, decoded
 from wsctl.chains.json_rpc import Allowance, BatchRefused, Call, JsonRpc, Result
 from wsctl.chains.node import (
     MAX_RECIPIENTS,
@@ -85,7 +85,7 @@ _LOGS = json.Decoder(list[_FoundLog])
 
 
 class EvmNode(Node):
-    def __init__(self, client: Client, chain_id: int, confirmations: int | None) -> None:
+    def __init__(self, client: NodeClient, chain_id: int, confirmations: int | None) -> None:
         super().__init__(chain_id)
         self._rpc = JsonRpc(client)
         self._span, self._too_many_recipients = Allowance(*_SPAN), MAX_RECIPIENTS + 1
@@ -127,7 +127,7 @@ class EvmNode(Node):
             except TimedOut:
                 self._span.refused(through - first + 1)
                 raise
-            except Refused as refusal:
+            except NodeRefused as refusal:
                 if isinstance(refusal, BatchRefused) and not self._rpc.takes(small_batch):
                     break
                 if through > first:
@@ -169,8 +169,8 @@ class EvmNode(Node):
     def _head(self, results: Sequence[Result]) -> Head:
         chain_id, block = results
         self._check_chain_id(int(_read(chain_id, _CHAIN_ID, "a chain id"), 16))
-        if isinstance(block, Refused) or (header := _read(block, _HEADER, "a block")) is None:
-            raise NoFinality(block.problem if isinstance(block, Refused) else "the node names no final block")
+        if isinstance(block, NodeRefused) or (header := _read(block, _HEADER, "a block")) is None:
+            raise NoFinality(block.problem if isinstance(block, NodeRefused) else "the node names no final block")
         self.last_head = Head(max(0, int(header.number, 16) - self._depth), int(header.timestamp, 16))
         return self.last_head
 

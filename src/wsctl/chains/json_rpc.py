@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, json
 
-from wsctl.chains.client import Client, Refused, TimedOut, attempt, decoded
+from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, attempt, decoded
 from wsctl.chains.node import NodeError
 
 Call = tuple[str, list[Any]]
@@ -34,7 +34,7 @@ class Allowance:
             self.size = min(2 * self.size, self._most)
 
 
-class BatchRefused(Refused):
+class BatchRefused(NodeRefused):
     """As a whole, and not call by call."""
 
 
@@ -48,7 +48,7 @@ _ANSWERS = json.Decoder(list[_Answer] | _Answer)
 
 
 class JsonRpc:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: NodeClient) -> None:
         self.client = client
         self.batch = Allowance(100, 500)
         self._ids = count(1)
@@ -63,7 +63,7 @@ class JsonRpc:
         is_batch = len(calls) > 1
         try:
             body = self.client.post(_described(calls), requests if is_batch else requests[0])
-        except Refused as refusal:
+        except NodeRefused as refusal:
             raise (BatchRefused(refusal.problem) if is_batch else refusal) from None
         found = decoded(body, _ANSWERS, "JSON-RPC")
         answers = found if isinstance(found, list) else [found]
@@ -119,10 +119,10 @@ class JsonRpc:
             return self._error(answer)
         return answer.result if answer and answer.result else NodeError("the node left a call unanswered")
 
-    def _error(self, answer: _Answer) -> Refused:
+    def _error(self, answer: _Answer) -> NodeRefused:
         error = answer.error if isinstance(answer.error, dict) else {"message": answer.error}
         code = f" {error['code']}" if type(error.get("code")) is int and abs(error["code"]) < 10**6 else ""
-        return Refused(f"the node answers error{code}: {self.client.access.quote(str(error.get('message')))}")
+        return NodeRefused(f"the node answers error{code}: {self.client.access.quote(str(error.get('message')))}")
 
 
 def _described(calls: Sequence[Call]) -> str:

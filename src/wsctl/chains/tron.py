@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, Struct, field, json
 
 from wsctl.addresses import tron_address
-from wsctl.chains.client import Client, attempt, decoded
+from wsctl.chains.client import NodeClient, attempt, decoded
 from wsctl.chains.node import (
     Block,
     Head,
@@ -85,7 +85,7 @@ _FAILURE = json.Decoder(_Failure)
 
 
 class TronNode(Node):
-    def __init__(self, client: Client, chain_id: int) -> None:
+    def __init__(self, client: NodeClient, chain_id: int) -> None:
         super().__init__(chain_id)
         self._client = client
         self._interval = 0 if is_loopback(client.access.url) else _INTERVAL

@@ -10,7 +10,7 @@ from wsctl.inbox.repository.nodes import NodeState
 from wsctl.operations.chain.nodes import connected
 from wsctl.operations.chain.scanning import reason_not_to_scan
 from wsctl.profile.profile import Profile
-from wsctl.providers.records import Check, Verdict
+from wsctl.providers.records import Check, CheckStatus
 from wsctl.times import span
 from wsctl.words import counted
 
@@ -33,13 +33,13 @@ def unchecked_deposits(profile: Profile, since: float | None) -> Iterator[Check]
     """Beside a node, a deposit on a chain without one is the way in for a forger."""
     if found := waiting.credited_without_node(profile.db, since or 0):
         items = [f"{count} × {asset} on {network}" for network, asset, count in found]
-        status: Verdict = "warn" if nodes.names(profile.db) else "skip"
+        status: CheckStatus = "warn" if nodes.names(profile.db) else "skip"
         problem = "Not checked on any chain, and creditable on the provider's word"
-        yield findings("without a node", items, status, problem, "", profile.command("chain add CHAIN"))
+        yield findings("without a node", items, status, problem, "", "wsctl chain add CHAIN")
 
 
 def _node(profile: Profile, state: NodeState) -> tuple[int, Check]:
-    name, fix = f"node {state.name}", profile.command(f"chain add {state.name}")
+    name, fix = f"node {state.name}", f"wsctl chain add {state.name}"
     try:
         with connected(profile, state.chain, None) as node:
             head = node.head()
@@ -60,12 +60,12 @@ def _waiting(profile: Profile, chain: str) -> Check:
         return Check(name, "pass", "No deposit waits for the chain.")
     detail = f"{counted(backlog.deposits, 'deposit')} waiting, the oldest for {span(now - backlog.oldest_at)}"
     overdue = [f"{name} ({reason})" for name, reason in waiting.overdue(profile.db, chain, now - _SLOW, _NAMED)]
-    fix = profile.command("transfers list --why-not awaiting_chain")
+    fix = "wsctl transfers list --why-not awaiting_chain"
     return findings(name, overdue, "fail", f"{detail}. Overdue, or impossible to check", f"{detail}.", fix)
 
 
 def _scan(profile: Profile, state: NodeState, final: int) -> Check:
-    name, fix = f"scan {state.name}", profile.command(f"chain scan --chain {state.name}")
+    name, fix = f"scan {state.name}", f"wsctl chain scan --chain {state.name}"
     if reason := reason_not_to_scan(profile, state.chain):
         return Check(name, "skip", f"Not scanned: {reason}.")
     behind, age = max(0, final - state.scanned_block), time.time() - state.caught_up_at

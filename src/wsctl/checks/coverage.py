@@ -9,7 +9,7 @@ from wsctl.profile.profile import Profile
 from wsctl.providers.records import BalanceChange, Check
 from wsctl.times import within
 
-_SCAN = "chain scan --gaps"
+_SCAN = "wsctl chain scan --gaps"
 
 
 def uncovered_blocks(profile: Profile, since: float | None) -> Iterator[Check]:
@@ -20,7 +20,7 @@ def uncovered_blocks(profile: Profile, since: float | None) -> Iterator[Check]:
             if unscanned(profile, [gap])
         ]
         problem = "Nobody watched these, between a stopped subscription and its successor"
-        yield findings("uncovered blocks", left, "fail", problem, "All have been scanned.", profile.command(_SCAN))
+        yield findings("uncovered blocks", left, "fail", problem, "All have been scanned.", _SCAN)
 
 
 def balance_changes(profile: Profile, since: float | None) -> Iterator[Check]:
@@ -31,7 +31,7 @@ def balance_changes(profile: Profile, since: float | None) -> Iterator[Check]:
             if _net_of_transfers(profile, change) != change.raw and unscanned(profile, [blocks_of(change)])
         ]
         problem, clean = "Net changes that no transfer explains", "Each is explained, or its blocks have been scanned."
-        yield findings("balance changes", left, "fail", problem, clean, profile.command(_SCAN))
+        yield findings("balance changes", left, "fail", problem, clean, _SCAN)
 
 
 def _net_of_transfers(profile: Profile, change: BalanceChange) -> int:

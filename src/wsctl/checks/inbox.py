@@ -7,7 +7,7 @@ from wsctl.checks.report import findings
 from wsctl.inbox import outbox
 from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.inbox.totals import across_profiles
-from wsctl.operations.forwarding import destination
+from wsctl.operations.forwarding import destination, was_paused_by_app
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check
 from wsctl.times import rfc3339, span, within
@@ -20,20 +20,20 @@ _ALARMS_LAST = 86400
 def holds(profile: Profile) -> Check:
     found = transfers.find(profile.db, needs_a_person=True)
     held = [f"{transfer.id} ({'; '.join(hold.detail for hold in transfer.holds)})" for transfer in found]
-    fix = profile.command("transfers list --held")
+    fix = "wsctl transfers list --held"
     return findings("holds", held, "fail", "On hold until you release or reject them", "No transfer is on hold.", fix)
 
 
 def quarantine(profile: Profile) -> Check:
     found = [f"{event.event_id} ({event.note})" for event in events.find(profile.db, state="quarantined")]
-    fix = profile.command("events list --state quarantined")
+    fix = "wsctl events list --state quarantined"
     return findings("quarantine", found, "warn", "Authentic, but not understood", "No event is quarantined.", fix)
 
 
 def stuck(profile: Profile, after: float) -> Check:
     found = transfers.find(profile.db, state="pending", until=time.time() - after)
     items = [f"{transfer.id} ({transfer.provider_status})" for transfer in found if not transfer.rejected]
-    fix = profile.command("transfers list --state pending")
+    fix = "wsctl transfers list --state pending"
     return findings("stuck transfers", items, "warn", f"Pending for over {span(after)}", "None is overdue.", fix)
 
 
@@ -41,13 +41,13 @@ def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
     """Money that came in and that the app will not credit by itself."""
     if found := transfers.uncreditable_ids(profile.db, since):
         problem = "Final and incoming, but a mint or merely confirmed"
-        yield findings("not creditable", found, "warn", problem, "", profile.command("transfers show ID"))
+        yield findings("not creditable", found, "warn", problem, "", "wsctl transfers show ID")
 
 
 def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
     if policy.load(profile.db).forward_since is not None and (found := transfers.untold_ids(profile.db, since)):
         problem = "Creditable, but taken for history and not sent to your app. Send any that it has not credited"
-        yield findings("not forwarded", found, "warn", problem, "", profile.command("forwards resend ID"))
+        yield findings("not forwarded", found, "warn", problem, "", "wsctl forwards resend ID")
 
 
 def alarms(profile: Profile) -> Iterator[Check]:
@@ -55,7 +55,7 @@ def alarms(profile: Profile) -> Iterator[Check]:
         since = time.time() - _ALARMS_LAST
         found = events.find(profile.db, state="accepted", type=reader.alarm_type, since=since, pruned_too=False)
         items = dict.fromkeys(reader.alarm(event.body) for event in found)
-        fix = profile.command(f"events list --type {reader.alarm_type} --since 1d")
+        fix = f"wsctl events list --type {reader.alarm_type} --since 1d"
         yield findings("alarms", items, "warn", "From the provider, in the last day", "None in the last day.", fix)
 
 
@@ -94,7 +94,7 @@ def recency(profile: Profile) -> Iterator[Check]:
             "last sync",
             "warn",
             f"{span(now - sync_at)} ago." if sync_at else "Never.",
-            profile.command("events sync"),
+            "wsctl events sync",
         )
 
 
@@ -104,8 +104,8 @@ def forwards(profile: Profile) -> Iterator[Check]:
     backlog = queue.backlog(profile.db)
     if destination(profile) is None:
         detail = f"Forwarding is paused, with {counted(backlog.pending + backlog.dead, 'message')} waiting."
-        fix = profile.command("forwards enable URL")
-        if queue.has_error(profile.db, "HTTP 410"):
+        fix = "wsctl forwards enable URL"
+        if was_paused_by_app(profile):
             yield Check("forwards", "fail", f"Your app answered 410 Gone. {detail}", fix)
         else:
             yield Check("forwards", "warn" if backlog.oldest else "skip", detail, fix)
@@ -116,17 +116,13 @@ def forwards(profile: Profile) -> Iterator[Check]:
     age = time.time() - backlog.oldest
     detail = f"{backlog.pending} waiting ({backlog.failing} failing), {backlog.dead} dead; the oldest for {span(age)}."
     if (reason := outbox.reason_to_wait(profile.db)) and not backlog.dead:
-        yield Check("forwards", "warn", f"{detail} Nothing is sent while {reason}.", profile.command("events sync"))
+        yield Check("forwards", "warn", f"{detail} Nothing is sent while {reason}.", "wsctl events sync")
     elif backlog.dead:
-        yield Check("forwards", "fail", detail, profile.command("forwards retry"))
+        yield Check("forwards", "fail", detail, "wsctl forwards retry")
     elif backlog.failing:
-        yield Check("forwards", "warn", detail, profile.command("forwards list --state failing"))
+        yield Check("forwards", "warn", detail, "wsctl forwards list --state failing")
     else:
-        yield (
-            Check("forwards", "warn", detail, profile.command("listen"))
-            if age > 60
-            else Check("forwards", "pass", detail)
-        )
+        yield (Check("forwards", "warn", detail, "wsctl listen") if age > 60 else Check("forwards", "pass", detail))
 
 
 def expiring_keys(profile: Profile) -> Iterator[Check]:
@@ -146,7 +142,7 @@ def expiring_keys(profile: Profile) -> Iterator[Check]:
             if key.endpoint_id in (None, k.endpoint_id) and (k.expires_at is None or k.expires_at > key.expires_at)
         ]
         if not successors:
-            fix = profile.command(f"webhooks rotate-secret {key.endpoint_id or 'ID'}")
+            fix = f"wsctl webhooks rotate-secret {key.endpoint_id or 'ID'}"
             yield Check("keys", "fail" if key.expired(now) else "warn", f"{when}, and nothing replaces it.", fix)
         elif not key.expired(now):
             yield Check("keys", "pass", f"{when}; {successors[0].id} replaces it.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wsctl.inbox.repository import listeners
 from wsctl.profile.profile import Profile
-from wsctl.providers.records import Check, Verdict
+from wsctl.providers.records import Check, CheckStatus
 from wsctl.times import span
 
 _GIB = 1 << 30
@@ -15,9 +15,9 @@ def machine(profile: Profile) -> Iterator[Check]:
     if seen := listeners.last_seen(profile.db):
         running, at = seen
         down = Check("listen", "fail", f"It is not running, and last was {span(time.time() - at)} ago.")
-        down.fix = profile.command("listen")
+        down.fix = "wsctl listen"
         yield Check("listen", "pass", f"{running} running.") if running else down
     if (free := profile.db.free_bytes()) is not None:
-        status: Verdict = "pass" if free > _GIB else "warn" if free > _GIB / 10 else "fail"
+        status: CheckStatus = "pass" if free > _GIB else "warn" if free > _GIB / 10 else "fail"
         fix = None if status == "pass" else "Free some space, but never touch the -wal file beside the profile."
         yield Check("disk", status, f"{free / _GIB:.1f} GiB are free where the profile is.", fix)

@@ -15,7 +15,7 @@ from wsctl.errors import BalanceUnknown
 from wsctl.operations.replay import Outgoing, Sent, Target, send_all
 from wsctl.operations.trigger import made_up, signed
 from wsctl.providers.amounts import EXACT, trim
-from wsctl.providers.fixtures import Sketch
+from wsctl.providers.fixtures import EventSpec
 from wsctl.providers.records import Check
 
 _POLL_SECONDS = 0.1
@@ -34,26 +34,26 @@ class _Play:
     """One trial, as it is played to this receiver."""
 
     trial: Trial
-    sketch: Sketch
+    spec: EventSpec
     webhooks: list[Outgoing]
     refused: Sent | None = None
 
     @property
     def amount(self) -> Decimal:
-        return Decimal(self.sketch.amount)
+        return Decimal(self.spec.amount)
 
     @property
     def expected(self) -> Decimal:
         return EXACT.multiply(self.amount, self.trial.credits)
 
 
-class Proof:
+class MoneyProof:
     """`trigger_options` are those that a `trigger` command needs in order to repeat any of the trials."""
 
     def __init__(
         self,
         target: Target,
-        sketch: Sketch,
+        spec: EventSpec,
         changes: Mapping[str, str],
         balance: BalanceCommand,
         settle: float,
@@ -61,7 +61,7 @@ class Proof:
     ) -> None:
         self._target, self._balance, self._settle, self._trigger_options = target, balance, settle, trigger_options
         self._provider, self._fixtures = target.signer.provider, target.signer.provider.fixtures
-        self._sketch, self._changes = self._fixtures.real_money(sketch), changes
+        self._spec, self._changes = self._fixtures.real_money(spec), changes
         rounds = ([play for trial in some if (play := self._prepare(trial))] for some in trials.ROUNDS)
         self.rounds = [plays for plays in rounds if plays]
         self._before = Decimal(0)
@@ -87,21 +87,21 @@ class Proof:
 
     def _prepare(self, trial: Trial) -> _Play | None:
         """None for what this provider's events cannot express."""
-        sketch = replace(self._sketch, amount=str(trial.amount))
+        spec = replace(self._spec, amount=str(trial.amount))
         if trial is trials.TESTNET:
-            sketch.network = self._fixtures.testnet_beside(sketch)
+            spec.network = self._fixtures.testnet_beside(spec)
         if trial is trials.EXACT_AMOUNT:
-            sketch.amount = _awkward_amount(self._fixtures.token_decimals(sketch))
-        if trial.scenario not in self._fixtures.scenarios() or (trial is trials.TESTNET and not sketch.network):
+            spec.amount = _awkward_amount(self._fixtures.token_decimals(spec))
+        if trial.scenario not in self._fixtures.scenarios() or (trial is trials.TESTNET and not spec.network):
             return None
-        bodies, target = made_up(self._provider, trial.scenario, sketch, self._changes), self._target
-        return _Play(trial, sketch, signed(bodies, trial.scenario, target.signer, target.path, target.url))
+        bodies, target = made_up(self._provider, trial.scenario, spec, self._changes), self._target
+        return _Play(trial, spec, signed(bodies, trial.scenario, target.signer, target.path, target.url))
 
     async def _play(self, plays: list[_Play]) -> list[Check]:
         first = plays[0]
         if first.trial is trials.REORG and self._fixtures.reverses_final_deposits:
             # The reversal waits for the credit, or an app that ignores reversals might never have credited at all.
-            stages = len(self._fixtures.deposit(first.sketch))
+            stages = len(self._fixtures.deposit(first.spec))
             await self._send(first, first.webhooks[:stages])
             if not await self._change_once(bool, self._settle):
                 return [self._failure(first, f"Before the reversal, expected a change of +{first.amount}, and saw 0.")]
@@ -170,7 +170,7 @@ class Proof:
         return Check(name, "fail" if has_crashed else "warn", detail, self._trigger(play))
 
     def _failure(self, play: _Play, outcome: str) -> Check:
-        advice = play.trial.advice.format(**self._fixtures.terms._asdict())
+        advice = play.trial.advice.format(**self._fixtures.vocabulary._asdict())
         if play.trial.credits and not self._credits_once:
             advice = f"Mend `{trials.CREDITS_ONCE.name}` first, since it may be the cause. {advice}"
         return Check(play.trial.name, "fail", f"{_sent(play)} {outcome} {advice}", self._trigger(play))
@@ -187,9 +187,9 @@ class Proof:
         return [Check(play.trial.name, "fail", detail, self._trigger(play)) for play in plays]
 
     def _trigger(self, play: _Play) -> str:
-        words = ["wsctl", "trigger", play.trial.scenario, "--amount", play.sketch.amount]
-        if play.sketch.network:
-            words += ["--network", play.sketch.network]
+        words = ["wsctl", "trigger", play.trial.scenario, "--amount", play.spec.amount]
+        if play.spec.network:
+            words += ["--network", play.spec.network]
         if (copies := play.trial.copies) > 1:
             words += ["--repeat", str(copies), "--concurrency", str(copies)]
         return shlex.join([*words, *self._trigger_options])
@@ -216,7 +216,7 @@ def _awkward_amount(decimals: int) -> str:
 
 
 def _sent(play: _Play) -> str:
-    return f"Sent {play.trial.sent} (amount {play.sketch.amount})."
+    return f"Sent {play.trial.sent} (amount {play.spec.amount})."
 
 
 def _plain(number: Decimal) -> str:

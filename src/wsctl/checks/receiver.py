@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from wsctl import jsontext
 from wsctl.operations.replay import Target, webhook_headers
 from wsctl.providers.events import SMOKE_TYPE
-from wsctl.providers.fixtures import Payload, Sketch
-from wsctl.providers.records import Check, Verdict
+from wsctl.providers.fixtures import EventSpec, Payload
+from wsctl.providers.records import Check, CheckStatus
 from wsctl.providers.signing import TOLERANCE, Key, Request
 from wsctl.wire.sender import Answer, Sender
 
@@ -30,7 +30,7 @@ class Probe(NamedTuple):
     request: Request
     fix: str
     authentic: bool = False
-    severity: Verdict = "fail"
+    severity: CheckStatus = "fail"
 
 
 def _told(answer: Answer) -> str:
@@ -100,10 +100,10 @@ class ReceiverSmoke:
         tampered = self._signed(self._body("wsctl smoke 1"))
         tampered.body = tampered.body.replace(b"wsctl smoke 1", b"wsctl smoke 2")
         unsigned, malformed = self._signed(self._body()), self._signed(self._body())
-        del unsigned.headers[self._provider.telltales[0]]
+        del unsigned.headers[self._provider.marker_headers[0]]
         claim = scheme.claim(malformed.headers)
         short = scheme.headers(replace(claim, signature=claim.signature[:4]), malformed.body)
-        malformed.headers[self._provider.telltales[0]] = short[self._provider.telltales[0]]
+        malformed.headers[self._provider.marker_headers[0]] = short[self._provider.marker_headers[0]]
         other_key = self._signed(self._body(), key=Key(self._key.id, scheme.new_secret()))
         stale = self._signed(self._body(), now=time.time() - 2 * TOLERANCE)
         shape = "Check that the signature is there, and its length, before you compare it. Then answer 401."
@@ -120,7 +120,7 @@ class ReceiverSmoke:
             Probe("malformed", "an event with a signature of 8 hex digits", malformed, shape),
         ]
         if scheme.shared_between_tenants:
-            foreign = jsontext.encode(self._provider.fixtures.test(Sketch(tenant_id=Sketch().uuid())))
+            foreign = jsontext.encode(self._provider.fixtures.test(EventSpec(tenant_id=EventSpec().uuid())))
             fix = "One key signs for every tenant, so any of them can send you deposits. Refuse another tenantId."
             probes.append(Probe("other tenant", "a signed event of another tenant", self._signed(foreign), fix))
         return probes
@@ -164,7 +164,7 @@ class ReceiverSmoke:
         return f"The receiver must have {' and '.join(known)}, {answer}."
 
     def _event(self, text: str | None = None) -> Payload:
-        return self._provider.fixtures.test(Sketch(random.Random(), tenant_id=self._tenant_id, reference=text))
+        return self._provider.fixtures.test(EventSpec(random.Random(), tenant_id=self._tenant_id, reference=text))
 
     def _body(self, text: str | None = None) -> bytes:
         return jsontext.encode(self._event(text))

@@ -14,10 +14,23 @@ from wsctl.operations.review import review
 from wsctl.operations.sync import sync
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
+from wsctl.providers.capabilities import CoverageApi, DeliveriesApi
 from wsctl.providers.records import Check
 
 
-def with_the_provider(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
+def reconcile(
+    profile: Profile, api: Api, since: float | None, stuck_after: float, own_receiver: bool, complete: list[Profile]
+) -> Iterator[Check]:
+    """Adds the profile to `complete` if its inbox now has everything that its provider has."""
+    pulled = attempt("sync", lambda: _sync_and_review(profile, api, since, own_receiver))
+    yield from pulled
+    was_cut_short = any(check.status == "fail" and not check.items for check in pulled)
+    if not (api.feed_note or was_cut_short):
+        complete.append(profile)
+    yield from _after_the_sync(profile, api, since, stuck_after)
+
+
+def _sync_and_review(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
     """Behind the operator's own receiver the inbox gets no webhooks, so what is pulled was not missed."""
     if api.feed_note:  # such a sync may make no request at all
         yield api.probe()
@@ -30,7 +43,7 @@ def with_the_provider(profile: Profile, api: Api, since: float | None, own_recei
         detail = f"Not checked beyond {result.read} pending transfers, which are unchanged."
         yield Check("missed webhooks", "skip", detail)
     else:
-        fix = profile.command("events list --source sync --since 1h")
+        fix = "wsctl events list --source sync --since 1h"
         yield findings("missed webhooks", recovered, "warn", "Recovered by this sync", "Sync found nothing new.", fix)
     if unknown := result.unknown_to_provider:
         yield findings("refresh", unknown, "warn", "Pending or named here, and unknown to the provider", "")
@@ -44,11 +57,7 @@ def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: boo
     elif found.absent or not found.out_of_reach:
         problem = "Held, since they may be forged"
         clean = "The provider's records have every pushed deposit, but for any that a person has ruled on."
-        fix = (
-            profile.command(f"transfers reject {shlex.quote(found.absent[0])} --reason forged")
-            if found.absent
-            else None
-        )
+        fix = f"wsctl transfers reject {shlex.quote(found.absent[0])} --reason forged" if found.absent else None
         yield findings(name, found.absent, "fail", problem, clean, fix)
     else:
         problem = "The provider has the others, but its records no longer reach back to these"
@@ -56,13 +65,12 @@ def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: boo
     if api.webhook_only_types:
         lost = [delivery.id for delivery in found.lost]
         problem = f"Deliveries of {' or '.join(api.webhook_only_types)} whose money no total here has"
-        fix = profile.command(f"deliveries retry {shlex.join(lost[:20])} --wait")
+        fix = f"wsctl deliveries retry {shlex.join(lost[:20])} --wait"
         yield findings("delivered, not in inbox", lost, "warn" if own_receiver else "fail", problem, "None.", fix)
 
 
-def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: float) -> Iterator[Check]:
-    """Everything that follows the sync."""
-    yield from attempt("dead deliveries", lambda: _dead(profile, api, since))
+def _after_the_sync(profile: Profile, api: Api, since: float | None, stuck_after: float) -> Iterator[Check]:
+    yield from attempt("dead deliveries", lambda: _dead(profile, api.require(DeliveriesApi), since))
     yield inbox.stuck(profile, stuck_after)
     yield inbox.holds(profile)
     yield inbox.quarantine(profile)
@@ -74,13 +82,14 @@ def reconcile(profile: Profile, api: Api, since: float | None, stuck_after: floa
     yield from coverage.balance_changes(profile, since)
     yield from chain.chains(profile)
     yield from chain.unchecked_deposits(profile, since)
-    yield from attempt("collection gaps", lambda: api.coverage(since, lambda gap: not unscanned(profile, [gap])))
+    if isinstance(api, CoverageApi):
+        yield from attempt("collection gaps", lambda: api.coverage(since, lambda gap: not unscanned(profile, [gap])))
     yield from attempt("token contracts", lambda: _contracts(profile, api))
     for name, reason in profile.provider.unchecked.items():
         yield Check(name, "skip", f"Not checked. {reason}")
 
 
-def _dead(profile: Profile, api: Api, since: float | None) -> Iterator[Check]:
+def _dead(profile: Profile, api: DeliveriesApi, since: float | None) -> Iterator[Check]:
     covered: list[str] = []
     absent: list[str] = []
     for deliveries in batched(died_since(api, since), 500):
@@ -88,18 +97,18 @@ def _dead(profile: Profile, api: Api, since: float | None) -> Iterator[Check]:
         for delivery in deliveries:
             safe = delivery.event_id in known or api.harmless_if_dead(delivery)
             (covered if safe else absent).append(delivery.id)
-    fix = profile.command("deliveries retry --status dead --wait")
+    fix = "wsctl deliveries retry --status dead --wait"
     yield findings("dead, not in inbox", absent, "fail", "The inbox has no event for these deliveries", "None.", fix)
-    found = "Only a receiver of your own still lacks these"
+    found = "The inbox has these events. Retry them only if they were meant for a receiver of your own"
     yield findings("dead, in inbox", covered, "warn", found, "None.", fix)
 
 
 def _contracts(profile: Profile, api: Api) -> Iterator[Check]:
     name = "token contracts"
-    if (registered := api.contracts()) is None:
+    if not isinstance(api, CoverageApi):
         yield Check(name, "skip", f"Not checked. {profile.provider.title} publishes no list of contracts.")
         return
-    seen = transfers.contracts(profile.db)
+    registered, seen = api.contracts(), transfers.contracts(profile.db)
     wrong = [
         f"{count} on {network} in {contract}"
         for network, contract, count in seen

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from xml.etree import ElementTree
 
-from wsctl.errors import CredentialError, Error
-from wsctl.providers.records import Check, Verdict
+from wsctl.errors import CredentialError, Error, Unsupported
+from wsctl.providers.records import Check, CheckStatus
 from wsctl.redaction import inert
 from wsctl.samples import Sample
 
@@ -12,7 +12,7 @@ _SAMPLED = 5
 
 
 def findings(
-    name: str, items: Iterable[str] | Sample, status: Verdict, found: str, clean: str, fix: str | None = None
+    name: str, items: Iterable[str] | Sample, status: CheckStatus, found: str, clean: str, fix: str | None = None
 ) -> Check:
     """`pass` with `clean` if there are no items. Otherwise `found` says what they are, and a few are named."""
     sample = items if isinstance(items, Sample) else Sample(items)
@@ -29,9 +29,9 @@ def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
         return list(check())
     except CredentialError:
         raise
+    except Unsupported as error:
+        return [Check(name, "skip", f"Not checked: {error.message}", error.hint)]
     except Error as error:
-        if error.code == "route_not_set":
-            return [Check(name, "skip", f"Not checked: {error.message}", "wsctl profile set NAME=VALUE")]
         request = f" (request {error.request_id})" if error.request_id else ""
         return [Check(name, "fail", f"Could not be checked: {error.message}{request}", error.hint)]
 

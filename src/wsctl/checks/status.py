@@ -1,42 +1,39 @@
 """The on-call screen."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 
-from wsctl.checks import account, chain, coverage, inbox
+from wsctl.checks import chain, coverage, inbox
+from wsctl.checks.account import AccountChecks
 from wsctl.checks.machine import machine
 from wsctl.checks.report import attempt
+from wsctl.errors import Error
 from wsctl.inbox.repository import events, nodes
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
+from wsctl.providers.capabilities import EndpointsApi
 from wsctl.providers.records import Check
 
 
-def at_provider(profile: Profile, api: Api, since: float) -> Iterator[Check]:
-    """The requests go out side by side. They are few: about five for an account in good health."""
-    trust, unfinished = profile.trust(), profile.journal.unfinished()  # the threads must not use the store
+def status(profile: Profile, api_of: Callable[[Profile], Api], since: float) -> Iterator[Check]:
+    try:
+        profile.require(profile.provider.needs_to_manage)
+        yield from _provider_checks(profile, api_of(profile), since)
+    except Error:
+        yield from _local_checks(profile, since)  # the inbox is worth seeing even if the provider cannot be asked
+        raise
+    yield from _local_checks(profile, since)
 
-    def endpoints() -> Iterator[Check]:
-        if profile.provider.lacking("webhooks"):
-            yield api.probe()
-        else:
-            found = list(api.endpoints())
-            yield account.endpoints(profile, api, found, unfinished)
-            yield account.webhook_key(profile, api, trust, found)
 
-    asks: dict[str, Callable[[], Iterable[Check]]] = {
-        "endpoints": endpoints,
-        "dead deliveries": lambda: account.deliveries(profile, api, "dead", since),
-        "failing deliveries": lambda: account.deliveries(profile, api, "failing", None),
-        "networks": api.health,
-    }
-    with ThreadPoolExecutor(len(asks)) as pool:
-        yield from account.with_refused_keys(profile, [c for cs in pool.map(attempt, asks, asks.values()) for c in cs])
-    if (clock := account.clock(api)).status in ("warn", "fail"):
+def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check]:
+    if not isinstance(api, EndpointsApi):  # otherwise, listing the endpoints proves the credentials
+        yield from attempt("credentials", lambda: [api.probe()])
+    account = AccountChecks(profile, api, profile.trust(), since)
+    yield from account.run()
+    if (clock := account.clock()).status in ("warn", "fail"):
         yield clock
 
 
-def at_home(profile: Profile, since: float) -> Iterator[Check]:
+def _local_checks(profile: Profile, since: float) -> Iterator[Check]:
     yield from machine(profile)
     yield from inbox.recency(profile)
     if events.last_seq(profile.db):

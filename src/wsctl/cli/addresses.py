@@ -10,7 +10,7 @@ from wsctl.errors import UsageError
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.operations.address_book import Plan
+    from wsctl.operations.address_book import BookChanges
 
 group = Group("Your own addresses: whose each one is, and which are the treasury.")
 
@@ -109,7 +109,7 @@ def import_(
     cli.record_change({name: len(entries) for name, entries in plan._asdict().items()})
 
 
-def _warn_of_unknown_chains(cli: Cli, plan: "Plan") -> None:
+def _warn_of_unknown_chains(cli: Cli, plan: "BookChanges") -> None:
     from wsctl.operations.assets import unknown_chains
 
     if names := unknown_chains(cli.profile, (entry.chain for entries in plan for entry in entries)):

@@ -58,8 +58,8 @@ def api(
         except ValueError as problem:
             raise InputError(f"{input_file} is not JSON: {problem}.") from None
 
-    def send(key: str | None) -> Reply:
-        return cli.api.http.request(method, path, params=params, body=body, key=key)
+    def send(idempotency_key: str | None) -> Reply:
+        return cli.api.http.request(method, path, params=params, body=body, idempotency_key=idempotency_key)
 
     if method in ("GET", "DELETE"):
         reply = send(None)

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import Limit, Since, Until
+from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.times import zoned_time
 
 group = Group("Who changed what, and why.")
@@ -21,17 +21,17 @@ def list_(
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """List rulings, and changes of keys, settings, assets, addresses, cursors and forwarding, newest first."""
     from wsctl.operations.finding import audit_targets
     from wsctl.profile import audit
 
-    accounts = Accounts(cli, every, "the audit log")
+    selected = SelectedProfiles(cli, all_profiles, "the audit log")
     lists = (
         audit.entries(profile.db, profile.name, since, until, audit_targets(profile, target) if target else None)
-        for profile in accounts.profiles
+        for profile in selected.profiles
     )
     found = merge(*lists, key=lambda entry: zoned_time(entry.at) or 0, reverse=True)
-    cli.out.rows(audit.AuditRecord, found, accounts.columns("at actor action target detail? reason~"), limit=limit)
-    accounts.raise_failures()
+    cli.out.rows(audit.AuditRecord, found, selected.columns("at actor action target detail? reason~"), limit=limit)
+    selected.raise_failures()

@@ -15,7 +15,7 @@ from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.inbox.records import TransferRecord
-    from wsctl.providers.records import Unwatched
+    from wsctl.providers.records import CoverageGap
 
 group = Group("Check deposits on the chain itself, and find those that no webhook announced.")
 
@@ -146,9 +146,9 @@ def check(
 
     It exits 1 if the chain contradicts one, and otherwise 5 if a node could not answer.
     """
-    from wsctl.operations.chain.checking import Check, CheckRecord
+    from wsctl.operations.chain.checking import ChainCheck, CheckRecord
 
-    run = Check(cli.stored_profile("transfers"), ids or (), since, cli.trace)
+    run = ChainCheck(cli.stored_profile("transfers"), ids or (), since, cli.trace)
     if run.is_resumed:
         cli.out.note("Going on with a check that was cut short. What it has verified is left out.")
     with cli.out.progress("Checking deposits", run.total) as advance:
@@ -180,7 +180,7 @@ def scan(
     from wsctl.chains.node import NodeError
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.operations.chain import nodes
-    from wsctl.operations.chain.ranges import Scan, Wanted
+    from wsctl.operations.chain.ranges import Scan, ScanRange
 
     if to_block is not None and (from_block is None or from_block > to_block):
         raise UsageError("--to-block needs a --from-block that is not after it.")
@@ -190,7 +190,7 @@ def scan(
     states, failures = nodes.chosen(profile.db, chain), list[NodeError]()
     if from_block is not None and len(states) > 1:
         raise UsageError("--from-block needs --chain, since several chains have a node.")
-    wanted = Wanted(from_block, to_block, _gaps(cli) if gaps else None)
+    wanted = ScanRange(from_block, to_block, _gaps(cli) if gaps else None)
 
     def found() -> Iterator["TransferRecord"]:
         for state in states:
@@ -232,15 +232,13 @@ def skip(
     )
 
 
-def _gaps(cli: Cli) -> list["Unwatched"]:
-    from wsctl.inbox import subscriptions
+def _gaps(cli: Cli) -> list["CoverageGap"]:
     from wsctl.inbox.repository import nodes
-    from wsctl.operations.chain.gaps import between_subscriptions, blocks_of, reported_changes
+    from wsctl.operations.chain.gaps import every_gap
+    from wsctl.providers.capabilities import CoverageApi
 
-    cli.provider.require("chain scan --gaps")
-    subscriptions.learn(cli.profile, cli.api.watches(), complete=True)
-    gaps = [*cli.api.recorded_gaps(), *between_subscriptions(cli.profile)]
-    gaps += map(blocks_of, reported_changes(cli.profile, None))
+    cli.provider.require("coverage_gaps", "chain scan --gaps")
+    gaps = every_gap(cli.profile, cli.api.require(CoverageApi))
     if elsewhere := sorted({gap.network for gap in gaps} - nodes.names(cli.profile.db)):
         cli.out.warn(f"These have gaps too, and no node to scan them with: {', '.join(elsewhere)}.")
     return gaps

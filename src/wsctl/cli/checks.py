@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wsctl.cli.accounts import Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import Until, duration_option, time_option
 from wsctl.cli.report import Junit, Report, Strict, Verbose
-from wsctl.errors import Error, UsageError
+from wsctl.cli.selection import AllProfiles
+from wsctl.errors import UsageError
 
 if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
@@ -34,7 +34,7 @@ def reconcile(
     stuck_after: Annotated[float, duration_option("When a pending transfer is overdue.", "1h")] = 3600,
     strict: Strict = False,
     junit: Junit = None,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
     verbose: Verbose = False,
 ) -> None:
     """Compare the inbox with the provider, and report what was missed, forged, stuck, held or inside a gap."""
@@ -42,30 +42,22 @@ def reconcile(
     from wsctl.books.credits import Credits
     from wsctl.checks.against import against as rows_of
     from wsctl.checks.inbox import seen_twice
-    from wsctl.checks.reconcile import reconcile, with_the_provider
-    from wsctl.checks.report import attempt
+    from wsctl.checks.reconcile import reconcile
 
     if against and since is None:
         raise UsageError("--against needs --since: the time from which the file is complete.")
     if (id_column or amount_column) and not against:
         raise UsageError("--id-column and --amount-column go with --against.")
     credits = Credits(against, id_column, amount_column, cli.out.progress) if against else None
-    complete = []
-    """The profiles whose inboxes have all that their providers have."""
+    complete: list[Profile] = []
 
     def checks(profile: "Profile") -> Iterator["Check"]:
         if not against:
             profile.require_storage("events")
-        api = cli.api_of(profile)
-        pulled = attempt("sync", lambda: with_the_provider(profile, api, since, bool(against)))
-        yield from pulled
-        was_cut_short = any(check.status == "fail" and not check.items for check in pulled)
-        if not (api.feed_note or was_cut_short):
-            complete.append(profile)
-        yield from reconcile(profile, api, since, stuck_after)
+        yield from reconcile(profile, cli.api_of(profile), since, stuck_after, bool(against), complete)
 
     report = Report(cli, verbose)
-    profiles = report.add_each(every, checks)
+    profiles = report.add_each(all_profiles, checks)
     if len(profiles) > 1:
         report.add([seen_twice(profiles, since)])
     if credits and since is not None and profiles:
@@ -85,28 +77,22 @@ def status(
     interval: Annotated[float, duration_option("Between refreshes. At least 10s, for the quota's sake.", "30s")] = 30,
     strict: Strict = False,
     junit: Junit = None,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
     verbose: Verbose = False,
 ) -> None:
     """Show what is wrong now, and the command that mends each problem."""
-    from wsctl.checks.status import at_home, at_provider
+    from wsctl.checks.status import status
     from wsctl.times import rfc3339
 
     def checks(profile: "Profile") -> Iterator["Check"]:
         start = time.time() - 7 * _DAY if since is None else since
-        try:
-            profile.require(profile.provider.needs_to_manage)
-            yield from at_provider(profile, cli.api_of(profile), start)
-        except Error:
-            yield from at_home(profile, start)  # the inbox is worth seeing even so
-            raise
-        yield from at_home(profile, start)
+        return status(profile, cli.api_of, start)
 
-    title = ", ".join(cli.several_names(every)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
+    title = ", ".join(cli.several_names(all_profiles)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
     report = Report(cli, verbose)
     while True:
         report.start_over(f"{title} · {rfc3339(int(time.time()))}")
-        report.add_each(every, checks)
+        report.add_each(all_profiles, checks)
         if not watch:
             report.finish(strict, junit)
         report.show(redraw=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -25,14 +25,16 @@ if TYPE_CHECKING:
     from wsctl.providers.provider import Provider
     from wsctl.providers.signing import Key
 
-A = TypeVar("A")
+
+def mounted_under(ctx: typer.Context) -> Provider | None:
+    """The provider whose group the command was reached through, as in `wsctl waas webhooks list`."""
+    return PROVIDERS.get([*ctx.command_path.split(), ""][1])
 
 
-def mounted_under(ctx: typer.Context) -> tuple[Provider | None, str]:
-    """The provider whose group the command was reached through, and the command's words after it."""
-    words = ctx.command_path.split()[1:]
-    provider = PROVIDERS.get(words[0]) if words else None
-    return provider, " ".join(words[1:] if provider else words)
+def require_features(ctx: typer.Context, provider: Provider) -> None:
+    """The groups on the way to a command note the features that it needs."""
+    for feature, name in ctx.meta.get("features", {}).items():
+        provider.require(feature, name)
 
 
 class Cli(typer.Context):
@@ -63,7 +65,7 @@ class Cli(typer.Context):
     @cached_property
     def profile_name(self) -> str | None:
         """The stored profile that the command acts on, if there is one."""
-        group, _ = mounted_under(self)
+        group = mounted_under(self)
         names: list[str] = self.meta.get("profile", [])
         if len({*names}) > 1:
             raise UsageError("This command takes one --profile.")
@@ -78,10 +80,10 @@ class Cli(typer.Context):
     @cached_property
     def provider(self) -> Provider:
         """Known without unlocking. A command that this provider lacks stops here."""
-        group, words = mounted_under(self)
+        group = mounted_under(self)
         provider = self.home.provider(self.profile_name) if self.profile_name else self.named_provider or group
         if provider:
-            provider.require(words)
+            require_features(self, provider)
         in_environment = provider and any(os.environ.get(name) for name in provider.variables.values())
         if not provider or not (self.profile_name or self.named_provider or in_environment):
             name = provider.name if provider else "P"
@@ -155,19 +157,19 @@ class Cli(typer.Context):
             self._decide_marked(profile)
         return profile
 
-    def several_names(self, every: bool) -> list[str]:
+    def several_names(self, all_profiles: bool) -> list[str]:
         """Empty unless --all was given, or -p more than once."""
         names = [*dict.fromkeys(self.meta.get("profile", []))]
-        if every and (names or self.named_provider):
+        if all_profiles and (names or self.named_provider):
             raise UsageError("--all goes with neither -p nor --provider.")
-        if not every:
+        if not all_profiles:
             return names if len(names) > 1 else []
-        group, _ = mounted_under(self)
+        group = mounted_under(self)
         return [name for name in self.home.names() if group is None or self.home.provider(name) is group]
 
-    def several(self, every: bool, what: str, *, decided: bool = True) -> list[Profile]:
+    def several(self, all_profiles: bool, what: str, *, decided: bool = True) -> list[Profile]:
         """For a command that needs every one of them."""
-        if not (names := self.several_names(every)) and self.provider:  # which says what to do if there is none
+        if not (names := self.several_names(all_profiles)) and self.provider:  # which says what to do if there is none
             names = [self.profile_name or self.stored_profile(what).name or ""]
         return [self.open(name, decided=decided) for name in names]
 
@@ -186,11 +188,6 @@ class Cli(typer.Context):
     @cached_property
     def api(self) -> Api:
         return self.api_of(self.profile)
-
-    def api_as(self, kind: type[A]) -> A:
-        """For a provider's own commands."""
-        assert isinstance(self.api, kind)
-        return self.api
 
     def api_of(self, profile: Profile) -> Api:
         return profile.provider.api(profile.account(), self.trace)

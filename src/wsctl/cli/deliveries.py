@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Rate, Since, Timeout, Until, Yes, offer
+from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.errors import UsageError
 from wsctl.times import span
 from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.operations.deliveries import Filter
-    from wsctl.operations.retry import Outcome, Retry
+    from wsctl.operations.retry import Retry, RetryOutcome
     from wsctl.profile.profile import Profile
+    from wsctl.providers.capabilities import DeliveriesApi
     from wsctl.providers.records import Delivery
 
 group = Group("The provider's attempts to deliver webhooks.")
@@ -46,7 +47,7 @@ def list_(
     error: ErrorText = None,
     limit: Limit = None,
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 if anything matches.")] = False,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """List deliveries."""
     from msgspec.structs import replace
@@ -54,12 +55,12 @@ def list_(
     from wsctl.operations.deliveries import Filter, find
     from wsctl.providers.records import Delivery
 
-    accounts, wanted = Accounts(cli, every), Filter(status, endpoint, event_id, since, until, error)
-    wanted = wanted if accounts.is_several else _checked(cli, wanted)
+    selected, wanted = SelectedProfiles(cli, all_profiles), Filter(status, endpoint, event_id, since, until, error)
+    wanted = wanted if selected.is_several else _checked(cli, wanted)
     asks_failing, advice, failing = cli.out.format == "table" and (status or "").lower() == "dead", set[str](), []
 
     def found_in(profile: "Profile") -> Iterator[Delivery]:
-        api = cli.api_of(profile)
+        api = deliveries_api(cli, profile)
         for delivery in find(api, wanted):
             delivery.profile = profile.name
             advice.add(api.advice(delivery) or "")
@@ -67,14 +68,14 @@ def list_(
         if asks_failing:
             failing.append(next(find(api, replace(wanted, status="failing")), None))
 
-    columns = accounts.columns("id status attempts when? event_id? endpoint_id? last_error~")
-    count = cli.out.rows(Delivery, accounts.side_by_side(found_in), columns, limit=limit, empty="No deliveries match.")
+    columns = selected.columns("id status attempts when? event_id? endpoint_id? last_error~")
+    count = cli.out.rows(Delivery, selected.side_by_side(found_in), columns, limit=limit, empty="No deliveries match.")
     for hint in filter(None, [*advice]):
         cli.out.note(hint)
-    accounts.raise_failures()
+    selected.raise_failures()
     if any(failing):
         cli.out.warn("Others are failing, and not dead yet: `wsctl deliveries list --status failing`.")
-    elif len(failing) == len(accounts.profiles):
+    elif len(failing) == len(selected.profiles):
         cli.out.note("None is failing now.")
     raise typer.Exit(bool(exit_code and count))
 
@@ -88,12 +89,12 @@ def show(cli: Cli, delivery_id: Annotated[str, typer.Argument(metavar="ID", help
     from wsctl.redaction import inert
 
     [delivery] = _by_id(cli, [delivery_id])
-    history = cli.api.attempts(delivery.id)
+    history = deliveries_api(cli).attempts(delivery.id)
     cli.out.record(asdict(delivery) | {"attempt_history": history}, omit=("raw", "attempt_history"))
     if cli.out.format == "table":
         for number, attempt in enumerate(history or (), 1):
             cli.out.write(f"attempt {number}: {inert(jsontext.encode(attempt).decode())}\n")
-    if hint := cli.api.advice(delivery):
+    if hint := deliveries_api(cli).advice(delivery):
         cli.out.note(hint)
 
 
@@ -124,7 +125,7 @@ def retry(
     from msgspec.structs import replace
 
     from wsctl.operations.deliveries import Filter, find
-    from wsctl.operations.retry import Outcome, Retry
+    from wsctl.operations.retry import Retry, RetryOutcome
     from wsctl.providers.events import fingerprint
 
     wanted = _checked(cli, Filter(status, endpoint, event_id, since, until, error))
@@ -132,41 +133,50 @@ def retry(
         raise UsageError("Say what to retry: either ids, or filters such as --status dead.")
     if not (ids or status or event_id):
         wanted = replace(wanted, status="dead")
-    found = _by_id(cli, ids) if ids else list(islice(find(cli.api, wanted), limit))
+    found = _by_id(cli, ids) if ids else list(islice(find(deliveries_api(cli), wanted), limit))
     # An age such as 12h means another time on each run, so times do not tell two runs apart.
     plan = Retry(
-        cli.profile, cli.api, found, fingerprint(ids, (wanted.status or "").lower(), endpoint, event_id, error)
+        cli.profile,
+        deliveries_api(cli),
+        found,
+        fingerprint(ids, (wanted.status or "").lower(), endpoint, event_id, error),
     )
     _show_plan(cli, plan, rate)
     columns = "id outcome event_id? detail~"
     if dry_run:
-        cli.out.rows(Outcome, plan.planned(), columns, empty=None)
+        cli.out.rows(RetryOutcome, plan.planned(), columns, empty=None)
         return
     if plan.requests and not ids:
         cli.out.confirm(f"Retry {counted(len(plan.deliveries), 'delivery')}?", yes)
-    outcomes: list[Outcome] = []
+    outcomes: list[RetryOutcome] = []
     try:
         with cli.out.progress("Retrying", len(plan.requests)) as advance:
             command = "deliveries retry " + (shlex.join(ids) if ids else wanted.options())
             for outcome in plan.run(command, rate, timeout if wait else None, advance):
                 outcomes.append(outcome)
     finally:
-        cli.out.rows(Outcome, outcomes, columns, empty=None)
+        cli.out.rows(RetryOutcome, outcomes, columns, empty=None)
         if left := plan.unsent:
             cli.out.note(f"Not sent: {counted(left, 'request')}. Run the same command again to go on.")
     raise typer.Exit(_summarise(cli, outcomes))
 
 
+def deliveries_api(cli: Cli, profile: "Profile | None" = None) -> "DeliveriesApi":
+    from wsctl.providers.capabilities import DeliveriesApi
+
+    return (cli.api_of(profile) if profile else cli.api).require(DeliveriesApi)
+
+
 def _checked(cli: Cli, wanted: "Filter") -> "Filter":
     if wanted.endpoint_id:
-        cli.provider.require("--endpoint")
+        cli.provider.require("endpoint_filter", "--endpoint")
     return wanted
 
 
 def _by_id(cli: Cli, ids: list[str]) -> list["Delivery"]:
     from wsctl.providers.api import not_found
 
-    found = cli.api.find_deliveries(set(ids))
+    found = deliveries_api(cli).find_deliveries(set(ids))
     return [found.get(name) or not_found("delivery", name, "deliveries list") for name in dict.fromkeys(ids)]
 
 
@@ -180,11 +190,11 @@ def _show_plan(cli: Cli, plan: "Retry", rate: float) -> None:
     )
     for cause, count in plan.causes()[:20]:
         cli.out.note(cause, f"{count:7}  ")
-    if cli.api.resends_whole_events:
+    if deliveries_api(cli).resends_whole_events:
         cli.out.note("One request is sent for each event, and every endpoint gets it again, also those that have it.")
 
 
-def _summarise(cli: Cli, outcomes: list["Outcome"]) -> int:
+def _summarise(cli: Cli, outcomes: list["RetryOutcome"]) -> int:
     counts = Counter(outcome.outcome for outcome in outcomes)
     if counts:
         cli.out.note(", ".join(f"{count} {name}" for name, count in counts.most_common()) + ".")

@@ -25,12 +25,12 @@ def demo(cli: Cli) -> None:
 
     It needs no account, talks only to this machine, and leaves nothing behind.
     """
-    from wsctl.sandbox.accounts import API_KEYS
     from wsctl.sandbox.server import background
+    from wsctl.sandbox.walletshield.access import API_KEY
 
     with TemporaryDirectory(prefix="wsctl-demo-") as folder, background(speed=60) as sandbox:
         tour = _Tour(cli, Path(folder), sandbox)
-        (tour.folder / "api-key.txt").write_text(API_KEYS["walletshield"])
+        (tour.folder / "api-key.txt").write_text(API_KEY)
         tour.say(f"A stand-in for WalletShield runs at {sandbox}. Make a profile for it.")
         tour.run(f"profile add demo --provider walletshield --base-url {sandbox}/walletshield")
         tour.run("keys set api-key", stdin="api-key.txt")

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import (
@@ -21,6 +20,7 @@ from wsctl.cli.options import (
     duration_option,
     time_option,
 )
+from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def sync(
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Keep going until interrupted.")] = False,
     interval: Annotated[float, duration_option("The pause between rounds of --follow.", "10s")] = 10,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Pull what the webhooks missed. It is safe to kill, and doubles nothing.
 
@@ -104,7 +104,7 @@ def sync(
     """
     from wsctl.operations.sync import Synced, sync
 
-    accounts = Accounts(cli, every, "events")
+    selected = SelectedProfiles(cli, all_profiles, "events")
     given = {
         "subscription_id": subscription,
         "network": network and network.lower(),
@@ -124,25 +124,25 @@ def sync(
             yield sync(profile, api, filters, accept_gap=accept_gap and is_first, advance=advance)
 
         with cli.out.progress("Syncing", None) as advance:
-            return [*accounts.side_by_side(work)]
+            return [*selected.side_by_side(work)]
 
     def show(results: list[Synced]) -> None:
-        if accounts.is_several and results:
+        if selected.is_several and results:
             cli.out.rows(Synced, results, "profile read new duplicates quarantined conflicts unknown_to_provider~")
-        for result in () if accounts.is_several else results:
+        for result in () if selected.is_several else results:
             rare = ("unknown_to_provider", "gap_accepted", "retired_keys")
             cli.out.record(result, omit=["profile", *(name for name in rare if not getattr(result, name))])
 
     show(round_of(is_first=True))
-    accounts.raise_failures()
+    selected.raise_failures()
     while follow:
         time.sleep(max(interval, 0.1))
         try:
             show([result for result in round_of(is_first=False) if result.new or result.retired_keys])
-            accounts.raise_failures()
+            selected.raise_failures()
         except Unavailable as error:
             cli.out.warn(error.message)
-            accounts.failures.clear()
+            selected.failures.clear()
 
 
 @group.command("import", "wsctl events import captures/", "wsctl events import events-page.json --trust")
@@ -162,8 +162,7 @@ def import_(
     from wsctl.operations.upgrade import learn_after_restore
 
     profile = cli.stored_profile("events")
-    if profile.provider.scheme.shared_between_tenants:
-        profile.require(["tenant-id"])
+    profile.require_tenant()
     trust = profile.trust()
     if key_file:
         trust = replace(trust, keys=trust_from(cli, profile.provider, key_file).keys)

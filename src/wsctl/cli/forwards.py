@@ -31,7 +31,7 @@ def enable(
     cli: Cli,
     url: Annotated[str, typer.Argument(help="Your app's handler.")],
     since: Annotated[float | None, time_option("Also queue what has occurred since then (default: now).")] = None,
-    every: All = False,
+    all_profiles: All = False,
 ) -> None:
     """Queue what occurs from now on for `wsctl listen` to deliver, or resume after `disable`.
 
@@ -39,12 +39,12 @@ def enable(
     """
     from wsctl.operations import forwarding
 
-    profiles = cli.several(every, "the queue")
+    profiles = cli.several(all_profiles, "the queue")
     secret, rows = forwarding.common_secret(profiles), []
     for profile in profiles:
         start, queued = forwarding.enable(profile, url, since, secret)
         rows.append(Enabled(url, rfc3339(start), queued, profile.name))
-    if every or len(rows) > 1:
+    if all_profiles or len(rows) > 1:
         cli.out.rows(Enabled, rows, "profile queued since url?")
     else:
         cli.out.record(rows[0])
@@ -158,13 +158,13 @@ def test(cli: Cli, timeout: Annotated[float, duration_option("How long your app 
 def rotate_secret(
     cli: Cli,
     overlap: Annotated[float, duration_option("How long the old secret signs too.", "1h")] = 3600,
-    every: All = False,
+    all_profiles: All = False,
     yes: Yes = False,
 ) -> None:
     """Make a new secret. Messages carry both signatures during the overlap, so your app can switch at any time."""
     from wsctl.operations import forwarding
 
-    profiles = cli.several(every, "a key")
+    profiles = cli.several(all_profiles, "a key")
     cli.out.confirm("Your app will refuse every message until it has the new secret. Go on?", yes or overlap > 0)
     forwarding.rotate_secret(profiles, overlap)
     names = [profile.name for profile in profiles]

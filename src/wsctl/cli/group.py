@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from wsctl.cli.context import Cli, mounted_under
+from wsctl.cli.context import Cli, mounted_under, require_features
 from wsctl.cli.options import offer, profile_names
 from wsctl.errors import UsageError
+from wsctl.providers import PROVIDERS
+from wsctl.providers.provider import Feature
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,7 +49,7 @@ def _shared_options(
         _shared("--profile", "-p", metavar="NAME", autocompletion=offer(profile_names), help="Use this profile."),
     ] = None,
     provider: Annotated[
-        Literal["waas", "pqpa", "walletshield"] | None,
+        Literal[*PROVIDERS] | None,  # type: ignore[valid-type]
         _shared("--provider", help="Name the provider. Its environment variables stand in for a profile."),
     ] = None,
     debug: Annotated[bool, _shared("--debug", help="Trace HTTP on stderr, with secrets masked.")] = False,
@@ -93,24 +96,27 @@ class Group(TyperGroup):
     def __init__(self, help: str, **settings: Any) -> None:
         super().__init__(help=help, rich_markup_mode=None, no_args_is_help=True, **settings)
         self._targets: dict[str, Any] = {}
+        self._needs: dict[str, Feature | None] = {}
 
-    def command(self, name: str, *examples: str, **settings: Any) -> Callable[[F], F]:
+    def command(self, name: str, *examples: str, needs: Feature | None = None, **settings: Any) -> Callable[[F], F]:
         def register(function: F) -> F:
-            self.mount(name, command(*examples, **settings)(function), (function.__doc__ or "").split("\n")[0])
+            summary = (function.__doc__ or "").split("\n")[0]
+            self.mount(name, command(*examples, **settings)(function), summary, needs)
             return function
 
         return register
 
-    def mount(self, name: str, target: object, summary: str) -> None:
+    def mount(self, name: str, target: object, summary: str, needs: Feature | None = None) -> None:
         """`target` is a marked function, a Group, or `module:name` of one in wsctl.cli."""
-        self._targets[name] = target
+        self._targets[name], self._needs[name] = target, needs
         self.add_command(TyperCommand(name, short_help=summary))
 
     def load(self, name: str) -> Any:
         target = self._targets[name]
         if isinstance(target, str):
             module, _, attribute = target.partition(":")
-            target = getattr(import_module(f"wsctl.cli.{module}"), attribute)
+            has_module = find_spec(f"wsctl.cli.{module}")  # a provider with no commands of its own has none
+            target = getattr(import_module(f"wsctl.cli.{module}"), attribute) if has_module else provider_group(name)
         if isinstance(target, Group):
             target.params = shared_options()
             return target
@@ -120,18 +126,25 @@ class Group(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
-        provider, words = mounted_under(ctx)
-        if provider and name and not ctx.resilient_parsing:
-            provider.require(f"{words} {name}".strip())
+        if name and (feature := self._needs[name]):
+            ctx.meta.setdefault("features", {})[feature] = name
+        if (provider := mounted_under(ctx)) and not ctx.resilient_parsing:
+            require_features(ctx, provider)
         return name, self.load(name) if name else None, rest
 
     def list_commands(self, ctx: Any) -> list[str]:
-        provider, words = mounted_under(ctx)
-        return [name for name in self.commands if not (provider and provider.lacking(f"{words} {name}".strip()))]
+        lacking = provider.lacks if (provider := mounted_under(ctx)) else {}
+        return [name for name in self.commands if self._needs[name] not in lacking]
 
 
-def provider_group(help: str) -> Group:
-    group = Group(help)
-    group.mount("webhooks", "webhooks:group", "Register and manage endpoints.")
-    group.mount("deliveries", "deliveries:group", "Find and retry the provider's deliveries.")
+MANAGEMENT: dict[str, tuple[str, str, Feature]] = {
+    "webhooks": ("webhooks:group", "Register and manage endpoints.", "endpoints"),
+    "deliveries": ("deliveries:group", "Find and retry the provider's deliveries.", "deliveries"),
+}
+
+
+def provider_group(name: str) -> Group:
+    group = Group(f"Commands for the {PROVIDERS[name].title} profile.")
+    for command_name, declaration in MANAGEMENT.items():
+        group.mount(command_name, *declaration)
     return group

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wsctl.cli.accounts import Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import duration_option
+from wsctl.cli.selection import AllProfiles
 from wsctl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def listen(
         bool,
         typer.Option("--drop-after-commit", help="Store one test or testnet event, and lose its answer."),
     ] = False,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Receive webhooks, and acknowledge each only once it is on disk.
 
@@ -56,15 +56,15 @@ def listen(
         raise UsageError("--tls-cert and --tls-key go together.")
     if forward_timeout <= 0:
         raise UsageError("--forward-timeout must be above zero.")
-    profiles = cli.several(every, "events", decided=False)  # it decides while it receives
+    profiles = cli.several(all_profiles, "events", decided=False)  # it decides while it receives
 
     # After unlocking, so that Argon2's memory is free again before the server's is taken.
     from wsctl.receiver import listen as receiver
     from wsctl.receiver.log import Log
     from wsctl.receiver.server import Tls, run
-    from wsctl.receiver.webhooks import Drills
+    from wsctl.receiver.webhooks import FailureDrills
 
-    plan = receiver.Plan(
+    options = receiver.ListenOptions(
         host=host,
         port=port,
         tls=Tls(tls_cert, tls_key) if tls_cert and tls_key else None,
@@ -73,13 +73,13 @@ def listen(
         scan_every=scan_every,
         forward_timeout=forward_timeout,
         save_rejected=save_rejected,
-        drills=Drills(fail_first, drop_after_commit),
+        drills=FailureDrills(fail_first, drop_after_commit),
     )
     readable = cli.meta.get("output", "table" if sys.stdout.isatty() else "jsonl") == "table"
     show = _show_readable if readable else _show_json
     log = Log(lambda lines: show(cli.out, lines), cli.out.redact.hide)
     try:
-        status = run(receiver.listen(profiles, plan, cli.api_of, log))
+        status = run(receiver.listen(profiles, options, cli.api_of, log))
     finally:
         flushed = log.close()
     if not flushed:

@@ -6,21 +6,21 @@ import os
 import re
 import sys
 from types import SimpleNamespace
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from wsctl import __version__
-from wsctl.cli.group import Group, build, shared_options
+from wsctl.cli.group import MANAGEMENT, Group, build, shared_options
 from wsctl.errors import Error, InputError, UsageError
+from wsctl.providers import PROVIDERS
 
-COMMANDS = {
+COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("demo:demo", "See wsctl work, with nothing to set up."),
     "status": ("checks:status", "The one screen for the person on call."),
     "profile": ("profile:group", "Accounts at providers."),
     "keys": ("keys:group", "Credentials and webhook keys."),
-    "webhooks": ("webhooks:group", "Register and manage endpoints."),
-    "deliveries": ("deliveries:group", "Find and retry the provider's deliveries."),
+    **MANAGEMENT,
     "verify": ("verify:verify", "Check a signature offline, and say why it fails."),
     "replay": ("replay:replay", "Run captures through the intake, or send them."),
     "trigger": ("replay:trigger", "Make up signed events."),
@@ -36,9 +36,7 @@ COMMANDS = {
     "forwards": ("forwards:group", "Hand transfers to your own app."),
     "smoke": ("smoke:smoke", "Check an account or a receiver, for CI."),
     "reconcile": ("checks:reconcile", "Find what was missed, stuck or held."),
-    "waas": ("waas:group", "WaaS's own API."),
-    "pqpa": ("pqpa:group", "PQPA's own API."),
-    "walletshield": ("walletshield:group", "WalletShield's own API."),
+    **{name: (f"{name}:group", f"{provider.title}'s own API.") for name, provider in PROVIDERS.items()},
     "api": ("api:api", "Make any authenticated request."),
     "sandbox": ("sandbox:group", "Stand-in providers on this machine."),
 }
@@ -65,8 +63,8 @@ def root() -> Group:
         epilog="\b\nExample:\n  wsctl demo",
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
-    for name, (target, summary) in COMMANDS.items():
-        group.mount(name, target, summary)
+    for name, declaration in COMMANDS.items():
+        group.mount(name, *declaration)
     return group
 
 

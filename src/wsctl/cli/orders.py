@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
+from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.errors import UsageError
 
 group = Group("Your own orders, set beside the deposits.")
@@ -23,29 +23,29 @@ def match(
     ],
     tolerance: Annotated[str, typer.Option(metavar="X", help="The shortfall that still counts as paid.")] = "0",
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 unless every row is paid.")] = False,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Say which orders are paid, underpaid, overpaid, late or unpaid. It changes nothing.
 
     The columns chain, created_at and expires_at are optional. Only creditable deposits pay, each at most one order.
     """
-    from wsctl.books.matching import Outcome
+    from wsctl.books.matching import OrderOutcome
     from wsctl.books.orders import OrderMatch
     from wsctl.inbox.totals import refuse_doubles
 
     if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", tolerance):
         raise UsageError("--tolerance is in whole tokens, with a point and no separators, such as 0.5.")
-    accounts, statuses = Accounts(cli, every, "transfers"), Counter[str]()
-    accounts.raise_failures()  # without one profile's deposits, its orders would pass for unpaid
-    refuse_doubles(accounts.profiles, None)
+    selected, statuses = SelectedProfiles(cli, all_profiles, "transfers"), Counter[str]()
+    selected.raise_failures()  # without one profile's deposits, its orders would pass for unpaid
+    refuse_doubles(selected.profiles, None)
     run = OrderMatch(path, cli.out.progress)
 
-    def outcomes() -> Iterator[Outcome]:
-        for outcome in run.outcomes(accounts.profiles, Decimal(tolerance)):
+    def outcomes() -> Iterator[OrderOutcome]:
+        for outcome in run.outcomes(selected.profiles, Decimal(tolerance)):
             statuses[outcome.status] += 1
             yield outcome
 
-    cli.out.rows(Outcome, outcomes(), "order_id status expected received transfer_ids~")
+    cli.out.rows(OrderOutcome, outcomes(), "order_id status expected received transfer_ids~")
     if cli.out.format == "table":
         cli.out.note(", ".join(f"{count} {status}" for status, count in statuses.most_common()) + ".")
     for remark in run.remarks():

@@ -18,9 +18,9 @@ from wsctl.batches import batched
 from wsctl.cli.table import Table, cell, paint, wrap
 from wsctl.errors import Error, UsageError
 from wsctl.redaction import Redactor, inert, inert_json
+from wsctl.suggestions import with_selectors
 
 _CHUNK = 500
-_SUGGESTION = re.compile(r"`(?![^`]* (?:-p|--provider|--all|--help|add|generate)\b)(wsctl [^`]+)`")
 _FORMULA = re.compile(r"\s*[=+@-](?!\d+(\.\d+)?$)|[\t\r]")
 
 
@@ -95,7 +95,7 @@ class Output:
             sys.exit(141)  # as a shell reports SIGPIPE: silent, and never mistaken for a verdict
 
     def note(self, text: str, label: str = "", colour: str | None = None) -> None:
-        lines = [label + inert(self.redact(self._aimed(text)))]
+        lines = [label + inert(self.redact(with_selectors(text, self.selector)))]
         if sys.stderr.isatty():
             lines = wrap(lines[0], shutil.get_terminal_size().columns - 1)
         if label and _colourful(sys.stderr):
@@ -108,7 +108,7 @@ class Output:
     def error(self, error: Error) -> None:
         fields = {name: getattr(error, name) for name in ("code", "message", "hint", "request_id")}
         if self.format in ("json", "jsonl"):
-            fields["hint"] = error.hint and self._aimed(error.hint)
+            fields["hint"] = error.hint and with_selectors(error.hint, self.selector)
             fields["message"] = "\n".join([error.message, *error.items])
             sys.stderr.write(self.redact(json_lines([{"error": _encodable(fields)}])))
             return
@@ -144,9 +144,6 @@ class Output:
         with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(label, total=total)
             yield lambda steps: bar.advance(task, steps)
-
-    def _aimed(self, text: str) -> str:
-        return _SUGGESTION.sub(lambda match: f"`{match[1]} {self.selector}`", text) if self.selector else text
 
     def _layout(
         self, kind: type[Struct], columns: str, first: list[Any]

@@ -5,7 +5,7 @@ import typer
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group, provider_group
 
-group = provider_group("PQPA's own API, on its profile.")
+group = provider_group("pqpa")
 recharge = Group("Deposits, as PQPA holds them.")
 group.mount("recharge", recharge, "Deposits, as PQPA holds them.")
 
@@ -26,5 +26,5 @@ def get(cli: Cli, recharge_id: Annotated[str, typer.Argument(metavar="ID", help=
     from wsctl.providers.pqpa.api import PqpaApi
 
     number = recharge_id.removeprefix("recharge:")
-    found, answer = cli.api_as(PqpaApi).recharge(number)
+    found, answer = cli.api.require(PqpaApi).recharge(number)
     cli.out.record({"id": number, **{ours: text(found.get(theirs)) for ours, theirs in _FIELDS.items()}, "raw": answer})

@@ -20,7 +20,7 @@ from wsctl.cli.signing import (
     TenantId,
     check_target,
     signer_for,
-    sketch_for,
+    spec_for,
 )
 from wsctl.errors import InputError, UsageError
 from wsctl.words import counted
@@ -144,8 +144,8 @@ def trigger(
         bodies = [read_bytes(body)]
     else:
         money = {"amount": amount, "decimals": decimals, "network": network, "address": address, "reference": reference}
-        sketch = sketch_for(cli, provider, tenant_id, rng=random.Random(seed), **money)
-        bodies = made_up(provider, scenario or "", sketch, assignments(changes, "--set"))
+        spec = spec_for(cli, provider, tenant_id, rng=random.Random(seed), **money)
+        bodies = made_up(provider, scenario or "", spec, assignments(changes, "--set"))
     if to or key_file or live_key:
         signer = signer_for(cli, provider, key_file, key_id, live_key)
     else:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from wsctl.cli.accounts import Accounts
 from wsctl.cli.context import Cli
+from wsctl.cli.selection import SelectedProfiles
 from wsctl.errors import Error
 from wsctl.files import write_private
+from wsctl.suggestions import is_command, with_selectors
 
 if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
@@ -29,7 +30,7 @@ _GRAVITY = {"fail": 0, "warn": 1}
 class Report:
     def __init__(self, cli: Cli, verbose: bool) -> None:
         self._cli, self._verbose = cli, verbose
-        self._accounts: Accounts | None = None
+        self._selected: SelectedProfiles | None = None
         self.start_over(None)
 
     def start_over(self, heading: str | None) -> None:
@@ -40,16 +41,16 @@ class Report:
     def add(self, checks: Iterable[Check]) -> None:
         self._rows += self._guarded(checks, None)
 
-    def add_each(self, every: bool, checks: Callable[[Profile], Iterable[Check]]) -> list[Profile]:
+    def add_each(self, all_profiles: bool, checks: Callable[[Profile], Iterable[Check]]) -> list[Profile]:
         """Returns the profiles that could be opened."""
         try:
-            accounts = self._accounts = self._accounts or Accounts(self._cli, every)
+            selected = self._selected = self._selected or SelectedProfiles(self._cli, all_profiles)
         except Error as error:
             self._rows.append(self._row_for(error, None))
             return []
-        self._rows += [self._row_for(error, name) for name, error in accounts.failures.items()]
-        self._rows += accounts.side_by_side(lambda profile: self._guarded(checks(profile), profile))
-        return accounts.profiles
+        self._rows += [self._row_for(error, name) for name, error in selected.failures.items()]
+        self._rows += selected.side_by_side(lambda profile: self._guarded(checks(profile), profile))
+        return selected.profiles
 
     def finish(self, strict: bool, junit: Path | None) -> NoReturn:
         from wsctl.checks import report
@@ -87,15 +88,15 @@ class Report:
 
     @property
     def _is_several(self) -> bool:
-        return bool(self._accounts and self._accounts.is_several)
+        return bool(self._selected and self._selected.is_several)
 
     def _guarded(self, checks: Iterable[Check], profile: Profile | None) -> Iterator[Check]:
         name = profile.name if profile else None
         try:
             for check in checks:
                 check.profile = name
-                if profile and name and check.fix and check.fix.startswith("wsctl ") and " -p" not in check.fix:
-                    check.fix = profile.command(check.fix.removeprefix("wsctl "))
+                if profile and check.fix:
+                    check.fix = with_selectors(check.fix, profile.selector)
                 yield check
         except Error as error:
             yield self._row_for(error, name)
@@ -120,7 +121,7 @@ class Report:
         detail = wrap(inert(row.detail), room)
         lines = [label.rstrip(), indent + detail[0]] if len(name) > width else [label + detail[0]]
         lines += [indent + line for line in detail[1:]]
-        if row.fix and row.fix.startswith("wsctl "):  # on one line, to be copied
+        if row.fix and is_command(row.fix):  # on one line, to be copied
             fix = f"$ {inert(row.fix)}"
             lines.append((indent if len(fix) <= room else " " * 6) + (paint(fix, "36") if out.colour else fix))
         elif row.fix:

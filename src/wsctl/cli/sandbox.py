@@ -97,14 +97,13 @@ def serve(
 
     from wsctl.files import read_text
     from wsctl.receiver.server import run, until_signalled
-    from wsctl.sandbox.accounts import WAAS_RECIPE
     from wsctl.sandbox.environment import environment, write_env_file
     from wsctl.sandbox.server import running
-    from wsctl.sandbox.settings import Settings
+    from wsctl.sandbox.settings import WAAS_RECIPE, SandboxOptions
     from wsctl.urls import is_loopback_host
 
     recipe = read_text(auth_recipe) if auth_recipe else WAAS_RECIPE
-    settings = Settings(speed, rate_limit, max_subscriptions, allow_remote_delivery, pqpa_callback, recipe, seed)
+    settings = SandboxOptions(speed, rate_limit, max_subscriptions, allow_remote_delivery, pqpa_callback, recipe, seed)
     if not host:
         raise UsageError("--host is empty.", "Name the address to bind, or leave the option out.")
     if not is_loopback_host(host):
@@ -113,7 +112,7 @@ def serve(
     async def main() -> int:
         signalled = asyncio.create_task(until_signalled())  # before anyone is told that it is ready
         async with running(settings, host, port) as url:
-            values = write_env_file(env_file, url, recipe) if env_file else environment(url, recipe, auth_recipe)
+            values = write_env_file(env_file, url, settings) if env_file else environment(url, settings, auth_recipe)
             cli.out.record({"url": url, **values})
             return await signalled
 

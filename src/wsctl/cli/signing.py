@@ -12,7 +12,7 @@ from wsctl.urls import check_url, is_loopback
 
 if TYPE_CHECKING:
     from wsctl.operations.signer import Signer
-    from wsctl.providers.fixtures import Sketch
+    from wsctl.providers.fixtures import EventSpec
 
 KeyId = Annotated[str | None, typer.Option(metavar="ID", help="The key id to sign under.")]
 SignedPath = Annotated[str | None, typer.Option(metavar="PATH", help="PQPA: the path to sign (default: the URL's).")]
@@ -48,11 +48,11 @@ def signer_for(cli: Cli, provider: Provider, key_file: Path | None, key_id: str 
     return signer
 
 
-def sketch_for(cli: Cli, provider: Provider, tenant_id: str | None, **given: Any) -> "Sketch":
+def spec_for(cli: Cli, provider: Provider, tenant_id: str | None, **given: Any) -> "EventSpec":
     """`given` are fields of Sketch, with None for an option that was left out."""
-    from wsctl.providers.fixtures import Sketch
+    from wsctl.providers.fixtures import EventSpec
 
     if provider.scheme.shared_between_tenants and not tenant_id and (profile := cli.profile_of(provider)):
         tenant_id, given["options"] = profile.settings.tenant_id, profile.settings.options
     fields: dict[str, Any] = given | {"tenant_id": tenant_id}
-    return Sketch(**{name: value for name, value in fields.items() if value is not None})
+    return EventSpec(**{name: value for name, value in fields.items() if value is not None})

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wsctl.cli.accounts import Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, Network, assignments, duration_option, time_option
 from wsctl.cli.report import Junit, Report, Strict, Verbose
+from wsctl.cli.selection import AllProfiles
 from wsctl.cli.signing import (
     Address,
     Changes,
@@ -21,7 +21,7 @@ from wsctl.cli.signing import (
     TenantId,
     check_target,
     signer_for,
-    sketch_for,
+    spec_for,
 )
 from wsctl.errors import UsageError
 
@@ -70,7 +70,7 @@ def smoke(
     strict: Strict = False,
     junit: Junit = None,
     yes: Remote = False,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
     verbose: Verbose = False,
 ) -> None:
     """Check an account at its provider, or with --receiver any receiver.
@@ -83,7 +83,7 @@ def smoke(
         import asyncio
 
         from wsctl.checks.balance import BalanceCommand
-        from wsctl.checks.proof import Proof
+        from wsctl.checks.proof import MoneyProof
         from wsctl.checks.receiver import ReceiverSmoke
         from wsctl.operations.replay import Target
 
@@ -92,11 +92,11 @@ def smoke(
         signer = signer_for(cli, provider, key_file, key_id, live_key)
         target = Target(url, signer, signed_path or signer.path_for(url), timeout or 10)
         money = {"address": address, "network": network, "reference": reference, "decimals": decimals}
-        sketch, proof = sketch_for(cli, provider, tenant_id, **money), None
+        spec, proof = spec_for(cli, provider, tenant_id, **money), None
         if balance_cmd:
             balance, edits = BalanceCommand(balance_cmd, target.timeout), assignments(changes, "--set")
-            proof = Proof(target, sketch, edits, balance, settle, _trigger_options(cli, url))
-        signatures = ReceiverSmoke(target, sketch.tenant_id)
+            proof = MoneyProof(target, spec, edits, balance, settle, _trigger_options(cli, url))
+        signatures = ReceiverSmoke(target, spec.tenant_id)
         yield from asyncio.run(signatures.run())
         if proof and not signatures.was_reached:
             yield from proof.skipped("No receiver was reached.")
@@ -116,15 +116,15 @@ def smoke(
         raise UsageError("--send-test asks the provider, and --receiver stands in for it. Pick one.")
     if any((balance_cmd, address, network, reference, decimals, changes)) and not all((receiver, balance_cmd, address)):
         raise UsageError("To prove a receiver's money logic, give --receiver, --address and --balance-cmd together.")
-    if (is_several := bool(cli.several_names(every))) and (receiver or key_file):
+    if (is_several := bool(cli.several_names(all_profiles))) and (receiver or key_file):
         raise UsageError("--receiver and --key-file go with one profile.")
     if not is_several and cli.provider and send_test:
-        cli.provider.require("webhooks test")
+        cli.provider.require("endpoints", "--send-test")
     report = Report(cli, verbose or bool(receiver))
     if receiver:
         report.add(of_receiver(receiver))
     else:
-        report.add_each(every, of_account)
+        report.add_each(all_profiles, of_account)
     report.finish(strict, junit)
 
 

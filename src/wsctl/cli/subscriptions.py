@@ -15,7 +15,7 @@ from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.providers.walletshield.records import Subscription
-    from wsctl.providers.walletshield.subscriptions import Terms, Wanted, Watched
+    from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, SubscriptionRequest, Terms
 
 group = Group("The addresses that WalletShield watches for USDT.")
 
@@ -56,7 +56,7 @@ def create(
     """Watch an address. It covers nothing until it is active with a start block."""
     from wsctl.inbox.subscriptions import learn
     from wsctl.operations.pacing import polling
-    from wsctl.providers.walletshield.subscriptions import Watched, wanted
+    from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, wanted
 
     try:
         want = wanted(
@@ -65,7 +65,7 @@ def create(
     except ValueError as problem:
         raise UsageError(f"{problem}.") from None
     api = walletshield_api(cli)
-    _warn_if_watched(cli, Watched(api.subscriptions(network=want.network, address=want.address)), want)
+    _warn_if_watched(cli, LiveSubscriptions(api.subscriptions(network=want.network, address=want.address)), want)
     watch = _subscribe(cli, want)
     for _ in polling(timeout) if wait and not watch.covering else ():
         if (watch := api.subscription(watch.id)).covering or watch.status == "stopped":
@@ -163,13 +163,13 @@ def import_(
     """
     from wsctl.operations.pacing import Pace
     from wsctl.operations.writes import abandon
-    from wsctl.providers.walletshield.subscriptions import Watched, read_subscriptions
+    from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, read_subscriptions
     from wsctl.sheets import refuse_rows
 
     lines = read_subscriptions(file, _terms(cli, endpoint, notify_detected, confirmations))
     api = walletshield_api(cli)
     api.endpoint(endpoint)
-    watched = Watched(api.subscriptions())
+    watched = LiveSubscriptions(api.subscriptions())
     refuse_rows(file, watched.obstacles(lines, [state.network for state in api.networks()]), "Nothing was sent.")
     rows = {}
     for want, line in lines.items():
@@ -207,12 +207,12 @@ def _terms(cli: Cli, endpoint: str, notify_detected: bool, confirmations: int | 
     return Terms(endpoint, notify_detected, confirmations)
 
 
-def _warn_if_watched(cli: Cli, watched: "Watched", want: "Wanted") -> None:
+def _warn_if_watched(cli: Cli, watched: "LiveSubscriptions", want: "SubscriptionRequest") -> None:
     for other in watched.elsewhere(want):
         cli.out.warn(f"The endpoint {other.endpoint_id} watches {want.address} too: each deposit will be sent to both.")
 
 
-def _subscribe(cli: Cli, want: "Wanted") -> "Subscription":
+def _subscribe(cli: Cli, want: "SubscriptionRequest") -> "Subscription":
     from wsctl.inbox.subscriptions import learn
     from wsctl.operations.writes import write
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from wsctl.cli.accounts import Accounts, Every
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Reason, Since, Until, Yes, choice_option
+from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.errors import CheckFailed
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.operations.rulings import Outcome, Request
+    from wsctl.operations.rulings import RulingEffect, RulingRequest
     from wsctl.profile.profile import Profile
 
 group = Group("Deposits and withdrawals, as the inbox's events tell them.")
@@ -43,7 +43,7 @@ def list_(
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Find transfers, newest first."""
     from wsctl.inbox.records import TransferRecord, transfer_record
@@ -67,16 +67,18 @@ def list_(
         )
         return ((transfer.moment, transfer_record(profile, transfer)) for transfer in found)
 
-    accounts = Accounts(cli, every, "transfers")
-    records = map(itemgetter(1), merge(*map(found_in, accounts.profiles), key=itemgetter(0), reverse=True))
-    if not cli.out.rows(TransferRecord, records, accounts.columns(COLUMNS), limit=limit, empty=None):
-        sync = "`wsctl events sync --all` asks the providers." if accounts.is_several else freshness(cli.profile.db)
+    selected = SelectedProfiles(cli, all_profiles, "transfers")
+    records = map(itemgetter(1), merge(*map(found_in, selected.profiles), key=itemgetter(0), reverse=True))
+    if not cli.out.rows(TransferRecord, records, selected.columns(COLUMNS), limit=limit, empty=None):
+        sync = "`wsctl events sync --all` asks the providers." if selected.is_several else freshness(cli.profile.db)
         cli.out.note(f"The inbox has no such transfer, which does not show that none was made. {sync}")
-    accounts.raise_failures()
+    selected.raise_failures()
 
 
 @group.command("show", "wsctl transfers show act_123")
-def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None, every: Every = False) -> None:
+def show(
+    cli: Cli, transfer_id: TransferId, subscription: Subscription = None, all_profiles: AllProfiles = False
+) -> None:
     """Show a transfer, when each of its stages occurred and was received, and what people have ruled."""
     from msgspec.structs import asdict
 
@@ -84,12 +86,12 @@ def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None, e
     from wsctl.inbox.repository.transfers import named
     from wsctl.operations import finding
 
-    accounts = Accounts(cli, every, "transfers")
-    if not (having := [profile for profile in accounts.profiles if named(profile.db, transfer_id)]):
-        accounts.raise_failures()
-    profile, *other_profiles = having or accounts.profiles
+    selected = SelectedProfiles(cli, all_profiles, "transfers")
+    if not (having := [profile for profile in selected.profiles if named(profile.db, transfer_id)]):
+        selected.raise_failures()
+    profile, *other_profiles = having or selected.profiles
     found = finding.find_transfers(profile, transfer_id, subscription)
-    transfer = finding.foremost(found)
+    transfer = finding.one_to_show(found)
     timeline, rulings = finding.timeline(profile.db, transfer), finding.rulings(profile.db, transfer)
     record = asdict(transfer_record(profile, transfer))
     if cli.out.format != "table":
@@ -110,7 +112,7 @@ def show(cli: Cli, transfer_id: TransferId, subscription: Subscription = None, e
         cli.out.note(f"Other subscriptions saw it too: {', '.join(others[:5])}{more}.")
     if having and other_profiles:
         cli.out.note(f"Other profiles have this id too: {', '.join(f'-p {other.name}' for other in other_profiles)}.")
-    accounts.raise_failures()
+    selected.raise_failures()
 
 
 @group.command("totals", "wsctl transfers totals --since 2026-10-01 --until 2026-11-01")
@@ -120,7 +122,7 @@ def totals(
     until: Until = None,
     testnets: Annotated[bool, typer.Option("--testnets", help="Sum the testnets, not real money.")] = False,
     by: Annotated[Literal["reference", "address", "day"] | None, choice_option("Split each sum. Days are UTC.")] = None,
-    every: Every = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Sum final transfers exactly, by network, asset and direction. Across profiles, by chain and symbol.
 
@@ -129,18 +131,18 @@ def totals(
     from wsctl.inbox.repository.events import count_quarantined
     from wsctl.inbox.totals import Total, refuse_doubles, totals
 
-    accounts = Accounts(cli, every, "transfers")
-    found = totals(accounts.profiles, since, until, testnets, by)
-    money = "chain symbol profile? network? asset?" if accounts.is_several else "network asset"
+    selected = SelectedProfiles(cli, all_profiles, "transfers")
+    found = totals(selected.profiles, since, until, testnets, by)
+    money = "chain symbol profile? network? asset?" if selected.is_several else "network asset"
     columns = f"{by or ''} {money} direction count final reverted pending_count? held_count? uncreditable_count?"
     empty = "No transfers." if testnets else "No transfers of real money. --testnets sums the others."
     cli.out.rows(Total, found, columns, empty=empty)
     if uncreditable := sum(total.uncreditable_count for total in found):
         cli.out.warn(f"Left out as not creditable: {counted(uncreditable, 'final incoming transfer')}.")
-    if quarantined := sum(count_quarantined(profile.db) for profile in accounts.profiles):
+    if quarantined := sum(count_quarantined(profile.db) for profile in selected.profiles):
         cli.out.warn(f"Left out: {counted(quarantined, 'quarantined event')}. `wsctl events list --state quarantined`")
-    accounts.raise_failures()
-    refuse_doubles(accounts.profiles, since)
+    selected.raise_failures()
+    refuse_doubles(selected.profiles, since)
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
         raise CheckFailed(
@@ -153,9 +155,9 @@ def totals(
 @group.command("hold", "wsctl transfers hold act_123 --reason 'Compliance review'")
 def hold(cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False) -> None:
     """Keep a transfer from being credited until someone releases it."""
-    from wsctl.operations.rulings import Request
+    from wsctl.operations.rulings import RulingRequest
 
-    _rule(cli, Request("hold", transfer_id, reason), dry_run, lambda _: None, yes=True)
+    _rule(cli, RulingRequest("hold", transfer_id, reason), dry_run, lambda _: None, yes=True)
 
 
 @group.command(
@@ -176,14 +178,14 @@ def release(
     yes: Yes = False,
 ) -> None:
     """Lift the holds that it shows you, or end a wait for the chain. A later cause holds it again."""
-    from wsctl.operations.rulings import Request
+    from wsctl.operations.rulings import RulingRequest
 
-    def question(outcome: "Outcome") -> str:
+    def question(outcome: "RulingEffect") -> str:
         after = outcome.after
         verdict = "creditable" if after.creditable else f"not creditable ({after.why_not})"
         return f"Release it as {after.state}, {_worth(outcome)}, {verdict}?"
 
-    _rule(cli, Request("release", transfer_id, reason, subscription, use), dry_run, question, yes)
+    _rule(cli, RulingRequest("release", transfer_id, reason, subscription, use), dry_run, question, yes)
 
 
 @group.command("reject", "wsctl transfers reject act_123 --reason 'Fake token'")
@@ -191,22 +193,24 @@ def reject(
     cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False, yes: Yes = False
 ) -> None:
     """Refuse a transfer for good. It leaves every total and alarm, and cannot be released."""
-    from wsctl.operations.rulings import Request
+    from wsctl.operations.rulings import RulingRequest
 
-    def question(outcome: "Outcome") -> str:
+    def question(outcome: "RulingEffect") -> str:
         warning = " It has been creditable, so your app may have to take it back." * bool(outcome.before.claimed)
         return f"This cannot be undone.{warning} Reject {_worth(outcome)}?"
 
-    _rule(cli, Request("reject", transfer_id, reason), dry_run, question, yes)
+    _rule(cli, RulingRequest("reject", transfer_id, reason), dry_run, question, yes)
 
 
-def _rule(cli: Cli, request: "Request", dry_run: bool, question: Callable[["Outcome"], str | None], yes: bool) -> None:
+def _rule(
+    cli: Cli, request: "RulingRequest", dry_run: bool, question: Callable[["RulingEffect"], str | None], yes: bool
+) -> None:
     from msgspec.structs import asdict
 
     from wsctl.inbox.records import transfer_record
     from wsctl.operations.rulings import rule
 
-    def agree(outcome: "Outcome") -> bool:
+    def agree(outcome: "RulingEffect") -> bool:
         for hold in outcome.holds:
             cli.out.note(f"Held as {hold.code}: {hold.detail}.")
         if not dry_run:
@@ -218,7 +222,7 @@ def _rule(cli: Cli, request: "Request", dry_run: bool, question: Callable[["Outc
     _show_record(cli, record) if cli.out.format == "table" else cli.out.record(record)
 
 
-def _worth(outcome: "Outcome") -> str:
+def _worth(outcome: "RulingEffect") -> str:
     from wsctl.providers.amounts import readable
 
     after = outcome.after

@@ -16,7 +16,7 @@ from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, time_option
 from wsctl.errors import InputError, UsageError
 from wsctl.files import write_private
-from wsctl.operations.verify import Verdict, Verifier
+from wsctl.operations.verify import Verifier, VerifyResult
 from wsctl.providers.signing import Trust
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _check_vectors(cli: Cli, verifier: Verifier, vectors: Iterable["Vector"]) ->
     """Print their verdicts, and say whether each did as it expects."""
     as_expected = set()
 
-    def verdicts() -> Iterator[Verdict]:
+    def verdicts() -> Iterator[VerifyResult]:
         for vector in vectors:
             verdict = verifier.judge_vector(vector)
             as_expected.add(verdict.valid == vector.expects_valid)
@@ -101,7 +101,7 @@ def _check_captures(
     reader = CaptureReader(paths)
     captures: Iterable[Capture] = [from_body(body, headers, cli.named_provider)] if body else reader
 
-    def verdicts() -> Generator[Verdict]:
+    def verdicts() -> Generator[VerifyResult]:
         if save:
             yield from _saving(cli, verifier, captures, save)
         else:
@@ -112,7 +112,7 @@ def _check_captures(
         return _report(cli, stream)
 
 
-def _saving(cli: Cli, verifier: Verifier, captures: Iterable[Capture], file: Path) -> list[Verdict]:
+def _saving(cli: Cli, verifier: Verifier, captures: Iterable[Capture], file: Path) -> list[VerifyResult]:
     from wsctl.captures.vectors import make_vector
 
     found = list(islice(captures, _MOST_SAVED + 1))
@@ -132,11 +132,11 @@ def _saving(cli: Cli, verifier: Verifier, captures: Iterable[Capture], file: Pat
     return verdicts
 
 
-def _report(cli: Cli, verdicts: Iterable[Verdict]) -> bool:
+def _report(cli: Cli, verdicts: Iterable[VerifyResult]) -> bool:
     """Print them, and say whether all are valid."""
     causes: Counter[str | None] = Counter()
 
-    def counted() -> Iterator[Verdict]:
+    def counted() -> Iterator[VerifyResult]:
         for verdict in verdicts:
             causes[verdict.cause] += 1
             yield verdict
@@ -144,7 +144,7 @@ def _report(cli: Cli, verdicts: Iterable[Verdict]) -> bool:
             hint = "A webhook is recognised by its signature headers. Check that they were saved."
             raise InputError("Found nothing to verify.", hint, code="nothing_to_verify")
 
-    total = cli.out.rows(Verdict, counted(), "source provider valid cause detail~")
+    total = cli.out.rows(VerifyResult, counted(), "source provider valid cause detail~")
     valid = causes.pop(None, 0)
     if total > 1 and cli.out.format == "table":
         cli.out.note(", ".join([f"{valid} of {total} valid", *(f"{n} {c}" for c, n in causes.most_common())]) + ".")

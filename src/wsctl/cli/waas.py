@@ -11,7 +11,7 @@ from wsctl.times import within, zoned_time
 if TYPE_CHECKING:
     from wsctl.providers.waas.api import WaasApi
 
-group = provider_group("WaaS's own API, on its profile.")
+group = provider_group("waas")
 transactions = Group("Deposits, withdrawals and internal transfers, as WaaS holds them.")
 group.mount("transactions", transactions, "Transactions, as WaaS holds them.")
 
@@ -23,7 +23,7 @@ class EventType(Struct):
 def _api(cli: Cli) -> "WaasApi":
     from wsctl.providers.waas.api import WaasApi
 
-    return cli.api_as(WaasApi)
+    return cli.api.require(WaasApi)
 
 
 @group.command("event-types", "wsctl waas event-types")

@@ -10,7 +10,7 @@ from wsctl.errors import UsageError
 if TYPE_CHECKING:
     from wsctl.providers.walletshield.api import WalletShieldApi
 
-group = provider_group("WalletShield's own API, on its profile.")
+group = provider_group("walletshield")
 group.mount("subscriptions", "subscriptions:group", "The addresses that are watched.")
 
 RequiredNetwork = Annotated[str, network_option()]
@@ -20,7 +20,7 @@ Address = Annotated[str, typer.Option("--address", metavar="ADDRESS", help="The 
 def walletshield_api(cli: Cli) -> "WalletShieldApi":
     from wsctl.providers.walletshield.api import WalletShieldApi
 
-    return cli.api_as(WalletShieldApi)
+    return cli.api.require(WalletShieldApi)
 
 
 def checked_address(network: str, address: str) -> tuple[str, str]:

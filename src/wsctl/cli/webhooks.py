@@ -3,11 +3,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from wsctl.cli.context import Cli
+from wsctl.cli.deliveries import deliveries_api
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Network, Timeout, Yes, choice_option, duration_option
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 
 if TYPE_CHECKING:
+    from wsctl.providers.capabilities import EndpointsApi
     from wsctl.providers.records import Endpoint
 
 group = Group("Register and manage the URLs that a provider posts to.")
@@ -37,13 +39,13 @@ def register(
     from wsctl.operations.register import register
 
     types = _event_types(cli, events)
-    endpoint, created = register(cli.profile, cli.api, url, description, types, send_again)
+    endpoint, created = register(cli.profile, _api(cli), url, description, types, send_again)
     _show(cli, endpoint)
     if not created:
         cli.out.note("This URL was registered already.")
         if description not in (None, endpoint.description) or types not in (None, endpoint.events):
             cli.out.warn(f"It has other settings. Change them with `wsctl webhooks update {endpoint.id}`.")
-    key_id = cli.api.signing_key_id(endpoint)
+    key_id = _api(cli).signing_key_id(endpoint)
     if key_id and key_id not in cli.profile.keys.webhook_keys():
         rotate = cli.profile.command(f"webhooks rotate-secret {endpoint.id}")
         cli.out.warn(f"Its key {key_id} is not in this profile. Import it, or get a new one with `{rotate}`.")
@@ -57,7 +59,7 @@ def list_(cli: Cli, limit: Limit = None) -> None:
     columns = "id status url events? description? created_at?"
     cli.out.rows(
         Endpoint,
-        cli.api.endpoints(),
+        _api(cli).endpoints(),
         columns,
         limit=limit,
         empty="No endpoints: see `wsctl webhooks register`.",
@@ -81,9 +83,9 @@ def update(
         raise UsageError("Nothing to change.", "Pass --url, --description or --event.")
     if url is not None:
         check_url(url, "--url")
-        if cli.api.pauses_to_change_url:
+        if _api(cli).pauses_to_change_url:
             cli.profile.require_storage("the endpoint's status while its URL changes")
-    _show(cli, endpoints.update(cli.profile, cli.api, endpoint_id, changes))
+    _show(cli, endpoints.update(cli.profile, _api(cli), endpoint_id, changes))
 
 
 @group.command("pause", "wsctl webhooks pause wh_123")
@@ -112,17 +114,17 @@ def test(
     from wsctl.operations.deliveries import await_test, send_test
 
     if network or scenario:
-        cli.provider.require("--network")
-    queued = send_test(cli.profile, cli.api, endpoint_id, network, scenario)
+        cli.provider.require("test_options", "--network" if network else "--scenario")
+    queued = send_test(cli.profile, _api(cli), endpoint_id, network, scenario)
     if not wait:
         cli.out.record(queued)
         cli.out.note("It is queued, not delivered. --wait follows it.")
         return
-    delivery = await_test(cli.api, endpoint_id, queued, timeout)
+    delivery = await_test(deliveries_api(cli), endpoint_id, queued, timeout)
     cli.out.record(delivery or queued)
     if delivery and delivery.status == "delivered":
         return
-    if delivery and (delivery.status != "pending" or cli.api.is_failing(delivery)):
+    if delivery and (delivery.status != "pending" or deliveries_api(cli).is_failing(delivery)):
         hint = "`wsctl smoke --receiver URL` says what the receiver does wrong."
         raise CheckFailed(f"The test event was not delivered: {delivery.cause}.", hint, code="not_delivered")
     raise Unavailable("The test event is still queued.", "Is the endpoint paused?", code="timeout")
@@ -132,6 +134,7 @@ def test(
     "rotate-secret",
     "wsctl webhooks rotate-secret wh_123 --overlap 1h",
     "wsctl webhooks rotate-secret wh_123 --exec 'ssh app install-keys'",
+    needs="secret_rotation",
 )
 def rotate_secret(
     cli: Cli,
@@ -146,12 +149,13 @@ def rotate_secret(
 ) -> None:
     """Replace an endpoint's signing secret. A running `listen` sees the new one at once."""
     from wsctl.operations.endpoints import rotate
+    from wsctl.providers.capabilities import RotationApi
 
     profile = cli.stored_profile("the new secret, which is shown only once,")
     if not 300 <= overlap <= 86400:
         raise UsageError("--overlap is from 5m to 24h.")
     if dry_run:
-        cli.out.record(cli.api.endpoint(endpoint_id))
+        cli.out.record(_api(cli).endpoint(endpoint_id))
         cli.out.note("Its secret would be replaced.")
         return
     warning = "" if deploy else " A receiver of your own refuses webhooks until it has the new one."
@@ -161,20 +165,20 @@ def rotate_secret(
         cli.out.redact.hide(profile.secrets())
         cli.out.note(line)
 
-    cli.out.record(rotate(profile, cli.api, endpoint_id, int(overlap), deploy, report))
+    cli.out.record(rotate(profile, cli.api.require(RotationApi), endpoint_id, int(overlap), deploy, report))
 
 
 def _set_status(cli: Cli, endpoint_id: str, status: str) -> "Endpoint":
     from wsctl.operations.endpoints import set_status
 
-    return set_status(cli.profile, cli.api, endpoint_id, status)
+    return set_status(cli.profile, _api(cli), endpoint_id, status)
 
 
 def _show(cli: Cli, endpoint: "Endpoint") -> None:
     from wsctl.operations.endpoints import left_out
 
     cli.out.record(endpoint)
-    if omission := left_out(cli.api, endpoint):
+    if omission := left_out(_api(cli), endpoint):
         cli.out.warn(f"{omission} To get every type: `wsctl webhooks update {endpoint.id} --event all`")
 
 
@@ -182,6 +186,12 @@ def _event_types(cli: Cli, given: list[str] | None) -> list[str] | None:
     """An empty list means every type."""
     if not given:
         return None
-    cli.provider.require("--event")
+    cli.provider.require("event_filter", "--event")
     types = [name.strip().upper() for names in given for name in names.split(",") if name.strip()]
     return [] if "ALL" in types else types
+
+
+def _api(cli: Cli) -> "EndpointsApi":
+    from wsctl.providers.capabilities import EndpointsApi
+
+    return cli.api.require(EndpointsApi)

@@ -10,15 +10,15 @@ from wsctl.grouping import grouped
 from wsctl.inbox import messages, outbox, rules
 from wsctl.inbox.model import Assets, Context, Inbox, Transfer
 from wsctl.inbox.repository import addresses, assets, events, nodes, policy, transfers
-from wsctl.inbox.repository.addresses import Place
-from wsctl.inbox.repository.events import Filed
+from wsctl.inbox.repository.addresses import NetworkAddress
+from wsctl.inbox.repository.events import EventSummary
 from wsctl.providers.events import Facts
-from wsctl.providers.provider import Asset, Provider
+from wsctl.providers.provider import CREDIT_CONFIRMED, CREDIT_PREFIX, Asset, Provider
 
 _RECENT = 86400
 
 
-def watched_place(facts: Facts) -> Place | None:
+def watched_address(facts: Facts) -> NetworkAddress | None:
     """The address of ours that an event shows: where money came in, or the watched one that it left."""
     if facts.address and (facts.direction == "in" or facts.recipient is not None):
         return plain(facts.address), facts.network or ""
@@ -46,31 +46,31 @@ class Batch:
         self.policy = policy.load(inbox.db)
         self.transfers: dict[tuple[str, str], Transfer] = {}
         """By id and subscription."""
-        self.filed: dict[str, list[Filed]] = {}
+        self.summaries: dict[str, list[EventSummary]] = {}
         """The stored events under each id that has been asked for."""
         self.news: dict[str, float] = {}
         """The credit keys that the app is to hear of even if it never has, each with the time of its news."""
         self.queued = 0
-        self._reversals: dict[str, list[Filed]] = {}
+        self._reversals: dict[str, list[EventSummary]] = {}
         self._stored: dict[int, Transfer] = {}
-        self._watched: dict[Place, float] = {}
+        self._watched: dict[NetworkAddress, float] = {}
         self._asked_addresses: set[str] = set()
 
     @property
     def credit_prefix(self) -> str:
-        return f"{prefix}:" if (prefix := self.policy.options.get("credit-prefix")) else ""
+        return f"{prefix}:" if (prefix := self.policy.options.get(CREDIT_PREFIX)) else ""
 
     def load_events(self, event_ids: Iterable[str]) -> None:
-        if wanted := {name for name in event_ids if name not in self.filed}:
-            self.filed |= {name: [] for name in wanted}
-            for event in events.filed_under(self._db, wanted):
-                self.filed[event.event_id].append(event)
+        if wanted := {name for name in event_ids if name not in self.summaries}:
+            self.summaries |= {name: [] for name in wanted}
+            for event in events.summaries(self._db, wanted):
+                self.summaries[event.event_id].append(event)
             for event in events.reversals_of(self._db, wanted):
                 self._reversals.setdefault(event.reverts or "", []).append(event)
 
-    def note_event(self, event: Filed) -> None:
+    def note_event(self, event: EventSummary) -> None:
         """One that is being stored in this transaction."""
-        self.filed[event.event_id].append(event)
+        self.summaries[event.event_id].append(event)
         if event.reverts:
             self._reversals.setdefault(event.reverts, []).append(event)
 
@@ -89,7 +89,9 @@ class Batch:
         while seqs or ids or event_ids or hashes or senders:
             self.load_events(event_ids)
             for name in event_ids:
-                ids.update(e.transfer_id for e in (*self.filed[name], *self._reversals.get(name, ())) if e.transfer_id)
+                ids.update(
+                    e.transfer_id for e in (*self.summaries[name], *self._reversals.get(name, ())) if e.transfer_id
+                )
             if (ids := ids - asked_ids) or hashes or senders:
                 seqs |= transfers.seqs_related_to(self._db, ids, hashes, senders)
             asked_ids, asked_events, asked_hashes = asked_ids | ids, asked_events | event_ids, asked_hashes | hashes
@@ -101,7 +103,7 @@ class Batch:
             event_ids = {name for claim in claims for name in (claim.event_id, claim.reverts) if name} - asked_events
             hashes = {bare_hash(claim.facts.tx_hash) for claim in claims if claim.facts.tx_hash} - asked_hashes
 
-    def watch(self, places: Mapping[Place, float], senders: Iterable[str] = ()) -> set[str]:
+    def watch(self, places: Mapping[NetworkAddress, float], senders: Iterable[str] = ()) -> set[str]:
         """Note since when these addresses are ours, and return those for which that is news.
 
         `senders` are looked up in the same statement, since `decide` will ask about them.
@@ -128,7 +130,7 @@ class Batch:
         keys = {transfer.credit_key for transfer in self._stored.values()}
         return Context(
             assets=assets_of(self.inbox),
-            credit_confirmed=self.policy.options.get("credit-confirmed") == "true",
+            credit_confirmed=self.policy.options.get(CREDIT_CONFIRMED) == "true",
             nodes=nodes.names(self._db),
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),
@@ -203,7 +205,7 @@ class Batch:
 
     def _reused_events(self) -> dict[tuple[str, str], list[str]]:
         reused = {}
-        for name, found in self.filed.items():
+        for name, found in self.summaries.items():
             for scope, rivals in grouped(found, lambda event: event.scope).items() if len(found) > 1 else ():
                 if len({(event.transfer_id, event.type) for event in rivals}) > 1:
                     reused[name, scope] = [event.digest for event in rivals]

@@ -4,16 +4,16 @@ A release lifts the causes of the holds that it showed. One without causes canno
 """
 
 from wsctl.addresses import bare_hash, plain
-from wsctl.inbox.model import AUTOMATIC, Hold, Transfer, WhyNot
+from wsctl.inbox.model import AUTOMATIC, NOT_AT_PROVIDER, Hold, Ruling, Transfer, WhyNot
 from wsctl.inbox.payments import Payment, Version, block_of, has_activity_id, logs_of, place_of
-from wsctl.inbox.proofs import Proof, is_unproved
+from wsctl.inbox.proofs import ChainProof, is_unproved
 from wsctl.providers.events import fingerprint
 
 REUSED_ID = "the same event came with other content"
 STOPPED = "its subscription was stopped"
 
 
-class Doubts:
+class PaymentHolds:
     """Those about one payment. They are gathered once, since it may have many transfers."""
 
     def __init__(self, payment: Payment) -> None:
@@ -166,11 +166,17 @@ def released_rival(payment: Payment) -> Payment | None:
 
 
 def _manual_holds(payment: Payment) -> list[Hold]:
-    holds = (ruling for ruling in payment.rulings if ruling.action == "hold")
-    return [Hold("manual", f"{hold.actor} held it: {hold.reason}", (f"ruling {hold.seq}",)) for hold in holds]
+    return [_placed_by(ruling) for ruling in payment.rulings if ruling.action == "hold"]
 
 
-def _chain_holds(payment: Payment, proof: Proof) -> list[Hold]:
+def _placed_by(ruling: Ruling) -> Hold:
+    causes = (f"ruling {ruling.seq}",)
+    if (ruling.actor, ruling.reason) == (AUTOMATIC, NOT_AT_PROVIDER):
+        return Hold("not_at_provider", NOT_AT_PROVIDER, causes)
+    return Hold("manual", f"{ruling.actor} held it: {ruling.reason}", causes)
+
+
+def _chain_holds(payment: Payment, proof: ChainProof) -> list[Hold]:
     if proof.verdict and proof.status == "contradicted":
         return [Hold("chain_mismatch", proof.verdict.detail, (proof.cause,))]
     if payment.is_found:
@@ -179,7 +185,7 @@ def _chain_holds(payment: Payment, proof: Proof) -> list[Hold]:
     return [hold for other in sharing if proof.log for hold in _inherited_holds(other)]
 
 
-def _unannounced(payment: Payment, proof: Proof) -> Hold:
+def _unannounced(payment: Payment, proof: ChainProof) -> Hold:
     """A provider that took this very payment back may have had a reason, such as a refund, that the log cannot show."""
     detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
     for other in proof.rivals:

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from wsctl import jsontext
 from wsctl.addresses import bare_hash, plain
 from wsctl.inbox import messages, outbox, payments
-from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.batch import Batch, watched_address
 from wsctl.inbox.holds import REUSED_ID, STOPPED
-from wsctl.inbox.model import Claim, Inbox, StoredEvent, SubscriptionStatus, Transfer, Unsealed, claim_of
+from wsctl.inbox.model import Claim, Inbox, KeylessInbox, StoredEvent, SubscriptionStatus, Transfer, claim_of
 from wsctl.inbox.repository import addresses, events
-from wsctl.inbox.repository.addresses import Place
-from wsctl.inbox.repository.events import Filed
+from wsctl.inbox.repository.addresses import NetworkAddress
+from wsctl.inbox.repository.events import EventSummary
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Event, Reader, Stage
 from wsctl.providers.signing import Request, Scheme
@@ -24,7 +24,7 @@ DUPLICATE = "duplicate"
 WEBHOOK = "webhook"
 
 
-class Arrival(Struct, array_like=True, gc=False):
+class IncomingEvent(Struct, array_like=True, gc=False):
     event: Event
     body: bytes
     source: str
@@ -33,28 +33,28 @@ class Arrival(Struct, array_like=True, gc=False):
     headers: str | None = None
 
 
-def pushed(scheme: Scheme, reader: Reader, request: Request, source: str, received_at: float) -> Arrival:
+def pushed(scheme: Scheme, reader: Reader, request: Request, source: str, received_at: float) -> IncomingEvent:
     """Of the headers only the signature's own are kept, so that no credential is ever stored."""
     kept = jsontext.encode(request.headers_named(scheme.header_keys)).decode()
     path = request.path_without_query  # a query may hold the operator's own token
-    return Arrival(reader.read(request.body), request.body, source, received_at, path, kept)
+    return IncomingEvent(reader.read(request.body), request.body, source, received_at, path, kept)
 
 
-def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> Arrival:
-    return Arrival(reader.read(body, pulled=True), body, source, received_at)
+def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> IncomingEvent:
+    return IncomingEvent(reader.read(body, pulled=True), body, source, received_at)
 
 
 def read_again(reader: Reader, event: StoredEvent) -> Event:
     return reader.read(event.body, pulled=not event.signed)
 
 
-def take_in(inbox: Inbox, arrivals: Sequence[Arrival]) -> list[str]:
+def ingest(inbox: Inbox, arrivals: Sequence[IncomingEvent]) -> list[str]:
     """File the events, and return the state of each, or DUPLICATE."""
     with inbox.db.transaction():
-        return file_in(Batch(inbox), arrivals)
+        return ingest_into(Batch(inbox), arrivals)
 
 
-class Packed(NamedTuple):
+class PackedEvents(NamedTuple):
     """Arrivals on their way to a Writer. Pickling them one by one would take several times as long."""
 
     provider: str
@@ -64,27 +64,27 @@ class Packed(NamedTuple):
     arrivals: bytes
 
 
-def pack(inbox: Inbox, reader: Reader, arrivals: Sequence[Arrival]) -> Packed:
-    return Packed(inbox.provider.name, inbox.name, reader.options, msgpack.encode(arrivals))
+def pack(inbox: Inbox, reader: Reader, arrivals: Sequence[IncomingEvent]) -> PackedEvents:
+    return PackedEvents(inbox.provider.name, inbox.name, reader.options, msgpack.encode(arrivals))
 
 
-def take_in_packed(db: Database, packed: Packed) -> list[str]:
+def ingest_packed(db: Database, packed: PackedEvents) -> list[str]:
     provider, arrivals = PROVIDERS[packed.provider], _unpack(packed.arrivals)
     with db.transaction():
-        batch = Batch(Unsealed(db, provider, packed.profile))
+        batch = Batch(KeylessInbox(db, provider, packed.profile))
         if batch.policy.options != provider.deciding(packed.options):  # a setting has just changed
             reader = provider.reader(batch.policy.options)
             arrivals = [replace(a, event=reader.read(a.body, pulled=a.headers is None)) for a in arrivals]
-        return file_in(batch, arrivals)
+        return ingest_into(batch, arrivals)
 
 
-_unpack = msgpack.Decoder(list[Arrival]).decode
+_unpack = msgpack.Decoder(list[IncomingEvent]).decode
 
 
-def file_in(batch: Batch, arrivals: Sequence[Arrival]) -> list[str]:
-    """`take_in`, for a caller that has opened the transaction and the batch."""
+def ingest_into(batch: Batch, arrivals: Sequence[IncomingEvent]) -> list[str]:
+    """`ingest`, for a caller that has opened the transaction and the batch."""
     intake = _Intake(batch, arrivals)
-    outcomes = [intake.file(arrival) for arrival in arrivals]
+    outcomes = [intake.store(arrival) for arrival in arrivals]
     intake.save()
     return outcomes
 
@@ -95,7 +95,7 @@ def both_spellings(names: Sequence[str]) -> set[str]:
 
 
 class _Intake:
-    def __init__(self, batch: Batch, arrivals: Sequence[Arrival]) -> None:
+    def __init__(self, batch: Batch, arrivals: Sequence[IncomingEvent]) -> None:
         self._batch, self._db, self._since = batch, batch.inbox.db, batch.policy.forward_since
         self._prefix = batch.credit_prefix
         self._events: list[StoredEvent] = []
@@ -105,14 +105,14 @@ class _Intake:
         batch.load_events(arrival.event.id for arrival in arrivals)
         self._load([arrival for arrival in arrivals if not self._is_old_news(arrival)])
 
-    def file(self, arrival: Arrival) -> str:
+    def store(self, arrival: IncomingEvent) -> str:
         event, stage = arrival.event, arrival.event.stage
-        filed = self._batch.filed[event.id]
-        rivals = [other for other in filed if other.scope == event.scope]
+        summaries = self._batch.summaries[event.id]
+        rivals = [other for other in summaries if other.scope == event.scope]
         is_repeat = bool(rivals) and any(rival.digest == event.digest for rival in rivals)
         stored = StoredEvent(
             event_id=event.id,
-            ordinal=max(other.ordinal for other in filed) + 1 if filed else 1,
+            ordinal=max(other.ordinal for other in summaries) + 1 if summaries else 1,
             scope=event.scope,
             digest=event.digest,
             type=event.type,
@@ -142,7 +142,9 @@ class _Intake:
         if event.may_revert:
             events.add_unreadable_reversal(self._db, stored, both_spellings(event.may_revert))
         self._batch.note_event(
-            Filed(event.id, stored.ordinal, event.scope, event.digest, event.type, stored.transfer_id, event.reverts)
+            EventSummary(
+                event.id, stored.ordinal, event.scope, event.digest, event.type, stored.transfer_id, event.reverts
+            )
         )
         self._events.append(stored)
         return stored.state
@@ -152,15 +154,17 @@ class _Intake:
         self._batch.save()
         outbox.enqueue(self._db, self._messages)
 
-    def _is_old_news(self, arrival: Arrival) -> bool:
+    def _is_old_news(self, arrival: IncomingEvent) -> bool:
         """A repeat changes no transfer. But the first webhook for what a sync has pulled is still to be forwarded."""
         event = arrival.event
-        if not (filed := self._batch.filed[event.id]) or (arrival.source == WEBHOOK and self._since is not None):
+        if not (summaries := self._batch.summaries[event.id]) or (
+            arrival.source == WEBHOOK and self._since is not None
+        ):
             return False
-        return any(other.scope == event.scope and other.digest == event.digest for other in filed)
+        return any(other.scope == event.scope and other.digest == event.digest for other in summaries)
 
-    def _load(self, arrivals: Sequence[Arrival]) -> None:
-        batch, stages, places = self._batch, [], dict[Place, float]()
+    def _load(self, arrivals: Sequence[IncomingEvent]) -> None:
+        batch, stages, places = self._batch, [], dict[NetworkAddress, float]()
         named, event_ids = set[str](), set[str]()
         for arrival in arrivals:
             event = arrival.event
@@ -171,7 +175,7 @@ class _Intake:
                 named |= both_spellings(event.may_revert)
             if stage := event.stage:
                 stages.append(stage)
-                if place := watched_place(stage.facts):
+                if place := watched_address(stage.facts):
                     since = min(arrival.received_at, stage.occurred_at or arrival.received_at)
                     places[place] = min(since, places.get(place, since))
         newly_ours = batch.watch(places, (plain(stage.facts.sender) for stage in stages if stage.facts.sender))

@@ -20,6 +20,8 @@ SubscriptionStatus = Literal["active", "stopped", "unknown"]
 ANY_NETWORK = "*"
 AUTOMATIC = "wsctl"
 """The actor of a hold that no person placed."""
+NOT_AT_PROVIDER = "the provider's records do not have it as final"
+"""The stored reason of the automatic hold that `reconcile` places. It identifies those holds, so it cannot change."""
 PRUNED = b'{"wsctl_pruned":"'
 CHAIN_SCAN = "chain scan"
 """Stands for the subscription of a transfer that a scan found. No provider's id has a space, so none can pose as it."""
@@ -36,7 +38,7 @@ class Inbox(Protocol):
     def name(self) -> str | None: ...
 
 
-class Unsealed(NamedTuple):
+class KeylessInbox(NamedTuple):
     """An Inbox for a process that has no key to the profile."""
 
     db: Database
@@ -82,7 +84,7 @@ class StoredEvent(Struct, gc=False):
         return Request(self.path, headers, self.body, self.received_at)
 
 
-def stand_in_for(body: bytes) -> bytes:
+def pruned_body(body: bytes) -> bytes:
     """What a pruned event keeps of its payload."""
     return PRUNED + sha256(body).hexdigest()[:32].encode() + b'"}'
 

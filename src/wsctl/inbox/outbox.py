@@ -37,7 +37,7 @@ class ForwardRecord(Struct):
     raw: object
 
 
-class Attempt(NamedTuple):
+class SendResult(NamedTuple):
     message: Lease
     error: str | None
     """None for success."""
@@ -116,7 +116,7 @@ def follow_clock(db: Database) -> None:
         queue.shorten_waits(db, time.time(), _CLOCK_SLACK)
 
 
-def exchange(db: Database, attempts: Sequence[Attempt], wanted: int, lease: float) -> list[Lease]:
+def exchange(db: Database, attempts: Sequence[SendResult], wanted: int, lease: float) -> list[Lease]:
     """Record the attempts, and lease up to `wanted` messages that are due."""
     with db.transaction():
         now = time.time()  # after any wait for the lock, or a lease could be born expired
@@ -141,8 +141,11 @@ def reason_to_wait(db: Database) -> str | None:
     return "a sync or an import is under way" if 0 < queue.deferred_until(db) - time.time() <= _DEFERRAL else None
 
 
-def records(db: Database, state: str | None = None, ids: list[str] | None = None) -> Iterator[ForwardRecord]:
-    for name, kind, stream, its_state, attempts, error, created_at, due_at, body in queue.find(db, state, ids):
+def records(
+    db: Database, state: str | None = None, ids: list[str] | None = None, newest_first: bool = False
+) -> Iterator[ForwardRecord]:
+    found = queue.find(db, state, ids, newest_first)
+    for name, kind, stream, its_state, attempts, error, created_at, due_at, body in found:
         next_attempt_at = rfc3339(due_at) if its_state == "pending" else None
         raw = jsontext.decode_or_text(body)
         yield ForwardRecord(name, kind, stream, its_state, attempts, error, rfc3339(created_at), next_attempt_at, raw)

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped, linked
 from wsctl.inbox.model import CHAIN_SCAN, BookEntry, Claim, Context, Hold, Ruling, Transfer
-from wsctl.inbox.proofs import Proof, is_unproved, proof_of, share_logs
+from wsctl.inbox.proofs import ChainProof, is_unproved, proof_of, share_logs
 from wsctl.providers.amounts import from_raw, to_raw, trim
 from wsctl.providers.events import Facts, TransferState, fingerprint
 from wsctl.providers.provider import Asset
@@ -197,7 +197,7 @@ class Payment:
     rejected = False
     failure_overruled = False
     neighbours: "Neighbours | None" = None
-    proof: Proof | None = None
+    proof: ChainProof | None = None
 
     def __init__(self, transfers: list[Transfer], context: Context) -> None:
         self.transfers = sorted(transfers, key=lambda transfer: (transfer.first_received_at, transfer.seq or inf))

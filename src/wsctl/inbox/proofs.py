@@ -43,7 +43,7 @@ def claim_on_chain(said: Facts | Transfer, asset: Asset, amount_raw: str | None)
     return PaymentClaim(asset.chain, tx_hash, contract, address, amount_raw, said.block_number, block_hash)
 
 
-class Proof(Struct, gc=False):
+class ChainProof(Struct, gc=False):
     """Where an incoming payment stands with its chain."""
 
     claim: PaymentClaim | str
@@ -62,18 +62,22 @@ class Proof(Struct, gc=False):
         return f"{self.status} {fingerprint(self.claim)}"
 
 
-def proof_of(payment: Payment) -> Proof:
+def proof_of(payment: Payment) -> ChainProof:
     version, transfers = payment.versions[0], payment.transfers
     claim = claim_on_chain(version.facts, version.asset, version.amount_raw)
     verdicts = [transfer.verdict for transfer in transfers if transfer.verdict]
     for verdict in verdicts:
         if isinstance(claim, PaymentClaim) and verdict.answers(claim):
-            return Proof(claim, verdict.status, verdict)
+            return ChainProof(claim, verdict.status, verdict)
     if version.asset.chain not in payment.context.nodes:
         # With nobody to ask again, the last verdict stands, however the asset has been changed since.
-        return Proof(verdicts[0].claim, verdicts[0].status, verdicts[0]) if verdicts else Proof(claim, None, None)
+        return (
+            ChainProof(verdicts[0].claim, verdicts[0].status, verdicts[0])
+            if verdicts
+            else ChainProof(claim, None, None)
+        )
     is_earlier = payment.was_creditable and not any(transfer.chain_status for transfer in transfers)
-    return Proof(claim, None if is_earlier else "waiting", None)
+    return ChainProof(claim, None if is_earlier else "waiting", None)
 
 
 def is_unproved(payment: Payment) -> bool:
@@ -85,7 +89,7 @@ def is_unproved(payment: Payment) -> bool:
     return not is_vouched_for(payment, proof)
 
 
-def is_vouched_for(payment: Payment, proof: Proof) -> bool:
+def is_vouched_for(payment: Payment, proof: ChainProof) -> bool:
     return bool(payment.lifted) and proof.cause in payment.lifted
 
 
@@ -107,7 +111,7 @@ def share_logs(payments: Sequence[Payment]) -> None:
             _share([*logs[money].values()], claimants)
 
 
-def _money(payment: Payment, proof: Proof, logs: dict[tuple[str, ...], dict[str, Match]]) -> tuple[str, ...]:
+def _money(payment: Payment, proof: ChainProof, logs: dict[tuple[str, ...], dict[str, Match]]) -> tuple[str, ...]:
     """A claim that is credited without the chain's word is taken for what its transaction did pay to that address."""
     if isinstance(claim := proof.claim, PaymentClaim) and (claim.money in logs or proof.status != "contradicted"):
         return claim.money
@@ -122,7 +126,7 @@ def _money(payment: Payment, proof: Proof, logs: dict[tuple[str, ...], dict[str,
     return ()
 
 
-def _share(logs: list[Match], claimants: list[tuple[Payment, Proof]]) -> None:
+def _share(logs: list[Match], claimants: list[tuple[Payment, ChainProof]]) -> None:
     if len(claimants) > 1:
         claimants.sort(key=lambda pair: _precedence(pair[0]))
         rivals = [payment for payment, _ in claimants]
@@ -145,7 +149,7 @@ def _share(logs: list[Match], claimants: list[tuple[Payment, Proof]]) -> None:
             proof.log_owner = owner
 
 
-def _takes_a_log(payment: Payment, proof: Proof) -> bool:
+def _takes_a_log(payment: Payment, proof: ChainProof) -> bool:
     if payment.state != "final" or not (payment.was_creditable or payment.is_deposit_for_good):
         return False
     return proof.status == "verified" if payment.rejected else not is_unproved(payment)

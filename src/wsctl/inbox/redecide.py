@@ -10,11 +10,11 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.batch import Batch, watched_address
 from wsctl.inbox.intake import read_again
 from wsctl.inbox.model import Inbox, Transfer, claim_of
 from wsctl.inbox.repository import events, transfers
-from wsctl.inbox.repository.addresses import Place
+from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.progress import Progress
 
 _CHUNK = 1000
@@ -48,7 +48,7 @@ def _read_again(batch: Batch, wanted: Collection[Transfer]) -> None:
     reader = batch.inbox.provider.reader(batch.policy.options)
     found = events.with_ids(batch.inbox.db, {name for transfer in wanted for name in transfer.event_ids})
     stored = {(event.event_id, event.scope, event.digest): event for event in found}
-    places, hashes = dict[Place, float](), []
+    places, hashes = dict[NetworkAddress, float](), []
     for transfer in wanted:
         claims = []
         for claim in transfer.claims:
@@ -59,6 +59,6 @@ def _read_again(batch: Batch, wanted: Collection[Transfer]) -> None:
         if (*claims,) != transfer.claims:
             batch.transfers[transfer.id, transfer.subscription_id] = replace(transfer, claims=(*claims,))
             hashes += [claim.facts.tx_hash for claim in claims if claim.facts.tx_hash]
-            for place in filter(None, (watched_place(claim.facts) for claim in claims)):
+            for place in filter(None, (watched_address(claim.facts) for claim in claims)):
                 places[place] = min(transfer.moment, places.get(place, transfer.first_received_at))
     batch.load(hashes=hashes, senders=batch.watch(places))

@@ -28,10 +28,10 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from wsctl.inbox.holds import Doubts
+from wsctl.inbox.holds import PaymentHolds
 from wsctl.inbox.model import Claim, Context, Transfer, WhyNot
 from wsctl.inbox.payments import RANK, Payment, Version, payments_in, standing
-from wsctl.inbox.proofs import Proof, is_vouched_for
+from wsctl.inbox.proofs import ChainProof, is_vouched_for
 from wsctl.providers.amounts import trim
 
 
@@ -76,7 +76,7 @@ DISQUALIFICATIONS: dict[WhyNot, Callable[[Version, Payment], bool]] = {
 
 
 def _verdicts(payment: Payment) -> list[Transfer]:
-    disqualified, owner, doubts = _disqualification(payment), _owner(payment), Doubts(payment)
+    disqualified, owner, holds = _disqualification(payment), _owner(payment), PaymentHolds(payment)
     proof, log_owner = payment.proof, payment.proof and payment.proof.log_owner
     verdicts = [_described(transfer, payment, owner) for transfer in payment.transfers]
     for verdict in verdicts:
@@ -84,22 +84,22 @@ def _verdicts(payment: Payment) -> list[Transfer]:
             why_not: WhyNot | None = "not_final"
         else:
             why_not = disqualified or ("duplicate" if verdict.duplicate_of else None)
-        verdict.holds = doubts.holds_on(verdict, why_not)
+        verdict.holds = holds.holds_on(verdict, why_not)
         if log_owner and not any(hold.code == "mined_twice" for hold in verdict.holds):
             why_not, verdict.duplicate_of = why_not or "duplicate", _owner(log_owner)
-            verdict.holds = () if payment.is_found else doubts.holds_on(verdict, "duplicate")
+            verdict.holds = () if payment.is_found else holds.holds_on(verdict, "duplicate")
         is_waiting = proof and proof.status == "waiting" and not is_vouched_for(payment, proof)
         verdict.why_not = why_not or ("held" if verdict.holds else "awaiting_chain" if is_waiting else None)
         verdict.claimed = verdict.claimed or verdict.creditable
         if proof or verdict.chain_status:
             needs_proof = disqualified in (None, "testnet") or (proof and proof.verdict)
             _note_proof(verdict, proof if needs_proof and verdict.state in ("pending", "final") else None)
-    speaker = lead(verdicts)
-    speaker.counted = not payment.rejected and not (log_owner and speaker.duplicate_of)
+    lead_transfer = lead(verdicts)
+    lead_transfer.counted = not payment.rejected and not (log_owner and lead_transfer.duplicate_of)
     return verdicts
 
 
-def _note_proof(transfer: Transfer, proof: Proof | None) -> None:
+def _note_proof(transfer: Transfer, proof: ChainProof | None) -> None:
     transfer.chain_status = proof.status if proof else None
     transfer.chain_ref = proof.log.ref if proof and proof.log and proof.status == "verified" else None
     if proof is None or proof.status != "waiting":

@@ -9,7 +9,7 @@ from wsctl.inbox.batch import Batch
 from wsctl.inbox.holds import STOPPED
 from wsctl.inbox.model import Claim, Inbox, SubscriptionStatus
 from wsctl.inbox.repository import addresses, events, policy, transfers
-from wsctl.inbox.repository.addresses import Place
+from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.providers.records import Watch
 
 
@@ -17,7 +17,7 @@ def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> 
     """`complete` says that these are all that the account has."""
     db, now = inbox.db, time.time()
     with db.transaction():
-        batch, places = Batch(inbox), dict[Place, float]()
+        batch, places = Batch(inbox), dict[NetworkAddress, float]()
         for watch in watches:
             place = watch.address, watch.network
             places[place] = min(watch.created_at or now, places.get(place, now))

@@ -15,13 +15,13 @@ from wsctl import jsontext
 from wsctl.batches import batched
 from wsctl.grouping import grouped
 from wsctl.inbox import messages, payments, rules
-from wsctl.inbox.batch import Batch, watched_place
+from wsctl.inbox.batch import Batch, watched_address
 from wsctl.inbox.holds import STOPPED
 from wsctl.inbox.intake import both_spellings, read_again
 from wsctl.inbox.model import Claim, Inbox, Ruling, StoredEvent, Transfer, claim_of
 from wsctl.inbox.payments import RANK
 from wsctl.inbox.repository import addresses, events, format1, policy, queue, transfers
-from wsctl.inbox.repository.addresses import Place
+from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.format1 import OldTransfer
 from wsctl.providers.events import Facts, Reader, fingerprint
 
@@ -66,7 +66,7 @@ def _mark_unsent_credits(inbox: Inbox) -> None:
 
 
 def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> None:
-    db, batch, places = inbox.db, Batch(inbox), dict[Place, float]()
+    db, batch, places = inbox.db, Batch(inbox), dict[NetworkAddress, float]()
     found = events.with_ids(db, {name for old in chunk for name in old.event_ids.split("\n")})
     events_of = grouped(sorted(found, key=lambda event: event.seq or 0), lambda e: (e.transfer_id, e.subscription_id))
     stopped = addresses.stops(db, {old.subscription_id for old in chunk} - {""})
@@ -76,7 +76,7 @@ def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> Non
             old.id, old.subscription_id, old.credit_key, old.first_received_at, claims=claims, seq=old.seq
         )
         batch.transfers[old.id, old.subscription_id] = transfer
-        for place in filter(None, (watched_place(claim.facts) for claim in claims)):
+        for place in filter(None, (watched_address(claim.facts) for claim in claims)):
             places[place] = min(old.occurred_at or old.first_received_at, places.get(place, old.first_received_at))
     batch.watch(places)
     decided, olds = batch.decide(), {old.seq: old for old in chunk}

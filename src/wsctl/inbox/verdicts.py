@@ -16,23 +16,23 @@ _SOONEST, _LATEST_AFTER_FAILURE, _LATEST = 2, 60, 600
 """Seconds until a deposit is asked about again. In between, it is a tenth of the time that it has waited."""
 
 
-class Question(NamedTuple):
+class NodeQuestion(NamedTuple):
     transfer: Transfer
     claim: PaymentClaim | str
     """Or why the chain cannot be asked."""
 
 
-class Answer(NamedTuple):
+class NodeAnswer(NamedTuple):
     transfer: Transfer
     outcome: Verdict | Waiting
 
 
-def questions(inbox: Inbox, transfers: Iterable[Transfer]) -> list[Question]:
+def questions(inbox: Inbox, transfers: Iterable[Transfer]) -> list[NodeQuestion]:
     assets = assets_of(inbox)
-    return [Question(t, claim_on_chain(t, assets.find(t.network, t.asset), t.amount_raw)) for t in transfers]
+    return [NodeQuestion(t, claim_on_chain(t, assets.find(t.network, t.asset), t.amount_raw)) for t in transfers]
 
 
-def record(inbox: Inbox, answers: Sequence[Answer]) -> None:
+def record(inbox: Inbox, answers: Sequence[NodeAnswer]) -> None:
     """A verdict counts only for the claim that it answers, so an event that came meanwhile is checked afresh."""
     now = time.time()
     verdicts = {transfer.seq or 0: outcome for transfer, outcome in answers if isinstance(outcome, Verdict)}

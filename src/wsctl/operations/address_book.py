@@ -37,7 +37,7 @@ class AddressRecord(Struct):
     since: str
 
 
-class Wanted(NamedTuple):
+class BookRow(NamedTuple):
     """What is None stays as it is."""
 
     address: str
@@ -46,7 +46,7 @@ class Wanted(NamedTuple):
     role: Literal["deposit", "treasury"] | None
 
 
-class Plan(NamedTuple):
+class BookChanges(NamedTuple):
     added: list[BookEntry]
     changed: list[BookEntry]
     unchanged: list[BookEntry]
@@ -62,7 +62,7 @@ def record_of(entry: BookEntry) -> AddressRecord:
     return AddressRecord(entry.address, entry.chain, entry.reference, entry.role, "book", rfc3339(entry.since))
 
 
-def wanted(address: str, chain: str, reference: str | None, role: str | None) -> Wanted:
+def wanted(address: str, chain: str, reference: str | None, role: str | None) -> BookRow:
     """Raises ValueError with the reason."""
     chain, role = checked_chain(chain), role.lower() if role else None
     if role not in (None, "deposit", "treasury"):
@@ -70,18 +70,18 @@ def wanted(address: str, chain: str, reference: str | None, role: str | None) ->
     if reference and (len(reference) > 128 or "\n" in reference):
         raise ValueError("a reference is one line of at most 128 characters")
     reference = normalize("NFC", reference) if reference else None
-    return Wanted(address_on(chain, address), chain, reference, cast(Literal["deposit", "treasury"] | None, role))
+    return BookRow(address_on(chain, address), chain, reference, cast(Literal["deposit", "treasury"] | None, role))
 
 
-def read_book(path: Path) -> list[Wanted]:
-    def parse(cells: dict[str, str]) -> Wanted:
+def read_book(path: Path) -> list[BookRow]:
+    def parse(cells: dict[str, str]) -> BookRow:
         return wanted(cells["address"], cells["chain"], cells.get("reference"), cells.get("role"))
 
     return [*distinct_rows(path, _COLUMNS, ("chain", "address"), parse, lambda row: row[:2], "Nothing was changed.")]
 
 
-def plan(profile: Profile, rows: Sequence[Wanted]) -> Plan:
-    result, now = Plan([], [], []), time.time()
+def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:
+    result, now = BookChanges([], [], []), time.time()
     for chunk in batched(rows, 5000):
         stored = {(e.address, e.chain): e for e in addresses.book_entries(profile.db, [row.address for row in chunk])}
         for row in chunk:

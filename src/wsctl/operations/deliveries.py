@@ -11,8 +11,8 @@ from wsctl.errors import UsageError
 from wsctl.operations.pacing import polling
 from wsctl.operations.writes import write
 from wsctl.profile.profile import Profile
-from wsctl.providers.api import Api
-from wsctl.providers.records import Delivery, DeliveryStatus, Queued
+from wsctl.providers.capabilities import DeliveriesApi, EndpointsApi
+from wsctl.providers.records import Delivery, DeliveryStatus, QueuedTest
 from wsctl.times import rfc3339, within
 
 
@@ -38,7 +38,7 @@ class Filter(Struct, frozen=True):
         return " ".join(f"{name} {shlex.quote(value)}" for name, value in zip(names, values, strict=True) if value)
 
 
-def find(api: Api, wanted: Filter) -> Iterator[Delivery]:
+def find(api: DeliveriesApi, wanted: Filter) -> Iterator[Delivery]:
     own_statuses, has_status = _status_filter(api, wanted.status)
     lists = (api.deliveries(status or None, wanted.endpoint_id) for status in own_statuses or [""])
     listed = _of_a_real_endpoint(api, wanted.endpoint_id, chain.from_iterable(lists))
@@ -53,11 +53,11 @@ def find(api: Api, wanted: Filter) -> Iterator[Delivery]:
     )
 
 
-def died_since(api: Api, since: float | None) -> Iterator[Delivery]:
+def died_since(api: DeliveriesApi, since: float | None) -> Iterator[Delivery]:
     return (delivery for delivery in find(api, Filter("dead")) if within(api.died_by(delivery), since, None))
 
 
-def _status_filter(api: Api, word: str | None) -> tuple[list[str], Callable[[Delivery], bool]]:
+def _status_filter(api: DeliveriesApi, word: str | None) -> tuple[list[str], Callable[[Delivery], bool]]:
     """The provider's own statuses to ask for, and the test for what comes back."""
     if word is None:
         return [], lambda _: True
@@ -73,13 +73,15 @@ def _status_filter(api: Api, word: str | None) -> tuple[list[str], Callable[[Del
     raise UsageError(f"{word!r} is not a delivery status.", f"Choose one of: {', '.join(known)}.")
 
 
-def _of_a_real_endpoint(api: Api, endpoint_id: str | None, deliveries: Iterator[Delivery]) -> Iterator[Delivery]:
+def _of_a_real_endpoint(
+    api: DeliveriesApi, endpoint_id: str | None, deliveries: Iterator[Delivery]
+) -> Iterator[Delivery]:
     """An empty list for a mistyped id must not pass for good news."""
     if first := next(deliveries, None):
         yield first
         yield from deliveries
     elif endpoint_id:
-        api.endpoint(endpoint_id)
+        api.require(EndpointsApi).endpoint(endpoint_id)
 
 
 def _distinct(deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
@@ -91,7 +93,9 @@ def _distinct(deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
             yield delivery
 
 
-def follow(api: Api, before: list[Delivery], timeout: float, *, until_failure: bool = False) -> dict[str, Delivery]:
+def follow(
+    api: DeliveriesApi, before: list[Delivery], timeout: float, *, until_failure: bool = False
+) -> dict[str, Delivery]:
     """The latest state of deliveries that were just requeued. One that has not moved is left out."""
     waiting = {delivery.id: delivery for delivery in before}
     latest = {}
@@ -106,7 +110,7 @@ def follow(api: Api, before: list[Delivery], timeout: float, *, until_failure: b
     return latest
 
 
-def await_quiet(api: Api, deliveries: list[Delivery], timeout: float) -> None:
+def await_quiet(api: DeliveriesApi, deliveries: list[Delivery], timeout: float) -> None:
     """Wait until none of them is pending. That list is short, where the whole history may be very long."""
     ours = {delivery.id for delivery in deliveries}
     for _ in polling(timeout):
@@ -118,15 +122,17 @@ def _progress(delivery: Delivery) -> tuple[object, ...]:
     return delivery.provider_status, delivery.attempts, delivery.last_attempt_at
 
 
-def send_test(profile: Profile, api: Api, endpoint_id: str, network: str | None, scenario: str | None) -> Queued:
-    def send(key: str) -> Queued:
-        return api.send_test(endpoint_id, network, scenario, key)
+def send_test(
+    profile: Profile, api: EndpointsApi, endpoint_id: str, network: str | None, scenario: str | None
+) -> QueuedTest:
+    def send(idempotency_key: str) -> QueuedTest:
+        return api.send_test(endpoint_id, network, scenario, idempotency_key)
 
     options = "".join(f" --{name} {value}" for name, value in (("network", network), ("scenario", scenario)) if value)
     return write(profile, api, f"webhooks test {endpoint_id}{options}", ["test", endpoint_id, network, scenario], send)
 
 
-def await_test(api: Api, endpoint_id: str, queued: Queued, timeout: float) -> Delivery | None:
+def await_test(api: DeliveriesApi, endpoint_id: str, queued: QueuedTest, timeout: float) -> Delivery | None:
     """The test's delivery once it has ended, or as it stands when the time is up."""
     delivery = None
     for _ in polling(timeout):

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from wsctl.errors import CheckFailed, Error, UsageError
 from wsctl.operations.writes import abandon, still_remembered, took_no_effect, write
-from wsctl.profile.journal import Entry
+from wsctl.profile.journal import JournalEntry
 from wsctl.profile.keys import format_keyring
 from wsctl.profile.profile import Profile
-from wsctl.providers.api import Api
+from wsctl.providers.capabilities import EndpointsApi, RotationApi
 from wsctl.providers.records import Endpoint, Rotation
 from wsctl.times import rfc3339
 
@@ -25,7 +25,7 @@ class Rotated(Struct):
     previous_key_expires_at: str | None
 
 
-def set_status(profile: Profile, api: Api, endpoint_id: str, status: str) -> Endpoint:
+def set_status(profile: Profile, api: EndpointsApi, endpoint_id: str, status: str) -> Endpoint:
     """The operator's own word on the status replaces what an unfinished operation would restore."""
     command = f"webhooks {'resume' if status == 'active' else 'pause'} {endpoint_id}"
     endpoint = _change(profile, api, endpoint_id, {"status": status}, command)
@@ -38,7 +38,7 @@ def set_status(profile: Profile, api: Api, endpoint_id: str, status: str) -> End
     return endpoint
 
 
-def update(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, Any]) -> Endpoint:
+def update(profile: Profile, api: EndpointsApi, endpoint_id: str, changes: Mapping[str, Any]) -> Endpoint:
     options = " ".join(f"--{name} {shlex.quote(str(value))}" for name, value in changes.items())
     command = f"webhooks update {endpoint_id} {options}"
     if "url" not in changes or not api.pauses_to_change_url:
@@ -68,7 +68,7 @@ def update(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, A
 
 def rotate(
     profile: Profile,
-    api: Api,
+    api: RotationApi,
     endpoint_id: str,
     overlap: int,
     deploy: str | None,
@@ -83,7 +83,7 @@ def rotate(
         raise UsageError("An unfinished rotation of this endpoint used --exec.", f"Finish it: `{entry.command}`.")
     if "result" not in entry.state and not still_remembered(entry, api):
         # Had the first request worked, its secret would be out of reach now. Rotating again mends both cases.
-        entry, resumed = Entry(profile.command(command), entry.state), False
+        entry, resumed = JournalEntry(profile.command(command), entry.state), False
     entry.state["deploy"] = bool(deploy)
     profile.journal.save(name, entry)
 
@@ -138,7 +138,9 @@ def _deploy(profile: Profile, shell_command: str, again: str, report: Callable[[
         )
 
 
-def _change(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, Any], command: str) -> Endpoint:
+def _change(
+    profile: Profile, api: EndpointsApi, endpoint_id: str, changes: Mapping[str, Any], command: str
+) -> Endpoint:
     endpoint = write(
         profile,
         api,
@@ -152,7 +154,7 @@ def _change(profile: Profile, api: Api, endpoint_id: str, changes: Mapping[str, 
     return endpoint
 
 
-def left_out(api: Api, endpoint: Endpoint) -> str | None:
+def left_out(api: EndpointsApi, endpoint: Endpoint) -> str | None:
     """What to say of an endpoint whose filter makes it miss money."""
     if missed := [name for name in api.money_types if endpoint.events and name not in endpoint.events]:
         return f"{endpoint.id} is not sent {' or '.join(missed)}, and so misses money."

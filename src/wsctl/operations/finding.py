@@ -51,7 +51,7 @@ def find_transfers(inbox: Inbox, name: str, subscription: str | None = None) -> 
     return found
 
 
-def foremost(found: list[Transfer]) -> Transfer:
+def one_to_show(found: list[Transfer]) -> Transfer:
     """The one to show. A sweep has one id at two addresses, and it is the incoming side that needs a look."""
     return rules.lead([transfer for transfer in found if transfer.direction == "in"] or found)
 

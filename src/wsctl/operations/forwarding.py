@@ -19,6 +19,7 @@ from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.operations.finding import find_transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
+from wsctl.providers.provider import CREDIT_PREFIX
 from wsctl.urls import canonical, check_url
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _CLOCK_SLACK = 3600  # an event is received after it occurs, but by another clock
 _CHUNK = 500
+_APP_IS_GONE = "app_is_gone"
 
 
 class Destination(NamedTuple):
@@ -87,11 +89,17 @@ def enable(profile: Profile, url: str, since: float | None, secret: str) -> tupl
     return start, 0 if since is None and before is not None else _queue_stored(profile, start)
 
 
-def disable(profile: Profile, reason: str | None = None) -> None:
+def disable(profile: Profile, *, app_is_gone: bool = False) -> None:
     """Only the sending stops. Changes are still queued, for the next `enable`."""
     with profile.db.transaction():
         profile.vault.delete("forward-url")
+        profile.db.set_meta(_APP_IS_GONE, app_is_gone or None)
+        reason = "The app answered 410 Gone." if app_is_gone else None
         audit.record(profile.db, "forwards.disable", profile.name or "", reason)
+
+
+def was_paused_by_app(profile: Profile) -> bool:
+    return bool(profile.db.meta(_APP_IS_GONE))
 
 
 def retry(profile: Profile, ids: list[str]) -> None:
@@ -159,14 +167,14 @@ async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
 def key_space(profile: Profile) -> tuple[str, ...] | None:
     """Two profiles for which this is equal could send one app the same credit key for different money."""
     url = profile.vault.get("forward-url", str) if profile.provider.ids_repeat else None
-    return (profile.provider.name, canonical(url), profile.settings.options.get("credit-prefix", "")) if url else None
+    return (profile.provider.name, canonical(url), profile.settings.options.get(CREDIT_PREFIX, "")) if url else None
 
 
 def key_clash(first: Profile, second: Profile) -> UsageError:
     return UsageError(
         f"{first.name} and {second.name} forward to one URL, and two {first.provider.title} accounts can have the same "
         "record id. Your app would take two deposits for one.",
-        f"Tell them apart: `{second.command(f'profile set credit-prefix={second.name}')}`.",
+        f"Tell them apart: `{second.command(f'profile set {CREDIT_PREFIX}={second.name}')}`.",
         code="credit_keys_clash",
     )
 

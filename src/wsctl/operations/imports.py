@@ -15,7 +15,7 @@ from wsctl.captures.capture import Capture
 from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox import outbox
-from wsctl.inbox.intake import Arrival, Packed, pack, pulled, pushed, take_in_packed
+from wsctl.inbox.intake import IncomingEvent, PackedEvents, ingest_packed, pack, pulled, pushed
 from wsctl.inbox.tally import Tally
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
@@ -60,7 +60,7 @@ class Importer:
     def take_captures(self, captures: Iterable[Capture]) -> None:
         self.take(self._authentic(captures))
 
-    def take(self, arrivals: Iterable[Arrival]) -> None:
+    def take(self, arrivals: Iterable[IncomingEvent]) -> None:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
         # A scratch store's commits cost nothing, so there large batches would only take memory.
         batches = _growing_batches(arrivals, _LARGE if self._profile.name else _SMALL)
@@ -75,7 +75,7 @@ class Importer:
     def finish(self) -> None:
         outbox.resume(self._profile.db)
 
-    async def _overlapped(self, packs: Iterator[Packed]) -> None:
+    async def _overlapped(self, packs: Iterator[PackedEvents]) -> None:
         writer, storing = Writer(self._profile.db), None
         try:
             for packed in packs:
@@ -86,7 +86,7 @@ class Importer:
         finally:
             await writer.close()
 
-    def _authentic(self, captures: Iterable[Capture]) -> Iterator[Arrival]:
+    def _authentic(self, captures: Iterable[Capture]) -> Iterator[IncomingEvent]:
         for capture in captures:
             try:
                 yield self._admit(capture)
@@ -94,7 +94,7 @@ class Importer:
                 self.result.refused += 1
                 self._warn(f"{capture.source}: {refusal.cause}: {refusal.detail}")
 
-    def _admit(self, capture: Capture) -> Arrival:
+    def _admit(self, capture: Capture) -> IncomingEvent:
         request, scheme = capture.request, self._scheme
         if capture.provider is not self._profile.provider:
             raise Refusal("wrong_provider", f"It is from {capture.provider.title}.")
@@ -110,14 +110,14 @@ class Importer:
         return pulled(self._reader, request.body, "import", request.received_at or time.time())
 
 
-def _store(db: Database, packed: Packed) -> list[str]:
+def _store(db: Database, packed: PackedEvents) -> list[str]:
     db.expect_bulk()
     with db.transaction():
         outbox.defer(db)  # until `finish`: a later file may revert what this one makes final
-        return take_in_packed(db, packed)
+        return ingest_packed(db, packed)
 
 
-def _growing_batches(arrivals: Iterable[Arrival], largest: int) -> Iterator[list[Arrival]]:
+def _growing_batches(arrivals: Iterable[IncomingEvent], largest: int) -> Iterator[list[IncomingEvent]]:
     """Small ones get the writer started, and large ones commit more cheaply. None is over about 20 MiB."""
     batch, size, limit = [], 0, _SMALL
     for arrival in arrivals:

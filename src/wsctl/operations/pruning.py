@@ -15,7 +15,7 @@ from wsctl import jsontext
 from wsctl.batches import batched
 from wsctl.captures.capture import Capture, capture_line
 from wsctl.files import private_file
-from wsctl.inbox.model import stand_in_for
+from wsctl.inbox.model import pruned_body
 from wsctl.inbox.repository import archive, events
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -53,7 +53,7 @@ def prune(profile: Profile, before: float, path: Path, progress: Progress, dry_r
         for seqs in batched(event_seqs, _CHUNK):
             with db.transaction():
                 found = (event for event in events.with_seqs(db, seqs) if not event.is_pruned)
-                archive.set_payloads(db, [(stand_in_for(e.body), e.headers and "", e.seq or 0) for e in found])
+                archive.set_payloads(db, [(pruned_body(e.body), e.headers and "", e.seq or 0) for e in found])
             advance(len(seqs))
             time.sleep(0.005)  # SQLite's lock is not fair
         for seqs in batched(message_seqs, _CHUNK):
@@ -85,7 +85,7 @@ class Restorer:
             pruned = {bytes(event.body): event for event in events.with_ids(db, ids) if event.is_pruned}
             payloads = []
             for capture in chunk:
-                if event := pruned.pop(stand_in_for(capture.request.body), None):
+                if event := pruned.pop(pruned_body(capture.request.body), None):
                     headers = jsontext.encode(capture.request.headers_named(scheme.header_keys)).decode()
                     payloads.append((capture.request.body, headers if event.signed else None, event.seq or 0))
                 else:

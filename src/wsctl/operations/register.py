@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wsctl.errors import Error, OutcomeUnknown
 from wsctl.operations.writes import journalled, still_remembered
 from wsctl.profile.profile import Profile
-from wsctl.providers.api import Api
+from wsctl.providers.capabilities import EndpointsApi
 from wsctl.providers.records import Endpoint
 from wsctl.urls import canonical, check_url
 
@@ -19,7 +19,7 @@ class Registered(NamedTuple):
 
 def register(
     profile: Profile,
-    api: Api,
+    api: EndpointsApi,
     url: str,
     description: str | None,
     events: Sequence[str] | None,
@@ -37,17 +37,17 @@ def register(
         if existing := _active(api, url):
             profile.journal.end(name)
             return Registered(existing, created=False)
-        if earlier and (send_again or api.remembers_keys_for):
+        if earlier and (send_again or api.idempotency_window):
             profile.journal.end(name)
 
     entry, resumed = profile.journal.begin(name, command, {"description": description, "events": events})
-    if resumed and not api.remembers_keys_for:
+    if resumed and not api.idempotency_window:
         raise _unknown(command)
     with journalled(profile, name, resumed):
         try:
             endpoint, key = api.register(url, entry.state["description"], entry.state["events"], entry.key)
         except OutcomeUnknown:
-            if api.remembers_keys_for:
+            if api.idempotency_window:
                 raise
             endpoint, key = _look_after_loss(api, url, command), None
         if key:
@@ -55,11 +55,11 @@ def register(
     return Registered(endpoint, created=True)
 
 
-def _active(api: Api, url: str) -> Endpoint | None:
+def _active(api: EndpointsApi, url: str) -> Endpoint | None:
     return next((e for e in api.endpoints() if canonical(e.url) == url and e.status == "active"), None)
 
 
-def _look_after_loss(api: Api, url: str, command: str) -> Endpoint:
+def _look_after_loss(api: EndpointsApi, url: str, command: str) -> Endpoint:
     """Without idempotency keys, a second request would make a second endpoint."""
     try:
         endpoint = _active(api, url)

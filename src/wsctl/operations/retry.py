@@ -10,14 +10,14 @@ from wsctl.errors import CheckFailed, Error, OutcomeUnknown
 from wsctl.operations.deliveries import await_quiet, follow
 from wsctl.operations.pacing import Pace
 from wsctl.profile.profile import Profile
-from wsctl.providers.api import Api
+from wsctl.providers.capabilities import DeliveriesApi
 from wsctl.providers.events import fingerprint
 from wsctl.providers.records import Delivery
 
 _DAY = 86400
 
 
-class Outcome(Struct):
+class RetryOutcome(Struct):
     id: str
     event_id: str | None
     outcome: str
@@ -32,13 +32,13 @@ class Retry:
     died again meanwhile.
     """
 
-    def __init__(self, profile: Profile, api: Api, deliveries: Sequence[Delivery], name: str) -> None:
+    def __init__(self, profile: Profile, api: DeliveriesApi, deliveries: Sequence[Delivery], name: str) -> None:
         """A rerun is known by its `name`."""
         self._profile, self._api, self._name = profile, api, f"retry/{name}"
         earlier = profile.journal.get(self._name)
         self._resuming = earlier is not None and time.time() - earlier.started_at < _DAY  # else another incident
         done = profile.journal.marks(self._name) if self._resuming else set()
-        self.skipped: list[Outcome] = []
+        self.skipped: list[RetryOutcome] = []
         self.requests: dict[str, list[Delivery]] = {}
         for delivery in deliveries:
             target = delivery.event_id if api.resends_whole_events and delivery.event_id else delivery.id
@@ -57,13 +57,15 @@ class Retry:
     def causes(self) -> list[tuple[str, int]]:
         return Counter(delivery.cause for delivery in self.deliveries).most_common()
 
-    def planned(self) -> list[Outcome]:
+    def planned(self) -> list[RetryOutcome]:
         return [
             *self.skipped,
             *(_outcome(delivery, "planned", delivery.cause) for delivery in self.deliveries),
         ]
 
-    def run(self, command: str, rate: float, wait: float | None, advance: Callable[[int], None]) -> Iterator[Outcome]:
+    def run(
+        self, command: str, rate: float, wait: float | None, advance: Callable[[int], None]
+    ) -> Iterator[RetryOutcome]:
         """With `wait`, one is tried first, and all are followed for that many seconds."""
         yield from self.skipped
         if not self._resuming:
@@ -91,19 +93,19 @@ class Retry:
             await_quiet(self._api, following, wait)
             yield from self._followed(following, follow(self._api, following, deadline - time.monotonic()))
 
-    def _send(self, delivery: Delivery, key: str) -> tuple[str, str] | None:
+    def _send(self, delivery: Delivery, idempotency_key: str) -> tuple[str, str] | None:
         """What went wrong for this one. What would go wrong for all is raised."""
         try:
-            self._api.retry(delivery, key)
+            self._api.retry(delivery, idempotency_key)
         except Error as error:
             if error.final:
                 return "refused", f"{error.code}: {error.message}"
-            if isinstance(error, OutcomeUnknown) and not self._api.remembers_keys_for:
+            if isinstance(error, OutcomeUnknown) and not self._api.idempotency_window:
                 error.hint = "Run the same command again. It lists first, and retries only what is still dead."
             raise
         return None
 
-    def _prove(self, group: list[Delivery], wait: float) -> Iterator[Outcome]:
+    def _prove(self, group: list[Delivery], wait: float) -> Iterator[RetryOutcome]:
         outcomes = list(self._followed(group, follow(self._api, group, wait, until_failure=True)))
         yield from outcomes
         if failed := next((outcome for outcome in outcomes if outcome.outcome != "delivered"), None):
@@ -114,7 +116,7 @@ class Retry:
                 code="receiver_still_failing",
             )
 
-    def _followed(self, before: list[Delivery], latest: dict[str, Delivery]) -> Iterator[Outcome]:
+    def _followed(self, before: list[Delivery], latest: dict[str, Delivery]) -> Iterator[RetryOutcome]:
         for delivery in before:
             now = latest.get(delivery.id)
             if now and now.status == "delivered":
@@ -125,5 +127,5 @@ class Retry:
                 yield _outcome(delivery, "pending", "not attempted before the timeout")
 
 
-def _outcome(delivery: Delivery, outcome: str, detail: str | None = None) -> Outcome:
-    return Outcome(delivery.id, delivery.event_id, outcome, detail)
+def _outcome(delivery: Delivery, outcome: str, detail: str | None = None) -> RetryOutcome:
+    return RetryOutcome(delivery.id, delivery.event_id, outcome, detail)

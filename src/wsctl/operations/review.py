@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wsctl.batches import batched
+from wsctl.inbox.model import NOT_AT_PROVIDER
 from wsctl.inbox.repository import confirmations, events, transfers
 from wsctl.inbox.repository.confirmations import Pushed
 from wsctl.inbox.tally import Tally
 from wsctl.operations.rulings import hold_once, lift_own_holds
-from wsctl.operations.sync import Filer
+from wsctl.operations.sync import PageWriter
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
+from wsctl.providers.capabilities import DeliveriesApi
 from wsctl.providers.records import Delivery
 from wsctl.times import within
 
-NOT_AT_PROVIDER = "the provider's records do not have it as final"
 _PLAUSIBLE_FORGERIES = 10
 """If the provider knows none of more deposits than this, the credentials are probably another account's."""
 _DELIVERIES_REACH = 7 * 86400
@@ -48,8 +49,8 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     def askable() -> list[str]:
         return [name for name, status, at in unconfirmed() if at >= reach and status not in api.webhook_only_types]
 
-    Filer(profile, Tally()).file_all(api.review(since, askable))
-    lost = _compare_deliveries(profile, api, since) if api.webhook_only_types else []
+    PageWriter(profile, Tally()).store_all(api.review(since, askable))
+    lost = _compare_deliveries(profile, api.require(DeliveriesApi), since) if api.webhook_only_types else []
     absent, out_of_reach = list[str](), list[str]()
     for name, status, received_at in unconfirmed():
         limit = started - _DELIVERIES_REACH if status in api.webhook_only_types else reach
@@ -57,16 +58,16 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
         return Review(absent, True, out_of_reach, lost)
     hold_once(profile, {*absent}, NOT_AT_PROVIDER)
-    held = {t.id for t in transfers.find(db, held=True) if any(NOT_AT_PROVIDER in h.detail for h in t.holds)}
+    held = {t.id for t in transfers.find(db, held=True) if any(h.code == "not_at_provider" for h in t.holds)}
     if shown := confirmations.confirmed_among(db, [*held]):
         lift_own_holds(profile, shown, NOT_AT_PROVIDER, "the provider's records have it now")
     return Review([name for name in absent if name in held], False, out_of_reach, lost)
 
 
-def _compare_deliveries(profile: Profile, api: Api, since: float | None) -> list[Delivery]:
+def _compare_deliveries(profile: Profile, api: DeliveriesApi, since: float | None) -> list[Delivery]:
     """The list of deliveries is the only record of such events. Returns the delivered ones that the inbox lacks."""
     listed = {d.event_id or "": d for d in api.deliveries() if api.type_of(d) in api.webhook_only_types}
-    stored = events.filed_under(profile.db, listed)
+    stored = events.summaries(profile.db, listed)
     with profile.db.transaction():
         confirmations.confirm(profile.db, {event.transfer_id for event in stored if event.transfer_id})
     for event in stored:

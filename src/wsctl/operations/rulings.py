@@ -30,7 +30,7 @@ _WHY_IT_STAYS = {
 }
 
 
-class Request(NamedTuple):
+class RulingRequest(NamedTuple):
     action: Action
     name: str
     """A transfer's id or credit key."""
@@ -40,14 +40,14 @@ class Request(NamedTuple):
     """For a release: the `seq` of the event that is right."""
 
 
-class Outcome(NamedTuple):
+class RulingEffect(NamedTuple):
     before: Transfer
     holds: list[Hold]
     """Every hold on the money, as the person is shown them."""
     after: Transfer
 
 
-def rule(profile: Profile, request: Request, agree: Callable[[Outcome], bool]) -> Outcome:
+def rule(profile: Profile, request: RulingRequest, agree: Callable[[RulingEffect], bool]) -> RulingEffect:
     """`agree` is shown what would happen. Unless it returns True, nothing does."""
     db = profile.db
     with db.snapshot():
@@ -104,7 +104,7 @@ def _rule_automatically(
         batch.save()
 
 
-def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
+def _prepare(batch: Batch, request: RulingRequest) -> tuple[RulingEffect, list[Ruling]]:
     named = find_transfers(batch.inbox, request.name, request.subscription)
     batch.load(seqs=[transfer.seq or 0 for transfer in named])
     context = batch.context()
@@ -131,10 +131,10 @@ def _prepare(batch: Batch, request: Request) -> tuple[Outcome, list[Ruling]]:
     if request.action == "release":
         _check_release(payment, holds, after)
     lead = rules.lead(after)
-    return Outcome(batch.transfers[lead.id, lead.subscription_id], holds, lead), rulings
+    return RulingEffect(batch.transfers[lead.id, lead.subscription_id], holds, lead), rulings
 
 
-def _payment_meant(found: list[Payment], named: list[Transfer], request: Request) -> Payment:
+def _payment_meant(found: list[Payment], named: list[Transfer], request: RulingRequest) -> Payment:
     """A sweep has one id at two addresses: outgoing at one, and incoming at the other."""
     seqs = {transfer.seq for transfer in named}
     found = [payment for payment in found if any(transfer.seq in seqs for transfer in payment.transfers)]
@@ -151,7 +151,7 @@ def _can_be_released(transfer: Transfer) -> bool:
     return bool(transfer.holds) or transfer.why_not == "awaiting_chain"
 
 
-def _check_state(payment: Payment, holds: list[Hold], request: Request) -> None:
+def _check_state(payment: Payment, holds: list[Hold], request: RulingRequest) -> None:
     if payment.rejected:
         raise UsageError(f"{request.name} was rejected, and that is final.", code="rejected")
     lead = rules.lead(payment.transfers)

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from wsctl.inbox import redecide
 from wsctl.inbox.batch import Batch
-from wsctl.inbox.intake import Arrival, file_in, read_again
+from wsctl.inbox.intake import IncomingEvent, ingest_into, read_again
 from wsctl.inbox.repository import events, policy, transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.profile.settings import changed, setting_name
 from wsctl.progress import Progress
+from wsctl.providers.provider import CREDIT_PREFIX
 
 
 def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence[str], progress: Progress) -> int:
@@ -23,7 +24,7 @@ def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence
         names = {*map(setting_name, values), *(["callback-path"] if paths else [])}
         # Other values stay out of the log: a route or a path may hold a token.
         audit.record_many(db, "profile.set", [(name, after.get(name)) for name in sorted(names)], None)
-        if before | {"credit-prefix": ""} == after | {"credit-prefix": ""}:
+        if before | {CREDIT_PREFIX: ""} == after | {CREDIT_PREFIX: ""}:
             return 0
         transfers.mark_all(db)
     _recover_quarantined(profile)
@@ -50,6 +51,6 @@ def _recover_quarantined(profile: Profile) -> Counter[str]:
                 events.delete(db, old)
                 named, batch = events.forget_unreadable_reversal(db, old), Batch(profile)
                 batch.load(ids=named, event_ids=named, hashes=named)
-                file_in(batch, [Arrival(event, old.body, old.source, old.received_at, old.path, old.headers)])
+                ingest_into(batch, [IncomingEvent(event, old.body, old.source, old.received_at, old.path, old.headers)])
                 counts["recovered"] += 1
     return counts

@@ -10,6 +10,7 @@ from wsctl.inbox.repository import events, policy
 from wsctl.operations import rulings
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
+from wsctl.providers.capabilities import EndpointsApi
 from wsctl.providers.signing import Key, Refusal
 
 _DOUBT = "Its webhook came after a restore, signed with a key that is no longer in use."
@@ -26,12 +27,13 @@ def retire_stale_keys(profile: Profile, api: Api) -> list[str]:
     # Before the provider is asked, so that a key from a rotation meanwhile is not among them.
     keys = {} if profile.keys.signs_with_api_secret else profile.keys.webhook_keys()
     live = [key for key in keys.values() if not key.expired(now)]
+    stale = []
     try:
-        stale = _replaced(api, keys, live) if restored_at is None else _unnamed(api, live)
+        if isinstance(api, EndpointsApi):
+            stale = _replaced(api, keys, live) if restored_at is None else _unnamed(api, live)
     except Error as error:
-        if not error.final:
+        if not error.final:  # a refusal is no fault, since these credentials may read events and no endpoints
             raise
-        stale = []  # these credentials may read events and no endpoints
     if stale:
         profile.keys.retire([key.id for key in stale], now)
     if restored_at is not None:
@@ -39,7 +41,7 @@ def retire_stale_keys(profile: Profile, api: Api) -> list[str]:
     return [key.id for key in stale]
 
 
-def _replaced(api: Api, keys: dict[str, Key], live: list[Key]) -> list[Key]:
+def _replaced(api: EndpointsApi, keys: dict[str, Key], live: list[Key]) -> list[Key]:
     lasting = [key for key in live if key.endpoint_id and key.expires_at is None]
     signing = {endpoint.id: api.signing_key_id(endpoint) for endpoint in api.endpoints()} if lasting else {}
     # An answer that names a key which is already on its way out is older than what the profile knows.
@@ -47,7 +49,7 @@ def _replaced(api: Api, keys: dict[str, Key], live: list[Key]) -> list[Key]:
     return [key for key in lasting if signing.get(key.endpoint_id or "") not in {key.id, *outdated}]
 
 
-def _unnamed(api: Api, live: list[Key]) -> list[Key]:
+def _unnamed(api: EndpointsApi, live: list[Key]) -> list[Key]:
     if not live:
         return []
     named: list[str | None] = [key.id for key in api.platform_keys()]

@@ -3,16 +3,17 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 
-from wsctl.errors import CursorExpired, UsageError
+from wsctl.errors import CursorExpired, Unsupported
 from wsctl.inbox import outbox, subscriptions
-from wsctl.inbox.intake import Arrival, pulled, take_in
+from wsctl.inbox.intake import IncomingEvent, ingest, pulled
 from wsctl.inbox.repository import confirmations, events, policy, transfers
 from wsctl.inbox.tally import Tally
 from wsctl.operations.stale_keys import retire_stale_keys
 from wsctl.profile.cursors import cursor_name
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
-from wsctl.providers.records import Page
+from wsctl.providers.capabilities import CoverageApi
+from wsctl.providers.records import FeedPage, Watch
 
 _REREAD_EVERY, _REREAD_SPAN = 3600, 3 * 86400
 
@@ -36,11 +37,10 @@ def sync(
 ) -> Synced:
     filters = filters or {}
     if unsupported := [name for name in filters if name not in api.feed_filters]:
-        raise UsageError(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.", code="unsupported")
+        raise Unsupported(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.")
     profile.require(profile.provider.needs_to_manage)
     started, result = time.time(), Synced(retired_keys=retire_stale_keys(profile, api), profile=profile.name)
-    watches = api.watches()
-    subscriptions.learn(profile, watches, complete=True)  # first, so that a sweep or a late payment is never credited
+    watches = learn_subscriptions(profile, api)  # first, so that a sweep or a late payment is never credited
     note_mentions(profile)
     while True:
         try:
@@ -64,16 +64,22 @@ def sync(
     return result
 
 
+def learn_subscriptions(profile: Profile, api: Api) -> list[Watch]:
+    watches = api.watches() if isinstance(api, CoverageApi) else []
+    subscriptions.learn(profile, watches, complete=True)
+    return watches
+
+
 def _pull(
     profile: Profile, api: Api, filters: Mapping[str, str], result: Synced, advance: Callable[[int], None]
 ) -> bool:
     """False if another process moved the cursor, and reading must go on from there."""
-    db, name, filer = profile.db, cursor_name(filters), Filer(profile, result)
+    db, name, writer = profile.db, cursor_name(filters), PageWriter(profile, result)
     cursor = profile.cursors.get(name)
     for page in api.feed(filters, cursor, lambda: [*transfers.unsettled_ids(db), *confirmations.mentioned(db)]):
-        arrivals = filer.arrivals(page)
+        arrivals = writer.arrivals(page)
         with db.transaction():
-            filer.file(page, arrivals)
+            writer.store(page, arrivals)
             ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
         result.unknown_to_provider += page.unknown
         advance(len(page.rows))
@@ -83,20 +89,20 @@ def _pull(
     return True
 
 
-class Filer:
+class PageWriter:
     """Files the pages of one run. Nothing is forwarded between two, since the next may take back what one says."""
 
     def __init__(self, profile: Profile, tally: Tally) -> None:
         self._profile, self._tally, self._reader, self._is_deferred = profile, tally, profile.reader(), False
 
-    def arrivals(self, page: Page) -> list[Arrival]:
+    def arrivals(self, page: FeedPage) -> list[IncomingEvent]:
         now = time.time()
         return [pulled(self._reader, row, "sync", now) for row in page.rows]
 
-    def file(self, page: Page, arrivals: list[Arrival]) -> None:
+    def store(self, page: FeedPage, arrivals: list[IncomingEvent]) -> None:
         db, stages = self._profile.db, (arrival.event.stage for arrival in arrivals)
         with db.transaction():
-            self._tally.add(take_in(self._profile, arrivals) if arrivals else [])
+            self._tally.add(ingest(self._profile, arrivals) if arrivals else [])
             confirmations.confirm(db, {s.id for s in stages if s and s.state != "pending"})
             if page.has_more:
                 outbox.defer(db)
@@ -104,9 +110,9 @@ class Filer:
                 outbox.resume(db)
         self._is_deferred = page.has_more
 
-    def file_all(self, pages: Iterable[Page]) -> None:
+    def store_all(self, pages: Iterable[FeedPage]) -> None:
         for page in pages:
-            self.file(page, self.arrivals(page))
+            self.store(page, self.arrivals(page))
 
 
 def note_mentions(profile: Profile) -> None:
@@ -129,7 +135,7 @@ def _read_recent_again(profile: Profile, api: Api, now: float, result: Synced) -
     """Once an hour, for a reversal whose webhook was lost."""
     db = profile.db
     if abs(now - (last := float(db.meta("last_reread") or now))) > _REREAD_EVERY:
-        Filer(profile, result).file_all(api.review(now - _REREAD_SPAN, list))
+        PageWriter(profile, result).store_all(api.review(now - _REREAD_SPAN, list))
         last = now
     with db.transaction():
         db.set_meta("last_reread", last)

@@ -10,16 +10,16 @@ from wsctl import jsontext
 from wsctl.errors import UsageError
 from wsctl.operations.replay import Outgoing
 from wsctl.operations.signer import Signer
-from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.provider import Provider
 
 
-def made_up(provider: Provider, scenario: str, sketch: Sketch, changes: Mapping[str, str]) -> list[bytes]:
+def made_up(provider: Provider, scenario: str, spec: EventSpec, changes: Mapping[str, str]) -> list[bytes]:
     """The bodies of a scenario's webhooks."""
-    decimals = provider.fixtures.token_decimals(sketch)
-    if not re.fullmatch(rf"(0|[1-9][0-9]{{0,39}})(\.[0-9]{{1,{decimals}}})?", sketch.amount):
+    decimals = provider.fixtures.token_decimals(spec)
+    if not re.fullmatch(rf"(0|[1-9][0-9]{{0,39}})(\.[0-9]{{1,{decimals}}})?", spec.amount):
         raise UsageError(f"--amount is a decimal such as 12.5, with at most {decimals} places.")
-    return [jsontext.encode(event) for event in edited(provider.fixtures.scenario(scenario, sketch), changes)]
+    return [jsontext.encode(event) for event in edited(provider.fixtures.scenario(scenario, spec), changes)]
 
 
 def signed(bodies: list[bytes], name: str, signer: Signer, path: str, url: str | None) -> list[Outgoing]:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from wsctl.errors import Error
-from wsctl.inbox import subscriptions
 from wsctl.inbox.repository import listeners, policy, queue
 from wsctl.inbox.upgrade import carry_over, work_ahead
 from wsctl.profile import audit
@@ -44,11 +43,12 @@ def finish_restore(profile: Profile, progress: Progress) -> None:
 def learn_after_restore(profile: Profile, api_of: Callable[[Profile], "Api"]) -> str | None:
     """Ask which keys and subscriptions have ended since the backup, unless a sync has. Returns why that failed."""
     from wsctl.operations.stale_keys import retire_stale_keys
+    from wsctl.operations.sync import learn_subscriptions
 
     try:
         if policy.load(profile.db).awaits_subscriptions:
             retire_stale_keys(profile, api := api_of(profile))
-            subscriptions.learn(profile, api.watches(), complete=True)
+            learn_subscriptions(profile, api)
     except Error as error:
         return error.message
     return None

@@ -29,7 +29,7 @@ _FIXES = {
 }
 
 
-class Verdict(Struct, gc=False):
+class VerifyResult(Struct, gc=False):
     source: str
     provider: str
     valid: bool
@@ -37,7 +37,7 @@ class Verdict(Struct, gc=False):
     detail: str
 
 
-def check(capture: Capture, trust: Trust, now: float | None, tolerance: float = TOLERANCE) -> Verdict:
+def check(capture: Capture, trust: Trust, now: float | None, tolerance: float = TOLERANCE) -> VerifyResult:
     """The verdict, without a search for the cause of a `signature_mismatch`."""
     scheme, request = capture.provider.scheme, capture.request
     now = request.received_at if now is None else now
@@ -48,9 +48,9 @@ def check(capture: Capture, trust: Trust, now: float | None, tolerance: float = 
             problem = f"{capture.source} has no path, and {capture.provider.title} signs it."
             raise UsageError(problem, "Pass --signed-path PATH.") from None
         detail = f"{refusal.detail} {_FIXES.get(refusal.cause, '')}"
-        return Verdict(capture.source, capture.provider.name, False, refusal.cause, detail)
+        return VerifyResult(capture.source, capture.provider.name, False, refusal.cause, detail)
     any_tenant = scheme.shared_between_tenants and not trust.tenant_id
-    return Verdict(capture.source, capture.provider.name, True, None, _passed(key.id, now is None, any_tenant))
+    return VerifyResult(capture.source, capture.provider.name, True, None, _passed(key.id, now is None, any_tenant))
 
 
 @lru_cache(maxsize=64)
@@ -76,27 +76,27 @@ class Verifier:
             self.trusts[provider.name] = self._trust_of(provider)
         return self.trusts[provider.name]
 
-    def judge(self, capture: Capture) -> Verdict:
+    def judge(self, capture: Capture) -> VerifyResult:
         return self.explain(capture, check(capture, self.trust(capture.provider), self.now))
 
-    def explain(self, capture: Capture, verdict: Verdict) -> Verdict:
+    def explain(self, capture: Capture, verdict: VerifyResult) -> VerifyResult:
         """Go into a refusal that `check` left open."""
         trust = self.trust(capture.provider)
         if verdict.cause == "signature_mismatch" and trust.paths and not self._pinned_path:
             verdict = self._at_its_own_path(capture, trust) or verdict
         return self._diagnosed(capture, trust, verdict)
 
-    def judge_vector(self, vector: Vector) -> Verdict:
+    def judge_vector(self, vector: Vector) -> VerifyResult:
         capture = vector.capture
         verdict = self._diagnosed(capture, vector.trust, check(capture, vector.trust, None, vector.tolerance))
         if verdict.valid and (contradiction := vector.contradiction()):
-            verdict = Verdict(capture.source, capture.provider.name, False, *contradiction)
+            verdict = VerifyResult(capture.source, capture.provider.name, False, *contradiction)
         if not vector.expects_valid:
             outcome = "It was expected to be refused." if verdict.valid else "Refused, as expected."
             verdict.detail = f"{outcome} {verdict.detail}"
         return verdict
 
-    def _at_its_own_path(self, capture: Capture, trust: Trust) -> Verdict | None:
+    def _at_its_own_path(self, capture: Capture, trust: Trust) -> VerifyResult | None:
         """A capture from another of the account's URLs is authentic too."""
         if not (capture.provider.scheme.signs_path and capture.request.path):
             return None
@@ -105,7 +105,7 @@ class Verifier:
             verdict.detail += " Its path is no --callback-path of the profile, so `listen` would refuse it."
         return None if verdict.cause == "signature_mismatch" else verdict
 
-    def _diagnosed(self, capture: Capture, trust: Trust, verdict: Verdict) -> Verdict:
+    def _diagnosed(self, capture: Capture, trust: Trust, verdict: VerifyResult) -> VerifyResult:
         if verdict.cause == "signature_mismatch":
             verdict.cause, verdict.detail = self._diagnoser.explain(capture, trust)
         return verdict

@@ -18,7 +18,7 @@ from msgspec import Struct, msgpack
 from wsctl.captures.capture import Capture
 from wsctl.captures.reading import BLOCK, CaptureReader, Part
 from wsctl.errors import Error
-from wsctl.operations.verify import Verdict, Verifier, check
+from wsctl.operations.verify import Verifier, VerifyResult, check
 from wsctl.providers import PROVIDERS
 from wsctl.providers.signing import Request, Trust
 
@@ -32,7 +32,7 @@ _shared: list[memoryview] = []
 
 
 class _Checked(Struct):
-    verdicts: list[Verdict]
+    verdicts: list[VerifyResult]
     mismatches: dict[int, tuple[Request, str | None, str | None]]
     """The request and the caveats behind each verdict that is still to be explained."""
     skipped: int
@@ -57,13 +57,13 @@ class _Workers:
         return self.pool.submit(_check, part.name, part.first_line, place, dict(verifier.trusts), verifier.now)
 
 
-def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
+def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[VerifyResult]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cores = min(cores, _MOST_WORKERS)
     slots = 2 * cores + 2
     pending: deque[tuple[Part, Future[bytes | None]]] = deque()
 
-    def finish(leave: int) -> Iterator[Verdict]:
+    def finish(leave: int) -> Iterator[VerifyResult]:
         while len(pending) > leave:
             part, future = pending.popleft()
             yield from _finished(part, future.result(), reader, verifier)
@@ -85,7 +85,7 @@ def verify_all(reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
             workers.pool.shutdown(cancel_futures=True)
 
 
-def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: Verifier) -> Iterator[Verdict]:
+def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: Verifier) -> Iterator[VerifyResult]:
     if done is None:
         return map(verifier.judge, reader.captures(part))
     checked = msgpack.decode(done, type=_Checked)
@@ -115,7 +115,7 @@ def _serve(ring: Any) -> None:
 def _check(name: str, line: int, place: slice, trusts: dict[str, Trust], now: float | None) -> bytes | None:
     """None hands the part back."""
     reader = CaptureReader([])
-    verdicts: list[Verdict] = []
+    verdicts: list[VerifyResult] = []
     mismatches = {}
     try:
         for capture in reader.captures(Part(name, bytes(_shared[0][place]), line)):

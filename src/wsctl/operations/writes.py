@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from wsctl.errors import Error, OutcomeUnknown, StoreUnavailable
-from wsctl.profile.journal import Entry
+from wsctl.profile.journal import JournalEntry
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.events import fingerprint
@@ -14,9 +14,9 @@ from wsctl.providers.events import fingerprint
 T = TypeVar("T")
 
 
-def still_remembered(entry: Entry, api: Api) -> bool:
+def still_remembered(entry: JournalEntry, api: Api) -> bool:
     """Whether the provider would answer the entry's key with the first result."""
-    return time.time() - entry.started_at < api.remembers_keys_for - 60
+    return time.time() - entry.started_at < api.idempotency_window - 60
 
 
 def took_no_effect(error: Error, resumed: bool) -> bool:
@@ -50,7 +50,7 @@ def write(
     A reused key gets the first answer again, however the resource has changed since. So a request
     that only `sets_state` is then sent once more under a new key.
     """
-    if not api.remembers_keys_for:
+    if not api.idempotency_window:
         return send("")
     name = _entry_name(request)
     entry, resumed = profile.journal.begin(name, profile.command(command), {"request": request})

@@ -15,7 +15,7 @@ class Cursor(Struct):
     updated_at: float
 
 
-class Gap(Struct):
+class CursorGap(Struct):
     """Events that left the feed before they were read."""
 
     cursor: str
@@ -55,9 +55,9 @@ class Cursors:
     def skip_gap(self, name: str, earliest: str) -> None:
         with self._vault.db.transaction():
             old, now = self.all().get(name), time.time()
-            self._vault.put(f"gap/{now:.6f}", Gap(name, old.updated_at if old else None, now))
+            self._vault.put(f"gap/{now:.6f}", CursorGap(name, old.updated_at if old else None, now))
             self._vault.put(f"cursor/{name}", Cursor(earliest, now))
             audit.record(self._vault.db, "cursors.accept_gap", name)
 
-    def gaps(self) -> list[Gap]:
-        return [gap for _, gap in self._vault.items("gap/", Gap)]
+    def gaps(self) -> list[CursorGap]:
+        return [gap for _, gap in self._vault.items("gap/", CursorGap)]

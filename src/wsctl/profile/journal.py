@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from wsctl.profile.vault import Vault
 
 
-class Entry(Struct):
+class JournalEntry(Struct):
     command: str
     """What to run to finish it."""
     state: dict[str, Any]
@@ -22,19 +22,19 @@ class Journal:
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
 
-    def begin(self, name: str, command: str, state: dict[str, Any]) -> tuple[Entry, bool]:
+    def begin(self, name: str, command: str, state: dict[str, Any]) -> tuple[JournalEntry, bool]:
         """The entry under this name, and whether an earlier run left it."""
         with self._vault.db.transaction():
             if entry := self.get(name):
                 return entry, True
-            entry = Entry(command, state)
+            entry = JournalEntry(command, state)
             self.save(name, entry)
         return entry, False
 
-    def get(self, name: str) -> Entry | None:
-        return self._vault.get(f"journal/{name}", Entry)
+    def get(self, name: str) -> JournalEntry | None:
+        return self._vault.get(f"journal/{name}", JournalEntry)
 
-    def save(self, name: str, entry: Entry) -> None:
+    def save(self, name: str, entry: JournalEntry) -> None:
         self._vault.put(f"journal/{name}", entry)
 
     def end(self, name: str) -> None:
@@ -50,6 +50,6 @@ class Journal:
     def marks(self, name: str) -> set[str]:
         return {step for step, _ in self._vault.items(f"done/{name}/", float)}
 
-    def unfinished(self) -> list[Entry]:
+    def unfinished(self) -> list[JournalEntry]:
         """One for each command, however many of its steps are open."""
-        return list({entry.command: entry for _, entry in self._vault.items("journal/", Entry)}.values())
+        return list({entry.command: entry for _, entry in self._vault.items("journal/", JournalEntry)}.values())

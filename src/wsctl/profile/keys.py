@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from wsctl import jsontext
-from wsctl.errors import InputError, ProviderError, UsageError
+from wsctl.errors import InputError, ProviderError, Unsupported
 from wsctl.profile import audit
 from wsctl.profile.vault import Vault
 from wsctl.providers.provider import Provider
@@ -84,7 +84,7 @@ class Keys:
         """All or none. A stored key is pinned: another one under its id is an error unless `replace`."""
         if keys and self.signs_with_api_secret:
             hint = "Use `wsctl keys set api-secret`."
-            raise UsageError(f"{self._provider.title} signs webhooks with the API secret.", hint, code="unsupported")
+            raise Unsupported(f"{self._provider.title} signs webhooks with the API secret.", hint)
         with self._vault.db.transaction():
             for key in keys:
                 if not re.fullmatch(r"[!-~]{1,128}", key.id):

@@ -1,10 +1,10 @@
 """An unlocked profile."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Self
 
-from wsctl import jsontext
+from wsctl import jsontext, suggestions
 from wsctl.errors import CredentialError
 from wsctl.profile.cursors import Cursors
 from wsctl.profile.journal import Journal
@@ -48,14 +48,19 @@ class Profile:
     def from_environment(cls, provider: Provider) -> Self:
         found = {name: from_environment(variable) for name, variable in provider.variables.items()}
         values = {name: value.strip() for name, value in found.items() if value}
-        secrets = {name: values.pop(name) for name in (*CREDENTIALS, "webhook-key") if name in values}
-        profile = cls.scratch(provider, changed(Settings(), provider, values))
-        for name, secret in secrets.items():
-            if name == "webhook-key":
-                profile.keys.add(Key(ANY_KEY, secret))
-            else:
-                profile.keys.set_credential(name, secret)
+        profile = cls.scratch(provider, Settings())
+        profile.configure(values)
         return profile
+
+    def configure(self, values: Mapping[str, str], key_id: str = ANY_KEY) -> None:
+        """Store settings and secrets by their names on the command line."""
+        for name, value in values.items():
+            if name == "webhook-key":
+                self.keys.add(Key(key_id, value))
+            elif name in CREDENTIALS:
+                self.keys.set_credential(name, value)
+            else:
+                self.settings = changed(self.settings, self.provider, {name: value})
 
     def reopen(self) -> "Profile":
         """The same profile on its own connection, for another thread."""
@@ -81,7 +86,7 @@ class Profile:
 
     def trust(self) -> Trust:
         settings = self.settings
-        sign_query = settings.options.get("sign-query") == "true"
+        sign_query = self.provider.signs_query(settings.options)
         return Trust(self.keys.webhook_keys(), settings.callback_paths, settings.tenant_id, sign_query)
 
     def reader(self) -> "Reader":
@@ -99,35 +104,40 @@ class Profile:
     def missing(self, needs: Iterable[str]) -> dict[str, str]:
         """Those of `needs` that the profile lacks, each with the way to supply it."""
         settings = self.settings
-        have = {
-            "base-url": settings.base_url,
-            "tenant-id": settings.tenant_id,
-            "auth-recipe": settings.auth_recipe,
-            "webhook-key": self.keys.webhook_keys(),
-            **self.keys.credentials(),
-        }
+        have = {name: getattr(settings, option.field) for name, option in self.provider.options.items() if option.field}
+        have |= {"base-url": settings.base_url, "webhook-key": self.keys.webhook_keys(), **settings.options}
+        have |= self.keys.credentials()
         return {need: self._how_to_set(need) for need in needs if not have.get(need)}
 
     def require(self, needs: Iterable[str]) -> None:
         if missing := self.missing(needs):
             raise missing_error(missing)
 
+    def require_tenant(self) -> None:
+        """Where one key signs for every customer, only the tenant shows that an event is ours."""
+        if self.provider.scheme.shared_between_tenants:
+            self.require(name for name, option in self.provider.options.items() if option.field == "tenant_id")
+
     def require_storage(self, what: str) -> None:
         if self.name is None:
             hint = f"Create one with `wsctl profile add NAME --provider {self.provider.name}`."
             raise CredentialError(f"Storing {what} needs a profile.", hint, code="profile_required")
 
+    @property
+    def selector(self) -> str:
+        """The options that make a command act on this profile."""
+        return f"-p {self.name}" if self.name else f"--provider {self.provider.name}"
+
     def command(self, words: str) -> str:
-        """A command line that acts on this profile."""
-        return f"wsctl {words} " + (f"-p {self.name}" if self.name else f"--provider {self.provider.name}")
+        return suggestions.with_selector(f"wsctl {words}", self.selector)
 
     def _how_to_set(self, need: str) -> str:
         if self.name is None:
             variable = self.provider.variables.get(need)
             return f"export {variable}=…" if variable else "use a profile or --key-file"
-        if need == "webhook-key":
+        if need == "webhook-key" and "endpoints" not in self.provider.lacks:
             return self.command("webhooks register --url URL")
-        if need in CREDENTIALS:
-            return self.command(f"keys set {need}")
-        placeholder = {"base-url": "URL", "tenant-id": "ID", "auth-recipe": "FILE"}[need]
-        return self.command(f"profile set --{need} {placeholder}")
+        if need in (*CREDENTIALS, "webhook-key"):
+            return self.command(f"keys set {need}" + " --key-id ID" * (need == "webhook-key"))
+        placeholder = self.provider.options[need].placeholder if need in self.provider.options else "URL"
+        return self.command(f"profile set {need}={placeholder}")

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from wsctl.errors import UsageError
-from wsctl.files import read_text
-from wsctl.providers.provider import Provider
+from wsctl.providers.provider import Option, Provider
 from wsctl.providers.records import Settings
 from wsctl.urls import check_url
 
@@ -24,12 +22,10 @@ def changed(
             settings = replace(settings, base_url=_base_url(value) if value else None)
         elif name == "callback-path":
             settings = replace(settings, callback_paths=_paths([value] if value else []))
-        elif name == "tenant-id" and name in provider.variables:
-            settings = replace(settings, tenant_id=value or None)
-        elif name == "auth-recipe" and name in provider.variables:
-            settings = replace(settings, auth_recipe=_recipe(Path(value)) if value else None)
+        elif (option := _declared(provider, name)).field:
+            settings = replace(settings, **{option.field: option.load(value) if value else None})
         else:
-            options = settings.options | {name: _option(provider, name, value)}
+            options = settings.options | {name: _checked(option, name, value)}
             settings = replace(settings, options={name: value for name, value in options.items() if value})
     return replace(settings, callback_paths=_paths(callback_paths)) if callback_paths else settings
 
@@ -52,20 +48,14 @@ def _paths(paths: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(paths))
 
 
-def _recipe(path: Path) -> str:
-    from wsctl.providers.recipe import parse_recipe
+def _declared(provider: Provider, name: str) -> Option:
+    if name not in provider.options:
+        known = ", ".join(sorted(["base-url", "callback-path", *provider.options]))
+        raise UsageError(f"A {provider.title} profile has no setting {name!r}.", f"It has: {known}.")
+    return provider.options[name]
 
-    text = read_text(path)
-    parse_recipe(text)
-    return text
 
-
-def _option(provider: Provider, name: str, value: str) -> str:
-    option = provider.options.get(name)
-    if option is None:
-        known = ["base-url", "callback-path", *{"tenant-id", "auth-recipe"} & {*provider.variables}]
-        hint = f"It has: {', '.join(sorted([*known, *provider.options]))}."
-        raise UsageError(f"A {provider.title} profile has no setting {name!r}.", hint)
+def _checked(option: Option, name: str, value: str) -> str:
     for spelling in (value, value.lower()):
         if not value or re.fullmatch(option.pattern, spelling):
             return spelling

@@ -11,6 +11,6 @@ PROVIDERS: dict[str, Provider] = {p.name: p for p in (waas.PROVIDER, pqpa.PROVID
 def recognise(headers: Mapping[str, str]) -> Provider | None:
     """Who sent these lower-cased headers. Any two of its own suffice, so a lost one is diagnosed."""
     for provider in PROVIDERS.values():
-        if provider.telltales[0] in headers and provider.telltales[1] in headers:
+        if provider.marker_headers[0] in headers and provider.marker_headers[1] in headers:
             return provider
-    return next((p for p in PROVIDERS.values() if sum(name in headers for name in p.telltales) >= 2), None)
+    return next((p for p in PROVIDERS.values() if sum(name in headers for name in p.marker_headers) >= 2), None)

@@ -4,15 +4,15 @@ import random
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from wsctl.errors import UsageError
 from wsctl.providers.amounts import EXACT
-from wsctl.providers.key_orders import documented
 from wsctl.times import rfc3339
 
 Payload = dict[str, Any]
@@ -20,7 +20,7 @@ EXAMPLE_TENANT = "0191f0aa-1b2c-7d3e-8f40-5a6b7c8d9e0f"
 
 
 @dataclass
-class Sketch:
+class EventSpec:
     """What the caller decides about an event. The rest is drawn from `rng`."""
 
     rng: random.Random = field(default_factory=random.Random)
@@ -61,10 +61,10 @@ class Sketch:
         return rfc3339(int(self.now))
 
 
-Scenario = Callable[[Sketch], list[Payload]]
+Scenario = Callable[[EventSpec], list[Payload]]
 
 
-class Terms(NamedTuple):
+class Vocabulary(NamedTuple):
     """A provider's own field names and values, for advice to the author of a receiver."""
 
     key: str
@@ -77,96 +77,107 @@ class Terms(NamedTuple):
 class Fixtures(ABC):
     """A scenario is a list of events, in the order in which they are sent."""
 
-    terms: Terms
+    vocabulary: Vocabulary
+    key_orders: tuple[str, ...] = ()
+    """The keys of each JSON object in the provider's document, in the order that it prints them."""
     reverses_final_deposits = True
 
     @abstractmethod
-    def deposit(self, sketch: Sketch) -> list[Payload]:
+    def deposit(self, spec: EventSpec) -> list[Payload]:
         """Its pending stages, and last the final one."""
 
     @abstractmethod
-    def reorg(self, sketch: Sketch) -> list[Payload]:
+    def reorg(self, spec: EventSpec) -> list[Payload]:
         """A deposit that the chain takes back."""
 
     @abstractmethod
-    def withdrawal(self, sketch: Sketch) -> list[Payload]: ...
+    def withdrawal(self, spec: EventSpec) -> list[Payload]: ...
 
     @abstractmethod
-    def failed_withdrawal(self, sketch: Sketch) -> list[Payload]: ...
+    def failed_withdrawal(self, spec: EventSpec) -> list[Payload]: ...
 
     @abstractmethod
-    def test(self, sketch: Sketch) -> Payload:
-        """An event that no receiver could credit. It carries the sketch's reference as free text."""
+    def test(self, spec: EventSpec) -> Payload:
+        """An event that no receiver could credit. It carries the spec's reference as free text."""
 
     @abstractmethod
-    def unknown_type(self, sketch: Sketch) -> Payload: ...
+    def unknown_type(self, spec: EventSpec) -> Payload: ...
 
     @abstractmethod
-    def by_type(self) -> Mapping[str, Callable[[Sketch], Payload]]:
+    def by_type(self) -> Mapping[str, Callable[[EventSpec], Payload]]:
         """A maker for each of the provider's event types."""
 
-    def new_address(self, sketch: Sketch) -> str:
-        return sketch.evm_address()
+    def new_address(self, spec: EventSpec) -> str:
+        return spec.evm_address()
 
-    def real_money(self, sketch: Sketch) -> Sketch:
-        """With a mainnet, if the provider's default network is a testnet and the sketch names none."""
-        return sketch
+    def real_money(self, spec: EventSpec) -> EventSpec:
+        """With a mainnet, if the provider's default network is a testnet and the spec names none."""
+        return spec
 
-    def token_decimals(self, sketch: Sketch) -> int:
-        return sketch.decimals
+    def token_decimals(self, spec: EventSpec) -> int:
+        return spec.decimals
 
-    def testnet_beside(self, sketch: Sketch) -> str | None:
-        """The testnet of the sketch's chain, if the provider marks test money and the sketch is on a mainnet."""
+    def testnet_beside(self, spec: EventSpec) -> str | None:
+        """The testnet of the spec's chain, if the provider marks test money and the spec is on a mainnet."""
         return None
 
     def scenarios(self) -> dict[str, Scenario]:
         """A provider adds those that only its events can express."""
         return {
             "deposit": self.deposit,
-            "pending-only": lambda sketch: self.deposit(sketch)[:-1],
-            "final-only": lambda sketch: self.deposit(sketch)[-1:],
-            "late-pending": lambda sketch: self.deposit(sketch)[::-1],
-            "duplicates": lambda sketch: self.deposit(sketch) * 2,
+            "pending-only": lambda spec: self.deposit(spec)[:-1],
+            "final-only": lambda spec: self.deposit(spec)[-1:],
+            "late-pending": lambda spec: self.deposit(spec)[::-1],
+            "duplicates": lambda spec: self.deposit(spec) * 2,
             "conflict": self._conflict,
             "two-in-one": self._two_in_one,
-            "dust": lambda sketch: self.deposit(replace(sketch, amount="0")),
+            "dust": lambda spec: self.deposit(replace(spec, amount="0")),
             "reorg": self.reorg,
-            "reversal-first": lambda sketch: self.reorg(sketch)[::-1],
+            "reversal-first": lambda spec: self.reorg(spec)[::-1],
             "remined": self._remined,
             "withdrawal": self.withdrawal,
             "failed-withdrawal": self.failed_withdrawal,
-            "unknown-type": lambda sketch: [self.unknown_type(sketch)],
-            "test": lambda sketch: [self.test(sketch)],
+            "unknown-type": lambda spec: [self.unknown_type(spec)],
+            "test": lambda spec: [self.test(spec)],
         }
 
-    def scenario(self, name: str, sketch: Sketch) -> list[Payload]:
+    def scenario(self, name: str, spec: EventSpec) -> list[Payload]:
         """The events of a scenario, or one event of the named type, with keys in the documented order."""
-        return [{key: event[key] for key in documented(event)} for event in self._events(name, sketch)]
+        return [{key: event[key] for key in self.in_documented_order(event)} for event in self._events(name, spec)]
 
-    def _events(self, name: str, sketch: Sketch) -> list[Payload]:
+    def in_documented_order(self, keys: Collection[str]) -> list[str]:
+        """As in the documented object that is most like them. Keys that it lacks go last."""
+        order = max(self._places, key=lambda order: (sum(key in order for key in keys), -len(order)))
+        return sorted(keys, key=lambda key: order.get(key, len(order)))
+
+    @cached_property
+    def _places(self) -> list[dict[str, int]]:
+        return [{key: place for place, key in enumerate(order.split())} for order in self.key_orders] or [{}]
+
+    def _events(self, name: str, spec: EventSpec) -> list[Payload]:
         if scenario := self.scenarios().get(name.lower()):
-            return scenario(sketch)
+            return scenario(spec)
         for event_type, make in self.by_type().items():
             if event_type.lower() == name.lower():
-                return [make(sketch)]
+                return [make(spec)]
         known = ", ".join([*self.scenarios(), *self.by_type()])
         raise UsageError(f"This provider has no scenario or event type {name!r}.", f"Choose one of: {known}.")
 
-    def _conflict(self, sketch: Sketch) -> list[Payload]:
+    def _conflict(self, spec: EventSpec) -> list[Payload]:
         """The final event comes again with twice the amount. A copy of the generator draws the same ids."""
-        doubled = replace(sketch, rng=copy(sketch.rng), amount=f"{EXACT.multiply(Decimal(sketch.amount), 2):f}")
-        return [*self.deposit(sketch), self.deposit(doubled)[-1]]
+        doubled = replace(spec, rng=copy(spec.rng), amount=f"{EXACT.multiply(Decimal(spec.amount), 2):f}")
+        return [*self.deposit(spec), self.deposit(doubled)[-1]]
 
-    def _two_in_one(self, sketch: Sketch) -> list[Payload]:
-        first = self._one_transaction(sketch)
+    def _two_in_one(self, spec: EventSpec) -> list[Payload]:
+        first = self._one_transaction(spec)
         stages = zip(self.deposit(first), self.deposit(replace(first, log=1)), strict=True)
         return [event for stage in stages for event in stage]
 
-    def _remined(self, sketch: Sketch) -> list[Payload]:
-        first = self._one_transaction(sketch)
+    def _remined(self, spec: EventSpec) -> list[Payload]:
+        first = self._one_transaction(spec)
         return [*self.reorg(first), *self.deposit(replace(first, blocks_later=1))]
 
-    def _one_transaction(self, sketch: Sketch) -> Sketch:
+    def _one_transaction(self, spec: EventSpec) -> EventSpec:
         """Draws the hash and the parties now, so that several deposits share them."""
-        address = sketch.address or self.new_address(sketch)
-        return replace(sketch, tx_hash=sketch.hex(64), address=address, counterparty=self.new_address(sketch))
+        address = spec.address or self.new_address(spec)
+        return replace(spec, tx_hash=spec.hex(64), address=address, counterparty=self.new_address(spec))

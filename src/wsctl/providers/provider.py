@@ -1,6 +1,6 @@
-"""A provider's fixed facts, and the door to its four parts.
+"""What a provider declares about itself.
 
-The parts load on first use, so that a command pays only for what it needs.
+Its four modules, `signature`, `events`, `fixtures` and `api`, are imported on first use, to keep start-up short.
 """
 
 from __future__ import annotations
@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
-from wsctl.errors import UsageError
+from wsctl.errors import Unsupported
 
 if TYPE_CHECKING:
     from wsctl.providers.api import Api
@@ -21,13 +21,25 @@ if TYPE_CHECKING:
     from wsctl.wire.http import Trace
 
 
+Feature = Literal[
+    "endpoints", "secret_rotation", "deliveries", "coverage_gaps", "endpoint_filter", "event_filter", "test_options"
+]
+CREDIT_PREFIX, CREDIT_CONFIRMED = "credit-prefix", "credit-confirmed"
+"""Settings that the inbox understands. A provider that needs one lists it among its options."""
+
+
 class Option(NamedTuple):
-    """A profile setting that only this provider has."""
+    """A profile setting that a provider declares."""
 
     meaning: str
     pattern: str = r".+"
     decides: bool = False
     """It bears on how events are read or transfers are decided. Such a setting is no secret."""
+    field: str | None = None
+    """The field of `Settings` that stores it, if it has one of its own."""
+    placeholder: str = "VALUE"
+    load: Callable[[str], str] = str
+    """Makes the value to store from the one that was typed, such as a file's text from its name."""
 
 
 def pairs(setting: str) -> dict[str, str]:
@@ -60,15 +72,15 @@ class Provider:
     name: str
     title: str
     base_url: str | None = None
-    telltales: tuple[str, ...]
-    """Lower-cased headers that mark its webhooks."""
+    marker_headers: tuple[str, ...]
+    """Lower-cased headers by which its webhooks are recognised. The first carries the signature."""
     variables: Mapping[str, str]
     """The environment variable for each setting or secret, for use without a profile."""
     needs_to_manage: tuple[str, ...]
     needs_to_receive: tuple[str, ...]
     options: Mapping[str, Option] = {}
-    lacks: Mapping[str, str] = {}
-    """Commands and flags that it has nothing behind, and where the job is done instead."""
+    lacks: Mapping[Feature, str] = {}
+    """The features that it does not have, each with what to do instead."""
     networks: Collection[str] = ()
     assets: Collection[Asset] = ()
     """Those that are built in."""
@@ -86,12 +98,13 @@ class Provider:
         """Those of a profile's settings that bear on how events are read and decided."""
         return {name: value for name, value in options.items() if name in self.options and self.options[name].decides}
 
-    def require(self, feature: str) -> None:
-        if hint := self.lacking(feature):
-            raise UsageError(f"{self.title} has no `{feature}`.", hint, code="unsupported")
+    def signs_query(self, options: Mapping[str, str]) -> bool:
+        """Whether a signed path includes the query, under a profile's settings."""
+        return False
 
-    def lacking(self, feature: str) -> str | None:
-        return self.lacks.get(feature) or self.lacks.get(feature.partition(" ")[0])
+    def require(self, feature: Feature, asked_for: str) -> None:
+        if advice := self.lacks.get(feature):
+            raise Unsupported(f"{self.title} has no `{asked_for}`.", advice)
 
     @cached_property
     def scheme(self) -> Scheme:

@@ -10,7 +10,7 @@ from wsctl.providers.signing import Key
 from wsctl.times import rfc3339, zoned_time
 
 DeliveryStatus = Literal["pending", "delivered", "dead", "cancelled"]
-Verdict = Literal["pass", "warn", "fail", "skip"]
+CheckStatus = Literal["pass", "warn", "fail", "skip"]
 
 
 class Settings(Struct, frozen=True):
@@ -81,7 +81,7 @@ class Delivery(Struct, gc=False):
         return self.error or status or "no error recorded"
 
 
-class Queued(Struct):
+class QueuedTest(Struct):
     """A test event that the provider has accepted, and not yet delivered."""
 
     event_id: str
@@ -89,7 +89,7 @@ class Queued(Struct):
     raw: dict[str, Any]
 
 
-class Page(Struct):
+class FeedPage(Struct):
     """Part of a feed, and the cursor to save with it."""
 
     rows: list[bytes]
@@ -114,7 +114,7 @@ class Watch(Struct):
     stop_block: int | None = None
 
 
-class Unwatched(Struct):
+class CoverageGap(Struct):
     """Blocks that the provider did not collect, from the first to the last."""
 
     network: str
@@ -145,7 +145,7 @@ class Rotation(Struct):
 
 class Check(Struct):
     check: str
-    status: Verdict
+    status: CheckStatus
     detail: str
     fix: str | None = None
     """The next step, as a command where there is one."""

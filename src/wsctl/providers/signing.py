@@ -75,7 +75,7 @@ class Trust(Struct, frozen=True):
         return self.keys.get(key_id) or self.keys.get(ANY_KEY)
 
 
-class Claim(Struct, gc=False):
+class Signature(Struct, gc=False):
     """What the headers say about the signature."""
 
     key_id: str
@@ -113,13 +113,13 @@ class Scheme(ABC):
         return tuple(name.lower() for name in self.header_names)
 
     @abstractmethod
-    def claim(self, headers: Mapping[str, str]) -> Claim: ...
+    def claim(self, headers: Mapping[str, str]) -> Signature: ...
 
     @abstractmethod
-    def headers(self, claim: Claim, body: bytes) -> dict[str, str]:
+    def headers(self, claim: Signature, body: bytes) -> dict[str, str]:
         """The inverse of `claim`."""
 
-    def message(self, claim: Claim, path: str, body: bytes) -> bytes:
+    def message(self, claim: Signature, path: str, body: bytes) -> bytes:
         return b"%b.%b" % (claim.timestamp.encode(), body)
 
     def signature(self, secret: str, message: bytes) -> bytes:
@@ -187,7 +187,7 @@ class Scheme(ABC):
         return any(name in request.headers for name in self.header_keys)
 
     def sign(self, body: bytes, path: str, key: Key, now: float, nonce: str) -> Request:
-        claim = Claim(key.id, str(int(now * self.ticks_per_second)), b"", nonce)
+        claim = Signature(key.id, str(int(now * self.ticks_per_second)), b"", nonce)
         claim.signature = self.signature(key.secret, self.message(claim, path, body))
         return Request(path, {"content-type": "application/json", **self.headers(claim, body)}, body, now)
 

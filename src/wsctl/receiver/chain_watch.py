@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 
 from wsctl.errors import Error
-from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
+from wsctl.receiver.service import ProfileService
 from wsctl.store.writer import Writer
 
 _TICK = 0.5
@@ -14,27 +14,27 @@ _BUSY = 500
 """Webhooks a second from which the chains have to wait their turn."""
 
 
-async def watch_chains(lane: Lane, log: Log, scan_every: float) -> None:
+async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> None:
     """A profile without a node pays for no process."""
-    while not lane.config.nodes:
+    while not service.config.nodes:
         await asyncio.sleep(_TICK)
-    from wsctl.operations.chain.watching import Orders, tick
+    from wsctl.operations.chain.watching import WatchOptions, tick
 
-    process, received, counted_at = Writer(lane.profile.db), lane.received, time.monotonic()
+    process, received, counted_at = Writer(service.profile.db), service.received, time.monotonic()
     try:
-        with lane.watchdog.watching("chain") as note_progress:
+        with service.watchdog.watching("chain") as note_progress:
             while True:
-                is_busy = lane.received - received > _BUSY * (time.monotonic() - counted_at)
-                received, counted_at = lane.received, time.monotonic()
-                nodes = lane.config.nodes if lane.healthy else {}
-                with suppress(Error):  # the lane reports the store's troubles, and a dead process is started again
+                is_busy = service.received - received > _BUSY * (time.monotonic() - counted_at)
+                received, counted_at = service.received, time.monotonic()
+                nodes = service.config.nodes if service.healthy else {}
+                with suppress(Error):  # the service reports the store's troubles, and a dead process is started again
                     report = await process.call(
-                        tick, Orders(lane.profile.provider.name, lane.name, nodes, scan_every, is_busy)
+                        tick, WatchOptions(service.profile.provider.name, service.name, nodes, scan_every, is_busy)
                     )
                     for job, problem in report.problems.items():
-                        log.condition(lane.name, job, problem)
+                        log.condition(service.name, job, problem)
                     for alarm in report.alarms:
-                        log.problem(lane.name, alarm, "warning")
+                        log.problem(service.name, alarm, "warning")
                     if not report.is_stalled:
                         note_progress()
                 await asyncio.sleep(_TICK)

@@ -73,7 +73,7 @@ class LiveConfig:
             stamp, trust = keys_stamp(profile.db), profile.trust()
         if profile.provider.scheme.shared_between_tenants and not trust.tenant_id:
             self._trust = Trust({})  # without a tenant, nothing is known to be ours
-            profile.require(["tenant-id"])
+            profile.require_tenant()
         self.reader = profile.reader()
         self.paths = profile.callback_paths
         self.destination = destination(profile)

@@ -9,9 +9,9 @@ from wsctl.errors import Error
 from wsctl.inbox import outbox
 from wsctl.inbox.repository.queue import Lease
 from wsctl.operations.forwarding import Destination, destination, disable
-from wsctl.receiver import filing
-from wsctl.receiver.lane import Lane
+from wsctl.receiver import transactions
 from wsctl.receiver.log import Log
+from wsctl.receiver.service import ProfileService
 from wsctl.redaction import inert
 from wsctl.wire.sender import Answer, Sender
 
@@ -23,11 +23,18 @@ _GONE = 410
 
 
 class Forwarder:
-    def __init__(self, lane: Lane, log: Log, timeout: float, stopping: asyncio.Event, lanes: Sequence[Lane]) -> None:
-        self._lanes = lanes
-        self._lane, self._log, self._timeout = lane, log, timeout
+    def __init__(
+        self,
+        service: ProfileService,
+        log: Log,
+        timeout: float,
+        stopping: asyncio.Event,
+        services: Sequence[ProfileService],
+    ) -> None:
+        self._services = services
+        self._service, self._log, self._timeout = service, log, timeout
         self._sending: set[asyncio.Task[None]] = set()
-        self._results: list[outbox.Attempt] = []
+        self._results: list[outbox.SendResult] = []
         self._throttled_until = self._next_clock_check = 0.0
         self._gone_url: str | None = None
         self._stopping = stopping
@@ -35,10 +42,10 @@ class Forwarder:
     async def run(self) -> None:
         """Until `stopping` is set, and then until what is in flight is recorded."""
         with suppress(Error):
-            await self._lane.writer.call(outbox.wake_all)
+            await self._service.writer.call(outbox.wake_all)
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
-                with self._lane.watchdog.watching("forward"):
+                with self._service.watchdog.watching("forward"):
                     await self._start_due(sender)
                 await self._rest()
             await asyncio.gather(*self._sending)
@@ -47,10 +54,10 @@ class Forwarder:
     async def _start_due(self, sender: Sender) -> None:
         await self._pause_if_gone()
         await self._follow_clock()
-        clash = self._lane.key_clash(self._lanes)
-        self._log.condition(self._lane.name, "Forwarding", clash.with_hint if clash else None)
-        must_wait = clash or self._gone_url or not self._lane.healthy or time.monotonic() < self._throttled_until
-        target = None if must_wait else self._lane.config.destination
+        clash = self._service.key_clash(self._services)
+        self._log.condition(self._service.name, "Forwarding", clash.with_hint if clash else None)
+        must_wait = clash or self._gone_url or not self._service.healthy or time.monotonic() < self._throttled_until
+        target = None if must_wait else self._service.config.destination
         for message in await self._exchange(IN_FLIGHT - len(self._sending) if target else 0):
             assert target
             self._sending.add(task := asyncio.create_task(self._send(sender, target, message)))
@@ -58,34 +65,34 @@ class Forwarder:
 
     async def _pause_if_gone(self) -> None:
         def pause() -> None:
-            profile = self._lane.profile.reopen()
+            profile = self._service.profile.reopen()
             with closing(profile.db), profile.db.transaction():
                 if (target := destination(profile)) and target.url == self._gone_url:
-                    disable(profile, "The app answered 410 Gone.")
+                    disable(profile, app_is_gone=True)
                     again = profile.command("forwards enable URL")
                     self._log.problem(profile.name, f"Your app answered 410 Gone. Forwarding is paused until `{again}`")
 
         if self._gone_url:
             with suppress(Error):
                 await asyncio.to_thread(pause)
-                if await self._lane.config.reload():
+                if await self._service.config.reload():
                     self._gone_url = None
 
     async def _follow_clock(self) -> None:
         """It looks at every waiting message, so it runs more rarely the longer that takes."""
         if (started := time.monotonic()) >= self._next_clock_check:
             with suppress(Error):
-                await self._lane.writer.call(outbox.follow_clock)
+                await self._service.writer.call(outbox.follow_clock)
             self._next_clock_check = started + min(60, 2 + 50 * (time.monotonic() - started))
 
     async def _exchange(self, room: int) -> list[Lease]:
-        results, self._results, stamp = self._results, [], self._lane.config.stamp
+        results, self._results, stamp = self._results, [], self._service.config.stamp
         if not (results or room):
             return []
         try:
             # If this process dies, another may take a message once its lease has run out.
-            return await self._lane.writer.call(filing.exchange, results, room, self._timeout * 1.5, stamp)
-        except Error:  # the lane reports the store's troubles
+            return await self._service.writer.call(transactions.exchange, results, room, self._timeout * 1.5, stamp)
+        except Error:  # the service reports the store's troubles
             self._results += results
             await asyncio.sleep(1)
             return []
@@ -93,22 +100,22 @@ class Forwarder:
     async def _rest(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_IDLE):
-                await self._lane.stirred.wait()
+                await self._service.may_have_messages.wait()
         await asyncio.sleep(0.002)  # so that several answers share a commit
-        self._lane.stirred.clear()
+        self._service.may_have_messages.clear()
 
     async def _send(self, sender: Sender, target: Destination, message: Lease) -> None:
         answer = await sender.post(target.url, target.headers(message.id, message.body, time.time()), message.body)
         error = None if answer.succeeded else inert(str(answer))
         outcome = "delivered" if error is None else "dead" if outbox.is_last(message) else "failed"
-        self._log.forwards[self._lane.name, outcome] += 1
+        self._log.forwards[self._service.name, outcome] += 1
         if error:
             self._log.problem(
-                self._lane.name, f"Forwarding {message.id}, attempt {message.attempts}: {error}", "warning"
+                self._service.name, f"Forwarding {message.id}, attempt {message.attempts}: {error}", "warning"
             )
             self._heed(answer, target)
-        self._results.append(outbox.Attempt(message, error, answer.retry_after))
-        self._lane.stirred.set()
+        self._results.append(outbox.SendResult(message, error, answer.retry_after))
+        self._service.may_have_messages.set()
 
     def _heed(self, answer: Answer, target: Destination) -> None:
         """What Standard Webhooks has an answer say about the app as a whole, and not about one message."""

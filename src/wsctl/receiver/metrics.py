@@ -12,8 +12,8 @@ from wsctl.errors import Error
 from wsctl.inbox.repository import events, nodes, policy, queue, transfers, waiting
 from wsctl.providers.signing import Request
 from wsctl.receiver.connection import Response
-from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
+from wsctl.receiver.service import ProfileService
 from wsctl.receiver.watchdog import JOBS
 
 _CAUSES = (
@@ -43,10 +43,10 @@ _CHAIN_GAUGES = {
 
 
 class Metrics:
-    def __init__(self, lanes: Sequence[Lane], log: Log) -> None:
-        self._lanes, self._log = lanes, log
+    def __init__(self, services: Sequence[ProfileService], log: Log) -> None:
+        self._services, self._log = services, log
         # They start at zero, since `rate` cannot see the first rise of a counter that did not exist before.
-        self._failures = {(lane.name, *answer): 0 for lane in lanes for answer in _failures_of(lane)}
+        self._failures = {(service.name, *answer): 0 for service in services for answer in _failures_of(service)}
 
     async def __call__(self, request: Request) -> Response:
         text = await asyncio.to_thread(generate_latest, self)
@@ -70,28 +70,28 @@ class Metrics:
             for name, meaning in _CHAIN_GAUGES.items()
         }
         stalled = GaugeMetricFamily("wsctl_job_stalled", "1 if a job makes no progress", labels=["profile", "job_name"])
-        for lane in self._lanes:
+        for service in self._services:
             for job in JOBS:
-                stalled.add_metric([lane.name, job], lane.watchdog.is_stalled(job))
-            for name, value in _readings(lane).items():
+                stalled.add_metric([service.name, job], service.watchdog.is_stalled(job))
+            for name, value in _readings(service).items():
                 if value is not None:
-                    gauges[name].add_metric([lane.name], value)
-            for chain, name, value in _chain_readings(lane):
+                    gauges[name].add_metric([service.name], value)
+            for chain, name, value in _chain_readings(service):
                 if value is not None:
-                    chain_gauges[name].add_metric([lane.name, chain], value)
+                    chain_gauges[name].add_metric([service.name, chain], value)
         yield from (requests, forwards, dropped, stalled, *gauges.values(), *chain_gauges.values())
 
 
-def _failures_of(lane: Lane) -> list[tuple[int, str]]:
-    refusals = [(503 if cause in lane.scheme.passing_causes else 401, cause) for cause in _CAUSES]
+def _failures_of(service: ProfileService) -> list[tuple[int, str]]:
+    refusals = [(503 if cause in service.scheme.passing_causes else 401, cause) for cause in _CAUSES]
     return [*refusals, (503, "not_stored"), (503, "keys_changed")]
 
 
-def _readings(lane: Lane) -> dict[str, float | None]:
-    with suppress(Error), closing(lane.profile.db.reopen()) as db:
+def _readings(service: ProfileService) -> dict[str, float | None]:
+    with suppress(Error), closing(service.profile.db.reopen()) as db:
         backlog = queue.backlog(db)
         return {
-            "store_up": lane.healthy,
+            "store_up": service.healthy,
             "last_event_timestamp_seconds": events.last_webhook_at(db),
             "disk_free_bytes": db.free_bytes(),
             "last_sync_timestamp_seconds": policy.last_sync_at(db),
@@ -104,11 +104,11 @@ def _readings(lane: Lane) -> dict[str, float | None]:
     return {"store_up": 0}
 
 
-def _chain_readings(lane: Lane) -> Iterator[tuple[str, str, float | None]]:
+def _chain_readings(service: ProfileService) -> Iterator[tuple[str, str, float | None]]:
     """They come from the store, so every receiver shows them, and not only the one that does the work."""
-    if not lane.config.nodes:
+    if not service.config.nodes:
         return
-    with suppress(Error), closing(lane.profile.db.reopen()) as db:
+    with suppress(Error), closing(service.profile.db.reopen()) as db:
         for chain, node in nodes.states(db).items():
             backlog = waiting.backlog(db, chain)
             yield chain, "node_up", node.problem is None

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Refusal, Request
 from wsctl.receiver.connection import Response
-from wsctl.receiver.lane import Lane
 from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
+from wsctl.receiver.service import ProfileService
 
 # No refusal is a 200: PQPA takes any 200 with "ok" in it, as in "token", for an acknowledgement.
 _TRY_LATER = Response(503, b"cannot store it now", [("retry-after", "5")])
@@ -24,7 +24,7 @@ class _Refused(NamedTuple):
     detail: str
 
 
-class Drills:
+class FailureDrills:
     """Failures on purpose, to prove a provider's retries. They never touch real money."""
 
     def __init__(self, fail_first: int, drop_after_commit: bool) -> None:
@@ -37,78 +37,84 @@ class Drills:
 
 
 class Webhooks:
-    def __init__(self, lanes: Sequence[Lane], log: Log, drills: Drills, rejected: Rejected | None) -> None:
-        self._lanes, self._log, self._drills, self._rejected = lanes, log, drills, rejected
-        self._acks = {lane: Response(200, lane.scheme.ack_body.encode(), _JSON) for lane in lanes}
+    def __init__(
+        self, services: Sequence[ProfileService], log: Log, drills: FailureDrills, rejected: Rejected | None
+    ) -> None:
+        self._services, self._log, self._drills, self._rejected = services, log, drills, rejected
+        self._acks = {service: Response(200, service.scheme.ack_body.encode(), _JSON) for service in services}
         owners: dict[str, str] = {}
-        for lane in lanes:
-            for path in lane.config.paths:
-                if owners.setdefault(_route(path), lane.name) != lane.name:
+        for service in services:
+            for path in service.config.paths:
+                if owners.setdefault(_route(path), service.name) != service.name:
                     raise UsageError(
-                        f"The profiles {owners[_route(path)]} and {lane.name} both have the callback path {path}.",
-                        f"Give one another: `{lane.profile.command('profile set --callback-path PATH')}`.",
+                        f"The profiles {owners[_route(path)]} and {service.name} both have the callback path {path}.",
+                        f"Give one another: `{service.profile.command('profile set --callback-path PATH')}`.",
                     )
 
     async def __call__(self, request: Request) -> Response | None:
         if request.method != "POST":
             return self._other(request)
-        lane = self._lanes[0] if len(self._lanes) == 1 else self._find(request)
-        if lane is None:
+        service = self._services[0] if len(self._services) == 1 else self._find(request)
+        if service is None:
             self._log.refusal("", 404, "unknown_path", f"No profile has the callback path {_route(request.path)}.")
             return Response(404, b"no profile has this callback path")
-        return await self._receive(lane, request, may_repeat=True)
+        return await self._receive(service, request, may_repeat=True)
 
-    async def _receive(self, lane: Lane, request: Request, may_repeat: bool) -> Response | None:
+    async def _receive(self, service: ProfileService, request: Request, may_repeat: bool) -> Response | None:
         now = time.time()
-        refusal, keys_are_current = _refusal(lane, request, now), True
+        refusal, keys_are_current = _refusal(service, request, now), True
         if refusal and refusal.cause in _MENDED_BY_NEW_KEYS:  # one may have been stored a moment ago
-            keys_are_current = await lane.config.reload()
-            refusal = _refusal(lane, request, now)
+            keys_are_current = await service.config.reload()
+            refusal = _refusal(service, request, now)
         if refusal:
-            return self._refuse(lane, request, refusal, keys_are_current, now)
-        is_drill = self._drills.armed and lane.config.reader.read(request.body).rehearsal
+            return self._refuse(service, request, refusal, keys_are_current, now)
+        is_drill = self._drills.armed and service.config.reader.read(request.body).rehearsal
         if is_drill and self._drills.failures_left:
             self._drills.failures_left -= 1
-            return self._not_stored(lane, request, "failed_on_purpose")
-        fate = await lane.store(request, now)
-        if fate == "keys_changed" and may_repeat and await lane.config.reload():
-            return await self._receive(lane, request, may_repeat=False)
-        if fate != "stored":
-            return self._not_stored(lane, request, fate)
+            return self._not_stored(service, request, "failed_on_purpose")
+        result = await service.store(request, now)
+        if result == "keys_changed" and may_repeat and await service.config.reload():
+            return await self._receive(service, request, may_repeat=False)
+        if result != "stored":
+            return self._not_stored(service, request, result)
         if is_drill and self._drills.drop:
             self._drills.drop = False
-            self._log.info(lane.name, "Dropped that answer on purpose.")
+            self._log.info(service.name, "Dropped that answer on purpose.")
             return None
-        return self._acks[lane]
+        return self._acks[service]
 
-    def _not_stored(self, lane: Lane, request: Request, why: str) -> Response:
-        self._log.events(lane.name, 503, [(why, lane.config.reader.read(request.body))])
+    def _not_stored(self, service: ProfileService, request: Request, why: str) -> Response:
+        self._log.events(service.name, 503, [(why, service.config.reader.read(request.body))])
         return _TRY_LATER
 
-    def _refuse(self, lane: Lane, request: Request, refusal: _Refused, keys_are_current: bool, now: float) -> Response:
-        status = 401 if keys_are_current and refusal.cause not in lane.scheme.passing_causes else 503
-        self._log.refusal(lane.name, status, refusal.cause, refusal.detail)
+    def _refuse(
+        self, service: ProfileService, request: Request, refusal: _Refused, keys_are_current: bool, now: float
+    ) -> Response:
+        status = 401 if keys_are_current and refusal.cause not in service.scheme.passing_causes else 503
+        self._log.refusal(service.name, status, refusal.cause, refusal.detail)
         if self._rejected:
-            self._rejected.keep(lane.profile.provider, request, refusal.cause, now)
+            self._rejected.keep(service.profile.provider, request, refusal.cause, now)
         return Response(status, b'{"error":"%b"}' % refusal.cause.encode(), _JSON)
 
-    def _find(self, request: Request) -> Lane | None:
+    def _find(self, request: Request) -> ProfileService | None:
         route = _route(request.path)
-        return next((lane for lane in self._lanes if any(_route(path) == route for path in lane.config.paths)), None)
+        return next(
+            (service for service in self._services if any(_route(path) == route for path in service.config.paths)), None
+        )
 
     def _other(self, request: Request) -> Response:
         if _route(request.path) != "/healthz":
             return Response(405, b"webhooks are sent with POST", [("allow", "POST")])
-        if not all(lane.is_writable for lane in self._lanes):
+        if not all(service.is_writable for service in self._services):
             return Response(503, b"the store cannot be written")
-        if not all(lane.healthy for lane in self._lanes):
+        if not all(service.healthy for service in self._services):
             return Response(503, b"the keys cannot be read")
         return Response(200, b"ok")
 
 
-def _refusal(lane: Lane, request: Request, now: float) -> _Refused | None:
+def _refusal(service: ProfileService, request: Request, now: float) -> _Refused | None:
     try:
-        lane.scheme.verify(request, lane.config.trust_for(request), now)
+        service.scheme.verify(request, service.config.trust_for(request), now)
     except Refusal as refusal:
         return _Refused(refusal.cause, refusal.detail)
     return None

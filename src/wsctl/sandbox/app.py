@@ -1,33 +1,31 @@
-"""The three stand-ins and their nodes behind one port, and the control API that steers them."""
+"""The stand-ins and their nodes behind one port, and the control API that steers them."""
 
 from collections.abc import Awaitable
-from typing import Any
+from typing import Any, cast
 
 from wsctl.errors import UsageError
+from wsctl.providers import PROVIDERS
 from wsctl.providers.signing import Request
+from wsctl.providers.walletshield.networks import NETWORKS
 from wsctl.receiver.connection import Response
 from wsctl.sandbox import nodes
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.orders import About, Advance, Callback, Emit, Fault
-from wsctl.sandbox.pqpa import Pqpa
-from wsctl.sandbox.settings import Settings
-from wsctl.sandbox.standin import StandIn
-from wsctl.sandbox.waas.standin import Waas
-from wsctl.sandbox.walletshield.standin import WalletShield
-from wsctl.sandbox.web import Call, Refused, Reply, Routes, invalid, respond
+from wsctl.sandbox.commands import Advance, Callback, Emit, Fault, ProviderQuery
+from wsctl.sandbox.pqpa.standin import PqpaStandIn
+from wsctl.sandbox.settings import SandboxOptions
+from wsctl.sandbox.standin import stand_in_class
+from wsctl.sandbox.walletshield.chains import CollectedChain
+from wsctl.sandbox.web import ApiError, Call, JsonResponse, Routes, invalid, respond
 
 
 class App:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: SandboxOptions) -> None:
         self._clock = clock = Clock(settings.speed)
-        walletshield = WalletShield(settings, clock)
-        self._chains = walletshield.chains
+        self._chains = {name: CollectedChain(name) for name in NETWORKS}
         try:
-            self._pqpa = Pqpa(settings, clock, self._chains["bsc-mainnet"])
-        except Refused as refused:
+            self.stand_ins = {name: stand_in_class(name)(settings, clock, self._chains) for name in PROVIDERS}
+        except ApiError as refused:
             raise UsageError(refused.message) from None
-        stand_ins = (Waas(settings, clock, self._chains["ethereum-mainnet"]), self._pqpa, walletshield)
-        self.stand_ins: dict[str, StandIn] = {stand_in.provider.name: stand_in for stand_in in stand_ins}
         self._control: Routes[Awaitable[Any]] = Routes(
             {
                 "POST /emit": self._emit,
@@ -46,27 +44,27 @@ class App:
             return await stand_in.handle(call)
         try:
             if call.prefix == "nodes":
-                return respond(Reply(200, nodes.answer(self._chains, call)))
+                return respond(JsonResponse(200, nodes.answer(self._chains, call)))
             if call.prefix != "sandbox":
                 prefixes = ", ".join(f"/{name}" for name in self.stand_ins)
-                raise Refused(404, "resource_not_found", f"The base URLs end in {prefixes}.")
+                raise ApiError(404, "resource_not_found", f"The base URLs end in {prefixes}.")
             try:
-                return respond(Reply(200, await self._control(call)))
+                return respond(JsonResponse(200, await self._control(call)))
             except UsageError as problem:
                 raise invalid(problem.with_hint) from None
-        except Refused as refused:
-            return respond(Reply(refused.status, {"error": {"code": refused.code, "message": refused.message}}))
+        except ApiError as refused:
+            return respond(JsonResponse(refused.status, {"error": {"code": refused.code, "message": refused.message}}))
 
     async def _emit(self, call: Call) -> object:
-        order = call.json(Emit)
-        order.scenario = order.scenario.lower()
-        return await self.stand_ins[order.provider].emit(order)
+        command = call.json(Emit)
+        command.scenario = command.scenario.lower()
+        return await self.stand_ins[command.provider].emit(command)
 
     async def _fault(self, call: Call) -> object:
-        order = call.json(Fault)
-        order.kind = order.kind.lower()
-        self.stand_ins[order.provider].fault(order)
-        return {"provider": order.provider, "fault": order.kind}
+        command = call.json(Fault)
+        command.kind = command.kind.lower()
+        self.stand_ins[command.provider].fault(command)
+        return {"provider": command.provider, "fault": command.kind}
 
     async def _advance(self, call: Call) -> object:
         seconds = call.json(Advance).seconds
@@ -76,15 +74,15 @@ class App:
         return {"advanced_seconds": seconds}
 
     async def _callback(self, call: Call) -> object:
-        order = call.json(Callback)
-        self._pqpa.set_callback(order.url, order.event)
-        return order
+        command = call.json(Callback)
+        cast(PqpaStandIn, self.stand_ins["pqpa"]).set_callback(command.url, command.event)
+        return command
 
     async def _requests(self, call: Call) -> object:
-        return list(self.stand_ins[call.query(About).provider].requests)
+        return list(self.stand_ins[call.query(ProviderQuery).provider].requests)
 
     async def _totals(self, call: Call) -> object:
-        stand_in = self.stand_ins[call.query(About).provider]
+        stand_in = self.stand_ins[call.query(ProviderQuery).provider]
         return stand_in.ledger.totals(stand_in.units)
 
     async def _health(self, call: Call) -> object:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from wsctl.addresses import plain, tron_address
 from wsctl.chains.chain import KNOWN
+from wsctl.providers.provider import Asset
 from wsctl.providers.walletshield.networks import NETWORKS
 
 BLOCK_SECONDS = 3
@@ -18,7 +19,7 @@ _FIRST_BLOCK = 12_000_000
 _STRANGER = bytes.fromhex("5a" * 20)
 
 
-class Log(NamedTuple):
+class TransferLog(NamedTuple):
     """One transfer of a token."""
 
     tx_hash: str
@@ -30,13 +31,18 @@ class Log(NamedTuple):
     """Within the block, if a provider has named one. Otherwise the logs count from zero."""
 
 
+def usdt_on(chain: str, network: str, asset: str) -> Asset:
+    """`network` and `asset` are a provider's names for it."""
+    return Asset(network, asset, chain, "USDT", NETWORKS[chain].contract, NETWORKS[chain].decimals)
+
+
 class Blockchain:
     def __init__(self, name: str) -> None:
         self.name, self.facts, self.chain_id = name, NETWORKS[name], KNOWN[name].chain_id
         self.is_tron = self.facts.chain == "TRON"
         self.stranger = tron_address(_STRANGER) if self.is_tron else f"0x{_STRANGER.hex()}"
         """The other party, where an event names none."""
-        self.blocks: dict[int, list[Log]] = {}
+        self.blocks: dict[int, list[TransferLog]] = {}
         """The logs of each block that is not empty."""
         self.heights: dict[str, int] = {}
         """By transaction."""
@@ -57,7 +63,7 @@ class Blockchain:
         self._mined += blocks
         return self.head
 
-    def include(self, height: int, log: Log) -> None:
+    def include(self, height: int, log: TransferLog) -> None:
         """In a block that has just been mined. It is not final until `finalize`."""
         if height not in self.blocks:
             self._pending.append(height)
@@ -77,10 +83,10 @@ class Blockchain:
             if height in self._pending:
                 self._pending.remove(height)
 
-    def payment(self, tx_hash: str, recipient: str, raw: int) -> Log | None:
+    def payment(self, tx_hash: str, recipient: str, raw: int) -> TransferLog | None:
         """USDT from a stranger, for a provider that names no sender. None if no EVM chain can have the address."""
         is_valid = re.fullmatch(r"0x[0-9a-f]{40}", plain(recipient))
-        return Log(tx_hash, self.facts.contract, self.stranger, plain(recipient), raw) if is_valid else None
+        return TransferLog(tx_hash, self.facts.contract, self.stranger, plain(recipient), raw) if is_valid else None
 
     def block_hash(self, height: int) -> str:
         """On TRON it starts with the height, and that of the first block ends with the chain's id."""

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from wsctl.receiver.connection import Response
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.orders import Fault
-from wsctl.sandbox.web import Call, Refused
+from wsctl.sandbox.commands import Fault
+from wsctl.sandbox.web import ApiError, Call
 
 REFUSALS = {
     "429": (429, "rate_limited"),
@@ -54,9 +54,9 @@ class Faults:
                 await self._cleared.wait()
 
 
-def refusal(kind: str) -> Refused:
+def refusal(kind: str) -> ApiError:
     wait = 1 if kind == "429" else None
-    return Refused(*REFUSALS[kind], f"The sandbox was told to answer {kind}.", retry_after=wait)
+    return ApiError(*REFUSALS[kind], f"The sandbox was told to answer {kind}.", retry_after=wait)
 
 
 def cdn_block() -> Response:
@@ -80,5 +80,5 @@ class RateLimit:
             self._admitted.popleft()
         if len(self._admitted) >= self._limit:
             wait = max(1, math.ceil(self._clock.until(self._admitted[0] + 60)))
-            raise Refused(429, "rate_limited", f"Over {self._limit} requests a minute.", retry_after=wait)
+            raise ApiError(429, "rate_limited", f"Over {self._limit} requests a minute.", retry_after=wait)
         self._admitted.append(now)

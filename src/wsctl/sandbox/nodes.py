@@ -7,8 +7,8 @@ from wsctl import jsontext
 from wsctl.addresses import tron_account
 from wsctl.chains.node import TRANSFER_TOPIC
 from wsctl.providers.fixtures import Payload
-from wsctl.sandbox.blockchain import Blockchain, Log
-from wsctl.sandbox.web import Call, Refused
+from wsctl.sandbox.blockchain import Blockchain, TransferLog
+from wsctl.sandbox.web import ApiError, Call
 
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 _MAX_BATCH, _MAX_RANGE = 1000, 10_000
@@ -17,7 +17,7 @@ _MAX_BATCH, _MAX_RANGE = 1000, 10_000
 def answer(chains: Mapping[str, Blockchain], call: Call) -> object:
     name, _, path = call.path[1:].partition("/")
     if not (chain := chains.get(name)):
-        raise Refused(404, "resource_not_found", f"The nodes are at /nodes/CHAIN, for: {', '.join(chains)}.")
+        raise ApiError(404, "resource_not_found", f"The nodes are at /nodes/CHAIN, for: {', '.join(chains)}.")
     request = call.json(object)
     return _Tron(chain).answer(path, request) if chain.is_tron else _Evm(chain).answer(request)
 
@@ -78,7 +78,7 @@ class _Evm:
         filters = [wanted.get("address"), *wanted.get("topics", ())]
         return [log for log in logs if all(map(_passes, [log["address"], *log["topics"]], filters))]
 
-    def _place(self, height: int, log: Log) -> Payload:
+    def _place(self, height: int, log: TransferLog) -> Payload:
         return {"transactionHash": log.tx_hash, "blockNumber": hex(height), "blockHash": self._chain.block_hash(height)}
 
     def _logs_in(self, height: int) -> list[Payload]:
@@ -124,7 +124,7 @@ class _Tron:
                     return [self._info(height)] if height in self._chain.blocks and height <= solid else []
         except _MALFORMED:
             return {"Error": f"the request is not valid: {jsontext.encode(request).decode():.100}"}
-        raise Refused(404, "resource_not_found", f"The sandbox's TRON node has no /{path}.")
+        raise ApiError(404, "resource_not_found", f"The sandbox's TRON node has no /{path}.")
 
     def _block(self, height: int) -> Payload:
         header = {"number": height, "timestamp": 1000 * self._chain.time_of(height)} if height else {}
@@ -144,7 +144,7 @@ class _Tron:
         }
 
 
-def _tron_log(log: Log) -> Payload:
+def _tron_log(log: TransferLog) -> Payload:
     parties = [f"{tron_account(address).hex():0>64}" for address in (log.sender, log.recipient)]
     return {
         "address": tron_account(log.contract).hex(),

@@ -9,11 +9,11 @@ from typing import Any
 
 from wsctl.receiver.server import run, serving
 from wsctl.sandbox.app import App
-from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.settings import SandboxOptions
 
 
 @asynccontextmanager
-async def running(settings: Settings, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
+async def running(settings: SandboxOptions, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
     """Yields the sandbox's URL."""
     app = App(settings)
     async with serving(app.handle, host, port) as url:
@@ -32,7 +32,7 @@ async def running(settings: Settings, host: str = "127.0.0.1", port: int = 0) ->
 @contextmanager
 def background(**settings: Any) -> Iterator[str]:
     """Yields the URL of a sandbox on a free loopback port. The keywords are the fields of Settings."""
-    chosen = Settings(**settings)
+    chosen = SandboxOptions(**settings)
     started: Future[str] = Future()
     finished: Future[None] = Future()
 

@@ -3,11 +3,21 @@
 from dataclasses import dataclass
 
 from wsctl.errors import UsageError
-from wsctl.sandbox.accounts import WAAS_RECIPE
+
+WAAS_RECIPE = r"""algorithm = "hmac-sha256"
+message = "{method}\n{path_with_query}\n{timestamp}\n{nonce}\n{body_sha256}"
+timestamp = "milliseconds"
+
+[headers]
+X-Example-Key = "{api_key}"
+X-Example-Time = "{timestamp}"
+X-Example-Nonce = "{nonce}"
+X-Example-Signature = "{signature}"
+"""
 
 
 @dataclass(frozen=True)
-class Settings:
+class SandboxOptions:
     speed: float = 1
     rate_limit: int = 120
     """Management requests a sandbox minute, for each provider. 0 is no limit."""

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from wsctl.errors import InputError
 from wsctl.providers.recipe import Recipe
 from wsctl.providers.signing import TOLERANCE
-from wsctl.sandbox.web import Call, Refused
+from wsctl.sandbox.web import ApiError, Call
 from wsctl.times import zoned_time
 
 
@@ -66,5 +66,5 @@ class SignedRequests:
         )
 
 
-def _unauthorized(message: str) -> Refused:
-    return Refused(401, "unauthorized", message)
+def _unauthorized(message: str) -> ApiError:
+    return ApiError(401, "unauthorized", message)

@@ -1,4 +1,4 @@
-"""What the three stand-ins share: the path of a management request, and raising events."""
+"""What the stand-ins share: the path of a management request, and raising events."""
 
 import asyncio
 import os
@@ -7,21 +7,24 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 from wsctl.providers.amounts import from_raw, to_raw, trim
-from wsctl.providers.fixtures import Payload, Sketch
-from wsctl.providers.provider import Provider
+from wsctl.providers.fixtures import EventSpec, Payload
+from wsctl.providers.provider import Asset, Provider
 from wsctl.receiver.connection import Response
 from wsctl.sandbox import faults
+from wsctl.sandbox.blockchain import Blockchain
 from wsctl.sandbox.clock import Clock, Schedule
-from wsctl.sandbox.courier import Courier, Delivery
+from wsctl.sandbox.commands import Emit, Fault
+from wsctl.sandbox.dispatcher import Delivery, Dispatcher
 from wsctl.sandbox.ledger import Ledger
-from wsctl.sandbox.orders import Emit, Fault
-from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.settings import SandboxOptions
 from wsctl.sandbox.story import State, Story, timeline
-from wsctl.sandbox.web import Call, Refused, Reply, invalid, respond
+from wsctl.sandbox.web import ApiError, Call, JsonResponse, invalid, respond
 
 LOGGED_REQUESTS = 20_000
 SHOWN_EVENT_IDS = 20
@@ -38,13 +41,16 @@ _LAST_EVENT_FIRST = ("reversal-first", "late-pending")
 
 class StandIn(ABC):
     provider: Provider
-    courier: Courier
+    dispatcher: Dispatcher
     units: tuple[str, ...]
     """The forms in which the provider gives an amount."""
     own_faults: tuple[str, ...] = ()
+    profile_options: Mapping[str, str] = {}
+    assets: Sequence[Asset] = ()
+    """With `profile_options`, what a profile needs in order to work with it, besides `account`."""
 
-    def __init__(self, settings: Settings, clock: Clock) -> None:
-        self.settings, self.clock = settings, clock
+    def __init__(self, settings: SandboxOptions, clock: Clock, chains: Mapping[str, Blockchain]) -> None:
+        self.settings, self.clock, self.chains = settings, clock, chains
         self.rng = random.Random(None if settings.seed is None else f"{settings.seed} {self.provider.name}")
         self.ledger = Ledger()
         self.faults = faults.Faults()
@@ -52,18 +58,23 @@ class StandIn(ABC):
         self._rate_limit = faults.RateLimit(settings.rate_limit, clock)
         self._later: Schedule[tuple[Story, list[Payload]]] = Schedule(clock)
 
+    @classmethod
+    @abstractmethod
+    def account(cls, settings: SandboxOptions) -> dict[str, str]:
+        """Its credentials, by their names in a profile. They are public, and work nowhere else."""
+
     @abstractmethod
     def authenticate(self, call: Call) -> None: ...
 
     @abstractmethod
-    def answer(self, call: Call, request_id: str) -> Reply: ...
+    def answer(self, call: Call, request_id: str) -> JsonResponse: ...
 
     @abstractmethod
-    def word(self, refused: Refused, request_id: str) -> Reply:
+    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
         """An error, in this provider's form."""
 
     @abstractmethod
-    def sketch(self, order: Emit) -> Sketch:
+    def spec(self, command: Emit) -> EventSpec:
         """What the order's stories have in common."""
 
     @abstractmethod
@@ -79,8 +90,8 @@ class StandIn(ABC):
         """The deliveries of these events, for each recipient."""
 
     def events_of(self, story: Story) -> list[Payload]:
-        name = story.order.scenario
-        return self.provider.fixtures.scenario(_PLAIN.get(name, name), story.sketch)
+        name = story.command.scenario
+        return self.provider.fixtures.scenario(_PLAIN.get(name, name), story.spec)
 
     def blocked_at_edge(self, call: Call) -> bool:
         return False
@@ -112,23 +123,23 @@ class StandIn(ABC):
             self.authenticate(call)
             self._rate_limit.admit()
             return respond(self.answer(call, request_id), stamp)
-        except Refused as refused:
+        except ApiError as refused:
             return respond(self.word(refused, request_id), stamp, *refused.headers)
 
-    def fault(self, order: Fault) -> None:
-        if order.kind == "clear":
+    def fault(self, command: Fault) -> None:
+        if command.kind == "clear":
             self.faults.clear()
-        elif order.kind not in faults.KINDS:
+        elif command.kind not in faults.KINDS:
             known = ", ".join([*faults.KINDS, *self.own_faults, "clear"])
-            raise invalid(f"{self.provider.title} has no fault {order.kind!r}. It has: {known}.")
-        elif not re.fullmatch(r"([A-Z]+( (/.*)?)?)?", order.match):
+            raise invalid(f"{self.provider.title} has no fault {command.kind!r}. It has: {known}.")
+        elif not re.fullmatch(r"([A-Z]+( (/.*)?)?)?", command.match):
             raise invalid("A match is the start of 'METHOD /path', such as 'POST /v1/webhooks'.")
         else:
-            self.faults.arm(order)
+            self.faults.arm(command)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.courier.run())
+            tasks.create_task(self.dispatcher.run())
             while True:
                 self._happen(*await self._later.next_due())
 
@@ -137,23 +148,23 @@ class StandIn(ABC):
         for story, events in self._later.due():
             self._happen(story, events)
 
-    async def emit(self, order: Emit) -> dict[str, Any]:
-        _check_options(order)
-        common = self.sketch(order)
+    async def emit(self, command: Emit) -> dict[str, Any]:
+        _check_options(command)
+        common = self.spec(command)
         decimals = self.provider.fixtures.token_decimals(common)
-        if order.amount is not None:
-            _check_amount(order.amount, decimals)
+        if command.amount is not None:
+            _check_amount(command.amount, decimals)
         deliveries = held = scheduled = 0
         event_ids: dict[str, None] = {}
-        for number in range(1, order.count + 1):
-            amount = order.amount or from_raw(self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals)
-            story = Story(order, replace(common, now=time.time(), amount=amount))
-            later = timeline(self.events_of(story), self.state_of, order)
+        for number in range(1, command.count + 1):
+            amount = command.amount or from_raw(self.rng.randrange(10**decimals, 10 ** (decimals + 3)), decimals)
+            story = Story(command, replace(common, now=time.time(), amount=amount))
+            later = timeline(self.events_of(story), self.state_of, command)
             made = self._happen(story, later.pop(0))
             for delay, events in later.items():
                 self._later.add(self.clock.now() + delay, (story, events))
                 scheduled += len(events)
-            if order.deliver:
+            if command.deliver:
                 deliveries += len(made)
                 held += sum(d.state == "waiting" and not d.endpoint.active for d in made)
             if len(event_ids) < SHOWN_EVENT_IDS:
@@ -161,9 +172,9 @@ class StandIn(ABC):
             if number % 200 == 0:
                 await asyncio.sleep(0.001)  # keep answering meanwhile
         return {
-            "provider": order.provider,
-            "scenario": order.scenario,
-            "count": order.count,
+            "provider": command.provider,
+            "scenario": command.scenario,
+            "count": command.count,
             "deliveries": deliveries,
             "held": held,
             "scheduled": scheduled,
@@ -171,28 +182,32 @@ class StandIn(ABC):
         }
 
     def _happen(self, story: Story, events: list[Payload]) -> list[Delivery]:
-        order, story.sketch.now = story.order, time.time()
+        command, story.spec.now = story.command, time.time()
         for event in events:
             self.record(story, event)
-        by_recipient = [] if order.scenario == "unannounced" else self.publish(story, events)
+        by_recipient = [] if command.scenario == "unannounced" else self.publish(story, events)
         for deliveries in by_recipient:
-            if order.dead:
-                self.courier.bury(deliveries)
-            elif order.deliver:
+            if command.dead:
+                self.dispatcher.add_as_dead(deliveries)
+            elif command.deliver:
                 for delivery in deliveries:
-                    delivery.again = order.scenario == "duplicates"
-                in_order = deliveries[::-1] if order.scenario in _LAST_EVENT_FIRST else deliveries
-                self.courier.send(in_order, is_listed=story.is_on_record)
+                    delivery.again = command.scenario == "duplicates"
+                in_order = deliveries[::-1] if command.scenario in _LAST_EVENT_FIRST else deliveries
+                self.dispatcher.send(in_order, is_listed=story.is_on_record)
         return [delivery for deliveries in by_recipient for delivery in deliveries]
 
 
-def _check_options(order: Emit) -> None:
-    if order.dead and not order.deliver:
+def stand_in_class(provider: str) -> type[StandIn]:
+    return cast("type[StandIn]", import_module(f"wsctl.sandbox.{provider}.standin").STAND_IN)
+
+
+def _check_options(command: Emit) -> None:
+    if command.dead and not command.deliver:
         raise invalid("An event that is not delivered has no delivery to be dead.")
-    if order.scenario == "forged" and (order.dead or not order.deliver):
+    if command.scenario == "forged" and (command.dead or not command.deliver):
         raise invalid("A forged deposit is nothing but its webhooks, so they must be delivered.")
-    if order.scenario in _LAST_EVENT_FIRST and (order.pending_for or order.reversed_after):
-        raise invalid(f"The events of {order.scenario!r} arrive together, last first, so they cannot be spread out.")
+    if command.scenario in _LAST_EVENT_FIRST and (command.pending_for or command.reversed_after):
+        raise invalid(f"The events of {command.scenario!r} arrive together, last first, so they cannot be spread out.")
 
 
 def _check_amount(amount: str, decimals: int) -> None:

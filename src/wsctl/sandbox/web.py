@@ -18,12 +18,12 @@ class Input(msgspec.Struct, forbid_unknown_fields=True):
     """A query or a body. An unknown name is refused, so that a misspelt filter cannot pass a test."""
 
 
-class Reply(NamedTuple):
+class JsonResponse(NamedTuple):
     status: int
     body: Any = None
 
 
-class Refused(Exception):
+class ApiError(Exception):
     """An error answer, which each provider words in its own way."""
 
     def __init__(
@@ -34,13 +34,13 @@ class Refused(Exception):
         self.headers = [] if retry_after is None else [("retry-after", str(retry_after))]
 
 
-def invalid(message: str) -> Refused:
-    return Refused(400, "invalid_request", message)
+def invalid(message: str) -> ApiError:
+    return ApiError(400, "invalid_request", message)
 
 
 def found(thing: T | None, name: str) -> T:
     if thing is None:
-        raise Refused(404, "resource_not_found", f"{name} not found")
+        raise ApiError(404, "resource_not_found", f"{name} not found")
     return thing
 
 
@@ -89,11 +89,11 @@ class Routes(Generic[T]):
                     return handler(call, *map(unquote, match.groups()))
                 allowed.append(method)
         if allowed:
-            raise Refused(405, "method_not_allowed", f"{call.path} takes {' or '.join(allowed)}.")
-        raise Refused(404, "resource_not_found", f"There is no route {call.path}.")
+            raise ApiError(405, "method_not_allowed", f"{call.path} takes {' or '.join(allowed)}.")
+        raise ApiError(404, "resource_not_found", f"There is no route {call.path}.")
 
 
-def respond(reply: Reply, *headers: tuple[str, str]) -> Response:
+def respond(reply: JsonResponse, *headers: tuple[str, str]) -> Response:
     if reply.body is None:
         return Response(reply.status, b"", list(headers))
     return Response(reply.status, jsontext.encode(reply.body), [("content-type", "application/json"), *headers])

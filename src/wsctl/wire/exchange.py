@@ -34,9 +34,9 @@ class Response(NamedTuple):
 class NoAnswer(Exception):
     """Its text is the reason. `sent` is False only if the server cannot have seen the request."""
 
-    def __init__(self, reason: str, *, sent: bool = True) -> None:
+    def __init__(self, reason: str, *, sent: bool = True, timed_out: bool = False) -> None:
         super().__init__(reason)
-        self.sent = sent
+        self.sent, self.timed_out = sent, timed_out
 
 
 class AnswerTooLarge(NoAnswer):
@@ -115,7 +115,7 @@ class _Connection:
             return outcome.result(deadline)
         except TimeoutError:
             self._abandon()
-            raise NoAnswer("it timed out", sent=self._sent) from None
+            raise NoAnswer("it timed out", sent=self._sent, timed_out=True) from None
         except KeyboardInterrupt:
             self._abandon()
             raise
@@ -133,7 +133,8 @@ class _Connection:
         """A known failure loses its traceback, which would keep the answer in memory until the next collection."""
         if isinstance(failure, httpx.RequestError | ValueError):
             sent = self._sent and not isinstance(failure, httpx.LocalProtocolError)
-            return NoAnswer(_reason(failure, request.url.raw_host.decode()), sent=sent)
+            reason = _reason(failure, request.url.raw_host.decode())
+            return NoAnswer(reason, sent=sent, timed_out=isinstance(failure, httpx.TimeoutException))
         return failure.with_traceback(None) if isinstance(failure, NoAnswer) else failure
 
     def _follow(self, event: str, details: dict[str, Any]) -> None:

@@ -72,7 +72,7 @@ class Reply:
         return OutcomeUnknown(message, "See it with --debug.", code="unexpected_answer", request_id=self.request_id)
 
 
-class Client:
+class ApiClient:
     """`sign` adds credentials to each attempt. `judge` turns a reply into the provider's error, if it is one."""
 
     def __init__(
@@ -96,19 +96,19 @@ class Client:
         *,
         params: Params | None = None,
         body: object = None,
-        key: str | None = None,
+        idempotency_key: str | None = None,
         repeatable: bool | None = None,
         signed: bool = True,
     ) -> Reply:
         """A request is sent again only if that cannot do its work twice: it never arrived, it was
-        throttled, it is `repeatable` (by default, a read), or it has an idempotency `key`."""
+        throttled, it is `repeatable` (by default, a read), or it has an `idempotency_key`."""
         writes = method != "GET" or repeatable is False
-        repeatable = bool(key) or (method in ("GET", "DELETE") if repeatable is None else repeatable)
+        repeatable = bool(idempotency_key) or (method in ("GET", "DELETE") if repeatable is None else repeatable)
         may_have_acted = False
         for attempt in range(1, _TRIES_WHEN_THROTTLED + 1):
             wait = random.uniform(0.1, 0.25 * 2 ** min(attempt, 6))
             try:
-                reply = self._send(self._build(method, path, params, body, key), signed)
+                reply = self._send(self._build(method, path, params, body, idempotency_key), signed)
                 if (error := self._judge(reply)) is None:
                     return reply
                 wait = retry_after(reply.headers.get("retry-after")) or wait
@@ -137,9 +137,13 @@ class Client:
     def close(self) -> None:
         self._origin.close()
 
-    def _build(self, method: str, path: str, params: Params | None, body: object, key: str | None) -> httpx.Request:
+    def _build(
+        self, method: str, path: str, params: Params | None, body: object, idempotency_key: str | None
+    ) -> httpx.Request:
         content = body if body is None or isinstance(body, bytes) else jsontext.encode(body)
-        request = build_request(method, self.base_url + path, content, {"Idempotency-Key": key} if key else None)
+        request = build_request(
+            method, self.base_url + path, content, {"Idempotency-Key": idempotency_key} if idempotency_key else None
+        )
         if given := {name: value for name, value in (params or {}).items() if value is not None}:
             request.url = request.url.copy_merge_params(given)
         return request

@@ -13,7 +13,7 @@ from wsctl.inbox.repository import index_key
 from wsctl.providers.records import Watch
 from wsctl.store.database import Database
 
-Place = tuple[str, str]
+NetworkAddress = tuple[str, str]
 """An address, and the provider's word for its network."""
 
 _BOOK_COLUMNS = BookEntry.__struct_fields__
@@ -49,17 +49,17 @@ def watched_only(db: Database) -> list[tuple[str, str, float]]:
         SELECT 1 FROM address_book WHERE address = watched.address AND chain = watched.network) ORDER BY seq""")
 
 
-def watched_since(db: Database, addresses: Iterable[str]) -> dict[Place, float]:
+def watched_since(db: Database, addresses: Iterable[str]) -> dict[NetworkAddress, float]:
     sql = "SELECT address, network, since FROM watched_addresses WHERE address_key IN ?"
     return {(address, network): since for address, network, since in db.query(sql, [*map(index_key, addresses)])}
 
 
-def add_watched(db: Database, places: Mapping[Place, float]) -> None:
+def add_watched(db: Database, places: Mapping[NetworkAddress, float]) -> None:
     rows = [(index_key(address), address, network, since) for (address, network), since in places.items()]
     db.insert("watched_addresses", ("address_key", "address", "network", "since"), rows)
 
 
-def backdate_watched(db: Database, places: Mapping[Place, float]) -> None:
+def backdate_watched(db: Database, places: Mapping[NetworkAddress, float]) -> None:
     sql = "UPDATE watched_addresses SET since = ? WHERE address_key = ? AND address = ? AND network = ?"
     db.each(sql, [(since, index_key(address), address, network) for (address, network), since in places.items()])
 

@@ -14,7 +14,7 @@ _COLUMNS = StoredEvent.__struct_fields__
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM events"
 
 
-class Filed(Struct, gc=False):
+class EventSummary(Struct, gc=False):
     """The little of a stored event that filing and deciding need."""
 
     event_id: str
@@ -26,16 +26,16 @@ class Filed(Struct, gc=False):
     reverts: str | None
 
 
-_SELECT_FILED = f"SELECT {', '.join(Filed.__struct_fields__)} FROM events"
+_SELECT_FILED = f"SELECT {', '.join(EventSummary.__struct_fields__)} FROM events"
 
 
-def filed_under(db: Database, event_ids: Collection[str]) -> list[Filed]:
-    return [Filed(*row) for row in db.query(f"{_SELECT_FILED} WHERE event_id IN ?", [*event_ids])]
+def summaries(db: Database, event_ids: Collection[str]) -> list[EventSummary]:
+    return [EventSummary(*row) for row in db.query(f"{_SELECT_FILED} WHERE event_id IN ?", [*event_ids])]
 
 
-def reversals_of(db: Database, event_ids: Collection[str]) -> list[Filed]:
+def reversals_of(db: Database, event_ids: Collection[str]) -> list[EventSummary]:
     sql = f"{_SELECT_FILED} WHERE reverts IN ? AND reverts IS NOT NULL"
-    return [Filed(*row) for row in db.query(sql, [*event_ids])]
+    return [EventSummary(*row) for row in db.query(sql, [*event_ids])]
 
 
 def insert(db: Database, events: Iterable[StoredEvent]) -> None:

@@ -125,10 +125,6 @@ def stuck_ids(db: Database) -> list[str]:
     return [name for (name,) in db.query(f"SELECT id FROM outbox WHERE {_UNSENT} AND error IS NOT NULL")]
 
 
-def has_error(db: Database, start: str) -> bool:
-    return bool(db.query(f"SELECT 1 FROM outbox WHERE {_UNSENT} AND error LIKE ? LIMIT 1", f"{start}%"))
-
-
 def revive(db: Database, ids: Collection[str], now: float) -> None:
     """Not one that is in flight, since a second copy could overtake it, and the next message too."""
     sql = f"""UPDATE outbox SET state = 'pending', attempts = 0, due_at = ?, wait = 0
@@ -136,7 +132,7 @@ def revive(db: Database, ids: Collection[str], now: float) -> None:
     db.query(sql, now, [*ids])
 
 
-def find(db: Database, state: str | None, ids: list[str] | None) -> Iterator[Row]:
+def find(db: Database, state: str | None, ids: list[str] | None, newest_first: bool) -> Iterator[Row]:
     """`state` may also be `failing`: pending after a failed attempt."""
     clause, params = where(
         ("state <> 'delivered'", state not in (None, "delivered")),
@@ -145,7 +141,7 @@ def find(db: Database, state: str | None, ids: list[str] | None) -> Iterator[Row
         ("id IN ?", ids),
     )
     columns = "id, type, stream, state, attempts, error, created_at, due_at, body"
-    return listing(db, "outbox", columns, clause, params)
+    return listing(db, "outbox", columns, clause, params, "ORDER BY seq DESC" if newest_first else "ORDER BY seq")
 
 
 def backlog(db: Database) -> Backlog:

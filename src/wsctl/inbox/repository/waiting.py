@@ -11,7 +11,7 @@ _WAITING = "chain_status = 'waiting'"
 """This names a partial index."""
 
 
-class Backlog(NamedTuple):
+class ChainBacklog(NamedTuple):
     deposits: int
     oldest_at: float | None
 
@@ -59,10 +59,10 @@ def wake_all(db: Database, chain: str) -> None:
     db.query(f"UPDATE transfers SET check_at = 0 WHERE {_WAITING} AND chain = ? AND check_at > 0", chain)
 
 
-def backlog(db: Database, chain: str) -> Backlog:
+def backlog(db: Database, chain: str) -> ChainBacklog:
     sql = f"""SELECT count(*), min(first_received_at) FROM transfers
         WHERE {_WAITING} AND chain = ? AND why_not = 'awaiting_chain' AND counted"""
-    return Backlog(*db.query(sql, chain)[0])
+    return ChainBacklog(*db.query(sql, chain)[0])
 
 
 def overdue(db: Database, chain: str, received_before: float, limit: int) -> list[tuple[str, str]]:

@@ -15,7 +15,7 @@ from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
 from wsctl.inbox.repository import transfers, waiting
-from wsctl.inbox.verdicts import Answer, Question
+from wsctl.inbox.verdicts import NodeAnswer, NodeQuestion
 from wsctl.operations.chain import nodes
 from wsctl.operations.finding import find_transfers
 from wsctl.profile.profile import Profile
@@ -34,11 +34,13 @@ class CheckRecord(Struct):
     credit_key: str
 
 
-def ask(node: Node, asked: Sequence[Question]) -> list[Answer]:
+def ask(node: Node, asked: Sequence[NodeQuestion]) -> list[NodeAnswer]:
     claims = [claim for _, claim in asked if isinstance(claim, PaymentClaim)]
     evidence = gather(node, [claim.tx_hash for claim in claims], claims)
     return [
-        Answer(transfer, _uncheckable(claim) if isinstance(claim, str) else judge(claim, evidence, transfer.decimals))
+        NodeAnswer(
+            transfer, _uncheckable(claim) if isinstance(claim, str) else judge(claim, evidence, transfer.decimals)
+        )
         for transfer, claim in asked
     ]
 
@@ -47,11 +49,11 @@ def _uncheckable(reason: str) -> Waiting:
     return Waiting(f"it cannot be checked: {reason}")
 
 
-def failure_in(answers: Sequence[Answer]) -> str | None:
+def failure_in(answers: Sequence[NodeAnswer]) -> str | None:
     return next((outcome.detail for _, outcome in answers if isinstance(outcome, Waiting) and outcome.failed), None)
 
 
-class Check:
+class ChainCheck:
     """One run of `chain check`: of the named deposits, of all since a time, or else of those that wait."""
 
     def __init__(self, profile: Profile, names: Collection[str], since: float | None, trace: Trace | None) -> None:
@@ -102,16 +104,16 @@ class Check:
             raise UsageError(f"The chain of {name} {'has no node' if found[0].chain else 'is not known'}.", hint)
         return seqs
 
-    def _answers(self, chain: str, node: Node) -> Iterator[list[Answer]]:
+    def _answers(self, chain: str, node: Node) -> Iterator[list[NodeAnswer]]:
         """The node works on the next chunk while the caller stores this one. Once it is down, it is left in peace."""
         chunks = batched(self._seqs[chain], CHUNK[self._chains[chain].kind])
         todo = (verdicts.questions(self._profile, transfers.records_with_seqs(self._db, seqs)) for seqs in chunks)
         outage = self._outage(chain, node)
-        answers: list[Answer] = []
+        answers: list[NodeAnswer] = []
         for asked in todo:
             if outage:
                 yield answers
-                answers = [Answer(transfer, outage) for transfer, _ in asked]
+                answers = [NodeAnswer(transfer, outage) for transfer, _ in asked]
                 continue
             coming = _in_background(node, asked)
             yield answers
@@ -129,15 +131,15 @@ class Check:
         return None
 
 
-def _record(chain: str, answer: Answer) -> CheckRecord:
+def _record(chain: str, answer: NodeAnswer) -> CheckRecord:
     transfer, outcome = answer
     status = outcome.status if isinstance(outcome, Verdict) else "waiting"
     return CheckRecord(transfer.id, status, outcome.detail, chain, transfer.credit_key)
 
 
-def _in_background(node: Node, asked: Sequence[Question]) -> Future[list[Answer]]:
+def _in_background(node: Node, asked: Sequence[NodeQuestion]) -> Future[list[NodeAnswer]]:
     """On a daemon thread, since an executor's would keep Ctrl-C waiting for the node."""
-    future: Future[list[Answer]] = Future()
+    future: Future[list[NodeAnswer]] = Future()
 
     def work() -> None:
         try:

@@ -3,22 +3,29 @@
 from collections.abc import Iterable, Iterator
 
 from wsctl.grouping import grouped
+from wsctl.inbox import subscriptions
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, events, nodes
-from wsctl.providers.records import BalanceChange, Unwatched, Watch
+from wsctl.providers.capabilities import CoverageApi
+from wsctl.providers.records import BalanceChange, CoverageGap, Watch
 
 Range = tuple[int, int]
 """The first block and the last."""
 
 
-def between_subscriptions(inbox: Inbox) -> Iterator[Unwatched]:
+def every_gap(inbox: Inbox, api: CoverageApi) -> list[CoverageGap]:
+    subscriptions.learn(inbox, api.watches(), complete=True)
+    return [*api.recorded_gaps(), *between_subscriptions(inbox), *map(blocks_of, reported_changes(inbox, None))]
+
+
+def between_subscriptions(inbox: Inbox) -> Iterator[CoverageGap]:
     """From a stopped subscription to its successor. If its last block is unknown, its first is taken."""
     for watches in grouped(addresses.watches_with_a_stop(inbox.db), lambda w: (w.network, w.address)).values():
         for watch in watches:
             if watch.stopped and watch.start_block is not None and (successor := _successor(watch, watches)):
                 first = watch.start_block if watch.stop_block is None else watch.stop_block + 1
                 if first <= (last := (successor.start_block or 0) - 1):
-                    yield Unwatched(watch.network, first, last, [watch, successor])
+                    yield CoverageGap(watch.network, first, last, [watch, successor])
 
 
 def _successor(stopped: Watch, watches: Iterable[Watch]) -> Watch | None:
@@ -35,11 +42,11 @@ def reported_changes(inbox: Inbox, since: float | None) -> Iterator[BalanceChang
         yield from filter(None, map(reader.balance_change, {event.event_id: event.body for event in found}.values()))
 
 
-def blocks_of(change: BalanceChange) -> Unwatched:
-    return Unwatched(change.network, change.first, change.last, [Watch("", change.network, change.address, None)])
+def blocks_of(change: BalanceChange) -> CoverageGap:
+    return CoverageGap(change.network, change.first, change.last, [Watch("", change.network, change.address, None)])
 
 
-def unscanned(inbox: Inbox, gaps: Iterable[Unwatched]) -> list[Range]:
+def unscanned(inbox: Inbox, gaps: Iterable[CoverageGap]) -> list[Range]:
     """What is left of gaps on one chain. A scan counts only if it knew the addresses that the gap concerns."""
     left: list[Range] = []
     for gap in gaps:

@@ -15,23 +15,23 @@ from wsctl.operations.chain.gaps import Range, unscanned
 from wsctl.operations.chain.scanning import Scanner, reason_not_to_scan
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
-from wsctl.providers.records import Unwatched
+from wsctl.providers.records import CoverageGap
 from wsctl.words import counted
 
 _PAUSES = (0.5, 1, 2)
 """Seconds before each further try of a step that made no progress."""
 
 
-class Wanted(NamedTuple):
+class ScanRange(NamedTuple):
     """With none of these, the scan goes on from its cursor."""
 
     first: int | None = None
     last: int | None = None
-    gaps: Sequence[Unwatched] | None = None
+    gaps: Sequence[CoverageGap] | None = None
 
 
 class Scan:
-    def __init__(self, profile: Profile, chain: Chain, wanted: Wanted, tell: Callable[[str], None]) -> None:
+    def __init__(self, profile: Profile, chain: Chain, wanted: ScanRange, tell: Callable[[str], None]) -> None:
         self._profile, self._db, self._chain, self._wanted, self._tell = profile, profile.db, chain, wanted, tell
         self._bookmark = f"scan_bookmark {chain.name}"
 
@@ -48,7 +48,7 @@ class Scan:
             with progress(f"Scanning {name}", total) as advance:
                 for first, last in ranges:
                     yield from self._cover(scanner, first, last, advance)
-            if self._wanted == Wanted():
+            if self._wanted == ScanRange():
                 yield from scanner.settle_postponed(inf)
                 with self._db.transaction():
                     stored.note_caught_up(self._db, name, time.time())

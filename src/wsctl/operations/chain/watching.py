@@ -17,7 +17,7 @@ from wsctl.chains.judging import Verdict
 from wsctl.chains.node import Node, NodeError
 from wsctl.errors import Error
 from wsctl.inbox import verdicts
-from wsctl.inbox.model import Transfer, Unsealed
+from wsctl.inbox.model import KeylessInbox, Transfer
 from wsctl.inbox.repository import nodes, transfers, waiting
 from wsctl.operations.chain.checking import CHUNK, ask, failure_in
 from wsctl.operations.chain.nodes import note_head, probe
@@ -38,7 +38,7 @@ _SHARE_WHILE_BUSY = 0.05
 _ROUNDS_OF_PATIENCE = 60
 
 
-class Orders(NamedTuple):
+class WatchOptions(NamedTuple):
     provider: str
     profile: str
     nodes: Mapping[Chain, Access]
@@ -46,7 +46,7 @@ class Orders(NamedTuple):
     is_busy: bool
 
 
-class Report(NamedTuple):
+class WatchReport(NamedTuple):
     problems: dict[str, str | None]
     """For each job, why it fails."""
     alarms: list[str]
@@ -56,7 +56,7 @@ class Report(NamedTuple):
 class _Watch:
     """What the jobs of this process share."""
 
-    orders: Orders
+    orders: WatchOptions
     has_lease = False
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class _Watch:
 _watch = _Watch()
 
 
-def tick(db: Database, orders: Orders) -> Report:
+def tick(db: Database, orders: WatchOptions) -> WatchReport:
     """Keep a pair of jobs running for each node. Of several machines, only the one with the lease lets them work."""
     _watch.orders = orders
     if not db.is_shared:
@@ -84,7 +84,7 @@ def tick(db: Database, orders: Orders) -> Report:
         _watch.jobs[key] = [kind(db, key[0], wanted[key]) for kind in (_Checking, _Scanning)]
     jobs = [job for pair in _watch.jobs.values() for job in pair]
     alarms = [_watch.alarms.pop(0) for _ in range(len(_watch.alarms))]
-    return Report({job.title: job.problem for job in jobs}, alarms, any(job.is_stalled for job in jobs))
+    return WatchReport({job.title: job.problem for job in jobs}, alarms, any(job.is_stalled for job in jobs))
 
 
 class _Job(ABC):
@@ -101,7 +101,7 @@ class _Job(ABC):
         return time.monotonic() - self._round_began > _STALLED_AFTER
 
     @abstractmethod
-    def _round(self, inbox: Unsealed, node: Node) -> float:
+    def _round(self, inbox: KeylessInbox, node: Node) -> float:
         """Returns the seconds until the next."""
 
     def _longest_backoff(self) -> float:
@@ -113,7 +113,7 @@ class _Job(ABC):
             while not self.stopped.wait(pause):
                 self._round_began, spent = time.monotonic(), time.thread_time()
                 try:
-                    inbox = inbox or Unsealed(db.reopen(), PROVIDERS[_watch.orders.provider], _watch.orders.profile)
+                    inbox = inbox or KeylessInbox(db.reopen(), PROVIDERS[_watch.orders.provider], _watch.orders.profile)
                     pause = self._round(inbox, node) if _watch.has_lease else _IDLE
                     self.problem, backoff = None, _IDLE
                 except Exception as fault:
@@ -130,7 +130,7 @@ class _Checking(_Job):
     verb = "Checking deposits on"
     _probed_at = -float("inf")
 
-    def _round(self, inbox: Unsealed, node: Node) -> float:
+    def _round(self, inbox: KeylessInbox, node: Node) -> float:
         db, name, now = inbox.db, self._chain.name, time.time()
         due = transfers.records_with_seqs(db, waiting.due_seqs(db, name, now, CHUNK[self._chain.kind]))
         is_awaited = waiting.lowest_awaited_block(db, name, now - _AWAITED_FOR) is not None
@@ -171,7 +171,7 @@ class _Scanning(_Job):
     def _longest_backoff(self) -> float:
         return max(2, 6 * _watch.orders.scan_every)
 
-    def _round(self, inbox: Unsealed, node: Node) -> float:
+    def _round(self, inbox: KeylessInbox, node: Node) -> float:
         db, name, every = inbox.db, self._chain.name, _watch.orders.scan_every
         if not every or reason_not_to_scan(inbox, self._chain) or not (state := nodes.states(db).get(name)):
             return every or _HEAD_OTHERWISE
@@ -191,7 +191,7 @@ class _Scanning(_Job):
         self._target = node.last_head.number if node.last_head else None
         return every
 
-    def _advance(self, inbox: Unsealed, node: Node, first: int, last: int, every: float) -> bool:
+    def _advance(self, inbox: KeylessInbox, node: Node, first: int, last: int, every: float) -> bool:
         """True once it has reached `last`."""
         scanner = Scanner(inbox, self._chain, node, _ROUNDS_OF_PATIENCE * every)
         if first > last:

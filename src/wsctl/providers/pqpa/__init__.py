@@ -1,4 +1,6 @@
-from wsctl.providers.provider import Option, Provider
+from collections.abc import Mapping
+
+from wsctl.providers.provider import CREDIT_PREFIX, Option, Provider
 
 _ROUTE = r"(GET|POST|PUT) /\S*( \{.*\})?"
 
@@ -6,13 +8,13 @@ _ROUTE = r"(GET|POST|PUT) /\S*( \{.*\})?"
 class Pqpa(Provider):
     name = "pqpa"
     title = "PQPA"
-    telltales = ("x-signature", "x-nonce", "x-timestamp")
+    marker_headers = ("x-signature", "x-nonce", "x-timestamp")
     variables = {"base-url": "PQPA_BASE_URL", "api-key": "PQPA_API_KEY", "api-secret": "PQPA_SECRET"}
     needs_to_manage = ("base-url", "api-key", "api-secret")
     needs_to_receive = ("api-secret",)
     ids_repeat = True
     options = {
-        "credit-prefix": Option(
+        CREDIT_PREFIX: Option(
             "a word that starts the credit_key of new transfers, to tell two PQPA accounts apart",
             r"[A-Za-z0-9_.-]{1,32}",
             decides=True,
@@ -32,16 +34,19 @@ class Pqpa(Provider):
         "recharge-object": Option("dotted path of the recharge in the answer of recharge/get; . for all of it"),
     }
     lacks = {
-        "webhooks": "Set callback URLs in PQPA's console, and tell wsctl their paths with "
+        "endpoints": "Set callback URLs in PQPA's console, and tell wsctl their paths with "
         "`wsctl profile set --callback-path PATH`.",
-        "chain scan --gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
-        "--endpoint": "PQPA's callback tasks do not name an endpoint. Leave the option out.",
+        "coverage_gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
+        "endpoint_filter": "PQPA's callback tasks do not name an endpoint. Leave the option out.",
     }
     unchecked = {
         "unseen deposits": "PQPA has no feed: sync finds only the recharges that a callback has named. "
         "`wsctl chain scan` finds others, at the addresses in your book.",
         "collection gaps": "PQPA does not report gaps in its own chain scanning.",
     }
+
+    def signs_query(self, options: Mapping[str, str]) -> bool:
+        return options.get("sign-query") == "true"
 
 
 PROVIDER = Pqpa()

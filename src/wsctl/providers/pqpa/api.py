@@ -10,12 +10,13 @@ from typing import Any
 import httpx
 
 from wsctl import jsontext
-from wsctl.errors import CredentialError, Error, ProviderError, UsageError
-from wsctl.providers.api import Api, Unsettled, parse, text
+from wsctl.errors import CredentialError, Error, ProviderError, Unsupported
+from wsctl.providers.api import TransferIds, parse, text
+from wsctl.providers.capabilities import DeliveriesApi
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.providers.provider import pairs
-from wsctl.providers.records import Check, Delivery, DeliveryStatus, Page, utc
+from wsctl.providers.records import Check, Delivery, DeliveryStatus, FeedPage, utc
 from wsctl.wire.http import Reply, segment
 from wsctl.wire.paging import Progress
 
@@ -28,14 +29,14 @@ _AUTH_HINT = (
 )
 
 
-class PqpaApi(Api):
+class PqpaApi(DeliveriesApi):
     statuses = {"FAILED": "dead"}
     feed_note = PROVIDER.unchecked["unseen deposits"]
 
     def sign(self, request: httpx.Request) -> None:
-        self._sign_by(request_recipe(self.options.get("sign-query") == "true"), request)
+        self._sign_by(request_recipe(PROVIDER.signs_query(self.options)), request)
 
-    def judge(self, reply: Reply) -> Error | None:
+    def error_in(self, reply: Reply) -> Error | None:
         fields = reply.fields()
         code = text(fields.get("code"))
         if reply.status < 300 and code in (None, "0"):
@@ -62,22 +63,22 @@ class PqpaApi(Api):
         reply = self._recharge(recharge_id)
         return jsontext.decode(self._recharge_in(reply)), reply.json()
 
-    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
+    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
         for transfer_id in unsettled():
             kind, _, number = transfer_id.partition(":")
             if kind == "recharge":
                 try:
-                    yield Page([self._recharge_in(self._recharge(number))], None)
+                    yield FeedPage([self._recharge_in(self._recharge(number))], None)
                 except ProviderError as error:
                     if not error.final:
                         raise
-                    yield Page([], None, [f"{transfer_id} ({error.message})"])
+                    yield FeedPage([], None, [f"{transfer_id} ({error.message})"])
 
-    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+    def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
         """PQPA documents no codes. Only a refusal that says so in some way is taken to mean "no such recharge"."""
         for transfer_id in unconfirmed():
             try:
-                yield Page([self._recharge_in(self._recharge(transfer_id.partition(":")[2]))], None)
+                yield FeedPage([self._recharge_in(self._recharge(transfer_id.partition(":")[2]))], None)
             except ProviderError as error:
                 if not (error.final and _says_absent(f"{error.code} {error.message}")):
                     raise
@@ -107,17 +108,14 @@ class PqpaApi(Api):
         self._require("resend-route")
         return None if delivery.provider_status == "FAILED" else f"it is {delivery.provider_status}"
 
-    def retry(self, delivery: Delivery, key: str) -> None:
+    def retry(self, delivery: Delivery, idempotency_key: str) -> None:
         self._call(self._require("resend-route")[0], "id", delivery.id, repeatable=False)
 
     def _require(self, *names: str) -> list[str]:
         if missing := [name for name in names if name not in self.options]:
-            meanings = "; ".join(f"{name}: {PROVIDER.options[name].meaning}" for name in missing)
-            raise UsageError(
-                f"PQPA does not document this route, so it must be set: {', '.join(missing)}.",
-                f"Take them from your PQPA documentation, and run `wsctl profile set NAME=VALUE`. {meanings}.",
-                code="route_not_set",
-            )
+            problem = f"PQPA does not document this route, so these must be set: {', '.join(missing)}."
+            hint = "Take them from your PQPA documentation. `wsctl profile set` says what each one means."
+            raise Unsupported(problem, hint, code="route_not_set")
         return [self.options[name] for name in names]
 
     def _call(self, route: str, name: str, value: str, *, repeatable: bool = True) -> Reply:
@@ -133,7 +131,7 @@ class PqpaApi(Api):
     def _fields(self) -> dict[str, str]:
         fields = pairs(self.options["tasks-fields"])
         if missing := {"id", "status", "retries"} - {*fields}:
-            raise UsageError(f"The setting tasks-fields must name {', '.join(sorted(missing))}.", code="route_not_set")
+            raise Unsupported(f"The setting tasks-fields must name {', '.join(sorted(missing))}.", code="route_not_set")
         return fields
 
     def _task(self, raw: dict[str, Any]) -> Delivery:

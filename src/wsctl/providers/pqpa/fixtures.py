@@ -2,37 +2,37 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from wsctl.providers.fixtures import Fixtures, Payload, Scenario, Sketch, Terms
+from wsctl.providers.fixtures import EventSpec, Fixtures, Payload, Scenario, Vocabulary
 
 
-def _record_id(sketch: Sketch) -> int:
-    return sketch.rng.randrange(10**12, 10**15)  # above real ids, and exact in JavaScript
+def _record_id(spec: EventSpec) -> int:
+    return spec.rng.randrange(10**12, 10**15)  # above real ids, and exact in JavaScript
 
 
-def _chain_id(sketch: Sketch) -> int:
+def _chain_id(spec: EventSpec) -> int:
     """PQPA knows a chain only by its own number, which wsctl writes as the network `chain:11`."""
-    match = re.fullmatch(r"chain:([0-9]{1,18})", (sketch.network or "").lower())
+    match = re.fullmatch(r"chain:([0-9]{1,18})", (spec.network or "").lower())
     return int(match[1]) if match else 11
 
 
-def _base(sketch: Sketch, kind: str) -> Payload:
+def _base(spec: EventSpec, kind: str) -> Payload:
     return {
         "event": kind,
-        "id": _record_id(sketch),
+        "id": _record_id(spec),
         "applicationId": 1024,
-        "chainId": _chain_id(sketch),
+        "chainId": _chain_id(spec),
         "chainTokenId": 50,
-        "amount": sketch.amount,
-        "txHash": sketch.evm_hash(),
+        "amount": spec.amount,
+        "txHash": spec.evm_hash(),
     }
 
 
-def _address(sketch: Sketch) -> str:
-    return sketch.address or sketch.evm_address()
+def _address(spec: EventSpec) -> str:
+    return spec.address or spec.evm_address()
 
 
-def _recharge(sketch: Sketch, *statuses: str) -> list[Payload]:
-    base = _base(sketch, "recharge") | {"address": _address(sketch), "blockHeight": 19384712 + sketch.blocks_later}
+def _recharge(spec: EventSpec, *statuses: str) -> list[Payload]:
+    base = _base(spec, "recharge") | {"address": _address(spec), "blockHeight": 19384712 + spec.blocks_later}
     depth = {"PENDING": (1, 12), "CONFIRMED": (12, 12), "SETTLED": (-1, -1), "FAILED": (0, 12)}
     return [
         base | {"txStatus": status, "confirmations": depth[status][0], "minConfirmations": depth[status][1]}
@@ -40,21 +40,21 @@ def _recharge(sketch: Sketch, *statuses: str) -> list[Payload]:
     ]
 
 
-def _withdraw(sketch: Sketch, outcome: str) -> list[Payload]:
-    order = sketch.reference or f"ORDER_{sketch.hex(12)}"
-    base = _base(sketch, "withdraw") | {"appOrderNo": order, "toAddress": _address(sketch)}
+def _withdraw(spec: EventSpec, outcome: str) -> list[Payload]:
+    order = spec.reference or f"ORDER_{spec.hex(12)}"
+    base = _base(spec, "withdraw") | {"appOrderNo": order, "toAddress": _address(spec)}
     return [base | {"status": status} for status in ("BROADCASTED", "CONFIRMING", outcome)]
 
 
-def collect(sketch: Sketch, recharge_ids: list[int]) -> Payload:
-    base = _base(sketch, "collect")
+def collect(spec: EventSpec, recharge_ids: list[int]) -> Payload:
+    base = _base(spec, "collect")
     return base | {
         "requestId": base["id"],
         "itemId": base["id"],
         "stage": "HOT_GATHER",
         "fromAddressId": 30001,
-        "fromAddress": _address(sketch),
-        "toAddress": sketch.evm_address(),
+        "fromAddress": _address(spec),
+        "toAddress": spec.evm_address(),
         "status": "SUCCESS",
         "failureReasonCode": None,
         "failureReasonMessage": None,
@@ -63,17 +63,17 @@ def collect(sketch: Sketch, recharge_ids: list[int]) -> Payload:
         "gasFeeCurrency": "MATIC",
         "gasFunding": None,
         "relatedRechargeIds": recharge_ids,
-        "createdTime": sketch.time.removesuffix("Z"),
-        "finishedTime": sketch.time.removesuffix("Z"),
+        "createdTime": spec.time.removesuffix("Z"),
+        "finishedTime": spec.time.removesuffix("Z"),
     }
 
 
-def _chain_event(sketch: Sketch) -> Payload:
-    return _base(sketch, "chain_event") | {
+def _chain_event(spec: EventSpec) -> Payload:
+    return _base(spec, "chain_event") | {
         "subscriptionId": 33,
-        "contractAddress": sketch.evm_address(),
-        "fromAddress": sketch.evm_address(),
-        "toAddress": _address(sketch),
+        "contractAddress": spec.evm_address(),
+        "fromAddress": spec.evm_address(),
+        "toAddress": _address(spec),
         "blockHeight": 19384800,
         "directionMatched": "IN",
         "addressNature": "EOA",
@@ -81,43 +81,56 @@ def _chain_event(sketch: Sketch) -> Payload:
 
 
 class PqpaFixtures(Fixtures):
-    terms = Terms(key="id", final="txStatus is SETTLED", incoming="event is recharge", reversal="txStatus FAILED")
+    vocabulary = Vocabulary(
+        key="id", final="txStatus is SETTLED", incoming="event is recharge", reversal="txStatus FAILED"
+    )
     reverses_final_deposits = False
+    key_orders = (
+        "event id applicationId chainId chainTokenId address amount txHash blockHeight txStatus confirmations "
+        "minConfirmations",
+        "event id applicationId appOrderNo chainId chainTokenId toAddress amount txHash status",
+        "event id requestId itemId applicationId chainId chainTokenId stage fromAddressId fromAddress toAddress "
+        "amount txHash status failureReasonCode failureReasonMessage retryTimes gasFee gasFeeCurrency gasFunding "
+        "relatedRechargeIds createdTime finishedTime",
+        "id status txHash feeAddress userAddress amount failureReasonMessage",
+        "event id subscriptionId applicationId chainId chainTokenId contractAddress fromAddress toAddress amount "
+        "txHash blockHeight directionMatched addressNature",
+    )
 
-    def deposit(self, sketch: Sketch) -> list[Payload]:
-        return _recharge(sketch, "PENDING", "CONFIRMED", "SETTLED")
+    def deposit(self, spec: EventSpec) -> list[Payload]:
+        return _recharge(spec, "PENDING", "CONFIRMED", "SETTLED")
 
-    def reorg(self, sketch: Sketch) -> list[Payload]:
+    def reorg(self, spec: EventSpec) -> list[Payload]:
         """PQPA has no reversal: a recharge that leaves the chain ends FAILED."""
-        return _recharge(sketch, "PENDING", "CONFIRMED", "FAILED")
+        return _recharge(spec, "PENDING", "CONFIRMED", "FAILED")
 
-    def withdrawal(self, sketch: Sketch) -> list[Payload]:
-        return _withdraw(sketch, "SUCCESS")
+    def withdrawal(self, spec: EventSpec) -> list[Payload]:
+        return _withdraw(spec, "SUCCESS")
 
-    def failed_withdrawal(self, sketch: Sketch) -> list[Payload]:
-        return _withdraw(sketch, "FAILED")
+    def failed_withdrawal(self, spec: EventSpec) -> list[Payload]:
+        return _withdraw(spec, "FAILED")
 
-    def test(self, sketch: Sketch) -> Payload:
+    def test(self, spec: EventSpec) -> Payload:
         """PQPA has no test event. The nearest harmless one reports nothing leaving an address."""
-        remark = {"wsctlRemark": sketch.reference} if sketch.reference else {}
-        return _chain_event(sketch) | {"amount": "0", "directionMatched": "OUT"} | remark
+        remark = {"wsctlRemark": spec.reference} if spec.reference else {}
+        return _chain_event(spec) | {"amount": "0", "directionMatched": "OUT"} | remark
 
-    def unknown_type(self, sketch: Sketch) -> Payload:
-        return _base(sketch, "wsctl_unknown_type") | {"amount": "0"}
+    def unknown_type(self, spec: EventSpec) -> Payload:
+        return _base(spec, "wsctl_unknown_type") | {"amount": "0"}
 
     def scenarios(self) -> dict[str, Scenario]:
         return super().scenarios() | {"sweep": self._sweep}
 
-    def _sweep(self, sketch: Sketch) -> list[Payload]:
+    def _sweep(self, spec: EventSpec) -> list[Payload]:
         """A recharge that is collected before it settles, as in PQPA's pass-through mode."""
-        *pending, settled = self.deposit(sketch)
-        return [*pending, collect(replace(sketch, address=settled["address"]), [settled["id"]]), settled]
+        *pending, settled = self.deposit(spec)
+        return [*pending, collect(replace(spec, address=settled["address"]), [settled["id"]]), settled]
 
-    def by_type(self) -> Mapping[str, Callable[[Sketch], Payload]]:
+    def by_type(self) -> Mapping[str, Callable[[EventSpec], Payload]]:
         return {
-            "recharge": lambda sketch: self.deposit(sketch)[-1],
-            "withdraw": lambda sketch: self.withdrawal(sketch)[-1],
-            "collect": lambda sketch: collect(sketch, [_record_id(sketch)]),
+            "recharge": lambda spec: self.deposit(spec)[-1],
+            "withdraw": lambda spec: self.withdrawal(spec)[-1],
+            "collect": lambda spec: collect(spec, [_record_id(spec)]),
             "chain_event": _chain_event,
         }
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from hashlib import sha256
 
-from wsctl.providers.signing import ANY_KEY, Claim, Header, Key, Scheme, timestamp_header
+from wsctl.providers.signing import ANY_KEY, Header, Key, Scheme, Signature, timestamp_header
 
 TIMESTAMP = timestamp_header("X-Timestamp")
 NONCE = Header("X-Nonce", r"[ -~]{1,256}", "1 to 256 ASCII characters")
@@ -20,11 +20,11 @@ class PqpaScheme(Scheme):
     ack_rule = 'with exactly HTTP 200 and {"code":0}'
     ack_body = '{"code":0}'
 
-    def claim(self, headers: Mapping[str, str]) -> Claim:
+    def claim(self, headers: Mapping[str, str]) -> Signature:
         signature = bytes.fromhex(SIGNATURE.read(headers))
-        return Claim(ANY_KEY, TIMESTAMP.read(headers), signature, NONCE.read(headers))
+        return Signature(ANY_KEY, TIMESTAMP.read(headers), signature, NONCE.read(headers))
 
-    def headers(self, claim: Claim, body: bytes) -> dict[str, str]:
+    def headers(self, claim: Signature, body: bytes) -> dict[str, str]:
         return {
             "x-api-key": "pqpa_example_key",
             TIMESTAMP.key: claim.timestamp,
@@ -32,7 +32,7 @@ class PqpaScheme(Scheme):
             SIGNATURE.key: claim.signature.hex(),
         }
 
-    def message(self, claim: Claim, path: str, body: bytes) -> bytes:
+    def message(self, claim: Signature, path: str, body: bytes) -> bytes:
         return f"POST\n{path}\n{claim.timestamp}\n{claim.nonce}\n{sha256(body).hexdigest()}".encode()
 
     def new_secret(self) -> str:

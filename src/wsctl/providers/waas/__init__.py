@@ -1,3 +1,6 @@
+from pathlib import Path
+
+from wsctl.files import read_text
 from wsctl.providers.provider import Option, Provider
 
 EVENT_TYPES = (
@@ -25,10 +28,17 @@ TRANSACTION_FIELDS = {
 _FIELD = rf"({'|'.join(TRANSACTION_FIELDS)})=[\w.]+"
 
 
+def _read_recipe(path: str) -> str:
+    from wsctl.providers.recipe import parse_recipe
+
+    parse_recipe(text := read_text(Path(path)))
+    return text
+
+
 class Waas(Provider):
     name = "waas"
     title = "WaaS"
-    telltales = ("x-waas-signature", "x-waas-timestamp", "x-waas-event-id", "x-waas-event-type")
+    marker_headers = ("x-waas-signature", "x-waas-timestamp", "x-waas-event-id", "x-waas-event-type")
     variables = {
         "base-url": "WAAS_BASE_URL",
         "api-key": "WAAS_API_KEY",
@@ -40,6 +50,10 @@ class Waas(Provider):
     needs_to_manage = ("base-url", "auth-recipe", "api-key", "api-secret")
     needs_to_receive = ("tenant-id", "webhook-key")
     options = {
+        "tenant-id": Option("your tenant; events of any other are refused", field="tenant_id", placeholder="ID"),
+        "auth-recipe": Option(
+            "a TOML file that says how requests are signed", field="auth_recipe", placeholder="FILE", load=_read_recipe
+        ),
         "status-map": Option(
             "what undocumented statuses mean, such as FAILED=failed,REJECTED=failed",
             r"\w+=(pending|final|failed|reverted)(, ?\w+=(pending|final|failed|reverted))*",
@@ -54,9 +68,9 @@ class Waas(Provider):
         "transactions-page-param": Option("query parameter that takes the last row's id (default: before)"),
     }
     lacks = {
-        "webhooks rotate-secret": "WaaS signs with its platform key. See `wsctl waas public-key`.",
-        "chain scan --gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
-        "--network": "A WaaS test event has no network or scenario. Leave the option out.",
+        "secret_rotation": "WaaS signs with its platform key. See `wsctl waas public-key`.",
+        "coverage_gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
+        "test_options": "A WaaS test event has no network or scenario. Leave the option out.",
     }
     pause_warning = "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."
     unchecked = {

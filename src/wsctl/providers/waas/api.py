@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from wsctl import jsontext
 from wsctl.errors import Error, ProviderError
-from wsctl.providers.api import Api, Unsettled, parse, text
+from wsctl.providers.api import TransferIds, parse, text
+from wsctl.providers.capabilities import DeliveriesApi, EndpointsApi
 from wsctl.providers.recipe import Recipe, parse_recipe
-from wsctl.providers.records import Delivery, Endpoint, Page, Queued, utc
+from wsctl.providers.records import Delivery, Endpoint, FeedPage, QueuedTest, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.waas.events import transaction_paths
 from wsctl.times import rfc3339
@@ -59,7 +60,7 @@ def _key(raw: dict[str, Any]) -> Key:
     return Key(raw["keyId"], raw["publicKey"].lower())
 
 
-class WaasApi(Api):
+class WaasApi(EndpointsApi, DeliveriesApi):
     statuses = {"PENDING": "pending", "DELIVERED": "delivered", "DEAD": "dead"}
     resends_whole_events = True
     money_types = ("TRANSACTION_STATUS_UPDATED", "DEPOSIT_REVERSED", "MANUAL_DEPOSIT_CREDITED")
@@ -69,7 +70,7 @@ class WaasApi(Api):
     def sign(self, request: httpx.Request) -> None:
         self._sign_by(self._recipe, request)
 
-    def judge(self, reply: Reply) -> Error | None:
+    def error_in(self, reply: Reply) -> Error | None:
         if reply.status < 300:
             return None
         # The error body is not documented, so its code and message are read where they usually are.
@@ -83,22 +84,24 @@ class WaasApi(Api):
         return iter(parse(self.http.request("GET", "/v1/webhooks"), lambda rows: [*map(_endpoint, rows)]))
 
     def register(
-        self, url: str, description: str | None, events: Sequence[str] | None, key: str
+        self, url: str, description: str | None, events: Sequence[str] | None, idempotency_key: str
     ) -> tuple[Endpoint, None]:
         fields = {"url": url, "description": description, "events": events}
         body = {name: value for name, value in fields.items() if value is not None}
         return parse(self.http.request("POST", "/v1/webhooks", body=body), _endpoint), None
 
-    def change(self, endpoint_id: str, changes: Mapping[str, Any], key: str) -> Endpoint:
+    def change(self, endpoint_id: str, changes: Mapping[str, Any], idempotency_key: str) -> Endpoint:
         body = dict(changes)
         if "status" in body:
             body["active"] = body.pop("status") == "active"
         reply = self.http.request("PATCH", f"/v1/webhooks/{segment(endpoint_id)}", body=body, repeatable=True)
         return parse(reply, _endpoint)
 
-    def send_test(self, endpoint_id: str, network: str | None, scenario: str | None, key: str) -> Queued:
+    def send_test(
+        self, endpoint_id: str, network: str | None, scenario: str | None, idempotency_key: str
+    ) -> QueuedTest:
         reply = self.http.request("POST", f"/v1/webhooks/{segment(endpoint_id)}/test")
-        return parse(reply, lambda raw: Queued(raw["eventId"], None, raw))
+        return parse(reply, lambda raw: QueuedTest(raw["eventId"], None, raw))
 
     def event_types(self) -> list[str]:
         return parse(self._catalogue(), lambda raw: list(raw["eventTypes"]))
@@ -131,7 +134,7 @@ class WaasApi(Api):
     def type_of(self, delivery: Delivery) -> str | None:
         return text(delivery.raw.get("eventType"))
 
-    def retry(self, delivery: Delivery, key: str) -> None:
+    def retry(self, delivery: Delivery, idempotency_key: str) -> None:
         self.http.request("POST", f"/v1/webhooks/events/{segment(delivery.event_id or '')}/resend")
 
     def transactions(self, since: float | None) -> Iterator[Transaction]:
@@ -144,35 +147,35 @@ class WaasApi(Api):
     def balances(self, customer: str) -> Any:
         return self.http.request("GET", f"/v1/users/{segment(customer)}/balances").json()
 
-    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
+    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
         """The cursor is a watermark. It moves only with the last page, so a broken sync starts over."""
         started = time.time()
         try:
             for rows in self._transaction_pages(rfc3339(float(cursor) - OVERLAP) if cursor else None):
-                yield Page(rows, None)
+                yield FeedPage(rows, None)
         except Error:
             # A list that cannot be read must not keep deposits pending. Its failure is still the one to report.
             with suppress(Error):
                 yield from self._refresh(unsettled)
             raise
         watermark = started - (self.http.clock_skew or 0)
-        yield Page([], f"{watermark:.0f}")
+        yield FeedPage([], f"{watermark:.0f}")
         yield from self._refresh(unsettled)
 
-    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+    def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
         for rows in self._transaction_pages(rfc3339(since)):
-            yield Page(rows, None)
+            yield FeedPage(rows, None)
         yield from self._refresh(unconfirmed)
 
-    def _refresh(self, unsettled: Unsettled) -> Iterator[Page]:
+    def _refresh(self, unsettled: TransferIds) -> Iterator[FeedPage]:
         """`createdFrom` never revisits an older transaction that has moved on."""
         for transaction_id in unsettled():
             try:
-                yield Page([self._fetch(transaction_id).body], None)
+                yield FeedPage([self._fetch(transaction_id).body], None)
             except ProviderError as error:
                 if error.code not in ("NOT_FOUND", "http_404"):
                     raise
-                yield Page([], None, [transaction_id])
+                yield FeedPage([], None, [transaction_id])
 
     @cached_property
     def _recipe(self) -> Recipe:

@@ -6,22 +6,22 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 
 from wsctl.providers.amounts import to_raw
-from wsctl.providers.fixtures import Fixtures, Payload, Scenario, Sketch, Terms
+from wsctl.providers.fixtures import EventSpec, Fixtures, Payload, Scenario, Vocabulary
 from wsctl.providers.waas.events import transaction_paths
 
 
-def envelope(sketch: Sketch, event_type: str, data: Payload) -> Payload:
+def envelope(spec: EventSpec, event_type: str, data: Payload) -> Payload:
     return {
-        "eventId": sketch.uuid(),
+        "eventId": spec.uuid(),
         "type": event_type,
-        "tenantId": sketch.tenant_id,
-        "createdAt": sketch.time,
+        "tenantId": spec.tenant_id,
+        "createdAt": spec.time,
         "data": data,
     }
 
 
-def _address(sketch: Sketch) -> str:
-    return sketch.address or sketch.evm_address()
+def _address(spec: EventSpec) -> str:
+    return spec.address or spec.evm_address()
 
 
 def _wallet_id(address: str) -> str:
@@ -29,81 +29,89 @@ def _wallet_id(address: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, address))
 
 
-def _amount_raw(sketch: Sketch) -> str:
-    return str(to_raw(sketch.amount, sketch.decimals))
+def _amount_raw(spec: EventSpec) -> str:
+    return str(to_raw(spec.amount, spec.decimals))
 
 
-def _transaction(sketch: Sketch, kind: str, status: str) -> Payload:
-    address = _address(sketch)
+def _transaction(spec: EventSpec, kind: str, status: str) -> Payload:
+    address = _address(spec)
     facts = {
-        "amount_raw": _amount_raw(sketch),
+        "amount_raw": _amount_raw(spec),
         "asset": "USDT",
-        "network": sketch.network or "ethereum",
+        "network": spec.network or "ethereum",
         "address": address,
-        "tx_hash": sketch.evm_hash(),
-        "reference": sketch.reference,
-        "created_at": sketch.time,
+        "tx_hash": spec.evm_hash(),
+        "reference": spec.reference,
+        "created_at": spec.time,
     }
-    transaction: Payload = {"id": sketch.uuid(), "kind": kind, "status": status, "walletId": _wallet_id(address)}
-    paths = transaction_paths(sketch.options)
+    transaction: Payload = {"id": spec.uuid(), "kind": kind, "status": status, "walletId": _wallet_id(address)}
+    paths = transaction_paths(spec.options)
     for name, value in facts.items():
         *parents, key = paths[name].split(".")
         reduce(lambda holder, parent: holder.setdefault(parent, {}), parents, transaction)[key] = value
     return transaction
 
 
-def _life(sketch: Sketch, kind: str, first: str, last: str) -> list[Payload]:
-    transaction = _transaction(sketch, kind, first)
+def _life(spec: EventSpec, kind: str, first: str, last: str) -> list[Payload]:
+    transaction = _transaction(spec, kind, first)
     return [
-        envelope(sketch, "TRANSACTION_CREATED", transaction),
-        envelope(sketch, "TRANSACTION_STATUS_UPDATED", transaction | {"status": last}),
+        envelope(spec, "TRANSACTION_CREATED", transaction),
+        envelope(spec, "TRANSACTION_STATUS_UPDATED", transaction | {"status": last}),
     ]
 
 
-def _wallet_created(sketch: Sketch) -> Payload:
-    address = _address(sketch)
+def _wallet_created(spec: EventSpec) -> Payload:
+    address = _address(spec)
     wallet = {"walletId": _wallet_id(address), "chainFamily": "EVM", "address": address}
-    return envelope(sketch, "WALLET_CREATED", wallet)
+    return envelope(spec, "WALLET_CREATED", wallet)
 
 
-def _manual_credit(sketch: Sketch) -> Payload:
-    money = {"walletId": _wallet_id(_address(sketch)), "assetId": "USDT", "amountRaw": _amount_raw(sketch)}
-    return envelope(sketch, "MANUAL_DEPOSIT_CREDITED", {"caseId": sketch.uuid(), **money})
+def _manual_credit(spec: EventSpec) -> Payload:
+    money = {"walletId": _wallet_id(_address(spec)), "assetId": "USDT", "amountRaw": _amount_raw(spec)}
+    return envelope(spec, "MANUAL_DEPOSIT_CREDITED", {"caseId": spec.uuid(), **money})
 
 
 class WaasFixtures(Fixtures):
-    terms = Terms(
+    vocabulary = Vocabulary(
         key="data.id", final="data.status is COMPLETED", incoming="data.kind is DEPOSIT", reversal="DEPOSIT_REVERSED"
     )
+    key_orders = (
+        "eventId type tenantId createdAt data",
+        "id kind status",
+        "walletId chainFamily address",
+        "caseId walletId assetId amountRaw",
+        "networkKey address assetId balanceRaw recommendedMinRaw",
+        "message endpointId",
+    )
 
-    def deposit(self, sketch: Sketch) -> list[Payload]:
-        return _life(sketch, "DEPOSIT", "CONFIRMING", "COMPLETED")
+    def deposit(self, spec: EventSpec) -> list[Payload]:
+        return _life(spec, "DEPOSIT", "CONFIRMING", "COMPLETED")
 
-    def reorg(self, sketch: Sketch) -> list[Payload]:
-        events = self.deposit(sketch)
-        return [*events, envelope(sketch, "DEPOSIT_REVERSED", {"depositId": events[0]["data"]["id"]})]
+    def reorg(self, spec: EventSpec) -> list[Payload]:
+        events = self.deposit(spec)
+        return [*events, envelope(spec, "DEPOSIT_REVERSED", {"depositId": events[0]["data"]["id"]})]
 
-    def withdrawal(self, sketch: Sketch) -> list[Payload]:
-        return _life(sketch, "WITHDRAWAL", "SUBMITTED", "COMPLETED")
+    def withdrawal(self, spec: EventSpec) -> list[Payload]:
+        return _life(spec, "WITHDRAWAL", "SUBMITTED", "COMPLETED")
 
-    def failed_withdrawal(self, sketch: Sketch) -> list[Payload]:
-        return _life(sketch, "WITHDRAWAL", "SUBMITTED", "FAILED")
+    def failed_withdrawal(self, spec: EventSpec) -> list[Payload]:
+        return _life(spec, "WITHDRAWAL", "SUBMITTED", "FAILED")
 
-    def test(self, sketch: Sketch) -> Payload:
+    def test(self, spec: EventSpec) -> Payload:
         return envelope(
-            sketch,
+            spec,
             "WEBHOOK_TEST",
-            {"message": sketch.reference or "test event from WaaS", "endpointId": sketch.uuid()},
+            {"message": spec.reference or "test event from WaaS", "endpointId": spec.uuid()},
         )
 
-    def unknown_type(self, sketch: Sketch) -> Payload:
-        return envelope(sketch, "WSCTL_UNKNOWN_TYPE", {})
+    def unknown_type(self, spec: EventSpec) -> Payload:
+        return envelope(spec, "WSCTL_UNKNOWN_TYPE", {})
 
     def scenarios(self) -> dict[str, Scenario]:
         # An event carries the transaction as it is at delivery, so a late TRANSACTION_CREATED says COMPLETED too.
         return super().scenarios() | {"late-snapshot": lambda s: _life(s, "DEPOSIT", "COMPLETED", "COMPLETED")}
 
-    def by_type(self) -> Mapping[str, Callable[[Sketch], Payload]]:
+    def by_type(self) -> Mapping[str, Callable[[EventSpec], Payload]]:
         return {
             "TRANSACTION_CREATED": lambda s: self.deposit(s)[0],
             "TRANSACTION_STATUS_UPDATED": lambda s: self.deposit(s)[1],

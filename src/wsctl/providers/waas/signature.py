@@ -16,12 +16,12 @@ import msgspec
 from wsctl.errors import InputError
 from wsctl.providers import ed25519
 from wsctl.providers.signing import (
-    Claim,
     Header,
     Key,
     Refusal,
     Request,
     Scheme,
+    Signature,
     Trust,
     header_value,
     id_header,
@@ -81,14 +81,14 @@ class WaasScheme(Scheme):
     symmetric = False
     shared_between_tenants = True
 
-    def claim(self, headers: Mapping[str, str]) -> Claim:
+    def claim(self, headers: Mapping[str, str]) -> Signature:
         pairs = [part.strip().partition("=") for part in SIGNATURE.read(headers).split(",")]
         parts = {name: value for name, _, value in pairs}
         if len(parts) < len(pairs) or not parts.get("keyId") or not _is_signature(parts.get("sig", "")):
             raise Refusal("header_malformed", f"The header {SIGNATURE.name} is not {SIGNATURE.form}.")
-        return Claim(parts["keyId"], TIMESTAMP.read(headers), bytes.fromhex(parts["sig"]))
+        return Signature(parts["keyId"], TIMESTAMP.read(headers), bytes.fromhex(parts["sig"]))
 
-    def headers(self, claim: Claim, body: bytes) -> dict[str, str]:
+    def headers(self, claim: Signature, body: bytes) -> dict[str, str]:
         envelope = peek(_envelope, body) or _Envelope()
         return {
             EVENT_ID.key: header_value(envelope.event_id),

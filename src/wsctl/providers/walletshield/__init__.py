@@ -1,4 +1,4 @@
-from wsctl.providers.provider import Asset, Option, Provider
+from wsctl.providers.provider import CREDIT_CONFIRMED, Asset, Option, Provider
 from wsctl.providers.walletshield.networks import NETWORKS
 
 
@@ -6,7 +6,7 @@ class WalletShield(Provider):
     name = "walletshield"
     title = "WalletShield"
     base_url = "https://webhook.walletshield.ai"
-    telltales = ("x-ws-signature", "x-ws-timestamp", "x-ws-key-id", "x-ws-event-id", "x-ws-delivery-id")
+    marker_headers = ("x-ws-signature", "x-ws-timestamp", "x-ws-key-id", "x-ws-event-id", "x-ws-delivery-id")
     variables = {"base-url": "WS_WEBHOOK_BASE_URL", "api-key": "WS_WEBHOOK_API_KEY"}
     needs_to_manage = ("base-url", "api-key")
     needs_to_receive = ("webhook-key",)
@@ -16,13 +16,13 @@ class WalletShield(Provider):
         for name, network in NETWORKS.items()
     ]
     options = {
-        "credit-confirmed": Option(
+        CREDIT_CONFIRMED: Option(
             "whether `confirmed`, from the confirmations policy, is creditable (default: false)",
             "true|false",
             decides=True,
         ),
     }
-    lacks = {"--event": "Subscriptions choose what is sent: `wsctl walletshield subscriptions create`."}
+    lacks = {"event_filter": "Subscriptions choose what is sent: `wsctl walletshield subscriptions create`."}
     pause_warning = "What waits for over 60 minutes is not sent automatically. `wsctl events sync` fetches it."
     unchecked = {"old events": "WalletShield's feed reaches back only 90 days."}
 

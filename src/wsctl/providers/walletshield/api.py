@@ -5,9 +5,10 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from wsctl.errors import CursorExpired, Error, ProviderError, TurnedAway
-from wsctl.providers.api import Api, Unsettled, not_found, parse
-from wsctl.providers.records import Check, Delivery, Endpoint, Page, Queued, Rotation, Unwatched, Watch, utc
+from wsctl.errors import CursorExpired, Error, ProviderError, RequestNotRead
+from wsctl.providers.api import TransferIds, not_found, parse
+from wsctl.providers.capabilities import CoverageApi, DeliveriesApi, RotationApi
+from wsctl.providers.records import Check, CoverageGap, Delivery, Endpoint, FeedPage, QueuedTest, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import Raw
@@ -64,7 +65,7 @@ def _endpoint(raw: Raw) -> Endpoint:
     )
 
 
-class WalletShieldApi(Api):
+class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
     statuses = {
         "pending": "pending",
         "sending": "pending",
@@ -74,7 +75,7 @@ class WalletShieldApi(Api):
         "cancelled": "cancelled",
     }
     feed_filters = ("subscription_id", "network", "event_type", "activity_id")
-    remembers_keys_for = 24 * 3600
+    idempotency_window = 24 * 3600
     issues_secrets = True
     records_reach = 89 * 86400
     pauses_to_change_url = True
@@ -82,13 +83,13 @@ class WalletShieldApi(Api):
     def sign(self, request: httpx.Request) -> None:
         request.headers["Authorization"] = f"Bearer {self.account.secrets['api-key']}"
 
-    def judge(self, reply: Reply) -> Error | None:
+    def error_in(self, reply: Reply) -> Error | None:
         if reply.status < 300:
             return None
         if reply.status == 403 and not reply.request_id:
             ray = reply.headers.get("cf-ray", "none")
             message = f"WalletShield's CDN blocked the request before the API saw it (CF-Ray: {ray})."
-            return TurnedAway(
+            return RequestNotRead(
                 message, "This is no permission problem. Give WalletShield the CF-Ray.", code="cdn_blocked"
             )
         body = reply.fields()
@@ -111,29 +112,33 @@ class WalletShieldApi(Api):
         return self._list(ENDPOINTS, {}, _endpoint)
 
     def register(
-        self, url: str, description: str | None, events: Sequence[str] | None, key: str
+        self, url: str, description: str | None, events: Sequence[str] | None, idempotency_key: str
     ) -> tuple[Endpoint, Key]:
         def created(raw: Raw) -> tuple[Endpoint, Key]:
             return _endpoint(raw), Key(raw["signing_key_id"], raw["signing_secret"], None, raw["id"])
 
         body = {"url": url} | ({"description": description} if description else {})
-        return self._write("POST", ENDPOINTS, body, key, created)
+        return self._write("POST", ENDPOINTS, body, idempotency_key, created)
 
-    def change(self, endpoint_id: str, changes: Mapping[str, Any], key: str) -> Endpoint:
-        return self._write("PATCH", f"{ENDPOINTS}/{segment(endpoint_id)}", dict(changes), key, _endpoint)
+    def change(self, endpoint_id: str, changes: Mapping[str, Any], idempotency_key: str) -> Endpoint:
+        return self._write("PATCH", f"{ENDPOINTS}/{segment(endpoint_id)}", dict(changes), idempotency_key, _endpoint)
 
-    def rotate(self, endpoint_id: str, overlap: int, key: str) -> Rotation:
+    def rotate(self, endpoint_id: str, overlap: int, idempotency_key: str) -> Rotation:
         def rotated(raw: Raw) -> Rotation:
             new = Key(raw["key_id"], raw["signing_secret"], None, endpoint_id)
             return Rotation(new, raw.get("previous_key_id"), zoned_time(raw.get("previous_key_expires_at")))
 
         path = f"{ENDPOINTS}/{segment(endpoint_id)}/rotate-secret"
-        return self._write("POST", path, {"overlap_seconds": overlap}, key, rotated)
+        return self._write("POST", path, {"overlap_seconds": overlap}, idempotency_key, rotated)
 
-    def send_test(self, endpoint_id: str, network: str | None, scenario: str | None, key: str) -> Queued:
+    def send_test(
+        self, endpoint_id: str, network: str | None, scenario: str | None, idempotency_key: str
+    ) -> QueuedTest:
         body = {"network": (network or "ethereum-sepolia").lower(), "scenario": scenario or "incoming"}
         path = f"{ENDPOINTS}/{segment(endpoint_id)}/test"
-        return self._write("POST", path, body, key, lambda raw: Queued(raw["event_id"], raw["delivery_id"], raw))
+        return self._write(
+            "POST", path, body, idempotency_key, lambda raw: QueuedTest(raw["event_id"], raw["delivery_id"], raw)
+        )
 
     def signing_key_id(self, endpoint: Endpoint) -> str | None:
         return endpoint.raw.get("signing_key_id")
@@ -169,20 +174,22 @@ class WalletShieldApi(Api):
             return None
         return "it is already queued" if delivery.status == "pending" else f"it is {delivery.status}"
 
-    def retry(self, delivery: Delivery, key: str) -> None:
-        self.http.request("POST", f"/v1/deliveries/{segment(delivery.id)}/retry", body={}, key=key)
+    def retry(self, delivery: Delivery, idempotency_key: str) -> None:
+        self.http.request(
+            "POST", f"/v1/deliveries/{segment(delivery.id)}/retry", body={}, idempotency_key=idempotency_key
+        )
 
-    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: Unsettled) -> Iterator[Page]:
+    def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
         for page, _ in self._pages("/v1/events", filters, cursor):
-            yield Page([bytes(row) for row in page.data], page.next_cursor, has_more=page.has_more)
+            yield FeedPage([bytes(row) for row in page.data], page.next_cursor, has_more=page.has_more)
 
-    def review(self, since: float | None, unconfirmed: Unsettled) -> Iterator[Page]:
+    def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
         """The feed only grows, so what a sync has read stays true. It has no filter by time."""
         ids = [*unconfirmed()]
         is_few = len(ids) <= _LOOKED_UP and all(name.startswith("act_") for name in ids)
         for filters in [{"activity_id": name} for name in ids] if is_few else [{}]:
             for page in self.feed(filters, None, list):
-                yield Page(page.rows, None, has_more=page.has_more)
+                yield FeedPage(page.rows, None, has_more=page.has_more)
 
     def networks(self) -> list[records.NetworkState]:
         reply = self.http.request("GET", "/v1/networks")
@@ -195,8 +202,8 @@ class WalletShieldApi(Api):
         found = (watch for watch in self.subscriptions(subscription_id=subscription_id) if watch.id == subscription_id)
         return next(found, None) or not_found("subscription", subscription_id, "walletshield subscriptions list")
 
-    def subscribe(self, body: Raw, key: str) -> records.Subscription:
-        return self._write("POST", "/v1/subscriptions", body, key, records.subscription)
+    def subscribe(self, body: Raw, idempotency_key: str) -> records.Subscription:
+        return self._write("POST", "/v1/subscriptions", body, idempotency_key, records.subscription)
 
     def stop(self, subscription_id: str) -> Raw:
         return self._write("DELETE", f"/v1/subscriptions/{segment(subscription_id)}", None, None, dict)
@@ -220,20 +227,20 @@ class WalletShieldApi(Api):
     def health(self) -> list[Check]:
         return list(health.collection(self.networks(), list(self.subscriptions())))
 
-    def recorded_gaps(self) -> list[Unwatched]:
+    def recorded_gaps(self) -> list[CoverageGap]:
         return self._recorded_gaps(self.networks(), list(self.subscriptions()), None)
 
-    def coverage(self, since: float | None, is_scanned: Callable[[Unwatched], bool]) -> list[Check]:
+    def coverage(self, since: float | None, is_scanned: Callable[[CoverageGap], bool]) -> list[Check]:
         networks, subscriptions = self.networks(), list(self.subscriptions())
         gaps = health.gaps(self._recorded_gaps(networks, subscriptions, since), is_scanned)
         return [gaps, health.processing(_watched(networks, subscriptions)), *health.collection(networks, subscriptions)]
 
     def _recorded_gaps(
         self, networks: list[records.NetworkState], subscriptions: list[records.Subscription], since: float | None
-    ) -> list[Unwatched]:
+    ) -> list[CoverageGap]:
         watches = {watch.id: watch.as_watch() for watch in subscriptions}
         return [
-            Unwatched(gap.network, gap.from_block, gap.through_block, [watches[name] for name in gap.subscriptions])
+            CoverageGap(gap.network, gap.from_block, gap.through_block, [watches[name] for name in gap.subscriptions])
             for network in _watched(networks, subscriptions)
             for gap in self.gaps(network.network, subscriptions)
             if gap.subscriptions and within(zoned_time(gap.created_at), since, None)
@@ -242,8 +249,13 @@ class WalletShieldApi(Api):
     def contracts(self) -> dict[str, str]:
         return {network.network: network.contract for network in self.networks() if network.contract}
 
-    def _write(self, method: str, path: str, body: Raw | None, key: str | None, make: Callable[[Raw], T]) -> T:
-        return parse(self.http.request(method, path, body=body, key=key), lambda answer: make(answer["data"]))
+    def _write(
+        self, method: str, path: str, body: Raw | None, idempotency_key: str | None, make: Callable[[Raw], T]
+    ) -> T:
+        return parse(
+            self.http.request(method, path, body=body, idempotency_key=idempotency_key),
+            lambda answer: make(answer["data"]),
+        )
 
     def _pages(self, path: str, params: Params, cursor: str | None = None) -> Iterator[tuple[_Page, Reply]]:
         progress = Progress(path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from wsctl.providers.records import Check, Unwatched
+from wsctl.providers.records import Check, CoverageGap
 from wsctl.providers.walletshield.records import NetworkState, Subscription
 from wsctl.times import span
 
@@ -57,7 +57,7 @@ def processing(networks: Iterable[NetworkState]) -> Check:
     return Check("processing coverage", "pass", "WalletShield knows of no unresolved fault.")
 
 
-def gaps(found: list[Unwatched], is_scanned: Callable[[Unwatched], bool]) -> Check:
+def gaps(found: list[CoverageGap], is_scanned: Callable[[CoverageGap], bool]) -> Check:
     if not found:
         return Check("collection gaps", "pass", "No recorded gap overlaps a subscription.")
     left = [

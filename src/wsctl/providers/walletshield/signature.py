@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from wsctl.providers.signing import (
-    Claim,
     Header,
     Key,
     Request,
     Scheme,
+    Signature,
     Trust,
     header_value,
     id_header,
@@ -41,11 +41,11 @@ class WalletShieldScheme(Scheme):
     # A rotation takes effect before its answer arrives, and a clock can be set right.
     passing_causes = frozenset({"unknown_key_id", "timestamp_stale", "timestamp_unit"})
 
-    def claim(self, headers: Mapping[str, str]) -> Claim:
+    def claim(self, headers: Mapping[str, str]) -> Signature:
         signature = bytes.fromhex(SIGNATURE.read(headers)[3:])
-        return Claim(KEY_ID.read(headers), TIMESTAMP.read(headers), signature)
+        return Signature(KEY_ID.read(headers), TIMESTAMP.read(headers), signature)
 
-    def headers(self, claim: Claim, body: bytes) -> dict[str, str]:
+    def headers(self, claim: Signature, body: bytes) -> dict[str, str]:
         ids = peek(_ids, body) or _Ids()
         return {
             TIMESTAMP.key: claim.timestamp,

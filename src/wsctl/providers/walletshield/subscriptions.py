@@ -24,7 +24,7 @@ class Terms(Struct, frozen=True):
     confirmations: int | None
 
 
-class Wanted(Struct, frozen=True):
+class SubscriptionRequest(Struct, frozen=True):
     network: str
     address: str
     reference: str | None
@@ -46,7 +46,7 @@ class Wanted(Struct, frozen=True):
 
     def is_met_by(self, watch: Subscription) -> bool:
         terms = Terms(watch.endpoint_id, watch.notify_detected, watch.confirmations)
-        return self == Wanted(watch.network, watch.address, watch.reference or None, terms)
+        return self == SubscriptionRequest(watch.network, watch.address, watch.reference or None, terms)
 
 
 def canonical(network: str, address: str) -> tuple[str, str]:
@@ -60,14 +60,14 @@ def canonical(network: str, address: str) -> tuple[str, str]:
         raise ValueError(f"{address!r:.80} is not an address on {network}: {problem}") from None
 
 
-def wanted(network: str, address: str, reference: str | None, terms: Terms) -> Wanted:
+def wanted(network: str, address: str, reference: str | None, terms: Terms) -> SubscriptionRequest:
     if reference and (len(reference) > 128 or "\n" in reference):
         raise ValueError("a reference is one line of at most 128 characters")
     # macOS may save "ü" as two characters, and a rerun must still know the row.
-    return Wanted(*canonical(network, address), normalize("NFC", reference) if reference else None, terms)
+    return SubscriptionRequest(*canonical(network, address), normalize("NFC", reference) if reference else None, terms)
 
 
-class Watched:
+class LiveSubscriptions:
     """The live subscriptions, by what they watch."""
 
     def __init__(self, subscriptions: Iterable[Subscription]) -> None:
@@ -76,13 +76,13 @@ class Watched:
             if watch.status != "stopped":
                 self._by_address.setdefault((watch.network, watch.address), []).append(watch)
 
-    def here(self, want: Wanted) -> Subscription | None:
+    def here(self, want: SubscriptionRequest) -> Subscription | None:
         return next((watch for watch in self._on(want) if watch.endpoint_id == want.terms.endpoint_id), None)
 
-    def elsewhere(self, want: Wanted) -> list[Subscription]:
+    def elsewhere(self, want: SubscriptionRequest) -> list[Subscription]:
         return [watch for watch in self._on(want) if watch.endpoint_id != want.terms.endpoint_id]
 
-    def obstacles(self, lines: Mapping[Wanted, int], allowed_networks: Collection[str]) -> dict[int, str]:
+    def obstacles(self, lines: Mapping[SubscriptionRequest, int], allowed_networks: Collection[str]) -> dict[int, str]:
         """The rows that WalletShield would refuse."""
         problems = {}
         for want, line in lines.items():
@@ -92,14 +92,14 @@ class Watched:
                 problems[line] = f"{old.id} watches it on other terms: {old.terms}. It cannot be changed, only stopped"
         return problems
 
-    def _on(self, want: Wanted) -> list[Subscription]:
+    def _on(self, want: SubscriptionRequest) -> list[Subscription]:
         return self._by_address.get((want.network, want.address), [])
 
 
-def read_subscriptions(path: Path, terms: Terms) -> dict[Wanted, int]:
+def read_subscriptions(path: Path, terms: Terms) -> dict[SubscriptionRequest, int]:
     """Each distinct row with its line."""
 
-    def parse(cells: dict[str, str]) -> Wanted:
+    def parse(cells: dict[str, str]) -> SubscriptionRequest:
         return wanted(cells["network"], cells["address"], cells.get("reference"), terms)
 
     required = ("network", "address")

@@ -10,9 +10,9 @@ from wsctl import jsontext
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.waas.signature import SCHEME
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.courier import Courier, Delivery
+from wsctl.sandbox.dispatcher import Delivery, Dispatcher
 from wsctl.sandbox.waas.transactions import Limit, Transactions
-from wsctl.sandbox.web import Call, Input, Reply
+from wsctl.sandbox.web import Call, Input, JsonResponse
 from wsctl.times import parse_duration, rfc3339
 from wsctl.wire.sender import Answer
 
@@ -27,7 +27,7 @@ class _Page(Input, rename="camel"):
     before: Annotated[int, Meta(ge=1)] | None = None
 
 
-class WaasCourier(Courier):
+class WaasDispatcher(Dispatcher):
     scheme = SCHEME
     budget = len(RETRY_SCHEDULE) + 1
 
@@ -44,7 +44,7 @@ class WaasCourier(Courier):
         latest = self._transactions.get(delivery.subject) if delivery.delayed else None
         return jsontext.encode(jsontext.decode(delivery.body) | {"data": latest}) if latest else delivery.body
 
-    def page(self, call: Call) -> Reply:
+    def page(self, call: Call) -> JsonResponse:
         query = call.query(_Page)
         endpoint_id = query.endpoint_id and str(query.endpoint_id)
         end = len(self.deliveries) if query.before is None else min(len(self.deliveries), query.before - 1)
@@ -53,7 +53,7 @@ class WaasCourier(Courier):
             for delivery in map(self.deliveries.__getitem__, reversed(range(end)))
             if query.status in (None, _STATUS[delivery.state]) and endpoint_id in (None, delivery.endpoint.id)
         )
-        return Reply(200, {"items": [self._view(delivery) for delivery in islice(matching, query.limit)]})
+        return JsonResponse(200, {"items": [self._view(delivery) for delivery in islice(matching, query.limit)]})
 
     def _view(self, delivery: Delivery) -> Payload:
         last = delivery.last

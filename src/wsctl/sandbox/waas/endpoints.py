@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from random import Random
 
-from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.waas import EVENT_TYPES
-from wsctl.sandbox.courier import Courier, Endpoint, callback_url
-from wsctl.sandbox.web import Call, Input, Refused, Reply, found, invalid
+from wsctl.sandbox.dispatcher import Dispatcher, Endpoint, callback_url
+from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found, invalid
 from wsctl.times import rfc3339
 
 MAX_ACTIVE = 10
@@ -41,8 +41,8 @@ class _Change(Input):
 
 
 class Endpoints:
-    def __init__(self, courier: Courier, rng: Random) -> None:
-        self._courier, self._rng = courier, rng
+    def __init__(self, dispatcher: Dispatcher, rng: Random) -> None:
+        self._dispatcher, self._rng = dispatcher, rng
         self._all: dict[str, WaasEndpoint] = {}
 
     def get(self, endpoint_id: str) -> WaasEndpoint:
@@ -51,20 +51,20 @@ class Endpoints:
     def active(self) -> list[WaasEndpoint]:
         return [endpoint for endpoint in self._all.values() if endpoint.active]
 
-    def page(self, call: Call) -> Reply:
-        return Reply(200, [endpoint.view() for endpoint in reversed(self._all.values())])
+    def page(self, call: Call) -> JsonResponse:
+        return JsonResponse(200, [endpoint.view() for endpoint in reversed(self._all.values())])
 
-    def create(self, call: Call) -> Reply:
+    def create(self, call: Call) -> JsonResponse:
         new = call.json(_New)
         _check(new)
         self._check_room()
-        key = self._courier.scheme.example_key
-        endpoint = WaasEndpoint(Sketch(self._rng).uuid(), new.url, key, new.description)
+        key = self._dispatcher.scheme.example_key
+        endpoint = WaasEndpoint(EventSpec(self._rng).uuid(), new.url, key, new.description)
         endpoint.events = new.events or []
         self._all[endpoint.id] = endpoint
-        return Reply(201, endpoint.view())
+        return JsonResponse(201, endpoint.view())
 
-    def change(self, call: Call, endpoint_id: str) -> Reply:
+    def change(self, call: Call, endpoint_id: str) -> JsonResponse:
         endpoint, change = self.get(endpoint_id), call.json(_Change)
         _check(change)
         if change.active and not endpoint.active:
@@ -73,16 +73,16 @@ class Endpoints:
             if (value := getattr(change, name)) is not None:
                 setattr(endpoint, name, value)
         if change.active is not None:
-            self._courier.set_active(endpoint, change.active)
-        return Reply(200, endpoint.view())
+            self._dispatcher.set_active(endpoint, change.active)
+        return JsonResponse(200, endpoint.view())
 
-    def disable(self, call: Call, endpoint_id: str) -> Reply:
-        self._courier.set_active(self.get(endpoint_id), False)
-        return Reply(204)
+    def disable(self, call: Call, endpoint_id: str) -> JsonResponse:
+        self._dispatcher.set_active(self.get(endpoint_id), False)
+        return JsonResponse(204)
 
     def _check_room(self) -> None:
         if len(self.active()) >= MAX_ACTIVE:
-            raise Refused(422, "limit_exceeded", f"at most {MAX_ACTIVE} active webhook endpoints")
+            raise ApiError(422, "limit_exceeded", f"at most {MAX_ACTIVE} active webhook endpoints")
 
 
 def _check(fields: _New | _Change) -> None:

@@ -1,13 +1,13 @@
 """What each API key may do."""
 
 from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
-from wsctl.sandbox.accounts import API_KEYS, WALLETSHIELD_READ_ONLY_KEY, WALLETSHIELD_TESTNET_KEY
-from wsctl.sandbox.web import Call, Refused, invalid
+from wsctl.sandbox.web import ApiError, Call, invalid
 
+API_KEY, READ_ONLY_KEY, TESTNET_KEY = "ws_example_key", "ws_example_read_only_key", "ws_example_testnet_key"
 _NETWORKS_OF = {
-    API_KEYS["walletshield"]: tuple(NETWORKS),
-    WALLETSHIELD_READ_ONLY_KEY: tuple(NETWORKS),
-    WALLETSHIELD_TESTNET_KEY: tuple(name for name, network in NETWORKS.items() if network.testnet),
+    API_KEY: tuple(NETWORKS),
+    READ_ONLY_KEY: tuple(NETWORKS),
+    TESTNET_KEY: tuple(name for name, network in NETWORKS.items() if network.testnet),
 }
 
 
@@ -18,9 +18,9 @@ def _key(call: Call) -> str:
 
 def authenticate(call: Call) -> None:
     if _key(call) not in _NETWORKS_OF:
-        raise Refused(401, "invalid_api_key", "The API key is missing or not known.")
-    if call.method != "GET" and _key(call) == WALLETSHIELD_READ_ONLY_KEY:
-        raise Refused(403, "insufficient_scope", "This API key has no write scope.")
+        raise ApiError(401, "invalid_api_key", "The API key is missing or not known.")
+    if call.method != "GET" and _key(call) == READ_ONLY_KEY:
+        raise ApiError(403, "insufficient_scope", "This API key has no write scope.")
 
 
 def networks_of(call: Call) -> tuple[str, ...]:
@@ -35,16 +35,16 @@ def known_network(network: str) -> str:
 
 def check_network(call: Call, network: str | None) -> None:
     if network is not None and known_network(network) not in networks_of(call):
-        raise Refused(403, "network_not_allowed", "This API key may not use that network.", network=network)
+        raise ApiError(403, "network_not_allowed", "This API key may not use that network.", network=network)
 
 
 def check_asset(asset: str) -> None:
     if asset != "USDT":
-        raise Refused(422, "unsupported_asset", "The only asset is USDT.")
+        raise ApiError(422, "unsupported_asset", "The only asset is USDT.")
 
 
 def wallet(network: str, address: str) -> str:
     try:
         return canonical_address(network, address)
     except ValueError as problem:
-        raise Refused(422, "invalid_address", f"That is no address on {network}: {problem}.") from None
+        raise ApiError(422, "invalid_address", f"That is no address on {network}: {problem}.") from None

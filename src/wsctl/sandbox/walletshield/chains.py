@@ -9,8 +9,8 @@ from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
 from wsctl.sandbox.blockchain import BLOCK_SECONDS, Blockchain
 from wsctl.sandbox.walletshield.access import check_network
-from wsctl.sandbox.walletshield.paging import Page, Pager
-from wsctl.sandbox.web import Call, Reply
+from wsctl.sandbox.walletshield.paging import PageQuery, Pager
+from wsctl.sandbox.web import Call, JsonResponse
 from wsctl.times import rfc3339
 
 MAX_ADDITIONAL_BLOCKS = 10_000
@@ -19,12 +19,12 @@ _GAP_BLOCKS = 100
 _STALL_SECONDS = 2 * 3600
 
 
-class _GapPage(Page, kw_only=True):
+class _GapPage(PageQuery, kw_only=True):
     network: str
     limit: Annotated[int, Meta(ge=1, le=200)] = 100
 
 
-class Chain(Blockchain):
+class CollectedChain(Blockchain):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.on_demand = self.facts.on_demand
@@ -106,7 +106,7 @@ class Gaps:
         self._pager = pager
         self._all: list[Payload] = []
 
-    def skip(self, chain: Chain) -> Payload:
+    def skip(self, chain: CollectedChain) -> Payload:
         """Let the chain run on uncollected for a while."""
         through = chain.mine(_GAP_BLOCKS + 1) - 1
         now = rfc3339(int(time.time()))
@@ -122,9 +122,9 @@ class Gaps:
         self._all.append({"id": len(self._all) + 1, "network": chain.name, **span, "created_at": now})
         return span
 
-    def page(self, call: Call) -> Reply:
+    def page(self, call: Call) -> JsonResponse:
         query = call.query(_GapPage)
         check_network(call, query.network)
         page = self._pager.page(query, self._all, lambda gap: gap["network"] == query.network, dict, resumable=True)
         caveat = {"scope": "network_collection_history", "payment_completeness_guaranteed": False}
-        return Reply(200, page.body | caveat)
+        return JsonResponse(200, page.body | caveat)

@@ -6,9 +6,9 @@ from typing import Literal
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.signature import SCHEME
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.courier import NOT_SENT, TIMEOUT, Courier, Delivery
-from wsctl.sandbox.walletshield.paging import Page, Pager
-from wsctl.sandbox.web import Call, Input, Refused, Reply, found
+from wsctl.sandbox.dispatcher import NOT_SENT, TIMEOUT, Delivery, Dispatcher
+from wsctl.sandbox.walletshield.paging import PageQuery, Pager
+from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found
 from wsctl.times import rfc3339
 from wsctl.wire.sender import Answer
 
@@ -16,14 +16,14 @@ AFTER_SILENCE = (5, 60, 120, 240, 480)
 _LONGEST_WAIT = 3600
 
 
-class _Page(Page, kw_only=True):
+class _Page(PageQuery, kw_only=True):
     delivery_id: str | None = None
     subscription_id: str | None = None
     webhook_endpoint_id: str | None = None
     status: Literal["pending", "sending", "retry", "delivered", "manual", "cancelled"] | None = None
 
 
-class WalletShieldCourier(Courier):
+class WalletShieldDispatcher(Dispatcher):
     scheme = SCHEME
     budget = len(AFTER_SILENCE) + 1
     typical_failure = Answer(None, b"", 0.004, "cannot connect: Connection refused")
@@ -51,7 +51,7 @@ class WalletShieldCourier(Courier):
         """The event as the feed has it, and the delivery's id."""
         return b'%b,"delivery_id":"%b"}' % (delivery.body[:-1], self.id_of(delivery).encode())
 
-    def page(self, call: Call) -> Reply:
+    def page(self, call: Call) -> JsonResponse:
         query = call.query(_Page)
         rows = self.deliveries
         if query.delivery_id is not None:
@@ -66,17 +66,17 @@ class WalletShieldCourier(Courier):
 
         return self._pager.page(query, rows, wanted, self._view)
 
-    def retry(self, call: Call, delivery_id: str) -> Reply:
+    def retry(self, call: Call, delivery_id: str) -> JsonResponse:
         delivery = found(self._get(delivery_id), "delivery")
         call.json(Input)
         status = _status(delivery)
         if status in ("delivered", "cancelled"):
-            raise Refused(409, "delivery_not_retryable", f"The delivery is {status}.")
+            raise ApiError(409, "delivery_not_retryable", f"The delivery is {status}.")
         if delivery.withdrawn:
-            raise Refused(409, "delivery_not_retryable", "The delivery's subscription is stopped.")
+            raise ApiError(409, "delivery_not_retryable", "The delivery's subscription is stopped.")
         if status in ("retry", "manual"):
             self.requeue(delivery)
-        return Reply(202, {"data": {"delivery_id": delivery_id, "status": _status(delivery)}})
+        return JsonResponse(202, {"data": {"delivery_id": delivery_id, "status": _status(delivery)}})
 
     def _get(self, delivery_id: str) -> Delivery | None:
         delivery = self.numbered(delivery_id.removeprefix(self._prefix))

@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from wsctl import jsontext
-from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield.fixtures import FIXTURES
 from wsctl.providers.walletshield.networks import NETWORKS
-from wsctl.sandbox.courier import Delivery, Endpoint, callback_url
+from wsctl.sandbox.dispatcher import Delivery, Endpoint, callback_url
 from wsctl.sandbox.walletshield.access import check_network
-from wsctl.sandbox.walletshield.deliveries import WalletShieldCourier
-from wsctl.sandbox.walletshield.paging import Page, Pager
-from wsctl.sandbox.web import Call, Input, Refused, Reply, found, invalid
+from wsctl.sandbox.walletshield.deliveries import WalletShieldDispatcher
+from wsctl.sandbox.walletshield.paging import PageQuery, Pager
+from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found, invalid
 from wsctl.times import rfc3339
 
 MAX_ENDPOINTS = 10
@@ -42,51 +42,51 @@ class _Test(Input):
     scenario: Literal["incoming", "outgoing"] = "incoming"
 
 
-class _Page(Page, kw_only=True):
+class _Page(PageQuery, kw_only=True):
     endpoint_id: str | None = None
 
 
-def over_quota(limit: int, things: str) -> Refused:
-    return Refused(429, "subscription_limit_exceeded", f"The quota is {limit} {things}.", retry_after=60)
+def over_quota(limit: int, things: str) -> ApiError:
+    return ApiError(429, "subscription_limit_exceeded", f"The quota is {limit} {things}.", retry_after=60)
 
 
 class Endpoints:
-    def __init__(self, courier: WalletShieldCourier, pager: Pager, rng: Random) -> None:
-        self._courier, self._pager, self._rng = courier, pager, rng
+    def __init__(self, dispatcher: WalletShieldDispatcher, pager: Pager, rng: Random) -> None:
+        self._dispatcher, self._pager, self._rng = dispatcher, pager, rng
         self.all: list[Endpoint] = []
 
     def get(self, endpoint_id: str) -> Endpoint:
         return found(next((e for e in self.all if e.id == endpoint_id), None), "webhook endpoint")
 
-    def page(self, call: Call) -> Reply:
+    def page(self, call: Call) -> JsonResponse:
         query = call.query(_Page)
         return self._pager.page(query, self.all, lambda e: query.endpoint_id in (None, e.id), _view)
 
-    def create(self, call: Call) -> Reply:
+    def create(self, call: Call) -> JsonResponse:
         new = call.json(_New)
         url = callback_url(new.url, "invalid_callback_url")
         if len(self.all) >= MAX_ENDPOINTS:
             raise over_quota(MAX_ENDPOINTS, "webhook endpoints")
-        endpoint = Endpoint(f"wh_{Sketch(self._rng).hex(16)}", url, self._new_key(), new.description)
+        endpoint = Endpoint(f"wh_{EventSpec(self._rng).hex(16)}", url, self._new_key(), new.description)
         self.all.append(endpoint)
-        return Reply(201, {"data": _view(endpoint) | {"signing_secret": endpoint.key.secret}})
+        return JsonResponse(201, {"data": _view(endpoint) | {"signing_secret": endpoint.key.secret}})
 
-    def change(self, call: Call, endpoint_id: str) -> Reply:
+    def change(self, call: Call, endpoint_id: str) -> JsonResponse:
         endpoint, change = self.get(endpoint_id), call.json(_Change)
         if change == _Change():
             raise invalid("Give url, description or status.")
         if change.url is not UNSET:
             if endpoint.active:
-                raise Refused(409, "endpoint_not_paused", "Pause the endpoint before changing its URL.")
+                raise ApiError(409, "endpoint_not_paused", "Pause the endpoint before changing its URL.")
             endpoint.url = callback_url(change.url, "invalid_callback_url")
         if change.description is not UNSET:
             endpoint.description = change.description
         if change.status is not UNSET:
-            self._courier.set_active(endpoint, change.status == "active")
+            self._dispatcher.set_active(endpoint, change.status == "active")
         endpoint.updated_at = time.time()
-        return Reply(200, {"data": _view(endpoint)})
+        return JsonResponse(200, {"data": _view(endpoint)})
 
-    def rotate(self, call: Call, endpoint_id: str) -> Reply:
+    def rotate(self, call: Call, endpoint_id: str) -> JsonResponse:
         endpoint, overlap = self.get(endpoint_id), call.json(_Rotation).overlap_seconds
         previous, endpoint.key, endpoint.updated_at = endpoint.key, self._new_key(), time.time()
         data = {
@@ -97,26 +97,26 @@ class Endpoints:
             # Real seconds at any speed: it is the receiver's clock that ends the overlap.
             "previous_key_expires_at": rfc3339(int(time.time()) + overlap),
         }
-        return Reply(200, {"data": data})
+        return JsonResponse(200, {"data": data})
 
-    def test(self, call: Call, endpoint_id: str) -> Reply:
+    def test(self, call: Call, endpoint_id: str) -> JsonResponse:
         endpoint, test = self.get(endpoint_id), call.json(_Test)
         check_network(call, test.network)
         if not NETWORKS[test.network].testnet:
             raise invalid("Test events exist only on testnets.")
-        event = FIXTURES.test(Sketch(self._rng, network=test.network))
+        event = FIXTURES.test(EventSpec(self._rng, network=test.network))
         event["direction"] = "in" if test.scenario == "incoming" else "out"
         delivery = delivery_of(event, endpoint)
-        self._courier.send([delivery])
-        ids = {"delivery_id": self._courier.id_of(delivery), "event_id": delivery.event_id}
-        return Reply(202, {"data": {**ids, "status": "pending", "simulated": True}})
+        self._dispatcher.send([delivery])
+        ids = {"delivery_id": self._dispatcher.id_of(delivery), "event_id": delivery.event_id}
+        return JsonResponse(202, {"data": {**ids, "status": "pending", "simulated": True}})
 
     def _new_key(self) -> Key:
-        return Key(f"key_{Sketch(self._rng).hex(16)}", self._courier.scheme.new_secret())
+        return Key(f"key_{EventSpec(self._rng).hex(16)}", self._dispatcher.scheme.new_secret())
 
 
 def delivery_of(event: Payload, endpoint: Endpoint) -> Delivery:
-    """Its body is the event as the feed shows it. The courier adds the delivery's id."""
+    """Its body is the event as the feed shows it. The dispatcher adds the delivery's id."""
     event.pop("delivery_id", None)
     body = jsontext.encode(event)
     return Delivery(endpoint, event["event_id"], event["event_type"], body, event["subscription_id"])

@@ -8,8 +8,8 @@ from msgspec import Raw
 from wsctl.providers.fixtures import Payload
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.walletshield.access import check_network, networks_of
-from wsctl.sandbox.walletshield.paging import Page, Pager
-from wsctl.sandbox.web import Call, Reply
+from wsctl.sandbox.walletshield.paging import PageQuery, Pager
+from wsctl.sandbox.web import Call, JsonResponse
 
 RETENTION = 90 * 86400
 _EventType = Literal[
@@ -20,7 +20,7 @@ _EventType = Literal[
 ]
 
 
-class _Page(Page, kw_only=True):
+class _Page(PageQuery, kw_only=True):
     subscription_id: str | None = None
     network: str | None = None
     event_type: _EventType | None = None
@@ -50,7 +50,7 @@ class Feed:
         self._entries.append(_Entry(self._clock.now()))  # so that a cursor at the very end is behind too
         self._dropped = len(self._entries)
 
-    def page(self, call: Call) -> Reply:
+    def page(self, call: Call) -> JsonResponse:
         query, visible = call.query(_Page), networks_of(call)
         check_network(call, query.network)
         cutoff = self._clock.now() - RETENTION

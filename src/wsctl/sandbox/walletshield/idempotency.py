@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.web import Call, Refused, Reply, invalid
+from wsctl.sandbox.web import ApiError, Call, JsonResponse, invalid
 
 MEMORY = 24 * 3600
 
@@ -15,7 +15,7 @@ MEMORY = 24 * 3600
 class _Outcome(NamedTuple):
     at: float
     digest: bytes
-    result: Reply | Refused
+    result: JsonResponse | ApiError
 
 
 class Idempotency:
@@ -23,7 +23,7 @@ class Idempotency:
         self._clock = clock
         self._outcomes: OrderedDict[tuple[str, str, str], _Outcome] = OrderedDict()
 
-    def once(self, call: Call, act: Callable[[Call], Reply]) -> Reply:
+    def once(self, call: Call, act: Callable[[Call], JsonResponse]) -> JsonResponse:
         key = call.headers.get("idempotency-key", "")
         if not re.fullmatch(r"[ -~]{1,128}", key):
             raise invalid("A POST or PATCH needs an Idempotency-Key of 1 to 128 ASCII characters.")
@@ -35,16 +35,16 @@ class Idempotency:
             self._outcomes[scope] = _Outcome(now, digest, _result(call, act))
         outcome = self._outcomes[scope]
         if outcome.digest != digest:
-            raise Refused(409, "idempotency_conflict", "This Idempotency-Key came with another body before.")
-        if isinstance(outcome.result, Refused):
+            raise ApiError(409, "idempotency_conflict", "This Idempotency-Key came with another body before.")
+        if isinstance(outcome.result, ApiError):
             raise outcome.result.with_traceback(None)
         return outcome.result
 
 
-def _result(call: Call, act: Callable[[Call], Reply]) -> Reply | Refused:
+def _result(call: Call, act: Callable[[Call], JsonResponse]) -> JsonResponse | ApiError:
     try:
         return act(call)
-    except Refused as refused:
+    except ApiError as refused:
         if refused.status >= 429:  # clients are told to try these again with the same key
             raise
         return refused

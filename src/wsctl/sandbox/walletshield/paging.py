@@ -7,12 +7,12 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, structs
 
-from wsctl.sandbox.web import Input, Refused, Reply
+from wsctl.sandbox.web import ApiError, Input, JsonResponse
 
 T = TypeVar("T")
 
 
-class Page(Input, kw_only=True):
+class PageQuery(Input, kw_only=True):
     """A subclass adds the filters."""
 
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
@@ -25,19 +25,19 @@ class Pager:
 
     def page(
         self,
-        query: Page,
+        query: PageQuery,
         rows: Sequence[T],
         wanted: Callable[[T], bool],
         view: Callable[[T], object],
         *,
         earliest: int = 0,
         resumable: bool = False,
-    ) -> Reply:
+    ) -> JsonResponse:
         """Rows before `earliest` are gone. A `resumable` list gives a cursor on its last page too."""
         place = earliest if query.cursor is None else self._place(query, query.cursor, len(rows))
         if place < earliest:
             message = "Events after this cursor are no longer kept."
-            raise Refused(410, "cursor_expired", message, earliest_cursor=self._cursor(query, earliest))
+            raise ApiError(410, "cursor_expired", message, earliest_cursor=self._cursor(query, earliest))
         data: list[object] = []
         while place < len(rows):
             if wanted(rows[place]):
@@ -47,20 +47,20 @@ class Pager:
             place += 1
         more = place < len(rows)
         cursor = self._cursor(query, place) if more or resumable else None
-        return Reply(200, {"data": data, "next_cursor": cursor, "has_more": more})
+        return JsonResponse(200, {"data": data, "next_cursor": cursor, "has_more": more})
 
-    def _cursor(self, query: Page, place: int) -> str:
+    def _cursor(self, query: PageQuery, place: int) -> str:
         return f"cur_{self._run}{_filters(query)}{place:x}"
 
-    def _place(self, query: Page, cursor: str, end: int) -> int:
+    def _place(self, query: PageQuery, cursor: str, end: int) -> int:
         match = re.fullmatch(f"cur_{self._run}([0-9a-f]{{12}})([0-9a-f]{{1,12}})", cursor)
         if match and match[1] != _filters(query):
-            raise Refused(409, "cursor_filter_mismatch", "This cursor belongs to other filters.")
+            raise ApiError(409, "cursor_filter_mismatch", "This cursor belongs to other filters.")
         if not match or int(match[2], 16) > end:
-            raise Refused(400, "invalid_cursor", "This cursor did not come from this run of the sandbox.")
+            raise ApiError(400, "invalid_cursor", "This cursor did not come from this run of the sandbox.")
         return int(match[2], 16)
 
 
-def _filters(query: Page) -> str:
+def _filters(query: PageQuery) -> str:
     filters = structs.asdict(query) | {"limit": None, "cursor": None}
     return sha256(ascii(filters).encode()).hexdigest()[:12]

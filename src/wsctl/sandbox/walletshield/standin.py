@@ -1,53 +1,53 @@
 """WalletShield's routes, and who hears of each event."""
 
 import math
+from collections.abc import Mapping
 
 from wsctl.grouping import grouped
-from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.walletshield import PROVIDER
-from wsctl.providers.walletshield.networks import NETWORKS
-from wsctl.sandbox.blockchain import Log
+from wsctl.sandbox.blockchain import TransferLog
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.courier import Delivery
-from wsctl.sandbox.orders import Emit, Fault
-from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.commands import Emit, Fault
+from wsctl.sandbox.dispatcher import Delivery
+from wsctl.sandbox.settings import SandboxOptions
 from wsctl.sandbox.standin import StandIn
 from wsctl.sandbox.story import State, Story
 from wsctl.sandbox.walletshield import access
-from wsctl.sandbox.walletshield.chains import Chain, Gaps
-from wsctl.sandbox.walletshield.deliveries import WalletShieldCourier
+from wsctl.sandbox.walletshield.chains import CollectedChain, Gaps
+from wsctl.sandbox.walletshield.deliveries import WalletShieldDispatcher
 from wsctl.sandbox.walletshield.endpoints import Endpoints, delivery_of
 from wsctl.sandbox.walletshield.feed import Feed
 from wsctl.sandbox.walletshield.idempotency import Idempotency
 from wsctl.sandbox.walletshield.paging import Pager
 from wsctl.sandbox.walletshield.subscriptions import Subscription, Subscriptions
 from wsctl.sandbox.walletshield.wallets import Wallets
-from wsctl.sandbox.web import Call, Refused, Reply, Routes, invalid
+from wsctl.sandbox.web import ApiError, Call, JsonResponse, Routes, invalid
 
 _SUBSCRIBE = "Create one with `wsctl walletshield subscriptions create`."
 _STATES: dict[str, State] = {"detected": "pending", "finalized": "final", "reverted": "reverted"}
 
 
-class WalletShield(StandIn):
+class WalletShieldStandIn(StandIn):
     provider = PROVIDER
+    chains: Mapping[str, CollectedChain]
     units = ("amount", "amount_raw")
     own_faults = ("expired-cursor", "gap", "stalled", "incomplete-coverage", "network-down")
 
-    def __init__(self, settings: Settings, clock: Clock) -> None:
-        super().__init__(settings, clock)
-        run = Sketch(self.rng).hex(8)
+    def __init__(self, settings: SandboxOptions, clock: Clock, chains: Mapping[str, CollectedChain]) -> None:
+        super().__init__(settings, clock, chains)
+        run = EventSpec(self.rng).hex(8)
         pager = Pager(run)
-        self.courier = courier = WalletShieldCourier(clock, settings.allow_remote_delivery, pager, run)
-        self.chains = {name: Chain(name) for name in NETWORKS}
-        self._endpoints = endpoints = Endpoints(courier, pager, self.rng)
+        self.dispatcher = dispatcher = WalletShieldDispatcher(clock, settings.allow_remote_delivery, pager, run)
+        self._endpoints = endpoints = Endpoints(dispatcher, pager, self.rng)
         self._subscriptions = subscriptions = Subscriptions(
-            self.chains, endpoints, courier, pager, self.rng, settings.max_subscriptions
+            self.chains, endpoints, dispatcher, pager, self.rng, settings.max_subscriptions
         )
         self._gaps = Gaps(pager)
         self._feed = Feed(clock, pager)
         self._wallets = Wallets(subscriptions, self._gaps)
         self._idempotency = Idempotency(clock)
-        self._routes: Routes[Reply] = Routes(
+        self._routes: Routes[JsonResponse] = Routes(
             {
                 "GET /v1/networks": subscriptions.networks,
                 "GET /v1/webhook-endpoints": endpoints.page,
@@ -60,11 +60,15 @@ class WalletShield(StandIn):
                 "DELETE /v1/subscriptions/{id}": subscriptions.stop,
                 "GET /v1/events": self._feed.page,
                 "GET /v1/balance-snapshots": self._wallets.snapshot,
-                "GET /v1/deliveries": courier.page,
-                "POST /v1/deliveries/{id}/retry": courier.retry,
+                "GET /v1/deliveries": dispatcher.page,
+                "POST /v1/deliveries/{id}/retry": dispatcher.retry,
                 "GET /v1/collection-gaps": self._gaps.page,
             }
         )
+
+    @classmethod
+    def account(cls, settings: SandboxOptions) -> dict[str, str]:
+        return {"api-key": access.API_KEY, "webhook-key": PROVIDER.scheme.example_key.secret}
 
     def blocked_at_edge(self, call: Call) -> bool:
         return call.headers.get("user-agent", "").startswith("Python-urllib")
@@ -72,67 +76,67 @@ class WalletShield(StandIn):
     def authenticate(self, call: Call) -> None:
         access.authenticate(call)
 
-    def answer(self, call: Call, request_id: str) -> Reply:
+    def answer(self, call: Call, request_id: str) -> JsonResponse:
         self._subscriptions.activate(self.clock.now())
         keyed = call.method in ("POST", "PATCH")
         reply = self._idempotency.once(call, self._routes) if keyed else self._routes(call)
-        return Reply(reply.status, reply.body | {"request_id": request_id})
+        return JsonResponse(reply.status, reply.body | {"request_id": request_id})
 
-    def word(self, refused: Refused, request_id: str) -> Reply:
+    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
         error = {"code": refused.code, "message": refused.message, "details": refused.details}
-        return Reply(refused.status, {"error": error, "request_id": request_id})
+        return JsonResponse(refused.status, {"error": error, "request_id": request_id})
 
-    def fault(self, order: Fault) -> None:
-        if order.kind == "expired-cursor":
+    def fault(self, command: Fault) -> None:
+        if command.kind == "expired-cursor":
             self._feed.drop_all()
-        elif order.kind in self.own_faults:
-            for chain in self._troubled(order):
-                if order.kind == "gap":
+        elif command.kind in self.own_faults:
+            for chain in self._troubled(command):
+                if command.kind == "gap":
                     self._gaps.skip(chain)
-                elif order.kind == "stalled":
+                elif command.kind == "stalled":
                     chain.stall()
-                elif order.kind == "incomplete-coverage":
+                elif command.kind == "incomplete-coverage":
                     chain.unprocessed_block = chain.mine()
                 else:
                     chain.down = True
         else:
-            super().fault(order)
-            for chain in self.chains.values() if order.kind == "clear" else ():
+            super().fault(command)
+            for chain in self.chains.values() if command.kind == "clear" else ():
                 chain.heal()
 
-    def sketch(self, order: Emit) -> Sketch:
-        network = order.network and access.known_network(order.network.lower())
-        if order.scenario in ("test", "webhook.test"):
-            return Sketch(self.rng, network=network)
+    def spec(self, command: Emit) -> EventSpec:
+        network = command.network and access.known_network(command.network.lower())
+        if command.scenario in ("test", "webhook.test"):
+            return EventSpec(self.rng, network=network)
         watched = [subscription.terms for subscription in self._active()]
         for terms in watched:
             if (
                 network in (None, terms.network)
-                and (order.address is None or terms.address in (order.address, order.address.lower()))
-                and order.reference in (None, terms.client_reference)
+                and (command.address is None or terms.address in (command.address, command.address.lower()))
+                and command.reference in (None, terms.client_reference)
             ):
                 others = (t.address for t in watched if t.network == terms.network and t.address != terms.address)
-                treasury = next(others, None) if order.scenario == "sweep" else None
-                return Sketch(self.rng, network=terms.network, address=terms.address, counterparty=treasury)
+                treasury = next(others, None) if command.scenario == "sweep" else None
+                return EventSpec(self.rng, network=terms.network, address=terms.address, counterparty=treasury)
         raise invalid(f"No active subscription matches, so WalletShield would see nothing. {_SUBSCRIBE}")
 
     def state_of(self, event: Payload) -> State | None:
         return _STATES.get(event.get("confirmation_status", ""))
 
     def record(self, story: Story, event: Payload) -> None:
-        chain, event["occurred_at"] = self.chains[event["network"]], story.sketch.time
+        chain, event["occurred_at"] = self.chains[event["network"]], story.spec.time
         if event["event_type"] == "wallet.balance.reconciled":
             self._wallets.reconcile(chain, event)
         if not (state := self.state_of(event)):
             return
         raw, contract, address = int(event["amount_raw"]), event["token_contract"], event["address"]
-        log = Log(event["tx_hash"], contract, event["from"], event["to"], raw, event["event_index"])
+        log = TransferLog(event["tx_hash"], contract, event["from"], event["to"], raw, event["event_index"])
         event["block_number"], event["block_hash"] = story.mine(event["activity_id"], state, chain, log)
         change = raw * story.sign((event["activity_id"], address), state)
         if change and story.is_on_chain and contract == chain.facts.contract:
             is_incoming = event["direction"] == "in"
             self._wallets.move(chain, address, change if is_incoming else -change, chain.head)
-            if is_incoming and story.is_on_record and story.order.scenario != "sweep":
+            if is_incoming and story.is_on_record and story.command.scenario != "sweep":
                 self.ledger.add(chain.name, event["asset"], change, event["decimals"])
 
     def publish(self, story: Story, events: list[Payload]) -> list[list[Delivery]]:
@@ -150,7 +154,7 @@ class WalletShield(StandIn):
         terms, reverts = subscription.terms, event["reverts_event_id"]
         reversed_stage = story.sent.get((subscription.id, reverts))
         is_unwanted = event["event_type"] == "wallet.activity.detected" and not terms.notify_detected
-        if is_unwanted or (reverts and not reversed_stage and story.order.scenario != event["event_type"]):
+        if is_unwanted or (reverts and not reversed_stage and story.command.scenario != event["event_type"]):
             return None
         copy = event | {
             "subscription_id": subscription.id,
@@ -173,10 +177,13 @@ class WalletShield(StandIn):
         self._subscriptions.activate(math.inf)
         return [*self._subscriptions.live.values()]
 
-    def _troubled(self, order: Fault) -> list[Chain]:
+    def _troubled(self, command: Fault) -> list[CollectedChain]:
         watched = list(dict.fromkeys(subscription.chain for subscription in self._active()))
-        if order.network:
-            return [self.chains[access.known_network(order.network.lower())]]
-        if order.kind == "gap" and not watched:
+        if command.network:
+            return [self.chains[access.known_network(command.network.lower())]]
+        if command.kind == "gap" and not watched:
             raise invalid(f"There is no active subscription for a gap to overlap. {_SUBSCRIBE}")
         return watched or list(self.chains.values())
+
+
+STAND_IN = WalletShieldStandIn

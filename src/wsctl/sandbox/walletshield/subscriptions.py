@@ -1,6 +1,7 @@
 """WalletShield's address subscriptions, and the collection that they wake."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from random import Random
 from typing import Annotated, Any, Literal
@@ -8,20 +9,20 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec import field as default
 
-from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.walletshield.fixtures import token
-from wsctl.sandbox.courier import Courier, Endpoint
+from wsctl.sandbox.dispatcher import Dispatcher, Endpoint
 from wsctl.sandbox.walletshield.access import check_asset, check_network, networks_of, wallet
-from wsctl.sandbox.walletshield.chains import MAX_ADDITIONAL_BLOCKS, Chain
+from wsctl.sandbox.walletshield.chains import MAX_ADDITIONAL_BLOCKS, CollectedChain
 from wsctl.sandbox.walletshield.endpoints import Endpoints, over_quota
-from wsctl.sandbox.walletshield.paging import Page, Pager
-from wsctl.sandbox.web import Call, Input, Refused, Reply, found, invalid
+from wsctl.sandbox.walletshield.paging import PageQuery, Pager
+from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found, invalid
 from wsctl.times import rfc3339
 
 WAKING_SECONDS = 0.5
 
 
-class Terms(Input):
+class NewSubscription(Input):
     network: str
     asset: str
     address: str
@@ -31,7 +32,7 @@ class Terms(Input):
     client_reference: Annotated[str, Meta(max_length=128)] | None = None
 
 
-class _Page(Page, kw_only=True):
+class _Page(PageQuery, kw_only=True):
     subscription_id: str | None = None
     network: str | None = None
     status: Literal["active", "initializing", "stopped"] | None = None
@@ -42,8 +43,8 @@ class _Page(Page, kw_only=True):
 @dataclass(eq=False)
 class Subscription:
     id: str
-    terms: Terms
-    chain: Chain
+    terms: NewSubscription
+    chain: CollectedChain
     endpoint: Endpoint
     ready_at: float
     created_at: float = field(default_factory=time.time)
@@ -58,7 +59,7 @@ class Subscription:
     def view(self) -> Payload:
         return {
             "id": self.id,
-            **{name: getattr(self.terms, name) for name in Terms.__struct_fields__},
+            **{name: getattr(self.terms, name) for name in NewSubscription.__struct_fields__},
             "token_contract": token(self.chain.name)[0],
             "status": self.status,
             "start_block": self.anchor and self.anchor + 1,
@@ -71,9 +72,15 @@ class Subscription:
 
 class Subscriptions:
     def __init__(
-        self, chains: dict[str, Chain], endpoints: Endpoints, courier: Courier, pager: Pager, rng: Random, quota: int
+        self,
+        chains: Mapping[str, CollectedChain],
+        endpoints: Endpoints,
+        dispatcher: Dispatcher,
+        pager: Pager,
+        rng: Random,
+        quota: int,
     ) -> None:
-        self._chains, self._endpoints, self._courier = chains, endpoints, courier
+        self._chains, self._endpoints, self._dispatcher = chains, endpoints, dispatcher
         self._pager, self._rng, self._quota = pager, rng, quota
         self.all: list[Subscription] = []
         self.live: dict[str, Subscription] = {}
@@ -90,18 +97,18 @@ class Subscriptions:
                 subscription.anchor, subscription.activated_at = subscription.chain.head, time.time()
         self._initializing = [s for s in self._initializing if s.status == "initializing"]
 
-    def collection_state(self, chain: Chain) -> str:
+    def collection_state(self, chain: CollectedChain) -> str:
         if not chain.on_demand or any(s.chain is chain and s.anchor for s in reversed(self.live.values())):
             return "running"
         return "starting" if any(s.chain is chain for s in self.live.values()) else "idle"
 
-    def networks(self, call: Call) -> Reply:
+    def networks(self, call: Call) -> JsonResponse:
         call.query(Input)
         chains = [self._chains[name] for name in networks_of(call)]
-        return Reply(200, {"data": [chain.view(self.collection_state(chain)) for chain in chains]})
+        return JsonResponse(200, {"data": [chain.view(self.collection_state(chain)) for chain in chains]})
 
-    def create(self, call: Call) -> Reply:
-        terms = call.json(Terms)
+    def create(self, call: Call) -> JsonResponse:
+        terms = call.json(NewSubscription)
         check_network(call, terms.network)
         check_asset(terms.asset)
         terms.address = wallet(terms.network, terms.address)
@@ -111,24 +118,24 @@ class Subscriptions:
             if other.endpoint is endpoint:
                 if other.terms != terms:
                     message = "This endpoint watches that address on other terms."
-                    raise Refused(409, "subscription_conflict", message, subscription_id=other.id)
-                return Reply(200, {"data": other.view()})
+                    raise ApiError(409, "subscription_conflict", message, subscription_id=other.id)
+                return JsonResponse(200, {"data": other.view()})
         if 0 < self._quota <= len(self.live):
             raise over_quota(self._quota, "subscriptions, which `sandbox serve --max-subscriptions` changes")
         if chain.down:
-            raise Refused(503, "network_unavailable", f"{chain.name} is unavailable.", network=chain.name)
+            raise ApiError(503, "network_unavailable", f"{chain.name} is unavailable.", network=chain.name)
         # A network that is being collected has a head to anchor to at once.
-        now = self._courier.clock.now()
+        now = self._dispatcher.clock.now()
         ready_at = now if self.collection_state(chain) == "running" else now + WAKING_SECONDS
-        subscription = Subscription(f"sub_{Sketch(self._rng).hex(16)}", terms, chain, endpoint, ready_at)
+        subscription = Subscription(f"sub_{EventSpec(self._rng).hex(16)}", terms, chain, endpoint, ready_at)
         self.all.append(subscription)
         self.live[subscription.id] = subscription
         self._by_wallet.setdefault((terms.network, terms.address), []).append(subscription)
         self._initializing.append(subscription)
         self.activate(now)
-        return Reply(201, {"data": subscription.view()})
+        return JsonResponse(201, {"data": subscription.view()})
 
-    def page(self, call: Call) -> Reply:
+    def page(self, call: Call) -> JsonResponse:
         query, visible = call.query(_Page), networks_of(call)
         check_network(call, query.network)
         if query.address is not None:
@@ -149,11 +156,11 @@ class Subscriptions:
 
         return self._pager.page(query, self.all, wanted, Subscription.view)
 
-    def stop(self, call: Call, subscription_id: str) -> Reply:
+    def stop(self, call: Call, subscription_id: str) -> JsonResponse:
         subscription = found(next((s for s in self.all if s.id == subscription_id), None), "subscription")
         check_network(call, subscription.chain.name)
         if subscription.stopped is None:
-            deliveries = [d for d in self._courier.deliveries if d.subject == subscription_id]
+            deliveries = [d for d in self._dispatcher.deliveries if d.subject == subscription_id]
             subscription.stopped = {
                 "id": subscription_id,
                 "status": "stopped",
@@ -164,11 +171,11 @@ class Subscriptions:
             }
             del self.live[subscription_id]
             for delivery in deliveries:
-                self._courier.cancel(delivery)
-        return Reply(200, {"data": subscription.stopped})
+                self._dispatcher.cancel(delivery)
+        return JsonResponse(200, {"data": subscription.stopped})
 
 
-def _check_policy(terms: Terms) -> None:
+def _check_policy(terms: NewSubscription) -> None:
     policy = terms.confirmation_policy
     if policy == {"mode": "finalized"}:
         return
@@ -180,4 +187,4 @@ def _check_policy(terms: Terms) -> None:
         problem = "notify_detected needs the finalized policy."
     else:
         return
-    raise Refused(422, "unsupported_confirmation_policy", problem)
+    raise ApiError(422, "unsupported_confirmation_policy", problem)

@@ -7,11 +7,11 @@ from wsctl.providers.amounts import from_raw
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
 from wsctl.providers.walletshield.reconciliation import identity
-from wsctl.sandbox.blockchain import Log
+from wsctl.sandbox.blockchain import TransferLog
 from wsctl.sandbox.walletshield.access import check_asset, check_network, wallet
-from wsctl.sandbox.walletshield.chains import Chain, Gaps
+from wsctl.sandbox.walletshield.chains import CollectedChain, Gaps
 from wsctl.sandbox.walletshield.subscriptions import Subscriptions
-from wsctl.sandbox.web import Call, Input, Reply, found
+from wsctl.sandbox.web import Call, Input, JsonResponse, found
 from wsctl.times import rfc3339
 
 
@@ -30,16 +30,16 @@ class _Balance(NamedTuple):
 class Wallets:
     def __init__(self, subscriptions: Subscriptions, gaps: Gaps) -> None:
         self._subscriptions, self._gaps = subscriptions, gaps
-        self._balances: dict[tuple[Chain, str], _Balance] = {}
+        self._balances: dict[tuple[CollectedChain, str], _Balance] = {}
 
-    def move(self, chain: Chain, address: str, change: int, height: int) -> int:
+    def move(self, chain: CollectedChain, address: str, change: int, height: int) -> int:
         """Returns the new balance."""
         before = self._balances.get((chain, address))
         raw = max(0, (before.raw if before else 0) + change)
         self._balances[chain, address] = _Balance(raw, height, time.time())
         return raw
 
-    def snapshot(self, call: Call) -> Reply:
+    def snapshot(self, call: Call) -> JsonResponse:
         query = call.query(_Query)
         check_network(call, query.network)
         check_asset(query.asset)
@@ -63,15 +63,17 @@ class Wallets:
             "status": "pending" if not balance else "stale" if chain.stalled_at else "available",
             "consistency": "block_pinned" if pinned else "latest" if balance else "unknown",
         }
-        return Reply(200, {"data": data})
+        return JsonResponse(200, {"data": data})
 
-    def reconcile(self, chain: Chain, event: Payload) -> None:
+    def reconcile(self, chain: CollectedChain, event: Payload) -> None:
         """Hide the event's payment in a gap, and make the event describe that gap."""
         span, delta = self._gaps.skip(chain), int(event["delta_raw"])
         first, last = span["from_block"], span["through_block"]
         after = self.move(chain, event["address"], delta, last)
         tx_hash = event["event_id"][-64:] if chain.is_tron else f"0x{event['event_id'][-64:]}"
-        chain.include((first + last) // 2, Log(tx_hash, chain.facts.contract, chain.stranger, event["address"], delta))
+        chain.include(
+            (first + last) // 2, TransferLog(tx_hash, chain.facts.contract, chain.stranger, event["address"], delta)
+        )
         chain.finalize(last)
         gap = event["coverage_gap"]
         gap |= {"from_block": first, "through_block": last}

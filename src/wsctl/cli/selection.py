@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
 
 T = TypeVar("T")
-Every = Annotated[bool, typer.Option("--all", help="Every profile. -p can be given more than once too.")]
+AllProfiles = Annotated[bool, typer.Option("--all", help="Every profile. -p can be given more than once too.")]
 _AHEAD = 5000
 """Rows that one profile may fetch while it is another's turn to be printed."""
 
 
-class Accounts:
+class SelectedProfiles:
     """The profiles that a command acts on. Of several, one that is locked or unreachable does not hide the others."""
 
-    def __init__(self, cli: Cli, every: bool, needs_storage_for: str | None = None) -> None:
-        names = cli.several_names(every)
+    def __init__(self, cli: Cli, all_profiles: bool, needs_storage_for: str | None = None) -> None:
+        names = cli.several_names(all_profiles)
         self.is_several = bool(names)
         self.profiles: list[Profile] = []
         self.failures: dict[str, Error] = {}

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from wsctl.inbox import outbox, redecide
-from wsctl.inbox.intake import DUPLICATE, Packed, take_in_packed
-from wsctl.inbox.model import Unsealed
+from wsctl.inbox.intake import DUPLICATE, PackedEvents, ingest_packed
+from wsctl.inbox.model import KeylessInbox
 from wsctl.inbox.repository.queue import Lease
 from wsctl.profile.keys import keys_stamp
 from wsctl.providers import PROVIDERS
@@ -22,18 +22,18 @@ class KeysChanged(Exception):
     """Since the events were verified. Nothing was stored."""
 
 
-def commit(db: Database, packed: Packed, stamp: list[Row]) -> list[str]:
+def commit(db: Database, packed: PackedEvents, stamp: list[Row]) -> list[str]:
     with _not_rolled_back(db):
         if keys_stamp(db) != stamp:
             raise KeysChanged
-        outcomes = take_in_packed(db, packed)
+        outcomes = ingest_packed(db, packed)
         if all(outcome == DUPLICATE for outcome in outcomes):
             _force_sync(db)  # the first copy may be from a commit whose sync failed
     return outcomes
 
 
 def exchange(
-    db: Database, attempts: Sequence[outbox.Attempt], room: int, lease: float, stamp: list[Row]
+    db: Database, attempts: Sequence[outbox.SendResult], room: int, lease: float, stamp: list[Row]
 ) -> list[Lease]:
     """No message is leased for a URL or a secret that has just been changed, or after `forwards disable`."""
     with db.transaction():
@@ -42,7 +42,7 @@ def exchange(
 
 def decide_leftovers(db: Database, provider_name: str, profile_name: str) -> None:
     """Carry on where a command that changed an asset, an address or a setting was cut short."""
-    redecide.decide_some(Unsealed(db, PROVIDERS[provider_name], profile_name))
+    redecide.decide_some(KeylessInbox(db, PROVIDERS[provider_name], profile_name))
 
 
 def probe_lock(db: Database) -> None:

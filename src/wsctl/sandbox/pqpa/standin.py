@@ -1,5 +1,6 @@
 """A stand-in for PQPA. Its document gives the callbacks and one route; the task routes are invented."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Annotated
@@ -8,20 +9,19 @@ from msgspec import Meta
 
 from wsctl import jsontext
 from wsctl.providers.amounts import from_raw, to_raw
-from wsctl.providers.fixtures import Payload, Sketch
+from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.fixtures import collect
 from wsctl.providers.pqpa.recipe import request_recipe
-from wsctl.sandbox.accounts import API_KEYS, API_SECRETS
-from wsctl.sandbox.blockchain import Blockchain
+from wsctl.sandbox.blockchain import Blockchain, usdt_on
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.courier import Courier, Delivery, Endpoint, callback_url
-from wsctl.sandbox.orders import Emit
-from wsctl.sandbox.settings import Settings
+from wsctl.sandbox.commands import Emit
+from wsctl.sandbox.dispatcher import Delivery, Dispatcher, Endpoint, callback_url
+from wsctl.sandbox.settings import SandboxOptions
 from wsctl.sandbox.signed import SignedRequests
 from wsctl.sandbox.standin import StandIn
 from wsctl.sandbox.story import State, Story
-from wsctl.sandbox.web import Call, Input, Refused, Reply, Routes, found, invalid
+from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, Routes, found, invalid
 from wsctl.times import rfc3339
 from wsctl.urls import is_loopback
 from wsctl.wire.sender import Answer
@@ -41,7 +41,7 @@ class _Recharge(Input):
     id: int
 
 
-class PqpaCourier(Courier):
+class PqpaDispatcher(Dispatcher):
     scheme = PROVIDER.scheme
     budget = RETRIES + 1
 
@@ -50,15 +50,27 @@ class PqpaCourier(Courier):
         return 60 * 2.0**retries if retries < RETRIES else None
 
 
-class Pqpa(StandIn):
+class PqpaStandIn(StandIn):
     provider = PROVIDER
     units = ("amount",)
+    assets = [usdt_on("bsc-mainnet", "chain:11", "token:50")]
+    profile_options = {
+        "tasks-route": "GET /sandbox-only/tasks?page={page}",
+        "tasks-items": "data.list",
+        "tasks-fields": "id=id,status=status,retries=retryTimes,event_id=bizId,http_status=httpStatus,"
+        "error=lastError,created_at=createdAt,last_attempt_at=lastAttemptAt,next_attempt_at=nextRetryTime",
+        "tasks-delivered": "SUCCESS",
+        "attempts-route": "GET /sandbox-only/tasks/{id}/attempts",
+        "attempts-items": "data.list",
+        "resend-route": "POST /sandbox-only/tasks/{id}/resend",
+        "recharge-object": "data",
+    }
 
-    def __init__(self, settings: Settings, clock: Clock, chain: Blockchain) -> None:
-        super().__init__(settings, clock)
-        self._chain = chain
-        self.courier = PqpaCourier(clock, settings.allow_remote_delivery)
-        self._signed = SignedRequests(request_recipe(sign_query=False), API_KEYS["pqpa"], API_SECRETS["pqpa"])
+    def __init__(self, settings: SandboxOptions, clock: Clock, chains: Mapping[str, Blockchain]) -> None:
+        super().__init__(settings, clock, chains)
+        self._chain = chains["bsc-mainnet"]
+        self.dispatcher = PqpaDispatcher(clock, settings.allow_remote_delivery)
+        self._signed = SignedRequests(request_recipe(sign_query=False), *self.account(settings).values())
         self._recharges: dict[int, Payload] = {}
         self._uncollected: dict[str, list[int]] = {}
         key = PROVIDER.scheme.example_key
@@ -75,6 +87,10 @@ class Pqpa(StandIn):
         if settings.pqpa_callback:
             self.set_callback(settings.pqpa_callback)
 
+    @classmethod
+    def account(cls, settings: SandboxOptions) -> dict[str, str]:
+        return {"api-key": "pqpa_example_key", "api-secret": PROVIDER.scheme.example_key.secret}
+
     def set_callback(self, url: str, kind: str | None = None) -> None:
         """What PQPA's console does: one URL for a kind of event, or for all."""
         callback_url(url, "invalid_callback_url")
@@ -82,39 +98,39 @@ class Pqpa(StandIn):
             raise invalid("A callback URL beyond loopback needs `sandbox serve --allow-remote-delivery`.")
         for name in [kind] if kind else _KINDS:
             self._callbacks[name].url = url
-            self.courier.set_active(self._callbacks[name], True)
+            self.dispatcher.set_active(self._callbacks[name], True)
 
     def authenticate(self, call: Call) -> None:
         self._signed.check(call)
 
-    def answer(self, call: Call, request_id: str) -> Reply:
-        return Reply(200, {"code": 0, "msg": "success", "data": self._routes(call)})
+    def answer(self, call: Call, request_id: str) -> JsonResponse:
+        return JsonResponse(200, {"code": 0, "msg": "success", "data": self._routes(call)})
 
-    def word(self, refused: Refused, request_id: str) -> Reply:
-        return Reply(refused.status, {"code": refused.status, "msg": refused.message, "data": None})
+    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
+        return JsonResponse(refused.status, {"code": refused.status, "msg": refused.message, "data": None})
 
-    def sketch(self, order: Emit) -> Sketch:
-        if order.network:
+    def spec(self, command: Emit) -> EventSpec:
+        if command.network:
             raise invalid("The sandbox's PQPA has one chain. Leave the network out.")
-        if order.reference and order.count > 1:
+        if command.reference and command.count > 1:
             raise invalid("At PQPA the reference is the order number of one withdrawal. Leave the count out.")
-        return Sketch(self.rng, decimals=DECIMALS, address=order.address, reference=order.reference)
+        return EventSpec(self.rng, decimals=DECIMALS, address=command.address, reference=command.reference)
 
     def events_of(self, story: Story) -> list[Payload]:
         """A collect names the settled recharges at one address that no earlier collect has named."""
-        scenario, sketch = story.order.scenario, story.sketch
-        addresses = [sketch.address] if sketch.address in self._uncollected else []
+        scenario, spec = story.command.scenario, story.spec
+        addresses = [spec.address] if spec.address in self._uncollected else []
         if scenario == "collect":
-            addresses = addresses if sketch.address else [*islice(self._uncollected, 1)]
-            return [self._collect(sketch, address) for address in addresses] or [collect(sketch, [])]
-        if scenario == "sweep" and (addresses := addresses if sketch.address else [*self._uncollected]):
-            return [self._collect(sketch, address) for address in addresses]
+            addresses = addresses if spec.address else [*islice(self._uncollected, 1)]
+            return [self._collect(spec, address) for address in addresses] or [collect(spec, [])]
+        if scenario == "sweep" and (addresses := addresses if spec.address else [*self._uncollected]):
+            return [self._collect(spec, address) for address in addresses]
         return super().events_of(story)
 
-    def _collect(self, sketch: Sketch, address: str) -> Payload:
+    def _collect(self, spec: EventSpec, address: str) -> Payload:
         ids = self._uncollected.pop(address)
         raw = sum(to_raw(self._recharges[number]["amount"], DECIMALS) for number in ids)
-        return collect(replace(sketch, address=address, amount=from_raw(raw, DECIMALS)), ids)
+        return collect(replace(spec, address=address, amount=from_raw(raw, DECIMALS)), ids)
 
     def state_of(self, event: Payload) -> State | None:
         if event["event"] not in ("recharge", "withdraw"):
@@ -133,7 +149,7 @@ class Pqpa(StandIn):
             self._recharges[number] = event
             if state == "final":
                 self.ledger.add(f"chain:{event['chainId']}", f"token:{event['chainTokenId']}", raw, DECIMALS)
-                if story.order.scenario != "sweep":
+                if story.command.scenario != "sweep":
                     self._uncollected.setdefault(event["address"], []).append(number)
 
     def publish(self, story: Story, events: list[Payload]) -> list[list[Delivery]]:
@@ -149,12 +165,12 @@ class Pqpa(StandIn):
         return fields | {"chainCode": "BSC", "tokenSymbol": "USDT"}
 
     def _tasks(self, call: Call) -> Payload:
-        query, tasks = call.query(_Page), self.courier.deliveries
+        query, tasks = call.query(_Page), self.dispatcher.deliveries
         page = tasks[(query.page - 1) * query.size : query.page * query.size]
         return {"list": [self._view(task) for task in page], "total": len(tasks)}
 
     def _attempts(self, call: Call, task_id: str) -> Payload:
-        task = found(self.courier.numbered(task_id), "task")
+        task = found(self.dispatcher.numbered(task_id), "task")
         attempts = [
             {
                 "attemptNo": number,
@@ -169,8 +185,8 @@ class Pqpa(StandIn):
         return {"list": attempts, "total": len(attempts)}
 
     def _resend(self, call: Call, task_id: str) -> Payload:
-        task = found(self.courier.numbered(task_id), "task")
-        self.courier.requeue(task)
+        task = found(self.dispatcher.numbered(task_id), "task")
+        self.dispatcher.requeue(task)
         return self._view(task)
 
     def _view(self, task: Delivery) -> Payload:
@@ -187,5 +203,8 @@ class Pqpa(StandIn):
             "lastError": last and last.error,
             "createdAt": rfc3339(task.created_at),
             "lastAttemptAt": last and rfc3339(last.at),
-            "nextRetryTime": rfc3339(self.courier.next_attempt_at(task)),
+            "nextRetryTime": rfc3339(self.dispatcher.next_attempt_at(task)),
         }
+
+
+STAND_IN = PqpaStandIn

@@ -7,19 +7,19 @@ from contextlib import suppress
 from typing import Literal, TypeVar
 
 from wsctl.errors import Error
-from wsctl.inbox.intake import WEBHOOK, Arrival, pack, pushed
+from wsctl.inbox.intake import WEBHOOK, IncomingEvent, pack, pushed
 from wsctl.inbox.repository import listeners
 from wsctl.operations.forwarding import key_clash
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request
 from wsctl.receiver.config import LiveConfig
-from wsctl.receiver.filing import KeysChanged, commit, decide_leftovers, probe_disk, probe_lock
 from wsctl.receiver.log import Log
+from wsctl.receiver.transactions import KeysChanged, commit, decide_leftovers, probe_disk, probe_lock
 from wsctl.receiver.watchdog import Watchdog
 from wsctl.store.writer import Writer
 
 T = TypeVar("T")
-Fate = Literal["stored", "not_stored", "keys_changed"]
+StoreResult = Literal["stored", "not_stored", "keys_changed"]
 COMMIT_DEADLINE = 8
 """The providers wait 10 seconds, and a 503 is a better answer than none."""
 MAX_QUEUED = 2000
@@ -29,17 +29,17 @@ _OVERDUE = f"No commit came within {COMMIT_DEADLINE} s."
 class _Batch:
     def __init__(self, config: LiveConfig, on_overdue: Callable[["_Batch"], None]) -> None:
         self.reader, self.stamp = config.reader, config.stamp
-        self.arrivals: list[Arrival] = []
-        self.fates: asyncio.Future[list[Fate]] = asyncio.get_running_loop().create_future()
+        self.arrivals: list[IncomingEvent] = []
+        self.results: asyncio.Future[list[StoreResult]] = asyncio.get_running_loop().create_future()
         self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, on_overdue, self)
 
-    def settle(self, fates: list[Fate]) -> None:
+    def settle(self, results: list[StoreResult]) -> None:
         self._deadline.cancel()
-        if not self.fates.done():
-            self.fates.set_result(fates)
+        if not self.results.done():
+            self.results.set_result(results)
 
 
-class Lane:
+class ProfileService:
     def __init__(self, profile: Profile, log: Log) -> None:
         self.profile = profile
         self.name = profile.name or ""
@@ -49,7 +49,7 @@ class Lane:
         self.watchdog = Watchdog(self.name, log)
         self.is_writable = True
         self.received = 0
-        self.stirred = asyncio.Event()
+        self.may_have_messages = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
         self._waiting: _Batch | None = None
@@ -69,24 +69,24 @@ class Lane:
         watching = [self._probe_forever(), self.config.watch_forever(), self.watchdog.report_forever()]
         return [*commits, *watching, self._decide_forever(), self._beat_forever()]
 
-    def key_clash(self, lanes: Sequence["Lane"]) -> Error | None:
+    def key_clash(self, services: Sequence["ProfileService"]) -> Error | None:
         """If another of these would send the app the same credit keys as this one."""
         space = self.config.key_space
-        twins = [lane.profile for lane in lanes if space and lane.config.key_space == space]
+        twins = [service.profile for service in services if space and service.config.key_space == space]
         return key_clash(twins[0], twins[1]) if len(twins) > 1 else None
 
-    async def store(self, request: Request, received_at: float) -> Fate:
+    async def store(self, request: Request, received_at: float) -> StoreResult:
         """`stored` once the event is on disk. Call it straight after verifying, under the same keys."""
         if self.config.overwritten:
             return "not_stored"
-        if (batch := self._waiting) is None or batch.fates.done():
+        if (batch := self._waiting) is None or batch.results.done():
             batch = self._waiting = _Batch(self.config, self._give_up)
             self._work.set()
         if (index := len(batch.arrivals)) >= MAX_QUEUED:
             return "not_stored"
         # It is read here and not in the writer, which evens out the two processes' work.
         batch.arrivals.append(pushed(self.scheme, batch.reader, request, WEBHOOK, received_at))
-        return (await batch.fates)[index]
+        return (await batch.results)[index]
 
     async def _commit_forever(self) -> None:
         """While one batch is being synced the next one gathers, so the busier it is, the more share a sync."""
@@ -94,12 +94,12 @@ class Lane:
             await self._work.wait()
             self._work.clear()
             batch, self._waiting = self._waiting, None
-            if batch and not batch.fates.done():
+            if batch and not batch.results.done():
                 self.received += len(batch.arrivals)
                 batch.settle(await self._commit(batch, batch.arrivals))
-                self.stirred.set()
+                self.may_have_messages.set()
 
-    async def _commit(self, batch: _Batch, arrivals: list[Arrival]) -> list[Fate]:
+    async def _commit(self, batch: _Batch, arrivals: list[IncomingEvent]) -> list[StoreResult]:
         try:
             packed = pack(self.profile, batch.reader, arrivals)
             if not (outcomes := await self._attempt(self.writer.call(commit, packed, batch.stamp))):
@@ -112,7 +112,7 @@ class Lane:
             why = fault.with_hint if isinstance(fault, Error) else repr(fault)
             self._log.problem(self.name, f"Cannot store an event: {why}")
             return ["not_stored"]
-        if not batch.fates.done():
+        if not batch.results.done():
             self._log.events(self.name, 200, [(o, a.event) for o, a in zip(outcomes, arrivals, strict=True)])
         return ["stored"] * len(arrivals)
 

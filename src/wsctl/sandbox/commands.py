@@ -1,12 +1,16 @@
 """What the control API can be asked to do."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
+from wsctl.providers import PROVIDERS
 from wsctl.sandbox.web import Input
 
-ProviderName = Literal["waas", "pqpa", "walletshield"]
+if TYPE_CHECKING:
+    ProviderName = str
+else:
+    ProviderName = Literal[*PROVIDERS]
 _Text = Annotated[str, Meta(min_length=1, max_length=128)]
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 
@@ -43,5 +47,5 @@ class Callback(Input):
     event: Literal["recharge", "withdraw", "collect", "chain_event"] | None = None
 
 
-class About(Input):
+class ProviderQuery(Input):
     provider: ProviderName

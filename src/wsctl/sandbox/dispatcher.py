@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from wsctl.errors import UsageError
 from wsctl.providers.signing import Key, Scheme
 from wsctl.sandbox.clock import Clock, Schedule
-from wsctl.sandbox.web import Refused
+from wsctl.sandbox.web import ApiError
 from wsctl.urls import check_url, is_loopback
 from wsctl.wire.sender import Answer, Sender
 
@@ -30,7 +30,7 @@ def callback_url(url: str, code: str) -> str:
     try:
         return check_url(url, "The callback URL", private=True)
     except UsageError as problem:
-        raise Refused(422, code, problem.message) from None
+        raise ApiError(422, code, problem.message) from None
 
 
 @dataclass(eq=False)
@@ -91,7 +91,7 @@ class Delivery:
         return self.attempts[-1] if self.attempts else None
 
 
-class Courier(ABC):
+class Dispatcher(ABC):
     scheme: Scheme
     budget: int
     """How many attempts a dead delivery has had, typically."""
@@ -124,15 +124,15 @@ class Courier(ABC):
         now = self.clock.now()
         for delivery in story:
             if is_listed:
-                self._file(delivery)
+                self._list(delivery)
             delivery.due, delivery.deadline = now, now + self.lifetime
         self._reminders.add(now, story)
 
-    def bury(self, story: Sequence[Delivery]) -> None:
+    def add_as_dead(self, story: Sequence[Delivery]) -> None:
         """File deliveries as if every attempt had failed."""
         attempts = (Attempt(time.time(), self.typical_failure, False),) * self.budget
         for delivery in story:
-            self._file(delivery)
+            self._list(delivery)
             delivery.state, delivery.attempts = "dead", attempts
 
     def requeue(self, delivery: Delivery) -> None:
@@ -165,7 +165,7 @@ class Courier(ABC):
                 task = tasks.create_task(self._tell(sender, await self._reminders.next_due()))
                 task.add_done_callback(lambda _: slots.release())
 
-    def _file(self, delivery: Delivery) -> None:
+    def _list(self, delivery: Delivery) -> None:
         self.deliveries.append(delivery)
         self.by_event[delivery.event_id].append(delivery)
         delivery.number = len(self.deliveries)
