@@ -19,7 +19,11 @@ from wsctl.providers import PROVIDERS
 
 COMMON = {"credits once", "duplicates", "concurrent duplicates", "pending only", "late pending", "reorg"}
 COMMON |= {"reversal first", "remined", "withdrawal", "two in one transaction", "exact amount"}
-ROWS = {"pqpa": COMMON, "waas": COMMON | {"late snapshot"}, "walletshield": COMMON | {"testnet", "wrong token"}}
+ROWS = {
+    "pqpa": COMMON | {"collect", "chain event"},
+    "waas": COMMON | {"late snapshot", "failed deposit"},
+    "walletshield": COMMON | {"testnet", "wrong token"},
+}
 ALL, REVERSING = wire.PROVIDERS, ("waas", "walletshield")
 
 
@@ -51,22 +55,25 @@ def test_a_right_receiver_passes_the_rows_that_its_provider_can_tell(prove, prov
 
 
 FLAWS = [
-    (ALL, "no deduplication", {"duplicates": "+11, and saw +22", "concurrent duplicates": "+104"}, {"late snapshot"}),
+    (ALL, "no deduplication", {"duplicates": "+12, and saw +24", "concurrent duplicates": "+112"}, {"late snapshot"}),
     (ALL, "race", {"concurrent duplicates": "unique constraint"}, set()),
-    (ALL, "pending", {"pending only": "of 0, and saw +173. A pending deposit"}, set()),
-    (ALL, "last event wins", {"late pending": "+3109, and saw 0. Webhooks arrive in any order"}, set()),
-    (REVERSING, "no reversals", {"reorg": "of 0, and saw +40", "remined": "+251, and saw +502"}, set()),
+    (ALL, "pending", {"pending only": "of 0, and saw +174. A pending deposit"}, {"failed deposit"}),
+    (ALL, "last event wins", {"late pending": "+3110, and saw 0. Webhooks arrive in any order"}, set()),
+    (REVERSING, "no reversals", {"reorg": "of 0, and saw +40", "remined": "+252, and saw +504"}, set()),
     (["walletshield"], "each reversal", {"reorg": "saw -40", "remined": "saw 0"}, set()),
-    (["pqpa"], "any end", {"reorg": "txStatus is SETTLED", "reversal first": "saw +19", "remined": "+502"}, set()),
+    (["pqpa"], "any end", {"reorg": "txStatus is SETTLED", "reversal first": "saw +20", "remined": "+504"}, set()),
     (REVERSING, "no tombstones", {"reversal first": "even if you have not seen it yet"}, set()),
     (["walletshield"], "unknown deposit", {"reversal first": "wallet.activity.reverted: HTTP 404"}, set()),
     (ALL, "tombstone by hash", {"remined": "not by transaction hash"}, set()),
-    (ALL, "direction", {"withdrawal": "saw +191"}, set()),
+    (ALL, "direction", {"withdrawal": "saw +192"}, set()),
     (["walletshield"], "testnet", {"testnet": "is_testnet"}, set()),
     (["walletshield"], "crashes on testnets", {"testnet": "HTTP 500"}, set()),
     (["walletshield"], "contract", {"wrong token": "token_contract"}, set()),
-    (ALL, "by hash", {"two in one transaction": "+5806, and saw +2903"}, {"remined"}),
+    (ALL, "by hash", {"two in one transaction": "+5808, and saw +2904"}, {"remined"}),
     (["waas"], "by event", {"late snapshot": "Credit each data.id once"}, set()),
+    (["waas"], "any update", {"failed deposit": "data.status is COMPLETED"}, set()),
+    (["pqpa"], "collect", {"collect": "event is recharge"}, set()),
+    (["pqpa"], "chain_event", {"chain event": "event is recharge"}, set()),
     (ALL, "floats", {"exact amount": "no floats"}, set()),
     (ALL, "cents", {"exact amount": "no rounding"}, set()),
 ]
@@ -85,14 +92,14 @@ def test_a_flaw_fails_its_own_rows_and_no_other(prove, provider, flaw, failing, 
 @pytest.mark.parametrize("provider", ALL)
 def test_raw_amounts_fail_the_first_row_and_pass_none_that_credits(prove, provider):
     rows = prove(provider, "raw", status=1)
-    assert "+25, and saw +25000000" in having("fail", rows)["credits once"]["detail"]
+    assert "+26, and saw +26000000" in having("fail", rows)["credits once"]["detail"]
     assert not {*having("pass", rows)} & {"duplicates", "late pending", "remined", "exact amount"}
 
 
 def test_crediting_every_event_fails_every_row_that_has_more_than_one_or_is_worth_nothing(prove):
     failed = having("fail", prove("walletshield", "every event", status=1))
     assert {*failed} == ROWS["walletshield"] - {"withdrawal", "testnet", "wrong token"}
-    assert "Mend `credits once` first" in failed["duplicates"]["detail"]
+    assert "Fix `credits once` first" in failed["duplicates"]["detail"]
 
 
 @pytest.mark.parametrize(("flaw", "row"), [("race", "concurrent duplicates"), ("testnet", "testnet")])
@@ -119,8 +126,13 @@ def test_what_a_receiver_turns_away_is_no_pass(prove, provider, flaw, row):
 
 @pytest.mark.parametrize(("flaw", "failing"), [(None, set()), ("pending", {"pending only"})])
 def test_a_background_queue_is_waited_for(prove, flaw, failing):
-    rows = prove("walletshield", flaw, delay=0.04, settle="0.5", status=len(failing))
+    rows = prove("walletshield", flaw, delay=0.1, settle="0.4", status=len(failing))  # a round takes longer
     assert {*having("fail", rows)} == failing
+
+
+def test_a_worker_that_dies_is_no_pass(wsctl, prove):
+    result = prove("waas", "worker dies", "-o", "json", delay=0.1, settle="0.3", status=2, run=wsctl)
+    assert [*having("pass", result.json)] == ["credits once"] and "stopped crediting" in result.error["message"]
 
 
 @pytest.mark.parametrize(
@@ -155,10 +167,10 @@ def test_a_useless_balance_command_is_exit_2_and_never_a_pass(wsctl, prove, comm
 
 def test_money_from_elsewhere_is_not_taken_for_a_pass(prove):
     Path("n").write_text("0")
-    drifting = "n=$(cat n); echo $((n + 1)) > n; echo $(( n > 2 ? 25 + n : n > 0 ? 25 : 0 ))"
+    drifting = "n=$(cat n); echo $((n + 1)) > n; echo $(( n > 2 ? 26 + n : n > 0 ? 26 : 0 ))"
     rows = prove("pqpa", None, "--balance-cmd", drifting, status=1)
     assert {*having("pass", rows)} & COMMON == {"credits once"}
-    assert "their amounts do not explain" in having("fail", rows)["pending only"]["detail"]
+    assert "no sum of their amounts" in having("fail", rows)["pending only"]["detail"]
 
 
 def test_a_receiver_that_refuses_the_deposit_or_is_down_proves_nothing(wsctl, prove):
@@ -166,7 +178,9 @@ def test_a_receiver_that_refuses_the_deposit_or_is_down_proves_nothing(wsctl, pr
     rows = prove("pqpa", None, "--key-file", "other.key", status=1)
     assert "HTTP 401" in having("fail", rows)["credits once"]["detail"]
     assert {*having("skip", rows)} > COMMON - {"credits once"}
-    assert {*having("skip", prove("pqpa", None, "--receiver", "http://127.0.0.1:9", status=1))} > COMMON
+    assert {*having("skip", prove("pqpa", None, "--receiver", "http://127.0.0.1:9", status=1))} > COMMON - {
+        "credits once"
+    }
 
 
 def test_the_rules_on_keys_and_targets_hold_before_anything_is_sent(wsctl, app):
@@ -180,13 +194,12 @@ def test_the_rules_on_keys_and_targets_hold_before_anything_is_sent(wsctl, app):
     assert not app.requests
 
 
-def test_no_two_outcomes_of_a_round_give_the_same_balance():
+@pytest.mark.parametrize("provider", ALL)
+def test_no_two_outcomes_of_a_round_give_the_same_balance(provider):
     for round_ in trials.ROUNDS[:-1]:
-        sums = [
-            sum(k * t.amount for k, t in zip(ks, round_, strict=True))
-            for ks in product(trials.MULTIPLES, repeat=len(round_))
-        ]
-        assert len({*sums}) == len(sums)
+        amounts = [trial.amount for trial in round_ if trial.name in ROWS[provider]]
+        sums = [*map(sum, product(*([k * amount for k in trials.MULTIPLES] for amount in amounts)))]
+        assert len({*sums}) == len(sums) and not any(amount % 2 for amount in amounts)
 
 
 QUERY = """

@@ -21,24 +21,27 @@ USDT = {"0x55d398326f99059ff775485246999027b3197955", "0x436fc60cef0a8b4054420b5
 USDT |= {"TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t", "TXYZopYRdj2D9XRtbG411XZZ3kM5VkAeBf"}
 
 
-def _walletshield(event):
+def _walletshield(event, flaw):
     if event["event_type"].startswith("wallet.activity."):
         state = {"finalized": "final", "reverted": "reverted"}.get(event["confirmation_status"], "pending")
         money = Decimal(event["amount"]), event["tx_hash"], event["direction"] == "in", event["is_testnet"]
         yield Change(event["activity_id"], event["event_id"], state, *money, event["token_contract"] in USDT)
 
 
-def _waas(event):
+def _waas(event, flaw):
     data = event["data"]
     if event["type"] == "DEPOSIT_REVERSED":
         yield Change(data["depositId"], event["eventId"], "reverted", incoming=True)
     elif event["type"].startswith("TRANSACTION_"):
-        state = "final" if data["status"] == "COMPLETED" else "pending"
+        is_update = flaw == "any update" and event["type"] == "TRANSACTION_STATUS_UPDATED"
+        state = "final" if data["status"] == "COMPLETED" or is_update else "pending"
         money = Decimal(data["amountRaw"]).scaleb(-6), data["txHash"], data["kind"] == "DEPOSIT"
         yield Change(data["id"], event["eventId"], state, *money)
 
 
-def _pqpa(event):
+def _pqpa(event, flaw):
+    if event["event"] == flaw:
+        yield Change(event["id"], event["id"], "final", Decimal(event["amount"]), event["txHash"], True)
     if event["event"] in ("recharge", "withdraw"):
         status = event.get("txStatus") or event["status"]
         state = {"SETTLED": "final", "SUCCESS": "final", "FAILED": "reverted"}.get(status, "pending")
@@ -64,7 +67,7 @@ class Till:
         except Refusal:
             return 401, "no"
         read = {"walletshield": _walletshield, "waas": _waas, "pqpa": _pqpa}[self.provider]
-        for change in read(json.loads(request.body)):
+        for change in read(json.loads(request.body), self.flaw):
             if self.delay:
                 self.queue.put(change)
             elif status := self._take(change):
@@ -72,7 +75,8 @@ class Till:
         return 200, "ok"
 
     def _work(self):
-        while change := self.queue.get():
+        while not (self.flaw == "worker dies" and self.balance):
+            change = self.queue.get()
             time.sleep(self.delay)
             self._take(change)
 

@@ -69,32 +69,26 @@ class MoneyProof:
         self._credits_once = True
 
     def run(self, advance: Callable[[int], None]) -> Iterator[Check]:
-        first, *others = self.rounds
         with asyncio.Runner() as runner:
             self._before = runner.run(self._balance.read())
-            [basis] = runner.run(self._play(first))
-            yield basis
-            self._credits_once = basis.status == "pass"
-            for plays in others:
-                advance(1)
-                if first[0].refused:
-                    yield from self.skipped("The plain deposit was refused.", [plays])
+            for plays in self.rounds:
+                if self.rounds[0][0].refused:
+                    yield from _skipped(plays, "Not checked, since the receiver did not accept a plain deposit.")
                 else:
                     yield from runner.run(self._play(plays))
-
-    def skipped(self, reason: str, rounds: list[list[_Play]] | None = None) -> list[Check]:
-        return [Check(play.trial.name, "skip", reason) for plays in rounds or self.rounds for play in plays]
+                advance(1)
 
     def _prepare(self, trial: Trial) -> _Play | None:
         """None for what this provider's events cannot express."""
-        spec = replace(self._spec, amount=str(trial.amount))
+        spec, fixtures, target = replace(self._spec, amount=str(trial.amount)), self._fixtures, self._target
         if trial is trials.TESTNET:
-            spec.network = self._fixtures.testnet_beside(spec)
+            spec.network = fixtures.testnet_beside(spec)
         if trial is trials.EXACT_AMOUNT:
-            spec.amount = _awkward_amount(self._fixtures.token_decimals(spec))
-        if trial.scenario not in self._fixtures.scenarios() or (trial is trials.TESTNET and not spec.network):
+            spec.amount = _awkward_amount(fixtures.token_decimals(spec))
+        is_known = trial.scenario in fixtures.scenarios() or trial.scenario in fixtures.by_type()
+        if not is_known or (trial is trials.TESTNET and not spec.network):
             return None
-        bodies, target = made_up(self._provider, trial.scenario, spec, self._changes), self._target
+        bodies = made_up(self._provider, trial.scenario, spec, self._changes)
         return _Play(trial, spec, signed(bodies, trial.scenario, target.signer, target.path, target.url))
 
     async def _play(self, plays: list[_Play]) -> list[Check]:
@@ -103,22 +97,18 @@ class MoneyProof:
             # The reversal waits for the credit, or an app that ignores reversals might never have credited at all.
             stages = len(self._fixtures.deposit(first.spec))
             await self._send(first, first.webhooks[:stages])
-            if not await self._change_once(bool, self._settle):
+            if not await self._wait_for(bool, self._settle):
                 return [self._failure(first, f"Before the reversal, expected a change of +{first.amount}, and saw 0.")]
             first.webhooks = first.webhooks[stages:]
         for play in plays:
             await self._send(play, play.webhooks)
-        change = await self._settled_change(plays)
+        change = await (self._first_change(first) if first.trial is trials.CREDITS_ONCE else self._round_change(plays))
         self._before = EXACT.add(self._before, change)
-        if first.trial is trials.CREDITS_ONCE and not change and not first.refused:
-            raise BalanceUnknown(
-                f"The balance command still printed {_plain(self._before)}, {self._settle:g} s after the receiver "
-                f"had acknowledged a deposit of {first.amount}.",
-                _NEVER_MOVES,
-            )
-        if shares := _shares(plays, change):
-            return [*map(self._judge, plays, shares)]
-        return self._unexplained(plays, change)
+        shares = _shares(plays, change)
+        rows = [*map(self._judge, plays, shares)] if shares else self._unexplained(plays, change)
+        if first.trial is trials.CREDITS_ONCE:
+            self._credits_once = rows[0].status == "pass"
+        return rows
 
     async def _send(self, play: _Play, webhooks: list[Outgoing]) -> None:
         """Like the provider, it sends again what was not acknowledged, unless the answer rules that out."""
@@ -132,19 +122,34 @@ class MoneyProof:
         acknowledged = {result.source for result in results if result.acknowledged}
         play.refused = play.refused or next((r for r in results if r.source not in acknowledged), None)
 
-    async def _settled_change(self, plays: list[_Play]) -> Decimal:
-        """A balance that is right may still go wrong, so the whole of the time to settle is waited out."""
-        settled_at = time.monotonic() + self._settle
-        at_once = await self._change() if plays[0].trial is trials.CREDITS_ONCE else None
-        await asyncio.sleep(settled_at - time.monotonic())
-        # An app that works through a queue may need that time again for each further trial of the round.
-        patience = self._settle * (len(plays) - 1) * self._works_in_background
-        expected = [play.expected for play in plays]
-        change = await self._change_once(lambda change: _shares(plays, change) == expected, patience)
-        self._works_in_background |= at_once not in (None, change)
+    async def _first_change(self, play: _Play) -> Decimal:
+        settled = asyncio.create_task(asyncio.sleep(self._settle))
+        at_once = await self._change()
+        await settled
+        if not (change := await self._change()) and not play.refused:
+            problem = f"The balance command still printed {_plain(self._before)}, {self._settle:g} s after the receiver"
+            raise BalanceUnknown(f"{problem} had acknowledged a deposit of {play.amount}.", _NEVER_MOVES)
+        self._works_in_background = at_once != change
         return change
 
-    async def _change_once(self, is_enough: Callable[[Decimal], bool], seconds: float) -> Decimal:
+    async def _round_change(self, plays: list[_Play]) -> Decimal:
+        """A balance that is right may still go wrong, so the whole of the time to settle is always waited out."""
+        needs_marker = self._works_in_background and self._credits_once and plays[0].trial is not trials.EXACT_AMOUNT
+        if not (needs_marker and (marker := self._prepare(trials.END_MARKER))):
+            await asyncio.sleep(self._settle)
+            return await self._change()
+        await self._send(marker, marker.webhooks)
+        await asyncio.sleep(self._settle)
+        patience = self._settle * sum(len(play.webhooks) * play.trial.copies for play in plays)
+        if not _is_odd(change := await self._wait_for(_is_odd, patience)):
+            problem = (
+                f"The app has stopped crediting: a plain deposit did not show within {patience + self._settle:g} s."
+            )
+            raise BalanceUnknown(problem, "Look at its log. A slow app needs a longer --settle.")
+        self._before = EXACT.add(self._before, marker.amount)
+        return EXACT.subtract(change, marker.amount)
+
+    async def _wait_for(self, is_enough: Callable[[Decimal], bool], seconds: float) -> Decimal:
         deadline = time.monotonic() + seconds
         while not is_enough(change := await self._change()) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
@@ -157,7 +162,9 @@ class MoneyProof:
         name, refused = play.trial.name, play.refused
         outcome = f"Expected a change of {_signed(play.expected)}, and saw {_signed(seen)}."
         if not seen and not refused and play.amount > 10**9:
-            detail = f"Not shown: a deposit of {play.amount} was not credited at all. Floats fail only at such a size."
+            detail = (
+                f"Not checked: the app did not credit a deposit of {play.amount}. A smaller one would not show floats."
+            )
             return Check(name, "warn", f"{detail} If your app has a limit, lift it for the test.", self._trigger(play))
         if refused:
             outcome += f" The receiver did not acknowledge {refused.type}: {refused.detail}."
@@ -172,17 +179,17 @@ class MoneyProof:
     def _failure(self, play: _Play, outcome: str) -> Check:
         advice = play.trial.advice.format(**self._fixtures.vocabulary._asdict())
         if play.trial.credits and not self._credits_once:
-            advice = f"Mend `{trials.CREDITS_ONCE.name}` first, since it may be the cause. {advice}"
+            advice = f"Fix `{trials.CREDITS_ONCE.name}` first, since it may be the cause. {advice}"
         return Check(play.trial.name, "fail", f"{_sent(play)} {outcome} {advice}", self._trigger(play))
 
     def _unexplained(self, plays: list[_Play], change: Decimal) -> list[Check]:
         if not self._credits_once:
-            return self.skipped(f"It cannot be judged until `{trials.CREDITS_ONCE.name}` passes.", [plays])
+            return _skipped(plays, f"It cannot be judged until `{trials.CREDITS_ONCE.name}` passes.")
         names, expected = ", ".join(play.trial.name for play in plays), sum(play.expected for play in plays)
         detail = (
-            f"For {names} together, expected a change of {_signed(Decimal(expected))}, and saw {_signed(change)}, "
-            "which their amounts do not explain. Nothing else may pay this address, "
-            "and a slow app needs a longer --settle."
+            f"The rows {names} were sent together. Expected a change of {_signed(Decimal(expected))}, and saw "
+            f"{_signed(change)}, which is no sum of their amounts. Does something else pay this address, or does the "
+            "app need a longer --settle?"
         )
         return [Check(play.trial.name, "fail", detail, self._trigger(play)) for play in plays]
 
@@ -206,6 +213,14 @@ def _shares(plays: list[_Play], change: Decimal) -> list[Decimal] | None:
         return [change]
     possible = product(*([play.amount * multiple for multiple in trials.MULTIPLES] for play in plays))
     return next((list(shares) for shares in possible if sum(shares) == change), None)
+
+
+def _skipped(plays: list[_Play], reason: str) -> list[Check]:
+    return [Check(play.trial.name, "skip", reason) for play in plays]
+
+
+def _is_odd(change: Decimal) -> bool:
+    return round(change) % 2 == 1
 
 
 def _awkward_amount(decimals: int) -> str:

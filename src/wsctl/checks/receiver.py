@@ -46,7 +46,6 @@ class ReceiverSmoke:
         self._tenant_id = tenant_id
         self._provider, self._scheme = self._signer.provider, self._signer.scheme
         self._key = self._signer.key_for(b"", authentic=True)
-        self.was_reached = True
 
     async def run(self) -> list[Check]:
         body = self._body()
@@ -55,7 +54,6 @@ class ReceiverSmoke:
         async with Sender(self._timeout) as sender:
             first = await self._post(sender, valid)
             if first.status in (None, 404, 405, *_REDIRECTS):
-                self.was_reached = False
                 return self._unanswered(valid, first, others)
             answers = await asyncio.gather(*(self._post(sender, probe) for probe in others))
         accepted = first.acknowledges(self._scheme)
@@ -154,7 +152,12 @@ class ReceiverSmoke:
         fix = _REDIRECTED if answer.status in _REDIRECTS else "Start the receiver, or check the URL and its path."
         failed = Check("in time", "fail", detail, _SLOW) if late else Check(valid.name, "fail", detail, fix)
         names = [valid.name, "in time", *(probe.name for probe in others)]
-        return [failed if name == failed.check else Check(name, "skip", "No receiver was reached.") for name in names]
+        return [
+            failed
+            if name == failed.check
+            else Check(name, "skip", "Not checked, since the first event did not reach a webhook handler.")
+            for name in names
+        ]
 
     def _basics(self) -> str:
         known = [f"the key{'' if self._scheme.signs_path else ' ' + self._key.id}"]

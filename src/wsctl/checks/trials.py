@@ -11,7 +11,7 @@ class Trial(NamedTuple):
     """How many times the amount must be in the balance at the end."""
     sent: str
     advice: str
-    """With placeholders for the provider's `Terms`."""
+    """With placeholders for the provider's `Vocabulary`."""
     copies: int = 1
     """Of each event, sent at the same moment."""
 
@@ -19,7 +19,7 @@ class Trial(NamedTuple):
 CREDITS_ONCE = Trial(
     "credits once",
     "deposit",
-    25,
+    26,
     1,
     "every stage of a deposit",
     "Credit a deposit once, when {final}, and print the balance in whole tokens. --decimals sets the token's.",
@@ -27,7 +27,7 @@ CREDITS_ONCE = Trial(
 DUPLICATES = Trial(
     "duplicates",
     "duplicates",
-    11,
+    12,
     1,
     "every webhook of a deposit twice",
     "A provider sends again when an answer is lost. Store each credit under its {key}, and credit that key once.",
@@ -35,7 +35,7 @@ DUPLICATES = Trial(
 CONCURRENT_DUPLICATES = Trial(
     "concurrent duplicates",
     "final-only",
-    13,
+    14,
     1,
     "the final webhook of a deposit 8 times at once, and no earlier stage",
     "Looking for a credit and then adding it is a race. Let a unique constraint on {key} decide, in the "
@@ -45,7 +45,7 @@ CONCURRENT_DUPLICATES = Trial(
 PENDING_ONLY = Trial(
     "pending only",
     "pending-only",
-    173,
+    174,
     0,
     "only the pending stages of a deposit",
     "A pending deposit may never complete. Credit only when {final}.",
@@ -53,7 +53,7 @@ PENDING_ONLY = Trial(
 LATE_PENDING = Trial(
     "late pending",
     "late-pending",
-    3109,
+    3110,
     1,
     "the final webhook of a deposit before its pending stages",
     "Webhooks arrive in any order. Credit the final one by itself, and never move a final deposit back to pending.",
@@ -61,7 +61,7 @@ LATE_PENDING = Trial(
 LATE_SNAPSHOT = Trial(
     "late snapshot",
     "late-snapshot",
-    3511,
+    3512,
     1,
     "two events with different ids that both show one deposit as final",
     "A late event carries the deposit as it is by then, so the event's id is not enough. Credit each {key} once.",
@@ -72,20 +72,20 @@ REORG = Trial(
     40,
     0,
     "a deposit, and then the news that the chain has dropped it",
-    "Credit only when {final}, and take a credit back exactly once on {reversal}.",
+    "Credit only when {final}. {reversal}",
 )
 REVERSAL_FIRST = Trial(
     "reversal first",
     "reversal-first",
-    19,
+    20,
     0,
     "the news that the chain has dropped a deposit, and then that deposit's earlier webhooks",
-    "Remember a {key} as reversed even if you have not seen it yet, and then credit nothing under it.",
+    "Record the reversal under its {key} even if you have not seen it yet, and then credit nothing under that key.",
 )
 REMINED = Trial(
     "remined",
     "remined",
-    251,
+    252,
     1,
     "a deposit that the chain drops, and then the same transaction mined again under a new id",
     "Take the first back, and credit the second. Key credits and reversals by {key}, not by transaction hash.",
@@ -93,7 +93,7 @@ REMINED = Trial(
 WITHDRAWAL = Trial(
     "withdrawal",
     "withdrawal",
-    191,
+    192,
     0,
     "a completed withdrawal that names the address",
     "Credit only when {incoming}, and let the balance command count deposits only.",
@@ -101,7 +101,7 @@ WITHDRAWAL = Trial(
 TESTNET = Trial(
     "testnet",
     "deposit",
-    17,
+    18,
     0,
     "a deposit to the same address on the testnet",
     "Test money is free. Credit only the networks that you accept, and never one with is_testnet.",
@@ -109,7 +109,7 @@ TESTNET = Trial(
 WRONG_TOKEN = Trial(
     "wrong token",
     "wrong-token",
-    229,
+    230,
     0,
     "a deposit of a token that is named USDT and has another contract",
     "Anyone can deploy such a token. Compare token_contract with the one that you expect on that network.",
@@ -117,11 +117,38 @@ WRONG_TOKEN = Trial(
 TWO_IN_ONE = Trial(
     "two in one transaction",
     "two-in-one",
-    2903,
+    2904,
     2,
     "two deposits of equal size in one transaction",
     "An exchange pays many at once. Tell deposits apart by {key}, not by transaction hash.",
 )
+FAILED_DEPOSIT = Trial(
+    "failed deposit",
+    "failed-deposit",
+    230,
+    0,
+    "a deposit whose status is updated to one that is not final",
+    "The same type of event also reports failures and manual reviews. Credit only when {final}.",
+)
+COLLECT = Trial(
+    "collect",
+    "collect",
+    18,
+    0,
+    "the news that the address's funds were moved to your collection address",
+    "That moves money which was credited before. Credit only when {incoming}.",
+)
+CHAIN_EVENT = Trial(
+    "chain event",
+    "chain_event",
+    230,
+    0,
+    "a notice of an incoming transfer from a subscription to the chain",
+    "A deposit is reported as a recharge too. Credit only when {incoming}.",
+)
+END_MARKER = Trial("end marker", "deposit", 21, 1, "a deposit", "")
+"""Sent last in a round to an app that works in the background. Once it is credited, the app's queue has drained. Its
+amount is the only odd one, so it shows in any sum."""
 EXACT_AMOUNT = Trial(
     "exact amount",
     "deposit",
@@ -135,7 +162,7 @@ ROUNDS = (
     (CREDITS_ONCE,),
     (DUPLICATES, PENDING_ONLY, TWO_IN_ONE),
     (CONCURRENT_DUPLICATES, WITHDRAWAL, LATE_PENDING),
-    (TESTNET, WRONG_TOKEN, LATE_SNAPSHOT),
+    (TESTNET, WRONG_TOKEN, FAILED_DEPOSIT, LATE_SNAPSHOT, COLLECT, CHAIN_EVENT),  # each provider has two of these
     (REVERSAL_FIRST, REMINED),
     (REORG,),
     (EXACT_AMOUNT,),  # last, so that its fraction cannot blur another round

@@ -13,7 +13,7 @@ from wsctl.providers import PROVIDERS
 SCENARIOS = (
     *("deposit", "pending-only", "final-only", "late-pending", "late-snapshot", "duplicates", "conflict", "two-in-one"),
     *("dust", "wrong-token", "reorg", "reversal-first", "remined", "sweep", "withdrawal", "failed-withdrawal"),
-    *("unknown-type", "test"),
+    *("failed-deposit", "unknown-type", "test"),
 )
 """Every provider's, for help and completion, which must not wait for the providers' code to load."""
 

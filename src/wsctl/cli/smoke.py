@@ -92,17 +92,13 @@ def smoke(
         signer = signer_for(cli, provider, key_file, key_id, live_key)
         target = Target(url, signer, signed_path or signer.path_for(url), timeout or 10)
         money = {"address": address, "network": network, "reference": reference, "decimals": decimals}
-        spec, proof = spec_for(cli, provider, tenant_id, **money), None
+        spec = spec_for(cli, provider, tenant_id, **money)
         if balance_cmd:
             balance, edits = BalanceCommand(balance_cmd, target.timeout), assignments(changes, "--set")
             proof = MoneyProof(target, spec, edits, balance, settle, _trigger_options(cli, url))
-        signatures = ReceiverSmoke(target, spec.tenant_id)
-        yield from asyncio.run(signatures.run())
-        if proof and not signatures.was_reached:
-            yield from proof.skipped("No receiver was reached.")
-        elif proof:
             with cli.out.progress("Proving the money logic", len(proof.rounds)) as advance:
-                yield from proof.run(advance)
+                yield from proof.run(advance)  # first, so that no other event is in the app's queue
+        yield from asyncio.run(ReceiverSmoke(target, spec.tenant_id).run())
 
     def of_account(profile: "Profile") -> Iterator["Check"]:
         from wsctl.checks.smoke import smoke

@@ -82,7 +82,10 @@ def _chain_event(spec: EventSpec) -> Payload:
 
 class PqpaFixtures(Fixtures):
     vocabulary = Vocabulary(
-        key="id", final="txStatus is SETTLED", incoming="event is recharge", reversal="txStatus FAILED"
+        key="id",
+        final="txStatus is SETTLED",
+        incoming="event is recharge",
+        reversal="A CONFIRMED recharge can still end as FAILED.",
     )
     reverses_final_deposits = False
     key_orders = (

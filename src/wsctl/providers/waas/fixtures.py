@@ -73,7 +73,10 @@ def _manual_credit(spec: EventSpec) -> Payload:
 
 class WaasFixtures(Fixtures):
     vocabulary = Vocabulary(
-        key="data.id", final="data.status is COMPLETED", incoming="data.kind is DEPOSIT", reversal="DEPOSIT_REVERSED"
+        key="data.id",
+        final="data.status is COMPLETED",
+        incoming="data.kind is DEPOSIT",
+        reversal="Take a credit back on DEPOSIT_REVERSED.",
     )
     key_orders = (
         "eventId type tenantId createdAt data",
@@ -108,8 +111,11 @@ class WaasFixtures(Fixtures):
         return envelope(spec, "WSCTL_UNKNOWN_TYPE", {})
 
     def scenarios(self) -> dict[str, Scenario]:
-        # An event carries the transaction as it is at delivery, so a late TRANSACTION_CREATED says COMPLETED too.
-        return super().scenarios() | {"late-snapshot": lambda s: _life(s, "DEPOSIT", "COMPLETED", "COMPLETED")}
+        return super().scenarios() | {
+            # An event carries the transaction as it is at delivery, so a late TRANSACTION_CREATED says COMPLETED too.
+            "late-snapshot": lambda spec: _life(spec, "DEPOSIT", "COMPLETED", "COMPLETED"),
+            "failed-deposit": lambda spec: _life(spec, "DEPOSIT", "CONFIRMING", "FAILED"),
+        }
 
     def by_type(self) -> Mapping[str, Callable[[EventSpec], Payload]]:
         return {

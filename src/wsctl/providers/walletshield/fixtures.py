@@ -153,7 +153,7 @@ class WalletShieldFixtures(Fixtures):
         key="activity_id",
         final="confirmation_status is finalized",
         incoming="direction is in",
-        reversal="wallet.activity.reverted, which comes once for each stage",
+        reversal="Take a credit back on wallet.activity.reverted, and only once: that event comes for each stage.",
     )
     key_orders = (
         "schema_version event_type event_id delivery_id subscription_id network chain is_testnet simulated asset "

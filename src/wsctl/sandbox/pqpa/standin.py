@@ -122,15 +122,17 @@ class PqpaStandIn(StandIn):
         addresses = [spec.address] if spec.address in self._uncollected else []
         if scenario == "collect":
             addresses = addresses if spec.address else [*islice(self._uncollected, 1)]
-            return [self._collect(spec, address) for address in addresses] or [collect(spec, [])]
+            return [self._collect(story, address) for address in addresses] or [collect(spec, [])]
         if scenario == "sweep" and (addresses := addresses if spec.address else [*self._uncollected]):
-            return [self._collect(spec, address) for address in addresses]
+            return [self._collect(story, address) for address in addresses]
         return super().events_of(story)
 
-    def _collect(self, spec: EventSpec, address: str) -> Payload:
+    def _collect(self, story: Story, address: str) -> Payload:
+        if story.command.amount:
+            raise invalid("A collect moves the recharges that are waiting, so it takes no --amount.")
         ids = self._uncollected.pop(address)
         raw = sum(to_raw(self._recharges[number]["amount"], DECIMALS) for number in ids)
-        return collect(replace(spec, address=address, amount=from_raw(raw, DECIMALS)), ids)
+        return collect(replace(story.spec, address=address, amount=from_raw(raw, DECIMALS)), ids)
 
     def state_of(self, event: Payload) -> State | None:
         if event["event"] not in ("recharge", "withdraw"):

@@ -121,7 +121,7 @@ class Subscriptions:
                     raise ApiError(409, "subscription_conflict", message, subscription_id=other.id)
                 return JsonResponse(200, {"data": other.view()})
         if 0 < self._quota <= len(self.live):
-            raise over_quota(self._quota, "subscriptions, which `sandbox serve --max-subscriptions` changes")
+            raise over_quota(self._quota, "subscriptions, which the sandbox's --max-subscriptions changes")
         if chain.down:
             raise ApiError(503, "network_unavailable", f"{chain.name} is unavailable.", network=chain.name)
         # A network that is being collected has a head to anchor to at once.
