@@ -1,16 +1,12 @@
-import posixpath
-import re
-import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote
 
 import typer
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import assignments
-from wsctl.errors import InputError, UsageError
+from wsctl.errors import InputError
 
 
 @command(
@@ -41,12 +37,10 @@ def api(
     """
     from wsctl import jsontext
     from wsctl.files import read_text
-    from wsctl.operations.writes import write
+    from wsctl.operations.api_call import call
     from wsctl.providers.api import text
     from wsctl.redaction import inert
-    from wsctl.wire.http import Reply
 
-    path = _checked(cli, method, path)
     values: dict[str, Any] = assignments(raw_fields, "-f")
     values |= {name: jsontext.decode_or_text(value.encode()) for name, value in assignments(fields, "-F").items()}
     in_query = method in ("GET", "DELETE") or input_file is not None
@@ -57,28 +51,8 @@ def api(
             jsontext.decode(body := read_text(input_file).encode())
         except ValueError as problem:
             raise InputError(f"{input_file} is not JSON: {problem}.") from None
-
-    def send(idempotency_key: str | None) -> Reply:
-        return cli.api.http.request(method, path, params=params, body=body, idempotency_key=idempotency_key)
-
-    if method in ("GET", "DELETE"):
-        reply = send(None)
-    else:
-        reply = write(cli.profile, cli.api, f"api {method} {shlex.quote(path)} …", [method, path, params, body], send)
-    answer = jsontext.decode_or_text(reply.body)
+    answer = jsontext.decode_or_text(call(cli.profile, cli.api, method, path, params, body).body)
     if isinstance(answer, str):
         cli.out.write("".join(inert(line) + "\n" for line in answer.splitlines()))
     else:
         cli.out.document(answer)
-
-
-def _checked(cli: Cli, method: str, path: str) -> str:
-    route = unquote(unquote(path.partition("?")[0]))
-    if re.match(r"\w+:|//", path) or re.search(r"[\\#\s]", path) or ".." in route.split("/") or not path.isprintable():
-        raise UsageError("PATH is a path on the profile's own host, such as /v1/networks.")
-    # However a server might read the path, a secret must not come back where nothing stores it.
-    plain = posixpath.normpath("/" + re.sub(r";[^/]*", "", route).lower().strip("/"))
-    if instead := cli.api.returns_secret(method, plain):
-        hint = f"Use `wsctl {instead}`, which stores it."
-        raise UsageError("That call returns a secret that is shown only once.", hint, code="one_time_secret")
-    return "/" + path.removeprefix("/")

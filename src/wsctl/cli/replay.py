@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from wsctl.operations.replay import Outgoing
 
 To = Annotated[str | None, typer.Option("--to", metavar="URL", help="Send them to this receiver.")]
-Repeat = Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Play each this many times.")]
-Shuffle = Annotated[bool, typer.Option("--shuffle", help="Play them in a random order.")]
+Repeat = Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Send each this many times.")]
+Shuffle = Annotated[bool, typer.Option("--shuffle", help="Send them in a random order.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Make the randomness repeatable.")]
 Concurrency = Annotated[int, typer.Option(min=1, max=512, metavar="N", help="Requests in flight at once.")]
 Deadline = Annotated[float, duration_option("How long an answer may take.", "10s")]
@@ -43,9 +43,11 @@ Deadline = Annotated[float, duration_option("How long an answer may take.", "10s
 )
 def replay(
     cli: Cli,
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[CAPTURE]...", help="Files, folders, or -.")] = None,
-    stored: Annotated[bool, typer.Option("--stored", help="Play the inbox's events, not files.")] = False,
-    event_ids: Annotated[list[str] | None, typer.Option("--event-id", metavar="ID", help="This stored event.")] = None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="CAPTURE", help="Files, folders, or -.")] = None,
+    stored: Annotated[bool, typer.Option("--stored", help="Replay the inbox's events instead of files.")] = False,
+    event_ids: Annotated[
+        list[str] | None, typer.Option("--event-id", metavar="ID", help="Replay this stored event.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     to: To = None,
@@ -65,10 +67,10 @@ def replay(
     dry_run: DryRun = False,
     yes: Remote = False,
 ) -> None:
-    """Run captures through the real intake in a scratch store, and print the transfers that result.
+    """Show the transfers that saved webhooks would make, without storing anything.
 
-    With --to, send them instead: body untouched, signed afresh, and judged by the provider's own rule for
-    an acknowledgement. It exits 1 if any is refused.
+    With --to, send them to a receiver instead, each with its body unchanged and a new signature. It exits 1 if any
+    is refused.
     """
     from wsctl.operations.replay import arrange, prepare
 
@@ -82,7 +84,7 @@ def replay(
         signers = cache(lambda provider: signer_for(cli, provider, key_file, key_id, live_key))
         outgoing, left_out = prepare(captures, to, None if as_is else signers, signed_path, authentic=stored)
         if left_out:
-            cli.out.warn(f"Left out: {counted(left_out, 'row')} that sync pulled, and that never came as a webhook.")
+            cli.out.warn(f"Skipped {counted(left_out, 'event')} that a sync pulled, since they never were webhooks.")
         _send(cli, to, arrange(outgoing, repeat, shuffle, seed), concurrency, timeout, dry_run)
     else:
         played = arrange([*captures], repeat, shuffle, seed) if shuffle or repeat > 1 else captures
@@ -187,38 +189,25 @@ def _offline(
     vouched: bool,
     stored: bool,
 ) -> None:
-    from itertools import groupby
-
     from wsctl.cli.captures import trust_from
-    from wsctl.cli.transfers import COLUMNS
-    from wsctl.inbox.records import TransferRecord, transfer_record
-    from wsctl.inbox.repository import transfers
-    from wsctl.operations.imports import Importer
-    from wsctl.operations.replay import copy_assets_and_book
-    from wsctl.profile.profile import Profile
-    from wsctl.providers.records import Settings
+    from wsctl.cli.transfers import COLUMNS, DERIVED
+    from wsctl.inbox.records import TransferRecord
+    from wsctl.operations.offline_replay import OfflineReplay
 
-    scratch: dict[str, tuple[Profile, Importer]] = {}
-    for provider, run in groupby(captures, lambda capture: capture.provider):
-        if provider.name not in scratch:
-            real = None if key_file else cli.profile_of(provider)
-            profile = Profile.scratch(provider, real.settings if real else Settings(), spill=True)
-            if real:
-                copy_assets_and_book(real, profile)
-            trust = None if stored else trust_from(cli, provider, key_file, signed_path)
-            scratch[provider.name] = profile, Importer(profile, trust, vouched or stored, cli.out.warn)
-        scratch[provider.name][1].take_captures(run)
-    if not scratch:
-        raise InputError("There is no webhook to replay.", code="nothing_to_replay")
-    records = (transfer_record(profile, t) for profile, _ in scratch.values() for t in transfers.find(profile.db))
-    cli.out.rows(TransferRecord, records, COLUMNS, empty="No transfer results.")
-    for name, (_, importer) in scratch.items():
-        done = importer.result
+    replay = OfflineReplay(
+        profile_of=lambda provider: None if key_file else cli.profile_of(provider),
+        trust_of=lambda provider: None if stored else trust_from(cli, provider, key_file, signed_path),
+        takes_unsigned=vouched or stored,
+        warn=cli.out.warn,
+    )
+    results = replay.run(captures)
+    cli.out.rows(TransferRecord, replay.transfers(), COLUMNS, empty="They make no transfer.", derived=DERIVED)
+    for name, done in results.items():
         cli.out.note(
-            f"{name}: {done.new} filed ({done.quarantined} quarantined, {done.conflicts} in conflict), "
+            f"{name}: {done.new} new ({done.quarantined} quarantined, {done.conflicts} in conflict), "
             f"{done.duplicates} duplicates, {done.refused} refused."
         )
-    raise typer.Exit(any(importer.result.refused for _, importer in scratch.values()))
+    raise typer.Exit(any(done.refused for done in results.values()))
 
 
 def _send(cli: Cli, url: str, outgoing: list["Outgoing"], concurrency: int, timeout: float, dry_run: bool) -> None:

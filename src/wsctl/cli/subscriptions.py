@@ -1,21 +1,18 @@
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from msgspec import Struct
-from msgspec.structs import replace
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Network, Rate, Timeout, Yes, choice_option
 from wsctl.cli.walletshield import Address, RequiredNetwork, checked_address, walletshield_api
-from wsctl.errors import ProviderError, Unavailable, UsageError
+from wsctl.errors import Unavailable, UsageError
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.providers.walletshield.records import Subscription
-    from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, SubscriptionRequest, Terms
+    from wsctl.operations.subscriptions import Subscriber
+    from wsctl.providers.walletshield.subscriptions import Terms
 
 group = Group("The addresses that WalletShield watches for USDT.")
 
@@ -26,15 +23,6 @@ Confirmations = Annotated[
     typer.Option(min=1, max=10000, metavar="N", help="Confirm after N more blocks, not at finality."),
 ]
 Reference = Annotated[str | None, typer.Option(metavar="TEXT", help="Your own name for the wallet or order.")]
-
-
-class Imported(Struct):
-    line: int
-    outcome: str
-    id: str | None
-    network: str
-    address: str
-    reference: str | None
 
 
 @group.command(
@@ -54,26 +42,18 @@ def create(
     timeout: Timeout = 120,
 ) -> None:
     """Watch an address. It covers nothing until it is active with a start block."""
-    from wsctl.inbox.subscriptions import learn
-    from wsctl.operations.pacing import polling
-    from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, wanted
+    from wsctl.providers.walletshield.subscriptions import wanted
 
+    terms = _terms(cli, endpoint, notify_detected, confirmations)
     try:
-        want = wanted(
-            *checked_address(network, address), reference, _terms(cli, endpoint, notify_detected, confirmations)
-        )
+        request = wanted(*checked_address(network, address), reference, terms)
     except ValueError as problem:
         raise UsageError(f"{problem}.") from None
-    api = walletshield_api(cli)
-    _warn_if_watched(cli, LiveSubscriptions(api.subscriptions(network=want.network, address=want.address)), want)
-    watch = _subscribe(cli, want)
-    for _ in polling(timeout) if wait and not watch.covering else ():
-        if (watch := api.subscription(watch.id)).covering or watch.status == "stopped":
-            learn(cli.profile, [watch.as_watch()])  # now with its first block
-            break
-    cli.out.record(watch)
-    if not watch.covering:
-        message = f"It is {watch.status}, and covers nothing yet. Send no funds until it has a start block."
+    made = _subscriber(cli).create(request, timeout if wait else None)
+    start = f", from block {made.start_block}" if made.covering else ""
+    cli.out.done(made, f"Subscribed {made.id} to {made.address} on {made.network} in {cli.where}{start}.")
+    if not made.covering:
+        message = f"It is {made.status}, and covers nothing yet. Send no funds until it has a start block."
         if wait:
             raise Unavailable(message, "See `wsctl walletshield networks`.", code="timeout")
         cli.out.warn(message)
@@ -84,10 +64,14 @@ def list_(
     cli: Cli,
     subscription_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Only this one.")] = None,
     network: Network = None,
-    status: Annotated[Literal["active", "initializing", "stopped"] | None, choice_option("Only those so.")] = None,
-    address: Annotated[str | None, typer.Option("--address", metavar="ADDRESS", help="Needs --network.")] = None,
+    status: Annotated[
+        Literal["active", "initializing", "stopped"] | None, choice_option("Only subscriptions in this status.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option("--address", metavar="ADDRESS", help="Only this address. Needs --network.")
+    ] = None,
     reference: Reference = None,
-    endpoint: Annotated[str | None, typer.Option(metavar="ID", help="Only those of this endpoint.")] = None,
+    endpoint: Annotated[str | None, typer.Option(metavar="ID", help="Only subscriptions of this endpoint.")] = None,
     limit: Limit = None,
 ) -> None:
     """List subscriptions."""
@@ -122,28 +106,18 @@ def stop(
     yes: Yes = False,
 ) -> None:
     """Stop watching an address. Its queued deliveries are cancelled for good."""
-    from wsctl.inbox import subscriptions
-    from wsctl.operations import sync as syncing
-
-    api = walletshield_api(cli)
     if sync and cli.profile.name is None:
         raise UsageError("Without a profile there is no inbox to sync into first.", "Use one, or pass --no-sync.")
-    watch = api.subscription(subscription_id)
+    found = walletshield_api(cli).subscription(subscription_id)
+    sentence = f"Stopped {found.id} for {found.address} on {found.network} in {cli.where}."
     if dry_run:
-        cli.out.record(watch)
+        cli.out.done(found, sentence, dry_run)
         return
-    cli.out.confirm(f"Stop watching {watch.address} on {watch.network}, and cancel its queued deliveries?", yes)
-    if sync:
-        cli.out.note(f"Synced first: {counted(syncing.sync(cli.profile, api).new, 'new event')}.")
-    answer = api.stop(subscription_id)
-    if sync:  # what came between the two was still watched, and must not be held
-        syncing.sync(cli.profile, api)
-    subscriptions.learn(
-        cli.profile, [replace(watch, status="stopped", raw={"stop_block": answer.get("stop_block")}).as_watch()]
-    )
-    subscriptions.mark_drained(cli.profile, [subscription_id])
+    cli.out.confirm(f"Stop watching {found.address} on {found.network}, and cancel its queued deliveries?", yes)
+    answer = _subscriber(cli).stop(found, sync)
     names = ("id", "status", "stop_block", "cancelled_deliveries", "in_flight_deliveries")
-    cli.out.record({name: answer.get(name) for name in names} | {"raw": answer})
+    cancelled = f" Deliveries cancelled: {answer.get('cancelled_deliveries')}."
+    cli.out.done({name: answer.get(name) for name in names} | {"raw": answer}, sentence + cancelled)
 
 
 @group.command("import", "wsctl walletshield subscriptions import wallets.csv --endpoint wh_123")
@@ -161,39 +135,21 @@ def import_(
 
     The whole sheet is checked before anything is sent, and a rerun creates nothing twice.
     """
-    from wsctl.operations.pacing import Pace
-    from wsctl.operations.writes import abandon
-    from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, read_subscriptions
-    from wsctl.sheets import refuse_rows
+    from wsctl.operations.subscriptions import SheetRowOutcome
 
-    lines = read_subscriptions(file, _terms(cli, endpoint, notify_detected, confirmations))
-    api = walletshield_api(cli)
-    api.endpoint(endpoint)
-    watched = LiveSubscriptions(api.subscriptions())
-    refuse_rows(file, watched.obstacles(lines, [state.network for state in api.networks()]), "Nothing was sent.")
-    rows = {}
-    for want, line in lines.items():
-        _warn_if_watched(cli, watched, want)
-        if (old := watched.here(want)) and not dry_run:
-            abandon(cli.profile, want.body())  # an interrupted run did create it
-        rows[want] = Imported(
-            line, "exists" if old else "planned", old.id if old else None, want.network, want.address, want.reference
-        )
-    todo = [want for want, row in rows.items() if row.id is None]
-    if todo and not dry_run:
-        cli.out.confirm(f"Create {counted(len(todo), 'subscription')}?", yes)
-    pace = Pace(rate)
+    subscriber = _subscriber(cli)
+    plan = subscriber.plan(file, _terms(cli, endpoint, notify_detected, confirmations))
+    to_create = 0 if dry_run else sum(row.id is None for row in plan.values())
+    if to_create:
+        cli.out.confirm(f"Create {counted(to_create, 'subscription')}?", yes)
     try:
-        with cli.out.progress("Subscribing", len(todo)) as advance:
-            for want in () if dry_run else todo:
-                pace.wait()
-                rows[want].id, rows[want].outcome = _subscribe(cli, want).id, "created"
-                advance(1)
+        with cli.out.progress("Subscribing", to_create) as advance:
+            subscriber.carry_out({} if dry_run else plan, rate, advance)
     finally:
-        cli.out.rows(Imported, rows.values(), "line outcome network address id? reference?")
-    if todo and not dry_run:
+        cli.out.rows(SheetRowOutcome, plan.values(), "line outcome network address id? reference?")
+    if to_create:
         cli.out.note(
-            "Each covers nothing until it is active: `wsctl walletshield subscriptions list --status initializing`."
+            "Send no funds until each is active: `wsctl walletshield subscriptions list --status initializing`."
         )
 
 
@@ -207,23 +163,7 @@ def _terms(cli: Cli, endpoint: str, notify_detected: bool, confirmations: int | 
     return Terms(endpoint, notify_detected, confirmations)
 
 
-def _warn_if_watched(cli: Cli, watched: "LiveSubscriptions", want: "SubscriptionRequest") -> None:
-    for other in watched.elsewhere(want):
-        cli.out.warn(f"The endpoint {other.endpoint_id} watches {want.address} too: each deposit will be sent to both.")
+def _subscriber(cli: Cli) -> "Subscriber":
+    from wsctl.operations.subscriptions import Subscriber
 
-
-def _subscribe(cli: Cli, want: "SubscriptionRequest") -> "Subscription":
-    from wsctl.inbox.subscriptions import learn
-    from wsctl.operations.writes import write
-
-    api, body, terms = walletshield_api(cli), want.body(), want.terms
-    words = ["--endpoint", terms.endpoint_id, "--network", want.network, "--address", want.address]
-    words += ["--reference", want.reference] if want.reference else []
-    words += ["--confirmations", str(terms.confirmations)] if terms.confirmations else []
-    command = "walletshield subscriptions create " + shlex.join(words + ["--notify-detected"] * terms.notify_detected)
-    watch = write(cli.profile, api, command, body, lambda key: api.subscribe(body, key), sets_state=True)
-    learn(cli.profile, [watch.as_watch()])
-    if watch.notify_detected != terms.notify_detected:
-        message = f"WalletShield made {watch.id} with notify_detected={watch.notify_detected}, which was not asked."
-        raise ProviderError(message, "Stop it, and create it again.", code="subscription_differs")
-    return watch
+    return Subscriber(cli.profile, walletshield_api(cli), cli.out.warn)

@@ -1,4 +1,4 @@
-"""Filing events from files: captures that verify, or saved pages of a feed that the operator vouches for."""
+"""Importing events from files: captures that verify, or saved pages of a feed that the operator vouches for."""
 
 import asyncio
 import time
@@ -12,11 +12,13 @@ from msgspec import Raw
 
 from wsctl import jsontext
 from wsctl.captures.capture import Capture
+from wsctl.captures.reading import CaptureReader
 from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox import outbox
 from wsctl.inbox.intake import IncomingEvent, PackedEvents, ingest_packed, pack, pulled, pushed
 from wsctl.inbox.tally import Tally
+from wsctl.operations.pruning import Restorer
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Reader
@@ -42,7 +44,19 @@ class Importer:
         self._profile, self._trust, self._vouched, self._warn = profile, trust, vouched, warn
         self._reader, self._scheme = profile.reader(), profile.provider.scheme
 
-    def take_page(self, path: Path) -> bool:
+    def take_files(self, paths: Iterable[Path]) -> CaptureReader:
+        """Returns the reader of the captures among them, which knows what it has skipped."""
+        captures = CaptureReader([path for path in paths if not self._take_page(path)])
+        restorer = Restorer(self._profile)
+        self.take_captures(restorer.others(captures))
+        outbox.resume(self._profile.db)
+        self.result.restored = restorer.count
+        if not (self.result.read or self.result.refused or self.result.restored):
+            skipped = f" Skipped requests that are not webhooks: {captures.skipped}." if captures.skipped else ""
+            raise UsageError(f"Those files contain no event.{skipped}", code="nothing_to_import")
+        return captures
+
+    def _take_page(self, path: Path) -> bool:
         """False if the file is no page of the feed."""
         if (rows := _page_rows(path, self._reader)) is None:
             for other in PROVIDERS.values():
@@ -71,9 +85,6 @@ class Importer:
         else:
             for packed in packs:
                 self.result.add(_store(self._profile.db, packed))
-
-    def finish(self) -> None:
-        outbox.resume(self._profile.db)
 
     async def _overlapped(self, packs: Iterator[PackedEvents]) -> None:
         writer, storing = Writer(self._profile.db), None
@@ -113,7 +124,7 @@ class Importer:
 def _store(db: Database, packed: PackedEvents) -> list[str]:
     db.expect_bulk()
     with db.transaction():
-        outbox.defer(db)  # until `finish`: a later file may revert what this one makes final
+        outbox.defer(db)  # until the import ends, since a later file may revert what this one makes final
         return ingest_packed(db, packed)
 
 

@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from wsctl.captures.capture import Capture
 from wsctl.operations.signer import Signer
-from wsctl.profile.profile import Profile
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import Request
 from wsctl.urls import is_private_channel
@@ -127,12 +126,3 @@ def summary(results: Sequence[Sent]) -> str:
         f"({', '.join(f'{name}: {count}' for name, count in answers.most_common())}). "
         f"Latency: median {median:g} ms, p99 {p99:g} ms, longest {latencies[-1]:g} ms."
     )
-
-
-def copy_assets_and_book(real: Profile, scratch: Profile) -> None:
-    """So that an offline replay decides as the real profile would."""
-    from wsctl.inbox.repository import addresses, assets
-
-    for entry in assets.stored(real.db):
-        assets.put(scratch.db, entry)
-    addresses.put_in_book(scratch.db, addresses.whole_book(real.db))

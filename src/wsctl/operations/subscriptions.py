@@ -1,0 +1,106 @@
+"""Creating and stopping WalletShield's subscriptions, so that the inbox always knows of them."""
+
+import shlex
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wsctl.errors import ProviderError
+from wsctl.inbox.subscriptions import learn, mark_drained
+from wsctl.operations.pacing import Pace, polling
+from wsctl.operations.sync import sync
+from wsctl.operations.writes import abandon, write
+from wsctl.profile.profile import Profile
+from wsctl.providers.walletshield.api import WalletShieldApi
+from wsctl.providers.walletshield.records import Raw, Subscription
+from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, SubscriptionRequest, Terms, read_subscriptions
+from wsctl.sheets import refuse_rows
+
+
+class SheetRowOutcome(Struct):
+    line: int
+    outcome: str
+    id: str | None
+    network: str
+    address: str
+    reference: str | None
+
+
+class Subscriber:
+    def __init__(self, profile: Profile, api: WalletShieldApi, warn: Callable[[str], None]) -> None:
+        self._profile, self._api, self._warn = profile, api, warn
+
+    def create(self, request: SubscriptionRequest, wait: float | None) -> Subscription:
+        """With `wait`, it polls for that many seconds until the subscription covers new blocks."""
+        live = LiveSubscriptions(self._api.subscriptions(network=request.network, address=request.address))
+        self._warn_of_other_endpoints(live, request)
+        subscription = self._send(request)
+        for _ in polling(wait) if wait is not None and not subscription.covering else ():
+            subscription = self._api.subscription(subscription.id)
+            if subscription.covering or subscription.status == "stopped":
+                learn(self._profile, [subscription.as_watch()])  # it has its first block now
+                break
+        return subscription
+
+    def stop(self, subscription: Subscription, with_sync: bool) -> Raw:
+        """Stopping cancels the queued deliveries, so their events are pulled first."""
+        if with_sync:
+            sync(self._profile, self._api)
+        answer = self._api.stop(subscription.id)
+        if with_sync:  # what came between the two calls was still watched, and must not be held
+            sync(self._profile, self._api)
+        stopped = replace(subscription, status="stopped", raw={"stop_block": answer.get("stop_block")})
+        learn(self._profile, [stopped.as_watch()])
+        mark_drained(self._profile, [subscription.id])
+        return answer
+
+    def plan(self, sheet: Path, terms: Terms) -> dict[SubscriptionRequest, SheetRowOutcome]:
+        """Raises if the provider would refuse any row."""
+        lines, rows = read_subscriptions(sheet, terms), {}
+        self._api.endpoint(terms.endpoint_id)
+        live = LiveSubscriptions(self._api.subscriptions())
+        refuse_rows(
+            sheet, live.obstacles(lines, [state.network for state in self._api.networks()]), "Nothing was sent."
+        )
+        for request, line in lines.items():
+            self._warn_of_other_endpoints(live, request)
+            outcome, found_id = ("exists", found.id) if (found := live.here(request)) else ("planned", None)
+            rows[request] = SheetRowOutcome(
+                line, outcome, found_id, request.network, request.address, request.reference
+            )
+        return rows
+
+    def carry_out(
+        self, plan: dict[SubscriptionRequest, SheetRowOutcome], rate: float, advance: Callable[[int], None]
+    ) -> None:
+        pace = Pace(rate)
+        for request, row in plan.items():
+            if row.id:
+                abandon(self._profile, request.body())  # an interrupted run did create it
+            else:
+                pace.wait()
+                row.id, row.outcome = self._send(request).id, "created"
+                advance(1)
+
+    def _warn_of_other_endpoints(self, live: LiveSubscriptions, request: SubscriptionRequest) -> None:
+        for other in live.elsewhere(request):
+            self._warn(
+                f"The endpoint {other.endpoint_id} watches {request.address} too: each deposit will be sent to both."
+            )
+
+    def _send(self, request: SubscriptionRequest) -> Subscription:
+        body, terms = request.body(), request.terms
+        words = ["--endpoint", terms.endpoint_id, "--network", request.network, "--address", request.address]
+        words += ["--reference", request.reference] if request.reference else []
+        words += ["--confirmations", str(terms.confirmations)] if terms.confirmations else []
+        words += ["--notify-detected"] if terms.notify_detected else []
+        command = f"walletshield subscriptions create {shlex.join(words)}"
+        made = write(self._profile, self._api, command, body, partial(self._api.subscribe, body), sets_state=True)
+        learn(self._profile, [made.as_watch()])
+        if made.notify_detected != terms.notify_detected:
+            message = f"WalletShield made {made.id} with notify_detected={made.notify_detected}, which was not asked."
+            raise ProviderError(message, "Stop it, and create it again.", code="subscription_differs")
+        return made
