@@ -1,16 +1,18 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
+import time
 
 import pytest
 
-from tests.support import DATA
-from tests.support.inbox import subscribed
+from tests.support import DATA, wire
+from tests.support.inbox import push, receiving, subscribed
 from tests.support.terminal import on_terminal
 from wsctl import __version__
-from wsctl.times import parse_time
+from wsctl.times import parse_time, rfc3339
 
 HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J \x9b \u202e"
 
@@ -149,3 +151,36 @@ def test_the_demo_runs_and_leaves_nothing(wsctl, tmp_path):
     assert "3 delivered." in output and output.count("4 of 4 valid.") == 2
     assert "does not have that transaction" in output and "no provider has announced it" in output
     assert [*tmp_path.rglob("*")] == [scratch]
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+def test_the_list_of_transfers_says_who_paid_how_much_when_and_whether_it_counts(wsctl, columns):
+    receiving(wsctl, "walletshield")
+    wsctl("forwards enable http://127.0.0.1:9/ --since 2020-01-01")
+    paid = wire.activity("finalized", 1, client_reference="customer-42", block_time=rfc3339(int(time.time()) - 600))
+    fake = wire.activity("finalized", 2, client_reference=None, token_contract="0x" + "99" * 20)
+    push(wsctl, "walletshield", paid)
+    _, screen = on_terminal(wsctl, "transfers list", columns=columns, env={"NO_COLOR": "1"})
+    assert re.search(rf"customer-42 +{paid['amount']} +USDT +10m ago +yes", screen) and "WHY" not in screen
+    push(wsctl, "walletshield", fake)
+    _, screen = on_terminal(wsctl, "transfers list", columns=columns, env={"NO_COLOR": "1"})
+    assert re.search(rf"{fake['from'][:10]}….* no: held", screen) and "wrong_token" in screen and "act_2" in screen
+    assert max(map(len, screen.splitlines())) <= columns
+    _, screen = on_terminal(wsctl, "forwards list", columns=columns, env={"NO_COLOR": "1"})
+    assert re.search(r"act_2 +transfer.held +pending +\d+s ago.*act_1", screen, re.S)
+
+
+def test_a_change_is_one_line_that_names_the_profile(wsctl, sandbox, dead):
+    endpoint = wsctl.json("webhooks list")[0]["id"]
+    for line, words in {
+        "keys set api-secret": "Stored the api-secret",
+        "keys remove api-secret --dry-run": "Would have deleted the api-secret",
+        "profile set credit-confirmed=true": "Set credit-confirmed",
+        "assets set bsc-mainnet USDT --min-amount 1": "Set USDT on bsc-mainnet",
+        f"addresses set {wire.WALLET} --chain bsc-mainnet": wire.WALLET,
+        f"webhooks pause {endpoint}": f"Paused {endpoint}",
+        "forwards enable http://127.0.0.1:9/": "Enabled forwarding",
+        "events sync": "3 read, 3 new",
+    }.items():
+        [said] = wsctl(line, stdin="some secret").out.splitlines()
+        assert words in said and "profile walletshield" in said

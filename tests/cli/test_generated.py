@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 from tests.support import ROOT
+from wsctl.cli import help as help_text
 from wsctl.cli.group import Group, shared_options
 from wsctl.cli.main import root
 
@@ -38,8 +38,7 @@ def examples(command):
 
 
 def section(name, command):
-    context = typer.Context(command, info_name=f"wsctl {name}")
-    records = (param.get_help_record(context) for param in command.params if param not in shared_options())
+    records = help_text.rows(param for param in command.params if param not in shared_options())
     cells = ((f"`{left}`", " ".join(right.split())) for left, right in records)
     rows = ["| " + " | ".join(text.replace("|", "\\|") for text in row) + " |" for row in cells]
     table = ["| Argument or option | Meaning |", "| --- | --- |", *rows, ""] if rows else []
@@ -60,6 +59,14 @@ def test_the_reference_is_current():
 @pytest.mark.parametrize("shell", SCRIPTS)
 def test_the_completion_scripts_are_current(wsctl, shell):
     check(ROOT / "completions" / SCRIPTS[shell], wsctl.process("", env={"_WSCTL_COMPLETE": f"source_{shell}"}).out)
+
+
+def test_no_help_shows_a_python_type_or_range(wsctl):
+    names = {" ".join(name.split()[:depth]) for name, _ in commands() for depth in range(4)}
+    for text in (wsctl(f"{name} --help").out for name in names):
+        assert text.startswith("Usage: wsctl")
+        assert not re.findall(r"<[\w\[\]|]+>|\[\[|\{[A-Z]|<=|>=|\[default|\[required", text), text
+    assert "Follow the money:" in wsctl("--help").out and "Usage:" in wsctl("chain", status=2).err
 
 
 def test_every_command_has_an_example_that_parses():

@@ -21,7 +21,7 @@ Address = Annotated[str, typer.Argument(help="The wallet.")]
 def list_(
     cli: Cli,
     watched: Annotated[
-        bool, typer.Option("--watched", help="Also those that are known from subscriptions and deposits.")
+        bool, typer.Option("--watched", help="Also list addresses known from subscriptions and deposits.")
     ] = False,
     limit: Limit = None,
 ) -> None:
@@ -42,11 +42,11 @@ def set_(
         str, typer.Option(metavar="NAME", autocompletion=offer(network_names), help="Such as bsc-mainnet.")
     ],
     reference: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="For its deposits, where the provider gives none.")
+        str | None, typer.Option(metavar="TEXT", help="The reference for its deposits, if the provider gives none.")
     ] = None,
     role: Annotated[
         Literal["deposit", "treasury"] | None,
-        choice_option("What you move to a treasury is internal, and never held (default: deposit)."),
+        choice_option("Your own transfers to a treasury are never held. A new address is for deposits."),
     ] = None,
     reason: Reason = None,
 ) -> None:
@@ -61,7 +61,8 @@ def set_(
     address_book.put(profile, plan.added + plan.changed, reason)
     _warn_of_unknown_chains(cli, plan)
     [entry] = plan.added + plan.changed + plan.unchanged
-    cli.record_change(address_book.record_of(entry))
+    sentence = f"Stored {entry.address} on {entry.chain} as a {entry.role} address in {cli.where}."
+    cli.decide_again(address_book.record_of(entry), sentence)
 
 
 @group.command("remove", "wsctl addresses remove 0x2222222222222222222222222222222222222222")
@@ -81,7 +82,8 @@ def remove(
     if not dry_run:
         cli.out.confirm(f"Forget {entries[0].address}, and decide its transfers again?", yes)
         address_book.remove(profile, entries, reason)
-    cli.record_change({"address": entries[0].address, "chains": [e.chain for e in entries], "removed": not dry_run})
+    record = {"address": entries[0].address, "chains": [entry.chain for entry in entries], "removed": not dry_run}
+    cli.decide_again(record, f"Removed {entries[0].address} from {cli.where}.", dry_run)
 
 
 @group.command("import", "wsctl addresses import wallets.csv")
@@ -106,7 +108,9 @@ def import_(
             entries = counted(len(plan.changed), "entry")
             cli.out.confirm(f"Change the reference or role of {entries}, such as {plan.changed[0].address}?", yes)
         address_book.put(profile, plan.added + plan.changed, reason)
-    cli.record_change({name: len(entries) for name, entries in plan._asdict().items()})
+    counts = {name: len(entries) for name, entries in plan._asdict().items()}
+    summary = ", ".join(f"{count} {name}" for name, count in counts.items())
+    cli.decide_again(counts, f"Imported addresses into {cli.where}: {summary}.", dry_run)
 
 
 def _warn_of_unknown_chains(cli: Cli, plan: "BookChanges") -> None:

@@ -6,7 +6,7 @@ from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Reason, Yes, network_names, offer
 
-group = Group("What the provider's assets really are: their chain, contract, decimals and smallest deposit.")
+group = Group("Describe the provider's tokens: their chain, contract, decimals and smallest deposit.")
 
 Network = Annotated[
     str,
@@ -39,7 +39,7 @@ def set_(
         str | None, typer.Option(metavar="ADDRESS", help="A deposit in another contract is held.")
     ] = None,
     decimals: Annotated[
-        int | None, typer.Option(min=0, max=78, metavar="N", help="How many places its smallest unit has.")
+        int | None, typer.Option(min=0, max=78, metavar="N", help="The token's number of decimals.")
     ] = None,
     min_amount: Annotated[
         str | None, typer.Option(metavar="DECIMAL", help="A smaller deposit is dust, and not creditable.")
@@ -56,7 +56,7 @@ def set_(
 
     given = Asset(network, asset, chain, symbol, contract, decimals, min_amount, testnet)
     record = set_asset(cli.stored_profile("assets"), given, reason)
-    cli.record_change(record)
+    cli.decide_again(record, f"Set {record.asset} on {record.network} in {cli.where}.")
 
 
 @group.command("remove", "wsctl assets remove chain:11 token:50")
@@ -71,4 +71,5 @@ def remove(
     if not dry_run:
         cli.out.confirm(f"Forget {entry.asset} on {entry.network}, and decide its transfers again?", yes)
         remove_asset(profile, entry, reason)
-    cli.record_change({"network": entry.network, "asset": entry.asset, "removed": not dry_run})
+    record = {"network": entry.network, "asset": entry.asset, "removed": not dry_run}
+    cli.decide_again(record, f"Removed {entry.asset} on {entry.network} from {cli.where}.", dry_run)

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 def tell_skipped(cli: Cli, reader: "CaptureReader") -> None:
     for name in reader.ignored:
-        cli.out.warn(f"{name} is no capture, and was passed over.")
+        cli.out.warn(f"{name} is not a capture, so it was skipped.")
     if reader.skipped:
-        cli.out.note(f"Requests that are no webhooks, and were skipped: {reader.skipped}.")
+        cli.out.note(f"Skipped requests that are not webhooks: {reader.skipped}.")
 
 
 def trust_from(cli: Cli, provider: Provider, key_file: Path | None, signed_path: str | None = None) -> Trust:

@@ -9,6 +9,7 @@ import typer
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Reason, Yes, choice_option, network_names, offer, time_option
+from wsctl.cli.transfers import DERIVED
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 from wsctl.files import read_text
 from wsctl.words import counted
@@ -41,13 +42,21 @@ def _chain_id(text: str) -> int:
 def add(
     cli: Cli,
     chain: ChainName,
-    kind: Annotated[Literal["evm", "tron"] | None, choice_option("For a name of your own (default: evm).")] = None,
+    kind: Annotated[
+        Literal["evm", "tron"] | None, choice_option("For a chain that wsctl does not know. The default is evm.")
+    ] = None,
     chain_id: Annotated[
-        int | None, typer.Option(parser=_chain_id, metavar="N", help="For a name of your own, in decimal or 0x hex.")
+        int | None,
+        typer.Option(parser=_chain_id, metavar="N", help="For a chain that wsctl does not know, in decimal or 0x hex."),
     ] = None,
     confirmations: Annotated[
         int | None,
-        typer.Option(min=0, max=10**6, metavar="N", help="Without a `finalized` tag: final once N blocks follow."),
+        typer.Option(
+            min=0,
+            max=10**6,
+            metavar="N",
+            help="For a node with no `finalized` tag: a block is final once N more follow.",
+        ),
     ] = None,
     reason: Reason = None,
 ) -> None:
@@ -68,13 +77,15 @@ def add(
     access = parse_access(_ask_for_access() if sys.stdin.isatty() else read_text(Path("-")))
     is_new = wanted.name not in names(profile.db)
     state = nodes.add(profile, wanted, access, reason, cli.trace)
-    cli.out.record(nodes.record_of(profile.db, state))
+    sentence = f"Set the node of {state.name} in {cli.where}. Its final block is {state.final_block}."
+    cli.out.done(nodes.record_of(profile.db, state), sentence)
     if is_new and (last := last_scanned(profile.db, state.name)) and last < state.scanned_block:
         scan = f"wsctl chain scan --chain {state.name} --from-block {last + 1} --to-block {state.scanned_block}"
         cli.out.warn(f"The blocks since its last node was removed have not been scanned: `{scan}`")
     if not tokens_on(profile, state.name):
         options = f"--chain {state.name} --contract ADDRESS --decimals N"
-        cli.out.warn(f"No token is known on it, so nothing is verified yet: `wsctl assets set NETWORK ASSET {options}`")
+        fix = f"wsctl assets set NETWORK ASSET {options}"
+        cli.out.warn(f"No token is known on this chain, so nothing can be verified yet. Describe one: `{fix}`")
 
 
 def _ask_for_access() -> str:
@@ -107,12 +118,12 @@ def remove(cli: Cli, chain: ChainName, reason: Reason = None, dry_run: DryRun = 
     profile = cli.stored_profile("a node")
     record = nodes.record_of(profile.db, *nodes.chosen(profile.db, chain))
     if not dry_run:
-        effect = f"This lets {counted(record.waiting, 'waiting deposit')} be credited unchecked. " * bool(
-            record.waiting
-        )
+        waiting = counted(record.waiting, "waiting deposit")
+        effect = f"This lets {waiting} be credited unchecked. " if record.waiting else ""
         cli.out.confirm(f"{effect}Stop checking deposits on {record.chain}?", yes)
         nodes.remove(profile, record.chain, reason)
-    cli.record_change({"chain": record.chain, "removed": not dry_run, "waiting": record.waiting})
+    outcome = {"chain": record.chain, "removed": not dry_run, "waiting": record.waiting}
+    cli.decide_again(outcome, f"Removed the node of {record.chain} from {cli.where}.", dry_run)
 
 
 @group.command("tx", "wsctl chain tx 0xabc…")
@@ -132,17 +143,17 @@ def tx(
     if missed := next((r for r in records if r.ours and r.final and r.symbol and not r.transfer_id), None):
         blocks = f"--from-block {missed.block_number} --to-block {missed.block_number}"
         cli.out.note(
-            f"The inbox lacks a payment to you. This files it: `wsctl chain scan --chain {missed.chain} {blocks}`"
+            f"The inbox lacks a payment to you. To store it: `wsctl chain scan --chain {missed.chain} {blocks}`"
         )
 
 
 @group.command("check", "wsctl chain check", "wsctl chain check --since 7d")
 def check(
     cli: Cli,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Transfers' ids or credit keys.")] = None,
-    since: Annotated[float | None, time_option("Also every deposit since then, credited ones too.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Transfers' ids or credit keys.")] = None,
+    since: Annotated[float | None, time_option("Also check every deposit since then, even credited ones.")] = None,
 ) -> None:
-    """Check the deposits that wait for the chain, or those that you name.
+    """Check the deposits that wait for the chain, or the ones that you name.
 
     It exits 1 if the chain contradicts one, and otherwise 5 if a node could not answer.
     """
@@ -150,7 +161,7 @@ def check(
 
     run = ChainCheck(cli.stored_profile("transfers"), ids or (), since, cli.trace)
     if run.is_resumed:
-        cli.out.note("Going on with a check that was cut short. What it has verified is left out.")
+        cli.out.note("Resuming an interrupted check. Deposits that it verified are skipped.")
     with cli.out.progress("Checking deposits", run.total) as advance:
         cli.out.rows(CheckRecord, run.run(advance), "id chain_status detail~", empty="No deposit to check.")
     failures = " ".join(f"{chain}: {problem}." for chain, problem in run.failures.items())
@@ -166,10 +177,11 @@ def scan(
     cli: Cli,
     chain: OneChain = None,
     from_block: Annotated[
-        int | None, typer.Option(min=0, max=_LARGEST, metavar="A", help="Start here, and not at the cursor.")
+        int | None,
+        typer.Option(min=0, max=_LARGEST, metavar="BLOCK", help="Start at this block instead of the cursor."),
     ] = None,
     to_block: Annotated[
-        int | None, typer.Option(min=0, max=_LARGEST, metavar="B", help="End here (default: the final block).")
+        int | None, typer.Option(min=0, max=_LARGEST, metavar="BLOCK", help="End here (default: the final block).")
     ] = None,
     gaps: Annotated[bool, typer.Option("--gaps", help="Scan the blocks that the provider did not watch.")] = False,
 ) -> None:
@@ -201,7 +213,7 @@ def scan(
                 failures.append(error)
                 error.message = f"{state.name}: {error.problem}."
 
-    cli.out.rows(TransferRecord, found(), "id value asset? address? reference? occurred_at? why~", empty=None)
+    cli.out.rows(TransferRecord, found(), "id^ amount asset address reference? when why~", empty=None, derived=DERIVED)
     if failures:
         failures[0].items = [other.message for other in failures[1:]]
         raise failures[0]
@@ -211,7 +223,7 @@ def scan(
 def skip(
     cli: Cli,
     chain: ChainName,
-    to_block: Annotated[int, typer.Option(metavar="B", help="The last block to leave out.")],
+    to_block: Annotated[int, typer.Option(metavar="BLOCK", help="The last block to leave out.")],
     reason: Reason = None,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -227,9 +239,8 @@ def skip(
     if not dry_run:
         cli.out.confirm(f"Never look for unannounced payments in blocks {state.scanned_block + 1} to {to_block}?", yes)
         nodes.skip(db, state, to_block, reason)
-    cli.out.record(
-        {"chain": state.name, "from_block": state.scanned_block + 1, "to_block": to_block, "skipped": not dry_run}
-    )
+    record = {"chain": state.name, "from_block": state.scanned_block + 1, "to_block": to_block, "skipped": not dry_run}
+    cli.out.done(record, f"Moved the scan of {state.name} past block {to_block} in {cli.where}.", dry_run)
 
 
 def _gaps(cli: Cli) -> list["CoverageGap"]:

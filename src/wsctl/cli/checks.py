@@ -26,12 +26,16 @@ def reconcile(
         Path | None,
         typer.Option(metavar="FILE", help="Your CSV of transfer ids, event ids or hashes. Needs --since."),
     ] = None,
-    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The file's column of those.")] = None,
-    amount_column: Annotated[str | None, typer.Option(metavar="NAME", help="Its column of amounts, in tokens.")] = None,
+    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The file's column of ids.")] = None,
+    amount_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The file's column of amounts, in whole tokens.")
+    ] = None,
     since: Annotated[float | None, time_option("Leave out older deposits, dead deliveries and gaps.")] = None,
     until: Until = None,
     testnets: Annotated[bool, typer.Option("--testnets", help="Expect testnet deposits in the file too.")] = False,
-    stuck_after: Annotated[float, duration_option("When a pending transfer is overdue.", "1h")] = 3600,
+    stuck_after: Annotated[
+        float, duration_option("How long a transfer may be pending before it is reported.", "1h")
+    ] = 3600,
     strict: Strict = False,
     junit: Junit = None,
     all_profiles: AllProfiles = False,
@@ -74,13 +78,15 @@ def status(
         float | None, time_option("Show dead deliveries and unforwarded deposits since then (default: 7d).")
     ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until interrupted.")] = False,
-    interval: Annotated[float, duration_option("Between refreshes. At least 10s, for the quota's sake.", "30s")] = 30,
+    interval: Annotated[
+        float, duration_option("The time between refreshes. It is at least 10s, to stay within the quota.", "30s")
+    ] = 30,
     strict: Strict = False,
     junit: Junit = None,
     all_profiles: AllProfiles = False,
     verbose: Verbose = False,
 ) -> None:
-    """Show what is wrong now, and the command that mends each problem."""
+    """Show what is wrong now, and the command that fixes each problem."""
     from wsctl.checks.status import status
     from wsctl.times import rfc3339
 

@@ -10,6 +10,7 @@ import typer
 
 from wsctl.errors import CredentialError, UsageError
 from wsctl.providers import PROVIDERS
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -79,7 +80,7 @@ class Cli(typer.Context):
 
     @cached_property
     def provider(self) -> Provider:
-        """Known without unlocking. A command that this provider lacks stops here."""
+        """Needs no unlocking. Raises if the provider lacks a feature that the command needs."""
         group = mounted_under(self)
         provider = self.home.provider(self.profile_name) if self.profile_name else self.named_provider or group
         if provider:
@@ -106,7 +107,7 @@ class Cli(typer.Context):
             return self.open(self.profile_name)
         from wsctl.profile.profile import Profile
 
-        return self._watched(Profile.from_environment(provider))
+        return self._register(Profile.from_environment(provider))
 
     def stored_profile(self, what: str) -> Profile:
         self.profile.require_storage(what)
@@ -143,12 +144,12 @@ class Cli(typer.Context):
         return list(self.meta[slot])
 
     def open(self, name: str, *, decided: bool = True) -> Profile:
-        """In today's format. With `decided`, it first finishes any deciding that an earlier command left undone."""
+        """Upgrades an older format. With `decided`, also finishes any deciding that an earlier command left undone."""
         from wsctl.inbox.repository.transfers import has_undecided
         from wsctl.profile.lifecycle import open_profile
         from wsctl.store.schema import is_current
 
-        profile = self._watched(open_profile(self.home, name, self.unlocker))
+        profile = self._register(open_profile(self.home, name, self.unlocker))
         if not is_current(profile.db):
             from wsctl.operations.upgrade import upgrade
 
@@ -161,24 +162,33 @@ class Cli(typer.Context):
         """Empty unless --all was given, or -p more than once."""
         names = [*dict.fromkeys(self.meta.get("profile", []))]
         if all_profiles and (names or self.named_provider):
-            raise UsageError("--all goes with neither -p nor --provider.")
+            raise UsageError("--all cannot be combined with -p or --provider.")
         if not all_profiles:
             return names if len(names) > 1 else []
         group = mounted_under(self)
         return [name for name in self.home.names() if group is None or self.home.provider(name) is group]
 
     def several(self, all_profiles: bool, what: str, *, decided: bool = True) -> list[Profile]:
-        """For a command that needs every one of them."""
-        if not (names := self.several_names(all_profiles)) and self.provider:  # which says what to do if there is none
+        """For a command that must fail unless every selected profile opens."""
+        if not (names := self.several_names(all_profiles)) and self.provider:  # raises if there is no profile at all
             names = [self.profile_name or self.stored_profile(what).name or ""]
         return [self.open(name, decided=decided) for name in names]
 
-    def record_change(self, record: Struct | Mapping[str, object]) -> None:
-        """Finish a change that transfers are decided from, and print it with how many it changed."""
+    @property
+    def where(self) -> str:
+        """For a sentence about a change."""
+        return f"profile {self.profile_name}" if self.profile_name else f"the {self.provider.title} account"
+
+    def decide_again(self, record: Struct | Mapping[str, object], sentence: str, dry_run: bool = False) -> None:
+        """Finish a change that transfers are decided from, and report it with the number of transfers it changed."""
         from msgspec import Struct, structs
 
-        fields = structs.asdict(record) if isinstance(record, Struct) else record
-        self.out.record({**fields, "transfers_changed": self._decide_marked(self.profile)})
+        fields, changed = (
+            structs.asdict(record) if isinstance(record, Struct) else record,
+            self._decide_marked(self.profile),
+        )
+        effect = f" That changed {counted(changed, 'transfer')}." if changed else ""
+        self.out.done({**fields, "transfers_changed": changed}, sentence + effect, dry_run)
 
     def _decide_marked(self, profile: Profile) -> int:
         from wsctl.inbox.redecide import decide_marked
@@ -202,7 +212,7 @@ class Cli(typer.Context):
 
         return Unlocker()
 
-    def _watched(self, profile: Profile) -> Profile:
+    def _register(self, profile: Profile) -> Profile:
         self.out.redact.hide(profile.secrets())
         self.call_on_close(profile.db.close)
         return profile

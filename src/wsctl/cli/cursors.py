@@ -35,11 +35,11 @@ def reset(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Forget a cursor, so that the next sync reads its feed from the start. Nothing is doubled."""
+    """Forget a cursor, so that the next sync reads its feed from the start. No event is stored twice."""
     cursors = cli.stored_profile("cursors").cursors
     if name not in cursors.all():
         raise UsageError(f"There is no cursor {name!r}.", "See `wsctl cursors list`.", code="not_found")
     if not dry_run:
         cli.out.confirm(f"Read the feed {name} from its start next time?", yes)
         cursors.reset(name)
-    cli.out.record({"name": name, "reset": not dry_run})
+    cli.out.done({"name": name, "reset": not dry_run}, f"Reset the cursor {name} in {cli.where}.", dry_run)

@@ -31,9 +31,11 @@ Status = Annotated[
         help="pending, failing, delivered, dead, cancelled, or the provider's own word.",
     ),
 ]
-EndpointId = Annotated[str | None, typer.Option("--endpoint", metavar="ID", help="Only those to this endpoint.")]
-EventId = Annotated[str | None, typer.Option(metavar="ID", help="Only those of this event.")]
-ErrorText = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose last error has this text.")]
+EndpointId = Annotated[str | None, typer.Option("--endpoint", metavar="ID", help="Only deliveries to this endpoint.")]
+EventId = Annotated[str | None, typer.Option(metavar="ID", help="Only deliveries of this event.")]
+ErrorText = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only deliveries whose last error contains this text.")
+]
 
 
 @group.command("list", "wsctl deliveries list --status dead --since 24h")
@@ -74,9 +76,9 @@ def list_(
         cli.out.note(hint)
     selected.raise_failures()
     if any(failing):
-        cli.out.warn("Others are failing, and not dead yet: `wsctl deliveries list --status failing`.")
+        cli.out.warn("Other deliveries are failing, but are not dead yet: `wsctl deliveries list --status failing`.")
     elif len(failing) == len(selected.profiles):
-        cli.out.note("None is failing now.")
+        cli.out.note("No other delivery is failing now.")
     raise typer.Exit(bool(exit_code and count))
 
 
@@ -101,7 +103,7 @@ def show(cli: Cli, delivery_id: Annotated[str, typer.Argument(metavar="ID", help
 @group.command("retry", "wsctl deliveries retry dlv_123", "wsctl deliveries retry --status dead --since 12h --wait")
 def retry(
     cli: Cli,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Deliveries to retry.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Deliveries to retry.")] = None,
     status: Status = None,
     endpoint: EndpointId = None,
     event_id: EventId = None,
@@ -110,14 +112,16 @@ def retry(
     error: ErrorText = None,
     limit: Limit = None,
     rate: Rate = 100,
-    wait: Annotated[bool, typer.Option("--wait", help="Try one first, and follow all to their end.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Retry one first, then the rest, and wait for the outcomes.")
+    ] = False,
     timeout: Timeout = 120,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
     """Have the provider send deliveries again.
 
-    Filters without --status or --event-id mean the dead ones. After Ctrl-C, run it again: it skips
+    Without --status or --event-id, the filters apply to dead deliveries. After Ctrl-C, run it again: it skips
     what was retried.
     """
     from itertools import islice
@@ -191,7 +195,7 @@ def _show_plan(cli: Cli, plan: "Retry", rate: float) -> None:
     for cause, count in plan.causes()[:20]:
         cli.out.note(cause, f"{count:7}  ")
     if deliveries_api(cli).resends_whole_events:
-        cli.out.note("One request is sent for each event, and every endpoint gets it again, also those that have it.")
+        cli.out.note("This provider resends a whole event, so endpoints that already have it will get it again.")
 
 
 def _summarise(cli: Cli, outcomes: list["RetryOutcome"]) -> int:
@@ -199,7 +203,7 @@ def _summarise(cli: Cli, outcomes: list["RetryOutcome"]) -> int:
     if counts:
         cli.out.note(", ".join(f"{count} {name}" for name, count in counts.most_common()) + ".")
     if counts["queued"]:
-        cli.out.note("Queued is not delivered. --wait follows them.")
+        cli.out.note("They are queued, but not yet delivered. Add --wait to see the outcomes.")
     if counts["refused"]:
         return 3
     return 1 if counts["dead"] or counts["failing"] or counts["cancelled"] else 5 if counts["pending"] else 0

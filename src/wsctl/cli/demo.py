@@ -47,7 +47,7 @@ def demo(cli: Cli) -> None:
             tour.wait_for(3, "deliveries list --status dead")
             tour.run("deliveries list --status DEAD")
 
-        tour.say("Mend the receiver, and retry. One delivery is tried first, in case it is still broken.")
+        tour.say("Fix the receiver, and retry. One delivery is tried first, in case it is still broken.")
         with tour.listening(port):
             tour.run("deliveries retry --status DEAD --rate 600 --wait --yes")
             tour.say("Someone who has stolen the signing secret claims a million.")
@@ -59,8 +59,8 @@ def demo(cli: Cli) -> None:
         tour.say("The three deposits are creditable, each once. The other two wait for a person.")
         tour.run("transfers list")
         held = {transfer["holds"][0]["code"]: transfer["id"] for transfer in tour.wait_for(2, "transfers list --held")}
-        tour.run(f"transfers reject {held['chain_mismatch']} --reason forged --yes", "why_not")
-        tour.run(f"transfers release {held['unannounced']} --yes", "creditable")
+        tour.run(f"transfers reject {held['chain_mismatch']} --reason forged --yes")
+        tour.run(f"transfers release {held['unannounced']} --yes")
         tour.run("transfers totals")
 
         tour.say("Signatures can be checked offline, and kept as vectors for your own tests.")
@@ -80,11 +80,10 @@ class _Tour:
     def say(self, text: str) -> None:
         self._out.write(f"\n{self._paint(f'# {text}', '36')}\n")
 
-    def run(self, line: str, field: str = "", stdin: str | None = None) -> str:
-        """Of a long record, only `field` is shown."""
+    def run(self, line: str, stdin: str | None = None) -> str:
         self._show(line + (f" < {stdin}" if stdin else ""))
         output = self._output(line, (self.folder / stdin).read_text() if stdin else "")
-        self._out.write("".join(text for text in output.splitlines(keepends=True) if text.startswith(field)))
+        self._out.write(output)
         return output
 
     def wait_for(self, count: int, listing: str) -> list[dict[str, Any]]:
@@ -94,7 +93,7 @@ class _Tour:
             lines = self._output(f"{listing} -o jsonl", "").splitlines()  # with the notes from stderr
             if len(rows := [json.loads(line) for line in lines if line.startswith("{")]) == count:
                 return rows
-        raise CheckFailed(f"`wsctl {listing}` did not come to list {count}.", code="demo_failed")
+        raise CheckFailed(f"`wsctl {listing}` never listed {count} rows.", code="demo_failed")
 
     @contextmanager
     def listening(self, port: int) -> Iterator[None]:

@@ -21,19 +21,21 @@ from wsctl.cli.options import (
     time_option,
 )
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
-from wsctl.errors import CheckFailed, Unavailable, UsageError
+from wsctl.errors import CheckFailed, Unavailable
+from wsctl.words import counted
 
 if TYPE_CHECKING:
+    from wsctl.inbox.tally import Tally
     from wsctl.profile.profile import Profile
 
 group = Group("The inbox: every authentic event, kept whole.")
 
 State = Annotated[
     Literal["accepted", "test", "audit_only", "quarantined", "conflict"] | None,
-    choice_option("Only those so filed."),
+    choice_option("Only events in this state."),
 ]
 Type = Annotated[str | None, typer.Option("--type", "--event-type", metavar="TYPE", help="Only this event type.")]
-Source = Annotated[Literal["webhook", "sync", "import"] | None, choice_option("Only those that came this way.")]
+Source = Annotated[Literal["webhook", "sync", "import"] | None, choice_option("Only events from this source.")]
 
 
 @group.command("list", "wsctl events list --state quarantined")
@@ -60,7 +62,7 @@ def list_(
 def show(
     cli: Cli,
     event_id: Annotated[str, typer.Argument(metavar="ID", help="The event.")],
-    seq: Annotated[int | None, typer.Option(metavar="N", help="Which one, if several have this id.")] = None,
+    seq: Annotated[int | None, typer.Option(metavar="N", help="Pick one, if several events have this id.")] = None,
 ) -> None:
     """Show one event with its whole payload."""
     from wsctl.inbox.records import event_record
@@ -92,13 +94,14 @@ def sync(
         str | None, typer.Option("--activity", "--activity-id", metavar="ID", help="Only this activity.")
     ] = None,
     accept_gap: Annotated[
-        bool, typer.Option("--accept-gap", help="Go on past events that left the feed, and record the gap.")
+        bool,
+        typer.Option("--accept-gap", help="Continue although events have left the feed unread, and record the gap."),
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Keep going until interrupted.")] = False,
     interval: Annotated[float, duration_option("The pause between rounds of --follow.", "10s")] = 10,
     all_profiles: AllProfiles = False,
 ) -> None:
-    """Pull what the webhooks missed. It is safe to kill, and doubles nothing.
+    """Pull what the webhooks missed. It is safe to interrupt, and stores no event twice.
 
     The filters are WalletShield's, and each set of them has a cursor of its own.
     """
@@ -114,7 +117,7 @@ def sync(
     filters = {name: value for name, value in given.items() if value}
     api_of = cache(cli.api_of)  # so that the rounds of --follow share their connections
     if "event_type" in filters:
-        cli.out.warn("One event type alone misses the reversals.")
+        cli.out.warn("Syncing only one event type will miss reversals.")
 
     def round_of(is_first: bool) -> list[Synced]:
         def work(profile: "Profile") -> Iterator[Synced]:
@@ -129,9 +132,8 @@ def sync(
     def show(results: list[Synced]) -> None:
         if selected.is_several and results:
             cli.out.rows(Synced, results, "profile read new duplicates quarantined conflicts unknown_to_provider~")
-        for result in () if selected.is_several else results:
-            rare = ("unknown_to_provider", "gap_accepted", "retired_keys")
-            cli.out.record(result, omit=["profile", *(name for name in rare if not getattr(result, name))])
+        elif results:
+            cli.out.done(results[0], f"Synced {cli.where}: {_summary(results[0])}.")
 
     show(round_of(is_first=True))
     selected.raise_failures()
@@ -148,17 +150,17 @@ def sync(
 @group.command("import", "wsctl events import captures/", "wsctl events import events-page.json --trust")
 def import_(
     cli: Cli,
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Captures, folders, pages of a feed, or -.")],
-    vouched: Annotated[bool, typer.Option("--trust", help="Also take what has no signature: pages of a feed.")] = False,
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE", help="Captures, folders, pages of a feed, or -.")],
+    vouched: Annotated[
+        bool, typer.Option("--trust", help="Also accept pages of a feed, which have no signature.")
+    ] = False,
     key_file: KeyFile = None,
 ) -> None:
-    """File captures that verify, or saved pages of the provider's feed. Exits 1 if any is refused."""
+    """Store captures that verify, or saved pages of the provider's feed. Exits 1 if any is refused."""
     from msgspec.structs import replace
 
-    from wsctl.captures.reading import CaptureReader
     from wsctl.cli.captures import tell_skipped, trust_from
     from wsctl.operations.imports import Importer
-    from wsctl.operations.pruning import Restorer
     from wsctl.operations.upgrade import learn_after_restore
 
     profile = cli.stored_profile("events")
@@ -169,16 +171,9 @@ def import_(
     if problem := learn_after_restore(profile, cli.api_of):
         cli.out.warn(f"Webhooks are held until a sync has worked: {problem}")
     importer = Importer(profile, trust, vouched, cli.out.warn)
-    captures = CaptureReader([path for path in paths if not importer.take_page(path)])
-    restorer = Restorer(profile)
-    importer.take_captures(restorer.others(captures))
-    importer.finish()
-    tell_skipped(cli, captures)
+    tell_skipped(cli, importer.take_files(paths))
     result = importer.result
-    result.restored = restorer.count
-    if not (result.read or result.refused or result.restored):
-        raise UsageError("There is no event in that.", code="nothing_to_import")
-    cli.out.record(result, omit=[] if result.restored else ["restored"])
+    cli.out.done(result, f"Imported events into {cli.where}: {_summary(result)}.")
     raise typer.Exit(bool(result.refused))
 
 
@@ -190,7 +185,7 @@ def export(
     source: Source = None,
     since: Since = None,
     until: Until = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, atomically, not to stdout.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file instead of stdout.")] = None,
 ) -> None:
     """Write events as captures, one a line and oldest first, for `verify`, `replay` and `events import`."""
     from wsctl.batches import batched
@@ -212,14 +207,14 @@ def export(
 @group.command("prune", "wsctl events prune --before 90d --archive 2026.jsonl")
 def prune(
     cli: Cli,
-    before: Annotated[float, time_option("What was received before this time, date or age.")],
+    before: Annotated[float, time_option("Archive what was received before this time, date or age.")],
     archive: Annotated[Path, typer.Option(metavar="FILE", help="A new file, which `events import` reads.")],
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
     """Move old payloads and delivered messages to an archive, and shrink the store.
 
-    Every transfer and ruling stays, and so does what tells a repeated webhook from a new one.
+    Every transfer and ruling stays, and a repeated webhook is still recognised.
     """
     from wsctl.inbox.repository.listeners import last_seen
     from wsctl.operations.pruning import prune
@@ -227,7 +222,9 @@ def prune(
     profile = cli.stored_profile("events")
     if not dry_run and (seen := last_seen(profile.db)) and seen[0]:
         cli.out.confirm("`listen` has to wait while the store shrinks, and may answer 503 meanwhile. Go on?", yes)
-    cli.out.record(prune(profile, before, archive, cli.out.progress, dry_run))
+    pruned = prune(profile, before, archive, cli.out.progress, dry_run)
+    contents = f"{counted(pruned.events, 'payload')} and {counted(pruned.messages, 'message')}"
+    cli.out.done(pruned, f"Moved {contents} from {cli.where} to {archive}.", dry_run)
 
 
 @group.command("reprocess", "wsctl events reprocess")
@@ -235,4 +232,20 @@ def reprocess(cli: Cli) -> None:
     """Read every stored event again, the quarantined ones too, and decide every transfer again."""
     from wsctl.operations.settings import reprocess
 
-    cli.out.record(reprocess(cli.stored_profile("events"), cli.out.progress))
+    counts = reprocess(cli.stored_profile("events"), cli.out.progress)
+    summary = "{recovered} recovered, {quarantined} still quarantined, {transfers_changed} transfers changed"
+    cli.out.done(counts, f"Read the events of {cli.where} again: {summary.format(**counts)}.")
+
+
+def _summary(tally: "Tally") -> str:
+    """The fields that are not zero or empty, and always how many events were read and were new."""
+    from msgspec.structs import asdict
+
+    from wsctl.cli.table import cell
+
+    shown = {name: value for name, value in asdict(tally).items() if value or name in ("read", "new")}
+    return ", ".join(
+        f"{value} {name}" if type(value) is int else f"{name.replace('_', ' ')}: {cell(value)}"
+        for name, value in shown.items()
+        if name != "profile"
+    )

@@ -7,16 +7,15 @@ from msgspec import Struct
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Yes, choice_option, duration_option, time_option
+from wsctl.cli.selection import AllProfiles
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 from wsctl.times import rfc3339
 from wsctl.words import counted
 
 group = Group("Hand each change of a transfer to your own app, signed as Standard Webhooks.")
 
-_COLUMNS = "id type state attempts next_attempt_at? credit_key? error~"
-
-
-All = Annotated[bool, typer.Option("--all", help="For every profile. Several -p work too.")]
+_COLUMNS = "id^ transfer type state created_at attempts? next_attempt_at? error~"
+_DERIVED = {"transfer": lambda message: message.raw["data"].get("id") if isinstance(message.raw, dict) else None}
 
 
 class Enabled(Struct):
@@ -30,8 +29,8 @@ class Enabled(Struct):
 def enable(
     cli: Cli,
     url: Annotated[str, typer.Argument(help="Your app's handler.")],
-    since: Annotated[float | None, time_option("Also queue what has occurred since then (default: now).")] = None,
-    all_profiles: All = False,
+    since: Annotated[float | None, time_option("Also queue what has occurred since then.")] = None,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Queue what occurs from now on for `wsctl listen` to deliver, or resume after `disable`.
 
@@ -47,7 +46,7 @@ def enable(
     if all_profiles or len(rows) > 1:
         cli.out.rows(Enabled, rows, "profile queued since url?")
     else:
-        cli.out.record(rows[0])
+        cli.out.done(rows[0], f"Enabled forwarding from {cli.where} to {url}, with {rows[0].queued} queued so far.")
     for profile in {p.keys.credentials()["forward-secret"]: p for p in reversed(profiles)}.values():
         cli.out.note(f"Give your app the secret from `{profile.command('keys export forward-secret')}`.")
 
@@ -63,7 +62,9 @@ def disable(cli: Cli, dry_run: DryRun = False, yes: Yes = False) -> None:
     if not dry_run:
         cli.out.confirm("Your app will hear of no deposit until you enable it again. Pause forwarding?", yes)
         forwarding.disable(profile)
-    cli.out.record({"disabled": not dry_run, "unsent": backlog.pending + backlog.dead})
+    unsent = backlog.pending + backlog.dead
+    sentence = f"Paused forwarding from {cli.where}, with {counted(unsent, 'message')} unsent."
+    cli.out.done({"disabled": not dry_run, "unsent": unsent}, sentence, dry_run)
 
 
 @group.command("list", "wsctl forwards list --state dead")
@@ -71,25 +72,23 @@ def list_(
     cli: Cli,
     state: Annotated[
         Literal["pending", "failing", "delivered", "dead", "superseded"] | None,
-        choice_option("Only those so.", "--state", "--status"),
+        choice_option("Only messages in this state.", "--state", "--status"),
     ] = None,
     limit: Limit = None,
 ) -> None:
-    """List the messages, oldest first."""
+    """List the messages to your app. A table has the newest first, and the other formats the oldest."""
     from wsctl.inbox import outbox
 
-    cli.out.rows(
-        outbox.ForwardRecord,
-        outbox.records(cli.stored_profile("the queue").db, state),
-        _COLUMNS,
-        limit=limit,
-    )
+    found = outbox.records(cli.stored_profile("the queue").db, state, newest_first=cli.out.format == "table")
+    cli.out.rows(outbox.ForwardRecord, found, _COLUMNS, limit=limit, derived=_DERIVED)
 
 
 @group.command("retry", "wsctl forwards retry --yes")
 def retry(
     cli: Cli,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all dead and failing.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="Messages. By default, all that are dead or failing.")
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
@@ -105,16 +104,22 @@ def retry(
     if stuck and not dry_run:
         cli.out.confirm(f"Retry {counted(len(stuck), 'message')}?", yes or bool(ids))
         forwarding.retry(cli.profile, ids or stuck)
-    cli.out.rows(outbox.ForwardRecord, outbox.records(db, ids=ids or stuck), _COLUMNS, empty="Nothing to retry.")
+    cli.out.rows(
+        outbox.ForwardRecord,
+        outbox.records(db, ids=ids or stuck),
+        _COLUMNS,
+        empty="Nothing to retry.",
+        derived=_DERIVED,
+    )
 
 
 @group.command("resend", "wsctl forwards resend act_123", "wsctl forwards resend --since 2d --yes")
 def resend(
     cli: Cli,
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="Transfer ids, credit keys or message ids.")
+        list[str] | None, typer.Argument(metavar="ID", help="Transfer ids, credit keys or message ids.")
     ] = None,
-    since: Annotated[float | None, time_option("All that your app was told of, from this time on.")] = None,
+    since: Annotated[float | None, time_option("Send every transfer that your app was told of since then.")] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
@@ -132,12 +137,13 @@ def resend(
         cli.out.confirm(f"Send {counted(len(seqs), 'transfer')} again?", yes or bool(names))
         with cli.out.progress("Queueing", len(seqs)) as advance:
             forwarding.resend(profile, seqs, advance)
-    cli.out.record({"transfers": len(seqs), "queued": not dry_run})
+    sentence = f"Queued {counted(len(seqs), 'transfer')} to be sent again from {cli.where}."
+    cli.out.done({"transfers": len(seqs), "queued": not dry_run}, sentence, dry_run)
 
 
 @group.command("test", "wsctl forwards test")
 def test(cli: Cli, timeout: Annotated[float, duration_option("How long your app may take.", "10s")] = 10) -> None:
-    """Send your app one signed message that is about no money. It needs no `listen`."""
+    """Send your app a signed test message. `listen` need not be running."""
     import asyncio
 
     from wsctl.operations import forwarding
@@ -157,8 +163,8 @@ def test(cli: Cli, timeout: Annotated[float, duration_option("How long your app 
 @group.command("rotate-secret", "wsctl forwards rotate-secret --overlap 1h")
 def rotate_secret(
     cli: Cli,
-    overlap: Annotated[float, duration_option("How long the old secret signs too.", "1h")] = 3600,
-    all_profiles: All = False,
+    overlap: Annotated[float, duration_option("How long messages are also signed with the old secret.", "1h")] = 3600,
+    all_profiles: AllProfiles = False,
     yes: Yes = False,
 ) -> None:
     """Make a new secret. Messages carry both signatures during the overlap, so your app can switch at any time."""
@@ -168,5 +174,7 @@ def rotate_secret(
     cli.out.confirm("Your app will refuse every message until it has the new secret. Go on?", yes or overlap > 0)
     forwarding.rotate_secret(profiles, overlap)
     names = [profile.name for profile in profiles]
-    cli.out.record({"profiles": names, "previous_secret_expires_at": rfc3339(int(time.time() + overlap))})
+    expiry = rfc3339(int(time.time() + overlap))
+    sentence = f"Replaced the forward-secret of profile {', '.join(map(str, names))}. The old one signs until {expiry}."
+    cli.out.done({"profiles": names, "previous_secret_expires_at": expiry}, sentence)
     cli.out.note(f"Give your app the new secret from `{profiles[0].command('keys export forward-secret')}`.")

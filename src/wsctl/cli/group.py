@@ -1,5 +1,6 @@
 """Command groups that import and build only the command that runs."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from wsctl.cli import help as help_text
 from wsctl.cli.context import Cli, mounted_under, require_features
 from wsctl.cli.options import offer, profile_names
 from wsctl.errors import UsageError
@@ -42,7 +44,7 @@ def _shared(*names: str, **settings: Any) -> Any:
 def _shared_options(
     output: Annotated[
         Literal["table", "json", "jsonl", "csv"] | None,
-        _shared("--output", "-o", help="Format (default: table)."),
+        _shared("--output", "-o", metavar="FORMAT", help="A table by default."),
     ] = None,
     profile: Annotated[
         list[str] | None,
@@ -50,21 +52,36 @@ def _shared_options(
     ] = None,
     provider: Annotated[
         Literal[*PROVIDERS] | None,  # type: ignore[valid-type]
-        _shared("--provider", help="Name the provider. Its environment variables stand in for a profile."),
+        _shared("--provider", help="Use the provider's environment variables, not a profile."),
     ] = None,
     debug: Annotated[bool, _shared("--debug", help="Trace HTTP on stderr, with secrets masked.")] = False,
 ) -> None: ...
 
 
+def _write_section(formatter: Any, title: str, rows: list[tuple[str, str]]) -> None:
+    if rows:
+        with formatter.section(title):
+            formatter.write_dl(rows)
+
+
 class Command(TyperCommand):
     context_class = Cli
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return help_text.usage(self)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        own = [param for param in self.params if param not in shared_options()]
+        _write_section(formatter, "Arguments", help_text.rows(p for p in own if p.param_type_name == "argument"))
+        _write_section(formatter, "Options", help_text.rows(p for p in own if p.param_type_name == "option"))
+        _write_section(formatter, "Options of every command", help_text.rows(shared_options()))
 
     def invoke(self, ctx: Any) -> Any:
         for param in self.params:
             _check_text(param, ctx.params.get(param.name))
         since, until = ctx.params.get("since"), ctx.params.get("until")
         if since is not None and until is not None and since >= until:
-            raise UsageError("--since is not before --until, so nothing could match.", "The larger age is --since.")
+            raise UsageError("--since must be earlier than --until.", "With ages, that is --since 2h --until 1h.")
         return super().invoke(ctx)
 
 
@@ -91,10 +108,12 @@ def command(*examples: str, **settings: Any) -> Callable[[F], F]:
 
 
 class Group(TyperGroup):
-    """Help and completion see stand-ins that have only a name and a summary."""
+    """Until a command runs, it is a placeholder with a name and a summary, so that help and completion are quick."""
 
     def __init__(self, help: str, **settings: Any) -> None:
-        super().__init__(help=help, rich_markup_mode=None, no_args_is_help=True, **settings)
+        super().__init__(help=help, rich_markup_mode=None, **settings)
+        self.sections: dict[str, list[str]] = {}
+        """The commands under each heading of the help. Without any, they are one list."""
         self._targets: dict[str, Any] = {}
         self._needs: dict[str, Feature | None] = {}
 
@@ -123,6 +142,18 @@ class Group(TyperGroup):
         built = build(target, name, **target.settings)
         built.params += shared_options()
         return built
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not args and not ctx.resilient_parsing:
+            print(ctx.get_help(), file=sys.stderr)
+            raise typer.Exit(2)
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in (self.sections or {"Commands": self.list_commands(ctx)}).items():
+            _write_section(formatter, title, [(n.ljust(width), self.commands[n].short_help or "") for n in names])
+        _write_section(formatter, "Options", help_text.rows(self.get_params(ctx)))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)

@@ -13,6 +13,7 @@ from wsctl.cli.options import DryRun, Yes, offer, time_option
 from wsctl.errors import UsageError
 from wsctl.files import read_text, write_private
 from wsctl.times import rfc3339
+from wsctl.words import counted
 
 group = Group("Credentials and webhook keys. A secret is never an argument.")
 
@@ -20,7 +21,7 @@ _Name = Literal["api-key", "api-secret", "forward-secret", "webhook-key"]
 _NAMES = get_args(_Name)
 KeyName = Annotated[
     _Name,
-    typer.Argument(case_sensitive=False, help="Which secret."),
+    typer.Argument(case_sensitive=False, help="The secret."),
 ]
 KeyId = Annotated[str | None, typer.Option(metavar="ID", help="The id of a webhook-key.")]
 
@@ -71,7 +72,8 @@ def set_(
         keys.add(Key(key_id, value, None if expires_at is None else int(expires_at)), replace=True)
     else:
         keys.set_credential(name, check_forward_secret(value) if name == "forward-secret" else value)
-    cli.out.record(next(key for key in _stored(cli) if (key.name, key.key_id) == (name, key_id)))
+    stored = next(key for key in _stored(cli) if (key.name, key.key_id) == (name, key_id))
+    cli.out.done(stored, f"Stored the {_label(name, key_id)} in {cli.where}. Its fingerprint is {stored.fingerprint}.")
 
 
 @group.command("list", "wsctl keys list")
@@ -85,13 +87,15 @@ def remove(cli: Cli, name: KeyName, key_id: KeyId = None, dry_run: DryRun = Fals
     """Delete a secret from the profile."""
     _check_key_id(name, key_id)
     keys = cli.stored_profile("a key").keys
-    label = f"{name} {key_id or ''}".strip()
+    label = _label(name, key_id)
     if not any((key.name, key.key_id) == (name, key_id) for key in _stored(cli)):
         raise UsageError(f"The profile has no {label}.", "See `wsctl keys list`.", code="not_found")
     if not dry_run:
         cli.out.confirm(f"Delete the {label}? It cannot be read back from the provider.", yes)
         keys.remove(name, key_id)
-    cli.out.record({"name": name, "key_id": key_id, "removed": not dry_run})
+    cli.out.done(
+        {"name": name, "key_id": key_id, "removed": not dry_run}, f"Deleted the {label} from {cli.where}.", dry_run
+    )
 
 
 @group.command("import", "wsctl keys import keys.json")
@@ -101,16 +105,19 @@ def import_(cli: Cli, file: Annotated[Path, typer.Argument(help="A keys.json, or
 
     keys = parse_keyring(read_text(file), file)
     cli.stored_profile("a key").keys.add(*keys)
-    cli.out.record({"imported": [key.id for key in keys]})
+    ids = [key.id for key in keys]
+    cli.out.done({"imported": ids}, f"Imported {counted(len(ids), 'key')} into {cli.where}: {', '.join(ids)}.")
 
 
 @group.command("export", "wsctl keys export --out keys.json", "wsctl keys export forward-secret")
 def export(
     cli: Cli,
     name: Annotated[
-        Literal["webhook-key", "forward-secret"], typer.Argument(case_sensitive=False, help="Which secret.")
+        Literal["webhook-key", "forward-secret"], typer.Argument(case_sensitive=False, help="The secret.")
     ] = "webhook-key",
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here, atomically, mode 0600.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write to this file, which only you can read.")
+    ] = None,
 ) -> None:
     """Print the webhook keys as a keys.json, or the forward-secret for your app."""
     from wsctl.profile.keys import format_keyring
@@ -125,7 +132,7 @@ def export(
         text = profile.keys.credentials()[name] + "\n"
     if out:
         write_private(out, text)
-        cli.out.record({"file": str(out)})
+        cli.out.done({"file": str(out)}, f"Wrote the {name} of {cli.where} to {out}.")
     else:
         cli.out.write_exact(text)
 
@@ -144,12 +151,17 @@ def generate(
     write_private(signing, secret + "\n", replace=False)
     if not scheme.symmetric:
         write_private(verifying, scheme.verifying_secret(secret) + "\n")
-    cli.out.record({"signing_key": str(signing), "verifying_key": str(signing if scheme.symmetric else verifying)})
+    files = {"signing_key": str(signing), "verifying_key": str(signing if scheme.symmetric else verifying)}
+    cli.out.done(files, f"Wrote a test key to {signing}. Give your receiver {files['verifying_key']}.")
+
+
+def _label(name: str, key_id: str | None) -> str:
+    return f"{name} {key_id}" if key_id else name
 
 
 def _check_key_id(name: str, key_id: str | None) -> None:
     if (name == "webhook-key") != bool(key_id):
-        raise UsageError("A webhook-key needs --key-id, and the other secrets have none.")
+        raise UsageError("--key-id is required for a webhook-key, and is not allowed for the other secrets.")
 
 
 def _stored(cli: Cli) -> list[StoredKey]:

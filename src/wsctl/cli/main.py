@@ -15,30 +15,43 @@ from wsctl.cli.group import MANAGEMENT, Group, build, shared_options
 from wsctl.errors import Error, InputError, UsageError
 from wsctl.providers import PROVIDERS
 
-COMMANDS: dict[str, tuple[Any, ...]] = {
-    "demo": ("demo:demo", "See wsctl work, with nothing to set up."),
-    "status": ("checks:status", "The one screen for the person on call."),
-    "profile": ("profile:group", "Accounts at providers."),
-    "keys": ("keys:group", "Credentials and webhook keys."),
-    **MANAGEMENT,
-    "verify": ("verify:verify", "Check a signature offline, and say why it fails."),
-    "replay": ("replay:replay", "Run captures through the intake, or send them."),
-    "trigger": ("replay:trigger", "Make up signed events."),
-    "listen": ("listen:listen", "Receive webhooks durably."),
-    "events": ("events:group", "The inbox of events."),
-    "cursors": ("cursors:group", "How far each feed has been read."),
-    "transfers": ("transfers:group", "Deposits and withdrawals, and their states."),
-    "chain": ("chain:group", "Check deposits on the chain, and find missed ones."),
-    "orders": ("orders:group", "Which of your orders are paid."),
-    "assets": ("assets:group", "What the provider's assets really are."),
-    "addresses": ("addresses:group", "Your own addresses."),
-    "audit": ("audit:group", "Who changed what, and why."),
-    "forwards": ("forwards:group", "Hand transfers to your own app."),
-    "smoke": ("smoke:smoke", "Check an account or a receiver, for CI."),
-    "reconcile": ("checks:reconcile", "Find what was missed, stuck or held."),
-    **{name: (f"{name}:group", f"{provider.title}'s own API.") for name, provider in PROVIDERS.items()},
-    "api": ("api:api", "Make any authenticated request."),
-    "sandbox": ("sandbox:group", "Stand-in providers on this machine."),
+COMMANDS: dict[str, dict[str, tuple[Any, ...]]] = {
+    "Get started": {
+        "demo": ("demo:demo", "See wsctl work, with nothing to set up."),
+        "sandbox": ("sandbox:group", "Run stand-in providers on this machine."),
+        "profile": ("profile:group", "Manage your accounts at providers."),
+        "keys": ("keys:group", "Store credentials and webhook keys."),
+        "webhooks": MANAGEMENT["webhooks"],
+    },
+    "When something is wrong": {
+        "status": ("checks:status", "Show what is wrong now, and how to fix it."),
+        "reconcile": ("checks:reconcile", "Find deposits that were missed, forged, stuck or held."),
+        "deliveries": MANAGEMENT["deliveries"],
+        "verify": ("verify:verify", "Check a signature offline, and say why it fails."),
+    },
+    "Receive and forward": {
+        "listen": ("listen:listen", "Receive webhooks durably."),
+        "events": ("events:group", "List, pull, import and export events."),
+        "cursors": ("cursors:group", "See how far each feed has been read."),
+        "forwards": ("forwards:group", "Send transfers on to your own app."),
+    },
+    "Follow the money": {
+        "transfers": ("transfers:group", "List, total, hold and release transfers."),
+        "chain": ("chain:group", "Check deposits on the chain, and find missed ones."),
+        "orders": ("orders:group", "See which of your orders are paid."),
+        "assets": ("assets:group", "Describe tokens: chain, contract and decimals."),
+        "addresses": ("addresses:group", "Keep the book of your own addresses."),
+        "audit": ("audit:group", "See who changed what, and why."),
+    },
+    "Test a receiver": {
+        "smoke": ("smoke:smoke", "Check an account or a receiver, for CI."),
+        "trigger": ("replay:trigger", "Make up signed events."),
+        "replay": ("replay:replay", "Replay saved webhooks, offline or to a receiver."),
+    },
+    "Call a provider": {
+        **{name: (f"{name}:group", f"Use {provider.title}'s own API.") for name, provider in PROVIDERS.items()},
+        "api": ("api:api", "Make any authenticated request."),
+    },
 }
 
 
@@ -63,8 +76,10 @@ def root() -> Group:
         epilog="\b\nExample:\n  wsctl demo",
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
-    for name, declaration in COMMANDS.items():
-        group.mount(name, *declaration)
+    for title, commands in COMMANDS.items():
+        group.sections[title] = [*commands]
+        for name, declaration in commands.items():
+            group.mount(name, *declaration)
     return group
 
 
@@ -77,13 +92,8 @@ def run(args: list[str]) -> int:
     except typer.Abort:
         return 130
     except typer.TyperException as failure:
-        ctx, message = getattr(failure, "ctx", None), failure.format_message()
-        if message.startswith("Usage:"):  # a group without a command
-            print(message, file=sys.stderr)
-            return 2
-        error = UsageError(
-            message.replace("Value error, ", ""), f"See `{ctx.command_path if ctx else 'wsctl'} --help`."
-        )
+        ctx, message = getattr(failure, "ctx", None), failure.format_message().replace("Value error, ", "")
+        error = UsageError(message, f"See `{ctx.command_path if ctx else 'wsctl'} --help`.")
     except OSError as failure:
         error = InputError(f"{failure.filename or 'System error'}: {failure.strerror or failure}.", code="os_error")
     except Exception as failure:

@@ -70,8 +70,8 @@ def assignments(words: list[str] | None, what: str) -> dict[str, str]:
     return dict(word.split("=", 1) for word in words or ())
 
 
-Since = Annotated[float | None, time_option("From this time, date or age (15m, 2h, 7d) on.")]
-Until = Annotated[float | None, time_option("Up to, and not including, this time, date or age.")]
+Since = Annotated[float | None, time_option("Start at this time, date or age, such as 15m, 2h or 7d.")]
+Until = Annotated[float | None, time_option("End before this time, date or age.")]
 Limit = Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Stop after this many.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and do nothing.")]
@@ -81,5 +81,5 @@ Rate = Annotated[float, typer.Option(min=0.1, metavar="N", help="At most this ma
 Network = Annotated[str | None, network_option()]
 KeyFile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A file with one key, or a keys.json, instead of the profile's."),
+    typer.Option(metavar="FILE", help="Use this key, or this keys.json, instead of the profile's keys."),
 ]

@@ -1,4 +1,4 @@
-"""The one owner of stdout and stderr: formats, redaction, prompts and progress."""
+"""All writing to stdout and stderr: formats, redaction, prompts and progress."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 
 from wsctl import jsontext
 from wsctl.batches import batched
-from wsctl.cli.table import Table, cell, paint, wrap
+from wsctl.cli.table import Derived, Table, cell, paint, wrap
 from wsctl.errors import Error, UsageError
 from wsctl.redaction import Redactor, inert, inert_json
 from wsctl.suggestions import with_selectors
@@ -48,12 +48,15 @@ class Output:
         *,
         limit: int | None = None,
         empty: str | None = "Nothing found.",
+        derived: Derived | None = None,
     ) -> int:
-        """Stream a list, and return its length. `columns` is for Table."""
+        """Stream a list, and return its length. `columns` and `derived` are for `Table`."""
         source = iter(records)
         chunks = batched(islice(source, limit), _CHUNK)
         first = next(chunks, [])
-        opening, render, closing = self._layout(kind, columns, first)
+        opening, render, closing = self._layout(
+            kind, first, lambda: Table(columns, first, self.width, self.colour, derived or {})
+        )
         count = 0
         for chunk in chain([first], chunks):
             self.write(("" if count else opening) + render(chunk, not count))
@@ -66,7 +69,7 @@ class Output:
         return count
 
     def record(self, record: Struct | Mapping[str, Any], *, omit: Sequence[str] = ("raw",)) -> None:
-        """Print one object. A table leaves out the fields in `omit`."""
+        """Print one object. A table leaves out the fields in `omit`, and on a terminal the empty ones."""
         fields = structs.asdict(record) if isinstance(record, Struct) else record
         if self.format in ("json", "jsonl"):
             self.document(fields)
@@ -74,9 +77,17 @@ class Output:
             self.write(self._csv([list(fields), list(fields.values())]))
         else:
             shown = {inert(name): cell(value) for name, value in fields.items() if name not in omit}
+            shown = {name: text for name, text in shown.items() if text != "-" or not self.width}
             width = max(map(len, shown), default=0)
             for name, text in shown.items():
                 self.write(f"{name:{width}}  {paint(text) if self.colour else text}\n")
+
+    def done(self, record: Struct | Mapping[str, Any], sentence: str, dry_run: bool = False) -> None:
+        """Report a change: as a sentence that starts with a verb in the past tense, or to programs as the record."""
+        if self.format != "table":
+            self.record(record)
+        else:
+            self.write(inert(f"Would have {sentence[0].lower()}{sentence[1:]}" if dry_run else sentence) + "\n")
 
     def document(self, value: object) -> None:
         """Print any JSON value."""
@@ -124,7 +135,11 @@ class Output:
         if yes:
             return
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise UsageError(f"{question} There is no terminal to ask on.", "Pass --yes.", code="confirmation_required")
+            raise UsageError(
+                f"{question} This needs a yes, and there is no terminal to ask on.",
+                "Pass --yes.",
+                code="confirmation_required",
+            )
         sys.stderr.write(f"{inert(question)} [y/N] ")
         sys.stderr.flush()
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -146,7 +161,7 @@ class Output:
             yield lambda steps: bar.advance(task, steps)
 
     def _layout(
-        self, kind: type[Struct], columns: str, first: list[Any]
+        self, kind: type[Struct], first: list[Any], make_table: Callable[[], Table]
     ) -> tuple[str, Callable[[list[Any], bool], str], str]:
         """What opens the list, how a chunk is written (told if it is the first), and what closes it."""
         if self.format == "jsonl":
@@ -159,8 +174,10 @@ class Output:
                 lambda chunk, _: self._csv(map(structs.astuple, chunk)),
                 "",
             )
-        table = Table(columns, first, self.width, self.colour)
-        return table.header() if first else "", lambda chunk, _: "".join(map(table.row, chunk)), ""
+        if not first:
+            return "", lambda chunk, _: "", ""
+        table = make_table()
+        return table.header(), lambda chunk, _: "".join(map(table.row, chunk)), ""
 
     def _csv(self, rows: Iterable[Sequence[Any]]) -> str:
         text = io.StringIO()

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -32,7 +33,7 @@ AuthRecipe = Annotated[str | None, typer.Option(metavar="FILE", help="WaaS: how 
 Store = Annotated[str | None, typer.Option(metavar="URL", help="Keep the profile in PostgreSQL, to share it.")]
 Unlock = Annotated[
     Literal["key", "passphrase", "keychain"] | None,
-    choice_option("What locks it (default: the first of these that is at hand)."),
+    choice_option("How it is locked. By default, the first that is available."),
 ]
 
 
@@ -64,8 +65,8 @@ def add(
     values = _given(base_url, tenant_id, auth_recipe)
     settings = changed(Settings(provider.base_url), provider, values, callback_paths or ())
     if add_profile(cli.home, name, provider, settings, store, cli.unlocker, unlock):
-        cli.out.note("Joined the store that was there, with its settings, keys and events.")
-    _show(cli, cli.open(name))
+        cli.out.note("Joined the existing store, with its settings, keys and events.")
+    _show(cli, cli.open(name), f"Created profile {name} for {provider.title}.")
 
 
 @group.command("list", "wsctl profile list")
@@ -86,7 +87,7 @@ def show(cli: Cli, name: OptionalName = None) -> None:
 def use(cli: Cli, name: Name) -> None:
     """Make a profile the active one."""
     cli.home.activate(name)
-    cli.out.record({"active": name})
+    cli.out.done({"active": name}, f"Made profile {name} the active one.")
 
 
 @group.command("set", "wsctl profile set --callback-path /hooks/pqpa sign-query=true")
@@ -94,14 +95,14 @@ def set_(
     cli: Cli,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SETTING=VALUE]...", help="An empty value removes the setting."),
+        typer.Argument(metavar="SETTING=VALUE", help="An empty value removes the setting."),
     ] = None,
     base_url: BaseUrl = None,
     callback_paths: CallbackPaths = None,
     tenant_id: TenantId = None,
     auth_recipe: AuthRecipe = None,
 ) -> None:
-    """Change settings. Those that only one provider has are in its page of the manual."""
+    """Change settings. With no setting, list those that the provider has."""
     from wsctl.operations.settings import change_settings
 
     words = list(words or [])
@@ -109,11 +110,14 @@ def set_(
     values = _given(base_url, tenant_id, auth_recipe) | assignments(words, "A setting")
     profile = cli.open(named) if named else cli.stored_profile("settings")
     if not values and not callback_paths:
-        options = "; ".join(f"{name}: {option.meaning}" for name, option in profile.provider.options.items())
-        raise UsageError("Nothing to set.", f"Besides the options in --help: {options}.")
-    if changes := change_settings(profile, values, callback_paths or (), cli.out.progress):
+        error = UsageError("Name a setting, as in SETTING=VALUE. Besides base-url and callback-path, there are:")
+        error.items = [f"{name}: {option.meaning}" for name, option in profile.provider.options.items()]
+        raise error
+    changes = change_settings(profile, values, callback_paths or (), cli.out.progress)
+    names = [*values, "callback-path"] if callback_paths else values
+    _show(cli, profile, f"Set {', '.join(names)} in profile {profile.name}.")
+    if changes:
         cli.out.note(f"That changed {counted(changes, 'stored transfer')}.")
-    _show(cli, profile)
 
 
 @group.command("remove", "wsctl profile remove staging --yes")
@@ -136,7 +140,7 @@ def remove(
             f"Delete the profile {name}, its keys and {'all its' if events is None else events} events?", yes
         )
         remove_profile(cli.home, name, delete_events)
-    cli.out.record({"name": name, "events": events, "removed": not dry_run})
+    cli.out.done({"name": name, "events": events, "removed": not dry_run}, f"Deleted profile {name}.", dry_run)
 
 
 @group.command("export", "wsctl profile export --out prod.backup")
@@ -153,7 +157,8 @@ def export(
     from wsctl.profile.backup import export_profile
 
     profile = cli.open(name) if name else cli.stored_profile("an export")
-    cli.out.record({"file": str(out), **export_profile(profile, out)})
+    counts = export_profile(profile, out)
+    cli.out.done({"file": str(out), **counts}, f"Exported profile {profile.name} to {out}, with {_contents(counts)}.")
 
 
 @group.command("import", "wsctl profile import prod prod.backup --store postgresql://db.internal/payments")
@@ -169,19 +174,21 @@ def import_(
     from wsctl.profile.backup import import_profile
 
     finish = partial(finish_restore, progress=cli.out.progress)
-    cli.out.record({"name": name, **import_profile(cli.home, name, file, store, cli.unlocker, unlock, finish)})
+    counts = import_profile(cli.home, name, file, store, cli.unlocker, unlock, finish)
+    cli.out.done({"name": name, **counts}, f"Created profile {name} from {file}, with {_contents(counts)}.")
 
 
 @group.command("rekey", "WSCTL_NEW_KEY_FILE=new.key wsctl profile rekey --yes")
 def rekey(cli: Cli, name: OptionalName = None, unlock: Unlock = None, yes: Yes = False) -> None:
-    """Seal everything again under WSCTL_NEW_KEY, WSCTL_NEW_PASSPHRASE, a prompt or the keychain."""
+    """Lock the profile with a new secret, from WSCTL_NEW_KEY, WSCTL_NEW_PASSPHRASE, a prompt or the keychain."""
     from wsctl.profile import lifecycle
 
     name = name or cli.profile_name or cli.stored_profile("a new key").name
     assert name
     cli.out.confirm(f"The present key will no longer open {name}. Go on?", yes)
-    cli.open(name).db.close()  # so that it is in today's format
-    cli.out.record({"name": name, "unlock": lifecycle.rekey(cli.home, name, cli.unlocker, unlock)})
+    cli.open(name).db.close()  # opening upgrades an older format
+    method = lifecycle.rekey(cli.home, name, cli.unlocker, unlock)
+    cli.out.done({"name": name, "unlock": method}, f"Locked profile {name} with a new {method}.")
     cli.out.note("Restart any `wsctl listen` on this profile with the new key.")
     cli.out.note("Other machines that share its store must `wsctl profile remove` it, and add it again.")
 
@@ -191,7 +198,11 @@ def _given(base_url: str | None, tenant_id: str | None, auth_recipe: str | None)
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _show(cli: Cli, profile: "Profile") -> None:
+def _contents(counts: Mapping[str, int]) -> str:
+    return f"{counted(counts['events'], 'event')} and {counted(counts['transfers'], 'transfer')}"
+
+
+def _show(cli: Cli, profile: "Profile", change: str | None = None) -> None:
     from wsctl.profile.vault import lock_of
 
     provider, settings = profile.provider, profile.settings
@@ -209,6 +220,9 @@ def _show(cli: Cli, profile: "Profile") -> None:
         "unlock": lock_of(profile.db).method if profile.name else None,
         "missing": list(missing),
     }
-    cli.out.record(fields, omit=[name for name, value in fields.items() if not value and name != "active"])
+    if change:
+        cli.out.done(fields, change)
+    else:
+        cli.out.record(fields, omit=[name for name, value in fields.items() if not value and name != "active"])
     for need, command in missing.items():
-        cli.out.note(f"Still needed, {need}: `{command}`")
+        cli.out.note(f"It still needs its {need}: `{command}`")

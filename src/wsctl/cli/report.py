@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the rows as JUnit XML.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="In a table, give every check a row.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also list the checks that passed, one a row.")]
 _ROW_FOR_ERROR = {"store_unavailable": "store", "balance_unknown": "balance command"}
-_GRAVITY = {"fail": 0, "warn": 1}
+_SEVERITY = {"fail": 0, "warn": 1}
 
 
 class Report:
@@ -69,7 +69,7 @@ class Report:
         from wsctl.cli.table import paint
         from wsctl.providers.records import Check
 
-        out, rows = self._cli.out, sorted(self._rows, key=lambda row: _GRAVITY.get(row.status, 2))
+        out, rows = self._cli.out, sorted(self._rows, key=lambda row: _SEVERITY.get(row.status, 2))
         if out.format != "table":
             out.rows(Check, rows, "check status detail")
             return
@@ -136,6 +136,6 @@ def _condensed(rows: list[Check]) -> list[Check]:
 
     passed = grouped((row for row in rows if row.status == "pass"), lambda row: row.profile)
     return [
-        *(row for row in rows if row.status in _GRAVITY or (row.status == "skip" and (row.fix or row.items))),
+        *(row for row in rows if row.status in _SEVERITY or (row.status == "skip" and (row.fix or row.items))),
         *(Check("", "pass", ", ".join(row.check for row in some), profile=name) for name, some in passed.items()),
     ]

@@ -10,6 +10,7 @@ from wsctl.cli.group import Group
 from wsctl.cli.options import SCENARIOS, Network, choice_option, duration_option
 from wsctl.errors import UsageError
 from wsctl.times import parse_duration
+from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.sandbox.remote import Remote
@@ -18,7 +19,15 @@ group = Group("Stand-ins for the three providers on this machine, for trying thi
 
 DEFAULT_PORT = 8990
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
-Url = Annotated[str, typer.Option("--url", envvar="WSCTL_SANDBOX_URL", metavar="URL", help="Where the sandbox runs.")]
+Url = Annotated[
+    str,
+    typer.Option(
+        "--url",
+        envvar="WSCTL_SANDBOX_URL",
+        metavar="URL",
+        help="Where the sandbox runs, unless WSCTL_SANDBOX_URL says.",
+    ),
+]
 Speed = Annotated[float, typer.Option(metavar="N", help="Run the sandbox's clock N times as fast.")]
 RateLimit = Annotated[
     int, typer.Option(min=0, metavar="N", help="Requests a sandbox minute, per provider. 0 is no limit.")
@@ -132,12 +141,12 @@ def emit(
         typer.Argument(help=f"{', '.join(SCENARIOS)}, forged, unannounced, or one of the provider's event types."),
     ],
     url: Url = DEFAULT_URL,
-    count: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many stories.")] = 1,
-    amount: Annotated[str | None, typer.Option(metavar="X", help="Such as 12.5 (default: varied).")] = None,
+    count: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many times.")] = 1,
+    amount: Annotated[str | None, typer.Option(metavar="DECIMAL", help="Such as 12.5 (default: varied).")] = None,
     network: Network = None,
-    address: Annotated[str | None, typer.Option(metavar="A", help="The wallet.")] = None,
+    address: Annotated[str | None, typer.Option(metavar="ADDRESS", help="The wallet.")] = None,
     reference: Annotated[
-        str | None, typer.Option(metavar="R", help="A customer, an order or a subscription's reference.")
+        str | None, typer.Option(metavar="TEXT", help="A customer, an order or a subscription's reference.")
     ] = None,
     no_deliver: Annotated[
         bool, typer.Option("--no-deliver", help="Put it in the provider's records, and send no webhook.")
@@ -152,7 +161,9 @@ def emit(
     outcome = _remote(url).emit(
         _provider(cli), scenario, count=count, deliver=not no_deliver, dead=dead, **story, **timing
     )
-    cli.out.record(outcome, omit=["event_ids"])
+    later = f", and {counted(outcome['scheduled'], 'event')} to follow" if outcome["scheduled"] else ""
+    webhooks = counted(outcome["deliveries"], "webhook")
+    cli.out.done(outcome, f"Emitted {count} × {scenario} at the sandbox's {outcome['provider']}: {webhooks}{later}.")
     if not (outcome["deliveries"] or outcome["scheduled"] or no_deliver) and outcome["scenario"] != "unannounced":
         cli.out.warn("No active endpoint or subscription takes these events, so no webhook is sent.")
     if outcome["held"]:
@@ -174,13 +185,15 @@ def fault(
         ),
     ],
     url: Url = DEFAULT_URL,
-    count: Annotated[int, typer.Option(min=1, metavar="N", help="How many requests it strikes.")] = 1,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="How many requests fail.")] = 1,
     skip: Annotated[int, typer.Option(min=0, metavar="N", help="Let N matching requests pass first.")] = 0,
     match: Annotated[str, typer.Option(metavar="TEXT", help="The start of 'METHOD /path'.")] = "",
     network: Network = None,
 ) -> None:
     """Make something go wrong at the --provider."""
-    cli.out.record(_remote(url).fault(_provider(cli), kind, count=count, skip=skip, match=match, network=network))
+    outcome = _remote(url).fault(_provider(cli), kind, count=count, skip=skip, match=match, network=network)
+    change = "Cleared the faults" if outcome["fault"] == "clear" else f"Set the fault {outcome['fault']}"
+    cli.out.done(outcome, f"{change} at the sandbox's {outcome['provider']}.")
 
 
 @group.command("advance", "wsctl sandbox advance 25h")
@@ -192,7 +205,7 @@ def advance(
         seconds = parse_duration(duration)
     except ValueError as problem:
         raise UsageError(f"{problem}.") from None
-    cli.out.record(_remote(url).advance(seconds))
+    cli.out.done(_remote(url).advance(seconds), f"Moved the sandbox's clock forward by {duration}.")
 
 
 @group.command("pqpa-callback", "wsctl sandbox pqpa-callback http://127.0.0.1:8080/pqpa/webhook")
@@ -206,7 +219,7 @@ def pqpa_callback(
     ] = None,
 ) -> None:
     """Set PQPA's callback URL, as its console would."""
-    cli.out.record(_remote(url).set_pqpa_callback(callback, event))
+    cli.out.done(_remote(url).set_pqpa_callback(callback, event), f"Set the sandbox's PQPA callback to {callback}.")
 
 
 @group.command("totals", "wsctl sandbox totals --provider walletshield")

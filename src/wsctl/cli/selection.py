@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from wsctl.profile.profile import Profile
 
 T = TypeVar("T")
-AllProfiles = Annotated[bool, typer.Option("--all", help="Every profile. -p can be given more than once too.")]
-_AHEAD = 5000
+AllProfiles = Annotated[bool, typer.Option("--all", help="Use every profile. To use some, repeat -p.")]
+_PREFETCHED_ROWS = 5000
 """Rows that one profile may fetch while it is another's turn to be printed."""
 
 
 class SelectedProfiles:
-    """The profiles that a command acts on. Of several, one that is locked or unreachable does not hide the others."""
+    """The profiles that a command acts on. One that is locked or unreachable does not hide the others."""
 
     def __init__(self, cli: Cli, all_profiles: bool, needs_storage_for: str | None = None) -> None:
         names = cli.several_names(all_profiles)
@@ -38,21 +38,21 @@ class SelectedProfiles:
                 self.failures[name] = error
 
     def columns(self, columns: str) -> str:
-        return f"profile {columns}" if self.is_several else columns
+        return f"profile^ {columns}" if self.is_several else columns
 
     def side_by_side(self, work: Callable[[Profile], Iterator[T]]) -> Iterator[T]:
-        """What `work` yields for each profile in turn, while the others are at work already."""
+        """Yields each profile's results in turn. All of them start at once."""
         if not self.is_several:
             yield from work(self.profiles[0])
             return
-        for profile, results in [(profile, _ahead(work, profile)) for profile in self.profiles]:
+        for profile, results in [(profile, _prefetch(work, profile)) for profile in self.profiles]:
             try:
                 yield from results
             except Error as error:
                 self.failures[profile.name or ""] = error
 
     def raise_failures(self) -> None:
-        """With the exit status of the first."""
+        """The first failure gives the exit status."""
         if self.failures:
             (name, first), *others = self.failures.items()
             first.message = f"{name}: {first.message}"
@@ -60,9 +60,9 @@ class SelectedProfiles:
             raise first
 
 
-def _ahead(work: Callable[[Profile], Iterator[T]], profile: Profile) -> Iterator[T]:
-    """On a daemon thread, since an executor's would keep Ctrl-C waiting for the provider."""
-    queue: Queue[tuple[T] | Exception | None] = Queue(_AHEAD)
+def _prefetch(work: Callable[[Profile], Iterator[T]], profile: Profile) -> Iterator[T]:
+    """This uses a daemon thread, since an executor's thread would keep Ctrl-C waiting for the provider."""
+    queue: Queue[tuple[T] | Exception | None] = Queue(_PREFETCHED_ROWS)
 
     def fill() -> None:
         try:

@@ -2,20 +2,25 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from wsctl import jsontext
 from wsctl.redaction import inert
+from wsctl.times import span, zoned_time
 
+Derived = Mapping[str, Callable[[Any], object]]
 _GAP = "  "
 _NARROWEST_PROSE = 24
 _WIDEST_PADDED = 100
 _FRACTION = re.compile(r"(?<=T\d\d:\d\d:\d\d)\.\d+(?=Z$)")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 _COLOURS = {
     **dict.fromkeys(("pass", "active", "delivered", "final", "accepted", "available", "valid"), "32"),
     **dict.fromkeys(("warn", "paused", "pending", "queued", "quarantined", "degraded", "initializing"), "33"),
-    **dict.fromkeys(("fail", "dead", "failed", "reverted", "conflict", "unavailable", "refused"), "31"),
+    **dict.fromkeys(("fail", "no: held", "dead", "failed", "reverted", "conflict", "unavailable", "refused"), "31"),
     **dict.fromkeys(("skip", "skipped", "cancelled", "stopped", "idle", "duplicate", "-"), "2"),
 }
 
@@ -52,40 +57,64 @@ def _width(text: str) -> int:
     return cell_len(text)
 
 
-class Table:
-    """`columns` names the fields. One that ends in `?` is shown only if the terminal has room for it, and a last
-    one that ends in `~` is prose that wraps. Others that do not fit go on a line below. The first rows set the
-    widths."""
+def age(text: str) -> str:
+    """A time as a person would say it: `5m ago`, `in 2h`, or the date once it is over a week away."""
+    if not _TIME.fullmatch(text) or (moment := zoned_time(text)) is None:
+        return text
+    if abs(seconds := time.time() - moment) > 7 * 86400:
+        return text[:10]
+    return f"{span(abs(seconds))} ago" if seconds > -1 else f"in {span(-seconds)}"
 
-    def __init__(self, columns: str, first: Sequence[Any], terminal_width: int | None, colour: bool) -> None:
-        specs = columns.split()
-        widths = {spec: _natural_width(spec.rstrip("?~"), first) for spec in specs}
-        shown = _fitting(widths, terminal_width) if terminal_width else specs
-        self._names = [spec.rstrip("?~") for spec in shown]
-        self._below = [spec for spec in specs if spec not in shown and not spec.endswith("?")]
-        self._widths = [widths[spec] for spec in shown]
+
+class Table:
+    """`columns` names the records' fields, or functions in `derived`. On a terminal, a mark after a name matters:
+
+    `?`  It is shown only if there is room.
+    `^`  It is the first to move to a line below the row, as unmarked columns do when they do not fit.
+    `~`  It is the last column, and its text wraps.
+
+    The first rows set the widths. A column that is empty in all of them moves below too, where it takes no room.
+    """
+
+    def __init__(
+        self, columns: str, first: Sequence[Any], terminal_width: int | None, colour: bool, derived: Derived
+    ) -> None:
+        self._terminal_width, self._colour = terminal_width or 0, colour
+        self._getters = {spec: derived.get(_name(spec)) or attrgetter(_name(spec)) for spec in columns.split()}
+        cells = {spec: {self._cell(record, spec) for record in first} for spec in self._getters}
+        widths = {spec: min(_WIDEST_PADDED, max(map(_width, [_name(spec), *texts]))) for spec, texts in cells.items()}
+        self._shown = [*widths]
+        if terminal_width:
+            needs = {spec: _narrowest(spec, widths[spec], texts) for spec, texts in cells.items() if texts != {"-"}}
+            self._shown = _fitting(needs, terminal_width)
+        self._below = [spec for spec in widths if spec not in self._shown and not spec.endswith("?")]
+        self._widths = [widths[spec] for spec in self._shown]
         self._template = _GAP.join([*(f"%-{width}s" for width in self._widths[:-1]), "%s"])
         self._indent = _span(self._widths) - self._widths[-1]
-        self._terminal_width = terminal_width or 0
-        self._wraps = bool(terminal_width) and shown[-1].endswith("~")
-        self._colour = colour
+        self._wraps = bool(terminal_width) and self._shown[-1].endswith("~")
 
     def header(self) -> str:
-        line = self._join([name.upper() for name in self._names])
+        line = self._join([_name(spec).upper() for spec in self._shown])
         return (paint(line, "1") if self._colour else line) + "\n"
 
     def row(self, record: Any) -> str:
-        cells = [cell(getattr(record, name)) for name in self._names]
+        cells = [self._cell(record, spec) for spec in self._shown]
         if self._wraps:
             cells[-1] = ("\n" + " " * self._indent).join(wrap(cells[-1], self._terminal_width - self._indent))
         if self._below:
             return "\n    ".join([self._join(cells), *self._lines_below(record)]) + "\n"
         return self._join(cells) + "\n"
 
+    def _cell(self, record: Any, spec: str) -> str:
+        text = cell(self._getters[spec](record))
+        return age(text) if self._terminal_width else text
+
     def _lines_below(self, record: Any) -> list[str]:
-        texts = {spec.rstrip("~"): cell(getattr(record, spec.rstrip("~"))) for spec in self._below}
-        line = _GAP.join(f"{name}: {text}" for name, text in texts.items() if text != "-")
-        return wrap(line, self._terminal_width - 4) if line else []
+        texts = {_name(spec): self._cell(record, spec) for spec in self._below}
+        fields, room = [f"{name}: {text}" for name, text in texts.items() if text != "-"], self._terminal_width - 4
+        if fields and len(line := _GAP.join(fields)) <= room:
+            return [line]
+        return [line for field in fields for line in wrap(field, room)]
 
     def _join(self, cells: list[str]) -> str:
         if not self._colour and (line := self._template % tuple(cells)).isascii():
@@ -95,18 +124,24 @@ class Table:
         return _GAP.join(map(paint, padded) if self._colour else padded).rstrip()
 
 
-def _natural_width(name: str, records: Sequence[Any]) -> int:
-    return min(_WIDEST_PADDED, max(map(_width, [name, *(cell(getattr(record, name)) for record in records)])))
+def _name(spec: str) -> str:
+    return spec.rstrip("?^~")
 
 
-def _fitting(widths: dict[str, int], room: int) -> list[str]:
-    """The required columns have the first claim on the room, and the very first is always shown."""
-    needs = {spec: min(width, _NARROWEST_PROSE) if spec.endswith("~") else width for spec, width in widths.items()}
+def _narrowest(spec: str, width: int, texts: Iterable[str]) -> int:
+    """Text that wraps still needs room for its longest word, which may be a hash."""
+    if not spec.endswith("~"):
+        return width
+    return min(width, max([_NARROWEST_PROSE, *(_width(word) for text in texts for word in text.split())]))
+
+
+def _fitting(needs: dict[str, int], room: int) -> list[str]:
+    """Unmarked columns get the room first. At least one column is always shown."""
     chosen: list[str] = []
-    for spec in sorted(needs, key=lambda spec: spec.endswith("?")):
+    for spec in sorted(needs, key=lambda spec: "^~?".find(spec[-1])):
         if not chosen or _span([needs[name] for name in (*chosen, spec)]) <= room:
             chosen.append(spec)
-    return [spec for spec in widths if spec in chosen]
+    return [spec for spec in needs if spec in chosen]
 
 
 def _span(widths: list[int]) -> int:

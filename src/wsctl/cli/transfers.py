@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Iterator
 from heapq import merge
 from operator import itemgetter
@@ -9,34 +10,78 @@ from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Reason, Since, Until, Yes, choice_option
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
+from wsctl.cli.table import Derived
 from wsctl.errors import CheckFailed
+from wsctl.providers.amounts import readable
 from wsctl.words import counted
 
 if TYPE_CHECKING:
+    from wsctl.inbox.records import TransferRecord
     from wsctl.operations.rulings import RulingEffect, RulingRequest
     from wsctl.profile.profile import Profile
 
-group = Group("Deposits and withdrawals, as the inbox's events tell them.")
+group = Group("Deposits and withdrawals, and whether each may be credited.")
 
-COLUMNS = "id state creditable value asset direction network occurred_at? reference? tx_hash? why~"
+COLUMNS = "id^ payer amount asset when creditable network? tx_hash? why~"
 TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer's id, or its credit key.")]
-Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Which one, if several subscriptions saw it.")]
+Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Pick one, if several subscriptions saw it.")]
 RequiredReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 WhyNot = Literal[
     "not_final", "not_a_deposit", "testnet", "dust", "internal", "rejected", "duplicate", "held", "awaiting_chain"
 ]
 
 
+def _payer(transfer: "TransferRecord") -> str | None:
+    """The customer if that is known, or else the sender, or else the address that was paid."""
+    if transfer.direction == "out":
+        return "(outgoing)"
+    return transfer.reference or _short(transfer.sender) or (transfer.address and f"to {_short(transfer.address)}")
+
+
+def _short(address: str | None) -> str | None:
+    return f"{address[:10]}…{address[-6:]}" if address and len(address) > 20 and sys.stdout.isatty() else address
+
+
+def _creditable(transfer: "TransferRecord") -> str:
+    is_open_or_void = transfer.why_not == "not_final" and transfer.state != "final"
+    return "yes" if transfer.creditable else f"no: {transfer.state if is_open_or_void else transfer.why_not}"
+
+
+def _why(transfer: "TransferRecord") -> str | None:
+    holds = "; ".join(f"{hold['code']}: {hold['detail']}" for hold in transfer.holds)
+    return holds or (transfer.chain_detail if transfer.why_not == "awaiting_chain" else None)
+
+
+DERIVED: Derived = {
+    "payer": _payer,
+    "amount": lambda transfer: readable(transfer.amount, transfer.amount_raw),
+    "asset": lambda transfer: transfer.symbol or transfer.asset,
+    "when": lambda transfer: transfer.occurred_at or transfer.first_received_at,
+    "creditable": _creditable,
+    "why": _why,
+}
+_EXACT_TIMES: Derived = {  # a timeline is about seconds, which "5m ago" would hide
+    "occurred": lambda row: row.occurred_at and f"{row.occurred_at[5:10]} {row.occurred_at[11:19]}Z",
+    "received": lambda row: f"{row.received_at[5:10]} {row.received_at[11:19]}Z",
+}
+
+
 @group.command("list", "wsctl transfers list --tx-hash 0xabc…", "wsctl transfers list --state pending --until 1h")
 def list_(
     cli: Cli,
-    tx_hash: Annotated[str | None, typer.Option(metavar="HASH", help="In any case, with or without 0x.")] = None,
-    address: Annotated[str | None, typer.Option("--address", metavar="ADDRESS", help="The watched wallet.")] = None,
-    reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Your reference or order number.")] = None,
-    state: Annotated[Literal["pending", "final", "failed", "reverted"] | None, choice_option("Only those so.")] = None,
-    held: Annotated[bool, typer.Option("--held", help="Only those on hold.")] = False,
+    tx_hash: Annotated[
+        str | None, typer.Option(metavar="HASH", help="Only this transaction, with or without 0x.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option("--address", metavar="ADDRESS", help="Only this address of yours.")
+    ] = None,
+    reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Only this customer or order.")] = None,
+    state: Annotated[
+        Literal["pending", "final", "failed", "reverted"] | None, choice_option("Only transfers in this state.")
+    ] = None,
+    held: Annotated[bool, typer.Option("--held", help="Only transfers on hold.")] = False,
     creditable: Annotated[bool, typer.Option("--creditable", help="Only creditable deposits.")] = False,
-    why_not: Annotated[WhyNot | None, choice_option("Only those that are not creditable for this reason.")] = None,
+    why_not: Annotated[WhyNot | None, choice_option("Only transfers that are not creditable for this reason.")] = None,
     not_forwarded: Annotated[
         bool, typer.Option("--not-forwarded", help="Only creditable deposits that your app was never told of.")
     ] = False,
@@ -69,9 +114,9 @@ def list_(
 
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     records = map(itemgetter(1), merge(*map(found_in, selected.profiles), key=itemgetter(0), reverse=True))
-    if not cli.out.rows(TransferRecord, records, selected.columns(COLUMNS), limit=limit, empty=None):
+    if not cli.out.rows(TransferRecord, records, selected.columns(COLUMNS), limit=limit, empty=None, derived=DERIVED):
         sync = "`wsctl events sync --all` asks the providers." if selected.is_several else freshness(cli.profile.db)
-        cli.out.note(f"The inbox has no such transfer, which does not show that none was made. {sync}")
+        cli.out.note(f"The inbox has no such transfer. The provider may still have one. {sync}")
     selected.raise_failures()
 
 
@@ -100,15 +145,15 @@ def show(
         _show_record(cli, record)
         if timeline:  # a transfer that a scan found has no event
             cli.out.write("\n")
-            columns = "seq stage state occurred_at received_at value? source? event_id?"
-            cli.out.rows(finding.TimelineRow, timeline, columns)
+            columns = "seq stage state occurred received value? source? event_id?"
+            cli.out.rows(finding.TimelineRow, timeline, columns, derived=_EXACT_TIMES)
         if rulings:
             cli.out.write("\n")
             cli.out.rows(finding.RulingRecord, rulings, "at action actor reason~")
     if transfer.duplicate_of:
-        cli.out.note(f"The same money goes under the credit key {transfer.duplicate_of}.")
+        cli.out.note(f"This money is credited under the key {transfer.duplicate_of}.")
     if others := [f"--subscription {other.subscription_id}" for other in found if other is not transfer]:
-        more = f" and {len(others) - 5} more" * (len(others) > 5)
+        more = f" and {len(others) - 5} more" if len(others) > 5 else ""
         cli.out.note(f"Other subscriptions saw it too: {', '.join(others[:5])}{more}.")
     if having and other_profiles:
         cli.out.note(f"Other profiles have this id too: {', '.join(f'-p {other.name}' for other in other_profiles)}.")
@@ -120,7 +165,7 @@ def totals(
     cli: Cli,
     since: Since = None,
     until: Until = None,
-    testnets: Annotated[bool, typer.Option("--testnets", help="Sum the testnets, not real money.")] = False,
+    testnets: Annotated[bool, typer.Option("--testnets", help="Sum test money instead of real money.")] = False,
     by: Annotated[Literal["reference", "address", "day"] | None, choice_option("Split each sum. Days are UTC.")] = None,
     all_profiles: AllProfiles = False,
 ) -> None:
@@ -172,12 +217,12 @@ def release(
     subscription: Subscription = None,
     use: Annotated[
         int | None,
-        typer.Option(metavar="SEQ", help="Of events that conflict, the true one (default: what is shown)."),
+        typer.Option(metavar="SEQ", help="If its events conflict: the one that is right. By default, the one shown."),
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Lift the holds that it shows you, or end a wait for the chain. A later cause holds it again."""
+    """Lift a transfer's holds, or end its wait for the chain. New evidence can hold it again."""
     from wsctl.operations.rulings import RulingRequest
 
     def question(outcome: "RulingEffect") -> str:
@@ -192,7 +237,7 @@ def release(
 def reject(
     cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False, yes: Yes = False
 ) -> None:
-    """Refuse a transfer for good. It leaves every total and alarm, and cannot be released."""
+    """Refuse a transfer for good. It no longer counts in totals or alarms, and cannot be released."""
     from wsctl.operations.rulings import RulingRequest
 
     def question(outcome: "RulingEffect") -> str:
@@ -205,8 +250,6 @@ def reject(
 def _rule(
     cli: Cli, request: "RulingRequest", dry_run: bool, question: Callable[["RulingEffect"], str | None], yes: bool
 ) -> None:
-    from msgspec.structs import asdict
-
     from wsctl.inbox.records import transfer_record
     from wsctl.operations.rulings import rule
 
@@ -218,18 +261,20 @@ def _rule(
         return not dry_run
 
     profile = cli.stored_profile("transfers")
-    record = asdict(transfer_record(profile, rule(profile, request, agree).after))
-    _show_record(cli, record) if cli.out.format == "table" else cli.out.record(record)
+    effect = rule(profile, request, agree)
+    record = transfer_record(profile, effect.after)
+    verb = {"hold": "Held", "release": "Released", "reject": "Rejected"}[request.action]
+    outcome = "It is then creditable." if record.creditable else f"It is then not creditable ({record.why_not})."
+    cli.out.done(record, f"{verb} {record.id} ({_worth(effect)}) in {cli.where}. {outcome}", dry_run)
 
 
 def _worth(outcome: "RulingEffect") -> str:
-    from wsctl.providers.amounts import readable
-
     after = outcome.after
     return f"{readable(after.amount, after.amount_raw) or 'an unknown amount of'} {after.asset or 'an unknown asset'}"
 
 
 def _show_record(cli: Cli, record: dict[str, Any]) -> None:
-    """With each hold on a line of its own, and without the fields that are empty."""
+    """With each hold on a line of its own, and without the fields that are empty or only repeat a hold."""
     holds = {f"hold {number}": f"{hold['code']}: {hold['detail']}" for number, hold in enumerate(record["holds"], 1)}
-    cli.out.record(record | holds, omit=["hold", "holds", *(name for name, value in record.items() if value is None)])
+    repeated = [None, *(hold["detail"] for hold in record["holds"])]
+    cli.out.record(record | holds, omit=["holds", *(name for name, value in record.items() if value in repeated)])

@@ -39,12 +39,12 @@ def verify(
     captures: Annotated[
         list[Path] | None, typer.Argument(metavar="CAPTURE", help="Files, folders, or - for stdin.")
     ] = None,
-    vector: Annotated[list[Path] | None, _option("FILE", "Check vectors, which bring their keys.")] = None,
+    vector: Annotated[list[Path] | None, _option("FILE", "Check a test vector, which includes its key.")] = None,
     body: Annotated[Path | None, _option("FILE", "Check this body, with the headers in -H.")] = None,
-    header: Annotated[list[str] | None, _option("'NAME: VALUE'", "For --body.", "--header", "-H")] = None,
+    header: Annotated[list[str] | None, _option("'NAME: VALUE'", "A header for --body.", "--header", "-H")] = None,
     key_file: KeyFile = None,
     signed_path: Annotated[str | None, _option("PATH", "The path that PQPA signed.")] = None,
-    tenant_id: Annotated[str | None, _option("ID", "The WaaS tenant that it must be for.")] = None,
+    tenant_id: Annotated[str | None, _option("ID", "WaaS: refuse events of any other tenant.")] = None,
     now: Annotated[float | None, time_option("Judge freshness at this time, not the recorded one.")] = None,
     save_vector: Annotated[Path | None, _option("FILE", "Save it as a vector, with a throwaway key.")] = None,
 ) -> None:
@@ -61,7 +61,7 @@ def verify(
         raise UsageError("A vector is complete: --vector cannot go with --body, --key-file or --save-vector.")
     if bool(paths) == bool(body) or (header and not body):
         hint = "Give captures, or --vector FILE, or --body FILE with its headers in -H."
-        raise UsageError("Say what to verify, in one way.", hint)
+        raise UsageError("Say what to verify.", hint)
     if save_vector and save_vector.resolve() in [path.resolve() for path in (*paths, body, key_file) if path]:
         raise UsageError(f"--save-vector would overwrite {save_vector}.", "Choose another name.")
     verifier = Verifier(

@@ -40,7 +40,9 @@ def public_key(cli: Cli) -> None:
     """
     [key] = _api(cli).platform_keys()
     cli.profile.keys.add(key)
-    cli.out.record({"key_id": key.id, "public_key": key.secret, "pinned": cli.profile.name is not None})
+    is_pinned = cli.profile.name is not None
+    sentence = f"{'Pinned' if is_pinned else 'Fetched'} the key {key.id} for {cli.where}: {key.secret}"
+    cli.out.done({"key_id": key.id, "public_key": key.secret, "pinned": is_pinned}, sentence)
 
 
 @transactions.command("list", "wsctl waas transactions list --since 24h --status completed")

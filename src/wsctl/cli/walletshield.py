@@ -67,4 +67,4 @@ def gaps(cli: Cli, network: Network = None, limit: Limit = None) -> None:
     if cli.out.rows(
         Gap, found, columns, limit=limit, empty="No gap is recorded. That does not prove that there is none."
     ):
-        cli.out.note("A gap has no events, and no event there does not mean no payment.")
+        cli.out.note("A payment inside a gap has no event. `wsctl chain scan --gaps` looks for those.")

@@ -29,7 +29,7 @@ def register(
     description: Description = None,
     events: Events = None,
     send_again: Annotated[
-        bool, typer.Option("--send-again", help="WaaS: an earlier attempt with an unknown outcome did fail.")
+        bool, typer.Option("--send-again", help="WaaS: try again, once you are sure that an unanswered attempt failed.")
     ] = False,
 ) -> None:
     """Register a URL, and store the key that verifies its webhooks.
@@ -40,11 +40,9 @@ def register(
 
     types = _event_types(cli, events)
     endpoint, created = register(cli.profile, _api(cli), url, description, types, send_again)
-    _show(cli, endpoint)
-    if not created:
-        cli.out.note("This URL was registered already.")
-        if description not in (None, endpoint.description) or types not in (None, endpoint.events):
-            cli.out.warn(f"It has other settings. Change them with `wsctl webhooks update {endpoint.id}`.")
+    _report(cli, endpoint, "Registered" if created else "Already registered:")
+    if not created and (description not in (None, endpoint.description) or types not in (None, endpoint.events)):
+        cli.out.warn(f"It has other settings. Change them with `wsctl webhooks update {endpoint.id}`.")
     key_id = _api(cli).signing_key_id(endpoint)
     if key_id and key_id not in cli.profile.keys.webhook_keys():
         rotate = cli.profile.command(f"webhooks rotate-secret {endpoint.id}")
@@ -74,7 +72,7 @@ def update(
     description: Description = None,
     events: Events = None,
 ) -> None:
-    """Change an endpoint. It ends in the status that it started in."""
+    """Change an endpoint. Whether it is active or paused stays the same."""
     from wsctl.operations import endpoints
     from wsctl.urls import check_url
 
@@ -85,20 +83,20 @@ def update(
         check_url(url, "--url")
         if _api(cli).pauses_to_change_url:
             cli.profile.require_storage("the endpoint's status while its URL changes")
-    _show(cli, endpoints.update(cli.profile, _api(cli), endpoint_id, changes))
+    _report(cli, endpoints.update(cli.profile, _api(cli), endpoint_id, changes), "Updated")
 
 
 @group.command("pause", "wsctl webhooks pause wh_123")
 def pause(cli: Cli, endpoint_id: EndpointId) -> None:
-    """Stop deliveries to an endpoint. No provider deletes one."""
-    cli.out.record(_set_status(cli, endpoint_id, "paused"))
+    """Stop deliveries to an endpoint. Providers have no way to delete one."""
+    _report(cli, _set_status(cli, endpoint_id, "paused"), "Paused")
     cli.out.warn(cli.provider.pause_warning)
 
 
 @group.command("resume", "wsctl webhooks resume wh_123")
 def resume(cli: Cli, endpoint_id: EndpointId) -> None:
     """Start deliveries to a paused endpoint again."""
-    cli.out.record(_set_status(cli, endpoint_id, "active"))
+    _report(cli, _set_status(cli, endpoint_id, "active"), "Resumed")
 
 
 @group.command("test", "wsctl webhooks test wh_123 --network tron-nile --wait")
@@ -107,7 +105,9 @@ def test(
     endpoint_id: EndpointId,
     network: Network = None,
     scenario: Annotated[Literal["incoming", "outgoing"] | None, choice_option("WalletShield: its direction.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Follow it, and exit 1 unless it is delivered.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for the outcome, and exit 1 unless it is delivered.")
+    ] = False,
     timeout: Timeout = 120,
 ) -> None:
     """Have the provider send a test event."""
@@ -117,8 +117,8 @@ def test(
         cli.provider.require("test_options", "--network" if network else "--scenario")
     queued = send_test(cli.profile, _api(cli), endpoint_id, network, scenario)
     if not wait:
-        cli.out.record(queued)
-        cli.out.note("It is queued, not delivered. --wait follows it.")
+        cli.out.done(queued, f"Queued the test event {queued.event_id} for {endpoint_id} in {cli.where}.")
+        cli.out.note("It is not delivered yet. Add --wait to see the outcome.")
         return
     delivery = await_test(deliveries_api(cli), endpoint_id, queued, timeout)
     cli.out.record(delivery or queued)
@@ -155,8 +155,7 @@ def rotate_secret(
     if not 300 <= overlap <= 86400:
         raise UsageError("--overlap is from 5m to 24h.")
     if dry_run:
-        cli.out.record(_api(cli).endpoint(endpoint_id))
-        cli.out.note("Its secret would be replaced.")
+        cli.out.done(_api(cli).endpoint(endpoint_id), f"Replaced the secret of {endpoint_id} in {cli.where}.", dry_run)
         return
     warning = "" if deploy else " A receiver of your own refuses webhooks until it has the new one."
     cli.out.confirm(f"Replace the secret of {endpoint_id} now?{warning}", yes)
@@ -165,7 +164,9 @@ def rotate_secret(
         cli.out.redact.hide(profile.secrets())
         cli.out.note(line)
 
-    cli.out.record(rotate(profile, cli.api.require(RotationApi), endpoint_id, int(overlap), deploy, report))
+    rotated = rotate(profile, cli.api.require(RotationApi), endpoint_id, int(overlap), deploy, report)
+    overlap_ends = f"{rotated.previous_key_id} is valid until {rotated.previous_key_expires_at}"
+    cli.out.done(rotated, f"Replaced the secret of {endpoint_id} in {cli.where} with {rotated.key_id}. {overlap_ends}.")
 
 
 def _set_status(cli: Cli, endpoint_id: str, status: str) -> "Endpoint":
@@ -174,10 +175,10 @@ def _set_status(cli: Cli, endpoint_id: str, status: str) -> "Endpoint":
     return set_status(cli.profile, _api(cli), endpoint_id, status)
 
 
-def _show(cli: Cli, endpoint: "Endpoint") -> None:
+def _report(cli: Cli, endpoint: "Endpoint", verb: str) -> None:
     from wsctl.operations.endpoints import left_out
 
-    cli.out.record(endpoint)
+    cli.out.done(endpoint, f"{verb} {endpoint.id} for {endpoint.url} in {cli.where}.")
     if omission := left_out(_api(cli), endpoint):
         cli.out.warn(f"{omission} To get every type: `wsctl webhooks update {endpoint.id} --event all`")
 

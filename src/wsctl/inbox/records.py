@@ -6,7 +6,6 @@ from msgspec import Raw, Struct
 
 from wsctl import jsontext
 from wsctl.inbox.model import CHAIN_SCAN, Inbox, StoredEvent, Transfer
-from wsctl.providers.amounts import readable
 from wsctl.times import rfc3339
 
 
@@ -78,18 +77,6 @@ class TransferRecord(Struct):
     chain_status: str | None
     chain_ref: str | None
     chain_detail: str | None
-
-    @property
-    def why(self) -> str | None:
-        """For tables."""
-        if self.why_not == "awaiting_chain":
-            return f"awaiting_chain: {self.chain_detail}"
-        return "; ".join(hold["detail"] for hold in self.holds) or self.why_not
-
-    @property
-    def value(self) -> str | None:
-        """For tables."""
-        return readable(self.amount, self.amount_raw)
 
 
 def transfer_record(inbox: Inbox, transfer: Transfer) -> TransferRecord:
