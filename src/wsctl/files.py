@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,18 +31,15 @@ def read_bytes(path: Path, limit: int = MIB) -> bytes:
     with open_input(path) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise _too_large(path, limit)
+        raise too_large(path, limit)
     return data
 
 
 def decode_text(data: bytes, source: object) -> str:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = None
-    if text is None or "\0" in text:
-        raise _not_utf8(source)
-    return text
+    if b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
+    raise _not_utf8(source)
 
 
 def read_text(path: Path, limit: int = MIB) -> str:
@@ -50,26 +47,26 @@ def read_text(path: Path, limit: int = MIB) -> str:
 
 
 def read_lines(path: Path, limit: int) -> Iterator[str]:
-    """With their endings, in flat memory."""
+    """Yields each line with its ending, in constant memory."""
     if path.is_file() and path.stat().st_size > limit:
-        raise _too_large(path, limit)
+        raise too_large(path, limit)
     with open_input(path) as file:
         text, size = io.TextIOWrapper(file, "utf-8-sig", newline=""), 0
         try:
             while line := text.readline(limit + 1):
                 if (size := size + len(line)) > limit:
-                    raise _too_large(path, limit)
+                    raise too_large(path, limit)
                 if "\0" in line:
                     raise _not_utf8(path)
                 yield line
         except UnicodeDecodeError:
             raise _not_utf8(path) from None
         finally:
-            text.detach()  # or it would close stdin
+            text.detach()  # Otherwise the wrapper would close stdin.
 
 
-def _too_large(path: Path, limit: int) -> InputError:
-    return InputError(f"{path} is larger than the limit of {limit // MIB} MiB.", code="too_large")
+def too_large(what: object, limit: int, hint: str | None = None) -> InputError:
+    return InputError(f"{what} is larger than the limit of {limit // MIB} MiB.", hint, code="too_large")
 
 
 def _not_utf8(source: object) -> InputError:
@@ -78,7 +75,7 @@ def _not_utf8(source: object) -> InputError:
 
 @contextmanager
 def private_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
-    """A draft with mode 0600 that takes the name `path` only once it is whole and on disk."""
+    """Yields a draft with mode 0600, which is renamed to `path` only once it is complete and on disk."""
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.", code="unwritable")
     if path.exists() and (not replace or not path.is_file() or _is_database(path)):
@@ -106,7 +103,7 @@ def write_private(path: Path, text: str, *, replace: bool = True) -> None:
 
 
 def _is_database(path: Path) -> bool:
-    """A profile or an export, which no other output may replace."""
+    """A database may be a profile or an export, so no other output may replace it."""
     with path.open("rb") as file:
         return file.read(15) == b"SQLite format 3"
 

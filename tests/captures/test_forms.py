@@ -235,7 +235,7 @@ def test_a_form_without_the_exact_bytes_says_so(wsctl, content, words):
     [
         ("", "nothing to verify"),
         ("[]", "nothing to verify"),
-        (BODY, "no HTTP request"),
+        (BODY, "not a saved HTTP request"),
         ("hello", "neither JSON nor"),
         ({"raw_body_utf8": ""}, "--vector"),
         (json.dumps(pqpa()).encode("utf-16"), "not UTF-8"),

@@ -18,8 +18,8 @@ WIDE_TEXT = '"😀%s"', "xyz"  # One emoji makes Python keep four bytes for ever
 @pytest.mark.parametrize(
     ("around", "filling", "status", "words"),
     [
-        ("%s", EMPTIES, 2, "no HTTP request"),
-        ('{"log":{"entries":%s}}', EMPTIES, 2, "no HTTP request"),
+        ("%s", EMPTIES, 2, "not a saved HTTP request"),
+        ('{"log":{"entries":%s}}', EMPTIES, 2, "not a saved HTTP request"),
         (CAPTURE[:-1] + ',"extra":%s}', EMPTIES, 0, "matches"),
         (CAPTURE[:-1] + ',"extra":%s}\n' + CAPTURE, WIDE_TEXT, 0, "capture:2"),
         (CAPTURE[:-1] + ',"body":%s}', EMPTIES, 2, "parsed JSON"),

@@ -65,7 +65,7 @@ def test_a_vector_may_expect_to_be_refused(wsctl):
         (vector() | {"signing_secret": None}, "signing_secret"),
         (vector() | {"verification_now_unix_seconds": "nan"}, "verification_now_unix_seconds"),
         (vector() | {"verification_now_unix_seconds": None}, "verification_now_unix_seconds"),
-        (vector() | {"headers": {}}, "no provider's"),
+        (vector() | {"headers": {}}, "match no provider"),
         (vector() | {"expect": "maybe"}, "expect"),
         (vector("pqpa") | {"path": None}, "`path`"),
         (vector("waas") | {"public_key": "abc"}, "64 hex digits"),

@@ -1,4 +1,4 @@
-"""One saved webhook, and wsctl's own way to write it down."""
+"""One saved webhook, and wsctl's own format for it."""
 
 from binascii import b2a_base64
 from pathlib import Path
@@ -17,9 +17,9 @@ class Capture(Struct, gc=False):
     provider: Provider
     request: Request
     caveat: str | None = None
-    """How the form it was saved in may have changed the body. Told only if the signature fails."""
+    """How saving may have changed the body. It is shown only if the signature fails."""
     path_caveat: str | None = None
-    """The same for the path."""
+    """How saving may have changed the path."""
 
 
 def source_name(path: Path) -> str:

@@ -8,25 +8,24 @@ _CHARSETS = (
     *(f"Windows-{number}" for number in (1250, 1251, 1253, 1254, 1255, 1256, 1257, 1258)),
     *("CP874", "GBK", "GB18030", "Big5", "CP932", "EUC-JP", "CP949"),
 )
-_WIDE = ("UTF-16", "UTF-16-LE", "UTF-16-BE")
 
 
 def conversions(body: bytes) -> Iterator[tuple[str, Callable[[bytes], bytes]]]:
-    """What may have happened to this body, each with the way to undo it."""
+    """Yields each change that this body may have had, with a function that undoes it."""
     if not body.isascii():
         for charset in _CHARSETS:
-            yield f"read as {charset}", partial(_unread, charset)
-            yield f"converted to {charset}", partial(_unconverted, charset)
+            yield f"read as {charset}", partial(_undo_misreading, charset)
+            yield f"converted to {charset}", partial(_undo_conversion, charset)
     if b"\0" in body:
-        for charset in _WIDE:
-            yield f"converted to {charset}", partial(_unconverted, charset)
+        for charset in ("UTF-16", "UTF-16-LE", "UTF-16-BE"):
+            yield f"converted to {charset}", partial(_undo_conversion, charset)
 
 
-def _unread(charset: str, body: bytes) -> bytes:
+def _undo_misreading(charset: str, body: bytes) -> bytes:
     # Windows and browsers read a byte that the charset leaves undefined as the control character of that number.
     undefined = {code: 0xDC00 + code for code in range(0x80, 0xA0)}
     return body.decode().translate(undefined).encode(charset, "surrogateescape")
 
 
-def _unconverted(charset: str, body: bytes) -> bytes:
+def _undo_conversion(charset: str, body: bytes) -> bytes:
     return body.decode(charset).encode()

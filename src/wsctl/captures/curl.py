@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from wsctl.captures import curl_options, shell
-from wsctl.captures.entry import SavedRequest, target, undo_crlf
+from wsctl.captures.saved import SavedRequest, target, undo_crlf
 from wsctl.files import MIB
 from wsctl.providers.signing import Request, fold_headers
 
@@ -21,7 +21,7 @@ _DOT_SEGMENT = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.IGNORECASE)
 _Options = list[tuple[str, bytes]]
 
 
-def entries(script: bytes) -> Iterator[SavedRequest]:
+def requests(script: bytes) -> Iterator[SavedRequest]:
     if len(script) > MAX_SCRIPT:
         raise ValueError(f"it is larger than the limit of {MAX_SCRIPT // MIB} MiB for cURL commands")
     for_cmd = shell.for_cmd(script)
@@ -33,27 +33,30 @@ def entries(script: bytes) -> Iterator[SavedRequest]:
                 "the command has a variable or another shell expression, which wsctl never expands; "
                 "write out its value, in quotes"
             )
-        entry = _entry(list(curl_options.parse(command.words[1:])))
-        entry.caveat = _caveat(entry.request.body, for_cmd, command.has_escapes)
-        yield entry
+        saved = _request(list(curl_options.parse(command.words[1:])))
+        saved.caveat = _caveat(saved.request.body, for_cmd, command.has_escapes)
+        yield saved
 
 
-def _entry(options: _Options) -> SavedRequest:
+def _request(options: _Options) -> SavedRequest:
     def texts(wanted: str) -> list[str]:
         return [value.decode(errors="replace") for name, value in options if name == wanted]
 
     data = [(name, value) for name, value in options if name in curl_options.DATA]
     method = (texts("--request") or ["POST" if data else "GET"])[-1]
-    entry = SavedRequest(Request(None, fold_headers(list(_headers(texts("--header")))), b"", method=method))
-    # What is wrong from here on is only a flaw, so that it does not hide the file's other requests.
+    saved = SavedRequest(Request(None, fold_headers(list(_headers(texts("--header")))), b"", method=method))
+    # These problems are recorded and not raised, since they matter only if the request is a webhook.
     try:
-        if unread := [name for name, _ in options if name in curl_options.REBUILDING]:
-            raise ValueError(f"{unread[0]} leaves it to cURL to make the request")
-        entry.request.body = _body(data)
-        entry.request.path = _path(texts("--url"), not texts("--globoff"), not texts("--path-as-is"))
+        for name, _ in options:
+            if name in curl_options.REBUILDING:
+                raise ValueError(f"{name} leaves it to cURL to make the request")
+        saved.request.body = _body(data)
+        saved.request.path = _path(
+            texts("--url"), globs=not texts("--globoff"), squashes_dots=not texts("--path-as-is")
+        )
     except ValueError as problem:
-        entry.flaw = str(problem)
-    return entry
+        saved.flaw = str(problem)
+    return saved
 
 
 def _headers(lines: list[str]) -> Iterator[tuple[str, str]]:

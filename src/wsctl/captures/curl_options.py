@@ -1,4 +1,4 @@
-"""The options of cURL whose effect is known. Any other may take the next word or change the request."""
+"""The cURL options whose effect is known. Any other is refused, since it may change the request."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ def _long(names: str) -> set[str]:
 DATA = _long("data data-ascii data-binary data-raw json")
 _REBUILDING_FLAGS = _long("get head")
 REBUILDING = _REBUILDING_FLAGS | _long("data-urlencode form form-string upload-file url-query request-target")
-"""With these cURL makes a body or a path that is not written in the command."""
+"""With these options, cURL makes a body or a path that is not written in the command."""
 
 # The options in the long lists change only the connection, the output, or a header that no provider signs.
 _WITH_VALUE = (DATA | REBUILDING - _REBUILDING_FLAGS | _long("header request url")) | _long(
@@ -42,7 +42,7 @@ _SHORT = {
 
 
 def parse(words: list[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Each option by its long name, with its value. A word that is no option is a --url."""
+    """Yields each option's long name and value. Any other word counts as a --url."""
     rest = iter(words)
     for word in rest:
         if word == b"--":

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, TypeVar
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from wsctl.captures.entry import check_utf8
+from wsctl.captures.saved import check_utf8
 from wsctl.jsontext import MAX_DEPTH
 from wsctl.providers.signing import MAX_BODY
 
@@ -19,16 +19,16 @@ NULL = Raw(b"null")
 _MAX_TEXT = 7 * MAX_BODY  # One byte of a body takes at most six in JSON.
 _TOO_DEEP = f"JSON is nested deeper than {MAX_DEPTH} levels"
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
-_WITH_PARTS = re.compile(rb"[\[{]\s*+[^]}]")
+_FILLED_CONTAINER = re.compile(rb"[\[{]\s*+[^]}]")
 _MANY_BRACKETS = re.compile(rb"(?:[^[{]*+[\[{]){%d}" % (MAX_DEPTH + 1))
 
 S = TypeVar("S", bound=Struct)
 
 
 def checked(data: memoryview, source: str) -> Raw:
-    """The other functions here rely on this check. Raises ValueError for anything but JSON of bounded depth."""
+    """Raises ValueError for anything but JSON of bounded depth. The other functions here rely on that."""
     check_utf8(data, source)
-    if bytes(data[: len(BOM_UTF8)]) == BOM_UTF8:  # Files that were joined with `cat` have one on any line.
+    if bytes(data[: len(BOM_UTF8)]) == BOM_UTF8:  # Files that were joined with `cat` can have a BOM on any line.
         data = data[len(BOM_UTF8) :]
     try:
         value = msgspec.json.decode(data, type=Raw)
@@ -51,25 +51,24 @@ def is_text(value: Raw) -> bool:
     return memoryview(value)[0] == ord('"')
 
 
-def has_parts(value: Raw) -> bool:
-    """Whether it is an array or an object with something in it."""
-    return bool(_WITH_PARTS.match(memoryview(value)))
+def is_filled_container(value: Raw) -> bool:
+    return bool(_FILLED_CONTAINER.match(memoryview(value)))
 
 
 def items(array: Raw) -> Iterator[Raw]:
-    """One at a time. msgspec would make a list of them, which for small items is larger than the file."""
+    """msgspec would build a list of all the items, which can be larger than the file."""
     view = memoryview(array)
     for item in _item().finditer(view, 1, len(view) - 1):
         yield Raw(view[item.start() : item.end()])
 
 
 def members(value: Raw, *names: str) -> dict[str, Raw]:
-    """Those of the named members that it has. Anything but an object has none."""
+    """Picks the named members of an object. Any other value has none."""
     return _members_decoder(names).decode(value) if is_object(value) else {}
 
 
 def read(value: Raw, form: type[S], strict: bool = True) -> S:
-    """The fields that `form` declares as Raw may be of any size, and the others are limited."""
+    """Each field is limited to MAX_FIELD, unless `form` declares it as Raw."""
     if len(value) > MAX_FIELD:
         built = (field.encode_name for field in structs.fields(form) if field.type is not Raw)
         for name, member in members(value, *built).items():
@@ -79,7 +78,7 @@ def read(value: Raw, form: type[S], strict: bool = True) -> S:
 
 
 def text(value: Raw) -> str | None:
-    """None if it is no string, or is too long to be a body."""
+    """Returns None if the value is not a string, or is too long to be a body."""
     return msgspec.json.decode(value, type=str) if is_text(value) and len(value) <= _MAX_TEXT else None
 
 
@@ -91,7 +90,7 @@ def _members_decoder(names: tuple[str, ...]) -> msgspec.json.Decoder[dict[str, R
 
 @cache
 def _item() -> re.Pattern[bytes]:
-    """One value of valid JSON, nested no deeper than the limit."""
+    """Matches one value of valid JSON that is within the limit on depth."""
     nested = b"(?!)"
     for _ in range(MAX_DEPTH):
         nested = rb'[\[{](?:[^][{}"]++|%b|%b)*+[]}]' % (_STRING, nested)

@@ -20,7 +20,7 @@ _OBJECT_AS_TEXT = re.compile(
 _FIX = "Read the raw bytes of the request before any body parser runs, and verify those."
 
 
-def how_lost(request: Request) -> str | None:
+def explain_lost_body(request: Request) -> str | None:
     body = request.body.strip()
     if not body and request.method.upper() == "GET":
         return (

@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from wsctl.captures import curl, json_forms, json_views, raw_http
 from wsctl.captures.capture import Capture, source_name
-from wsctl.captures.entry import SavedRequest, UnknownForm, check_utf8, parse_headers
+from wsctl.captures.saved import SavedRequest, UnknownForm, check_utf8, parse_headers
 from wsctl.errors import InputError
-from wsctl.files import MIB, open_input, read_bytes
+from wsctl.files import MIB, open_input, read_bytes, too_large
 from wsctl.providers import PROVIDERS, recognise
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import MAX_BODY, Request
@@ -36,7 +36,7 @@ _FORMS = (
 
 
 class Part(Struct):
-    """What can be parsed on its own, in any process: a whole file, or a run of JSON lines."""
+    """A whole file or a run of JSON lines, which any process can parse on its own."""
 
     name: str
     data: bytes | bytearray
@@ -49,9 +49,9 @@ class CaptureReader:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self.skipped = 0
-        """How many requests were no webhooks."""
+        """How many requests were not webhooks."""
         self.ignored: list[str] = []
-        """The files in folders that are no captures."""
+        """The files in folders that are not captures."""
 
     def __iter__(self) -> Iterator[Capture]:
         for part in self.parts():
@@ -65,20 +65,20 @@ class CaptureReader:
                     yield from _split(source_name(path), file, in_folder)
 
     def captures(self, part: Part) -> Iterator[Capture]:
-        for source, entry in self._entries(part):
-            request = entry.request
-            provider = recognise(request.headers) or PROVIDERS.get(entry.provider or "")
+        for source, saved in self._requests(part):
+            request = saved.request
+            provider = recognise(request.headers) or PROVIDERS.get(saved.provider or "")
             if provider is None:
                 self.skipped += 1
-            elif entry.oversized or len(request.body) > MAX_BODY:
-                raise _too_large(f"The body in {source}", MAX_BODY)
-            elif entry.flaw:
+            elif saved.oversized or len(request.body) > MAX_BODY:
+                raise too_large(f"The body in {source}", MAX_BODY)
+            elif saved.flaw:
                 hint = "Save the request again in a form that keeps its body, such as raw HTTP."
-                raise InputError(f"{source} cannot hold the exact bytes: {entry.flaw}.", hint, code="inexact")
+                raise InputError(f"{source} cannot hold the exact bytes: {saved.flaw}.", hint, code="inexact")
             else:
-                yield Capture(source, provider, request, entry.caveat, entry.path_caveat)
+                yield Capture(source, provider, request, saved.caveat, saved.path_caveat)
 
-    def _entries(self, part: Part) -> Iterator[tuple[str, SavedRequest]]:
+    def _requests(self, part: Part) -> Iterator[tuple[str, SavedRequest]]:
         source = part.name
         try:
             if not part.first_line:
@@ -86,8 +86,8 @@ class CaptureReader:
                 return
             for number, line in enumerate(_lines(part.data), part.first_line):
                 source = f"{part.name}:{number}"
-                if entry := json_forms.usual_entry(line):
-                    yield source, entry
+                if saved := json_forms.read_plain_line(line):
+                    yield source, saved
                 elif not _BLANK.match(line):
                     yield from _numbered(source, _json(source, memoryview(line)))
         except ValueError as problem:
@@ -98,14 +98,14 @@ class CaptureReader:
 
 
 def from_body(path: Path, header_lines: list[str], assumed: Provider | None) -> Capture:
-    """A file that is nothing but the body, to its last byte, and headers as cURL takes them."""
+    """Every byte of the file is the body. The headers are written as for cURL's -H."""
     try:
         headers = parse_headers(os.fsencode(line).decode(errors="replace") for line in header_lines)
     except ValueError as problem:
         raise InputError(f"Cannot read -H: {problem}.") from None
     if not (provider := recognise(headers) or assumed):
         hint = "Pass each of the request's headers as -H 'Name: value'."
-        raise InputError("These headers are no provider's.", hint, code="nothing_to_verify")
+        raise InputError("These headers match no provider.", hint, code="nothing_to_verify")
     return Capture(source_name(path), provider, Request(None, headers, read_bytes(path, MAX_BODY)))
 
 
@@ -120,7 +120,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _split(name: str, file: BinaryIO, in_folder: bool) -> Iterator[Part]:
-    """A file may be one huge line, so it grows in one buffer and is only ever viewed, never copied."""
+    """A file may be one huge line, so it is read into one buffer and never copied."""
     data = bytearray(file.read(len(BOM_UTF8)).removeprefix(BOM_UTF8))
     _read_block(name, file, data)
     if _FIRST_LINE.fullmatch(data):
@@ -129,14 +129,15 @@ def _split(name: str, file: BinaryIO, in_folder: bool) -> Iterator[Part]:
         while len(data) <= MAX_DOCUMENT and (block := file.read(BLOCK)):
             data += block
         if len(data) > MAX_DOCUMENT:
-            raise _too_large(name, MAX_DOCUMENT, "A file with one JSON capture on each line can be of any size.")
+            raise too_large(name, MAX_DOCUMENT, "A file with one JSON capture on each line can be of any size.")
         yield Part(name, data, in_folder=in_folder)
         return
     line = 1
     while data:
         yield Part(name, data, line)
         line += data.count(b"\n")
-        _read_block(name, file, data := bytearray())
+        data = bytearray()
+        _read_block(name, file, data)
 
 
 def _read_block(name: str, file: BinaryIO, data: bytearray) -> None:
@@ -146,7 +147,7 @@ def _read_block(name: str, file: BinaryIO, data: bytearray) -> None:
     while not data.endswith(b"\n") and (rest := file.readline(BLOCK)):
         data += rest
         if len(data) - start > MAX_DOCUMENT:
-            raise _too_large(f"A line of {name}", MAX_DOCUMENT)
+            raise too_large(f"A line of {name}", MAX_DOCUMENT)
 
 
 def _has_json_lines(data: bytearray) -> bool:
@@ -168,18 +169,18 @@ def _lines(data: bytes | bytearray) -> Iterable[bytes | bytearray | memoryview]:
 
 
 def _document(source: str, data: memoryview) -> Iterator[SavedRequest]:
-    if fenced := _FENCED.match(data):  # copied from a chat or a ticket
+    if fenced := _FENCED.match(data):  # Text from a chat or a ticket may be in a Markdown fence.
         data = data[fenced.start(1) : fenced.end(1)]
     if _JSON.match(data):
-        start = 0
-        for end in chain(map(re.Match.end, _BETWEEN_OBJECTS.finditer(data)), [len(data)]):  # as `jq .` prints several
+        start = 0  # `jq .` prints several objects, one after another.
+        for end in chain(map(re.Match.end, _BETWEEN_OBJECTS.finditer(data)), [len(data)]):
             yield from _json(source, data[start:end])
             start = end
     elif curl.COMMAND.match(data):
         check_utf8(data, source)
-        yield from curl.entries(bytes(data))
+        yield from curl.requests(bytes(data))
     elif raw_http.REQUEST_LINE.search(data):
-        yield from raw_http.entries(bytes(data))
+        yield from raw_http.requests(bytes(data))
     elif curl.TRACE.search(data):
         raise ValueError(
             "this is what `curl -v` or `--trace` prints, which does not hold the exact body. Save the curl command "
@@ -191,14 +192,10 @@ def _document(source: str, data: memoryview) -> Iterator[SavedRequest]:
 
 
 def _json(source: str, data: memoryview) -> Iterator[SavedRequest]:
-    return json_forms.entries(json_views.checked(data, source))
+    return json_forms.requests(json_views.checked(data, source))
 
 
-def _numbered(source: str, entries: Iterator[SavedRequest]) -> Iterator[tuple[str, SavedRequest]]:
-    first = list(islice(entries, 2))
-    for number, entry in enumerate(chain(first, entries), 1):
-        yield f"{source}#{number}" if len(first) > 1 else source, entry
-
-
-def _too_large(what: str, limit: int, hint: str | None = None) -> InputError:
-    return InputError(f"{what} is larger than the limit of {limit // MIB} MiB.", hint, code="too_large")
+def _numbered(source: str, requests: Iterator[SavedRequest]) -> Iterator[tuple[str, SavedRequest]]:
+    first = list(islice(requests, 2))
+    for number, saved in enumerate(chain(first, requests), 1):
+        yield f"{source}#{number}" if len(first) > 1 else source, saved

@@ -16,13 +16,13 @@ from wsctl.providers import PROVIDERS
 from wsctl.providers.provider import Provider
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
-_MOST_VALUES = 50_000
+_MAX_VALUES = 50_000
 _NOT_ASCII = "\x80-\U0010ffff"
 _SEPARATORS = "\u2028\u2029"
 
 
 def _escaper(characters: str, digits: str = "x", slash: bool = False) -> Callable[[str], str]:
-    # What is already escaped, and an exponent's sign, are matched so that they are passed over.
+    # Existing escapes and the + of an exponent are matched only so that they stay unchanged.
     escaped = r'\\[^"]' if '"' in characters else r"\\."
     singles = characters.replace('"', "")
     pattern = rf'\\u(00[01].)|({escaped}|\d[eE]\+\d+[,\]}}])|\\"|[{singles}]'
@@ -43,7 +43,7 @@ def _indented(text: bytes, indent: bytes, line_end: bytes = b"\n") -> bytes:
 
 
 def _as_jackson(text: bytes) -> bytes:
-    """Spaces before colons, and arrays that neither break nor indent."""
+    """Jackson puts a space before each colon, and keeps arrays on one line."""
     gaps = [b"\n"]
 
     def space(token: re.Match[bytes]) -> bytes:
@@ -97,7 +97,7 @@ _LAYOUTS: dict[str, Callable[[bytes], bytes]] = {
 
 
 class Style(NamedTuple):
-    """Names from the tables above. An empty one leaves that trait as it is."""
+    """Names from the tables above. An empty name leaves that trait as it is."""
 
     layout: str
     escapes: str = ""
@@ -110,7 +110,8 @@ class Style(NamedTuple):
 
     def write(self, body: bytes) -> bytes:
         """Raises ValueError unless the body is JSON."""
-        return _LAYOUTS[self.layout](_compact(body, self.order, self.escapes)) + b"\n" * bool(self.ending)
+        text = _LAYOUTS[self.layout](_compact(body, self.order, self.escapes))
+        return text + b"\n" if self.ending else text
 
 
 def styles(body: bytes, provider: Provider) -> Iterator[Style]:
@@ -150,15 +151,16 @@ def _ordered(body: bytes, order: str) -> str:
 
 @lru_cache(maxsize=1)
 def _unwrapped(body: bytes) -> bytes:
-    """Without a BOM, and without the quotes of a second serialisation. Also bounds the nesting and the size."""
+    """Removes a BOM and the quotes of a second serialisation, and checks the depth and the size."""
     body = body.decode("utf-8-sig").encode()
     if isinstance(inner := _parsed(body), str):
-        _parsed(body := inner.encode())
+        body = inner.encode()
+        _parsed(body)
     return body
 
 
 def _parsed(body: bytes) -> Any:
     # Indenting many small values that are deeply nested makes a body a hundred times its size.
-    if jsontext.has_more_values(body, _MOST_VALUES):
+    if jsontext.has_more_values(body, _MAX_VALUES):
         raise ValueError("too many values to write again")
     return jsontext.decode(body)

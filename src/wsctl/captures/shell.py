@@ -12,7 +12,7 @@ MAX_WORDS = 10_000
 class ShellCommand(Struct):
     words: list[bytes] = []
     expands: bool = False
-    """Whether a shell would put something else in the place of a word."""
+    """Whether a shell would expand a variable or an expression in the command."""
     has_escapes: bool = False
     """Whether a backslash in $'…' was undone."""
 
@@ -20,7 +20,7 @@ class ShellCommand(Struct):
 def _tokens(in_double_quotes: bytes) -> re.Pattern[bytes]:
     return re.compile(
         rb"""
-          (?P<joined> [\\^`] [ \t]* \r?\n )  # Postman offers all three marks
+          (?P<joined> [\\^`] [ \t]* \r?\n )  # Postman continues a line with any of these three marks
         | (?P<space> [ \t\r]+ (?: \# [^\n]* )? | ^ \# [^\n]* | ^ [$>] (?= [ ] curl ) | (?<! \S ) \d? >& \d )
         | (?P<redirect> (?: (?<! \S ) \d )? [<>]+ )
         | (?P<end> [\n;&|]+ )
@@ -55,7 +55,7 @@ _LETTERS = dict(zip(b"abeEfnrtv\\'\"?", b"\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=
 
 
 def for_cmd(script: bytes) -> bool:
-    """Whether a browser quoted it for Windows' cmd.exe."""
+    """Whether a browser quoted the script for Windows' cmd.exe."""
     return bool(_FOR_CMD.match(script))
 
 
@@ -67,7 +67,7 @@ def commands(script: bytes) -> Iterator[ShellCommand]:
         tokens, expansions, script = _CMD, {}, _CARET.sub(_without_caret, script)
     command, redirected = ShellCommand(expands=has_variable), False
     word: bytearray | None = None
-    # The first line end may be taken to join a last line that ends in a backslash.
+    # Two line ends are added, since a final backslash would swallow the first.
     for token in tokens.finditer(script + b"\n\n"):
         kind = token.lastgroup or ""
         if kind == "unclosed":
@@ -99,7 +99,7 @@ def _unquoted(kind: str, piece: bytes) -> bytes:
 
 
 def _without_caret(match: re.Match[bytes]) -> bytes:
-    """A caret keeps the next character. Before a line end it joins lines, and before two it is one."""
+    """A caret escapes the next character. Before one line end it joins the lines, and before two it means a newline."""
     return match[1] or b"\n" * (match[0].count(b"\n") - 1)
 
 

@@ -51,14 +51,14 @@ class Vector(Struct):
 
     def contradiction(self) -> tuple[str, str] | None:
         """The cause and the detail, if a copy disagrees with the headers."""
-        said = _copies(self.capture.provider, self.capture.request)
+        in_headers = _copies(self.capture.provider, self.capture.request)
         for name, value in self.copies.items():
-            # A signature may be given without its header's label.
-            if name in said and value != said[name] and (name, value) != ("signature", said[name].split("=")[-1]):
-                return "id_mismatch" if name == "key_id" else "signature_mismatch", (
-                    f"The vector's `{name}` is {value:.160}, but its headers were signed with {said[name]}. "
-                    "Make the two agree."
-                )
+            if name not in in_headers or value == in_headers[name]:
+                continue
+            if name == "signature" and value == in_headers[name].split("=")[-1]:  # The header's label is optional.
+                continue
+            detail = f"The vector's `{name}` is {value:.160}, but its headers were signed with {in_headers[name]}."
+            return "id_mismatch" if name == "key_id" else "signature_mismatch", f"{detail} Make the two agree."
         return None
 
 
@@ -70,13 +70,13 @@ def read_vectors(path: Path, now: float | None, signed_path: str | None) -> Iter
         several = json_views.is_array(value)
         for number, item in enumerate(json_views.items(value) if several else [value], 1):
             source = f"{name}#{number}" if several else name
-            yield _vector(source, *_fields(item), now, signed_path)
+            yield _vector(source, item, now, signed_path)
     except ValueError as problem:
         raise InputError(f"{source} is not a vector: {problem}.", _SHAPE, code="invalid_vector") from None
 
 
-def _fields(item: Raw) -> tuple[_Fields, bytes]:
-    """With the body. The sizes are checked first, since looking for a repeated key builds every value."""
+def _vector(source: str, item: Raw, now: float | None, signed_path: str | None) -> Vector:
+    # The sizes are checked first, since looking for a repeated key builds every value.
     fields = json_views.read(item, _Fields, strict=False)
     text = json_views.text(fields.raw_body_utf8)
     if text is None or len(body := text.encode()) > MAX_BODY:
@@ -84,27 +84,26 @@ def _fields(item: Raw) -> tuple[_Fields, bytes]:
     if len(item) - len(fields.raw_body_utf8) > json_views.MAX_FIELD:
         raise ValueError(f"without its body it is larger than the limit of {json_views.MAX_FIELD // 1024} KiB")
     jsontext.decode_unambiguous(bytes(item))
-    return fields, body
-
-
-def _vector(source: str, fields: _Fields, body: bytes, now: float | None, signed_path: str | None) -> Vector:
     headers = fold_headers([(name, str(value)) for name, value in fields.headers.items()])
     provider = recognise(headers) or PROVIDERS.get(fields.provider.lower())
     if provider is None:
-        raise ValueError("its headers are no provider's")
+        raise ValueError("its headers match no provider")
     if fields.expect.lower() not in ("valid", "invalid"):
         raise ValueError('`expect` is neither "valid" nor "invalid"')
     scheme, path = provider.scheme, signed_path or fields.path
     now = fields.verification_now_unix_seconds if now is None else now
-    secret = getattr(fields, _key_field(provider))
-    needs = {_key_field(provider): secret, "verification_now_unix_seconds": now}
-    for name, value in (needs | {"path": path or None} if scheme.signs_path else needs).items():
+    key_field = _key_field(provider)
+    secret = getattr(fields, key_field)
+    required = {key_field: secret, "verification_now_unix_seconds": now}
+    if scheme.signs_path:
+        required["path"] = path or None
+    for name, value in required.items():
         if value is None:
             raise ValueError(f"it has no `{name}`, which a {provider.title} vector needs")
     try:
         key = Key(ANY_KEY, scheme.verifying_secret(secret))
     except InputError as problem:
-        raise ValueError(f"its `{_key_field(provider)}` is unusable. {problem.message[:-1]}") from None
+        raise ValueError(f"its `{key_field}` is unusable. {problem.message[:-1]}") from None
     copies = {name: getattr(fields, name) for name in ("timestamp", "key_id", "signature")}
     return Vector(
         Capture(source, provider, Request(path, headers, body, now)),
@@ -116,7 +115,7 @@ def _vector(source: str, fields: _Fields, body: bytes, now: float | None, signed
 
 
 def make_vector(capture: Capture, trust: Trust) -> dict[str, Any]:
-    """The same body and time under a throwaway key. No header of the capture is copied."""
+    """Signs the same body and time with a throwaway key. No header of the capture is copied."""
     provider, scheme, request = capture.provider, capture.provider.scheme, capture.request
     try:
         body = request.body.decode()

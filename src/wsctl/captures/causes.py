@@ -14,10 +14,13 @@ from wsctl.captures.capture import Capture
 from wsctl.providers.signing import Trust
 
 _RAW_BYTES = "Verify the raw bytes of the request, before anything parses, trims or stores them."
+_BASE64 = "The body is the base64 of what was signed. Decode it first, as when a gateway sets isBase64Encoded."
+_STORE_BY_ID = "Store each secret under the key id that the provider gave with it."
+_AS_ISSUED = "Both sides must use the secret exactly as it was issued: all of it, as UTF-8 text."
 
 
 class Signed(NamedTuple):
-    """What goes into a signature. A key that is no text is held with surrogate escapes."""
+    """The inputs of a signature. A binary key is held as text with surrogate escapes."""
 
     secret: str
     path: str
@@ -25,67 +28,54 @@ class Signed(NamedTuple):
     body: bytes
 
 
-class Suspect(NamedTuple):
-    """`undo` turns the field as it was checked into the field as it was signed, or raises ValueError.
-    `tell` gets both, and says what happened and what to do."""
-
+class Change(NamedTuple):
     cause: str
     field: str
     undo: Callable[[Any], Any]
-    tell: Callable[[Any, Any], str]
+    """Turns the field as it was checked into the field as it was signed, or raises ValueError."""
+    describe: Callable[[Any, Any], str]
+    """Given both values, says what happened and what to do."""
 
 
-def suspects(capture: Capture, trust: Trust, checked: Signed) -> Iterator[Suspect]:
-    """The smallest changes first, since a larger one may undo a smaller one too."""
+def likely_changes(capture: Capture, trust: Trust, checked: Signed) -> Iterator[Change]:
+    """The smallest changes come first, since undoing a larger one may undo a smaller one too."""
     scheme = capture.provider.scheme
-    yield from _other_keys(trust)
+    for key in trust.keys.values():
+        detail = f"It was signed with the key {key.id}, and its header names another. {_STORE_BY_ID}"
+        yield Change("wrong_key", "secret", _always(key.secret), _always(detail))
     yield from _whitespace()
-    yield Suspect("body_base64", "body", _from_base64, _saying(_BASE64))
+    yield Change("body_base64", "body", _from_base64, _always(_BASE64))
     for how, undo in charsets.conversions(checked.body):
         detail = f"The body was signed as UTF-8, and then {how} or a charset like it. {_RAW_BYTES}"
-        yield Suspect("body_encoding", "body", undo, _saying(detail))
-    yield Suspect("timestamp_unit", "timestamp", lambda stamp: stamp[:-3], _tell_unit)
-    yield Suspect("timestamp_unit", "timestamp", lambda stamp: stamp + "000", _tell_unit)
+        yield Change("body_encoding", "body", undo, _always(detail))
+    yield Change("timestamp_unit", "timestamp", lambda stamp: stamp[:-3], _describe_unit)
+    yield Change("timestamp_unit", "timestamp", lambda stamp: stamp + "000", _describe_unit)
     if scheme.symmetric:
         yield from _key_encodings(checked.secret, scheme.example_key.secret)
     if scheme.signs_path:
-        request = capture.request
-        known = filter(None, (request.path, *trust.paths))
-        for path in proxies.earlier_paths(known, request.headers, capture.provider.name):
-            yield Suspect("path_mismatch", "path", _becoming(path), _tell_path)
+        known = filter(None, (capture.request.path, *trust.paths))
+        for path in proxies.earlier_paths(known, capture.request.headers, capture.provider.name):
+            yield Change("path_mismatch", "path", _always(path), _describe_path)
     for style in serialisers.styles(checked.body, capture.provider):
         detail = f"The JSON was parsed and written again: it was signed with {style}. {_RAW_BYTES}"
-        yield Suspect("body_reserialized", "body", style.write, _saying(detail))
+        yield Change("body_reserialized", "body", style.write, _always(detail))
 
 
-def _becoming(value: str) -> Callable[[object], str]:
-    return lambda _: value
+def _always(value: str) -> Callable[..., str]:
+    return lambda *_: value
 
 
-def _saying(detail: str) -> Callable[[object, object], str]:
-    return lambda *_: detail
-
-
-def _other_keys(trust: Trust) -> Iterator[Suspect]:
-    for key in trust.keys.values():
-        detail = (
-            f"It was signed with the key {key.id}, and its header names another. "
-            "Store each secret under the key id that the provider gave with it."
-        )
-        yield Suspect("wrong_key", "secret", _becoming(key.secret), _saying(detail))
-
-
-def _whitespace() -> Iterator[Suspect]:
+def _whitespace() -> Iterator[Change]:
     def undo(bom: bytes, line_end: bytes | None, ending: bytes | None, body: bytes) -> bytes:
         core = body.removeprefix(BOM_UTF8)
         core = core if ending is None else core.strip()
         return bom + (re.sub(rb"\r*\n", line_end, core) if line_end else core) + (ending or b"")
 
     for traits in product((b"", BOM_UTF8), (None, b"\n", b"\r\n"), (b"", None, b"\n", b"\r\n")):
-        yield Suspect("body_whitespace", "body", partial(undo, *traits), _tell_whitespace)
+        yield Change("body_whitespace", "body", partial(undo, *traits), _describe_whitespace)
 
 
-def _tell_whitespace(checked: bytes, signed: bytes) -> str:
+def _describe_whitespace(checked: bytes, signed: bytes) -> str:
     def traits(body: bytes) -> dict[str, bool]:
         return {
             "a BOM": body.startswith(BOM_UTF8),
@@ -99,27 +89,24 @@ def _tell_whitespace(checked: bytes, signed: bytes) -> str:
     return f"The body has {change} since it was signed. {_RAW_BYTES}"
 
 
-_BASE64 = "The body is the base64 of what was signed. Decode it first, as when a gateway sets isBase64Encoded."
-
-
 def _from_base64(text: bytes) -> bytes:
-    """Either alphabet, with or without padding, quotes and line breaks."""
+    """Accepts either alphabet, with or without padding, quotes and line breaks."""
     bare = b"".join(text.split()).strip(b'"').rstrip(b"=")
     return base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True)
 
 
-def _tell_unit(sent: str, signed: str) -> str:
+def _describe_unit(sent: str, signed: str) -> str:
     return f"The header says {sent}, and {signed} was signed. Pass the timestamp on as text, unconverted."
 
 
-def _tell_path(checked: str, signed: str) -> str:
+def _describe_path(checked: str, signed: str) -> str:
     return (
         f"It was signed for the path {signed}, not {checked}. Verify against the path that the provider "
         f"calls: `--signed-path '{signed}'` here, and --callback-path in the profile."
     )
 
 
-def _key_encodings(secret: str, example: str) -> Iterator[Suspect]:
+def _key_encodings(secret: str, example: str) -> Iterator[Change]:
     def prefix(key: str) -> str:
         return match[0] if (match := re.match(r"[A-Za-z]+_", key)) else ""
 
@@ -144,7 +131,7 @@ def _key_encodings(secret: str, example: str) -> Iterator[Suspect]:
     }
     decoders: dict[str, Callable[[bytes], bytes]] = {
         "base64-decoded": _from_base64,
-        # Python's decoder drops what is not of its alphabet.
+        # Python's decoder skips characters outside its alphabet.
         "leniently base64-decoded": lambda text: base64.b64decode(text + b"=="),
         "hex-decoded": lambda text: bytes.fromhex(text.decode().removeprefix("0x")),
     }
@@ -153,8 +140,5 @@ def _key_encodings(secret: str, example: str) -> Iterator[Suspect]:
             with suppress(ValueError):
                 keys[which + how] = decode(text)
     for how, key in keys.items():
-        detail = (
-            f"It was signed with the key {how}. "
-            "Both sides must use the secret exactly as it was issued: all of it, as UTF-8 text."
-        )
-        yield Suspect("key_encoding", "secret", _becoming(key.decode(errors="surrogateescape")), _saying(detail))
+        detail = f"It was signed with the key {how}. {_AS_ISSUED}"
+        yield Change("key_encoding", "secret", _always(key.decode(errors="surrogateescape")), _always(detail))

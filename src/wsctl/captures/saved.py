@@ -1,4 +1,4 @@
-"""What every form's parser yields. A parser raises ValueError for a file that it cannot follow."""
+"""What the parsers of all forms share. A parser raises ValueError for a file that it cannot read."""
 
 import re
 from collections.abc import Iterable
@@ -13,13 +13,11 @@ _WHOLE_CHARACTERS = re.compile(rb".{1,65536}[\x80-\xbf]{0,3}", re.DOTALL)
 
 
 class SavedRequest(Struct, gc=False):
-    """A request, which may be no webhook."""
-
     request: Request
     caveat: str | None = None
     """Why the body may not be the exact bytes."""
     flaw: str | None = None
-    """Why it certainly is not. That matters only if the request is a webhook."""
+    """Why the request cannot be rebuilt exactly. This is an error only if it is a webhook."""
     provider: str | None = None
     path_caveat: str | None = None
     """Why the path may not be the one that the sender called."""
@@ -28,7 +26,7 @@ class SavedRequest(Struct, gc=False):
 
 
 class UnknownForm(ValueError):
-    """Not a capture at all, as opposed to a damaged one."""
+    """The file is not a capture at all, as opposed to a damaged capture."""
 
 
 def target(url: str) -> str:
@@ -41,18 +39,18 @@ def parse_headers(lines: Iterable[str]) -> dict[str, str]:
     pairs = []
     for number, line in enumerate(lines, 1):
         name, colon, value = line.partition(":")
-        if not colon:  # not quoted, since it may be a credential
+        if not colon:  # The line is not quoted, since it may be a credential.
             raise ValueError(f"header {number} has no colon, as in 'Name: value'")
         pairs.append((name.strip(), value.strip()))
     return fold_headers(pairs)
 
 
 def check_utf8(data: memoryview, source: str) -> None:
-    """Piece by piece, since the text of a whole file can take four times its size."""
+    """Checks in pieces, since a whole decoded file can take four times its size."""
     for piece in _WHOLE_CHARACTERS.finditer(data):
         decode_text(piece[0], source)
 
 
 def undo_crlf(data: bytes) -> bytes:
-    """Where every line ends in CRLF, that is the editor's doing. Mixed line ends are content."""
+    """If every line ends in CRLF, an editor did that. Mixed line ends are kept."""
     return data.replace(b"\r\n", b"\n") if data.count(b"\r\n") == data.count(b"\n") else data
