@@ -19,7 +19,7 @@ from wsctl.wire import compression, tls
 from wsctl.wire.proxies import proxy_for
 
 MAX_ANSWER = 16 << 20
-# Parsed, even `{}` takes some 70 bytes, so an answer's size alone does not bound the memory that it needs.
+# Even `{}` takes some 70 bytes once parsed, so the number of values is limited as well as the size.
 _BYTES_PER_VALUE = 32
 _CONNECT_TIMEOUT = 10
 _HEADERS = {"User-Agent": f"wsctl/{__version__}", "Accept": "application/json", "Accept-Encoding": compression.ACCEPTED}
@@ -32,7 +32,7 @@ class Response(NamedTuple):
 
 
 class NoAnswer(Exception):
-    """Its text is the reason. `sent` is False only if the server cannot have seen the request."""
+    """The text gives the reason. `sent` is False only if the server cannot have seen the request."""
 
     def __init__(self, reason: str, *, sent: bool = True, timed_out: bool = False) -> None:
         super().__init__(reason)
@@ -40,13 +40,12 @@ class NoAnswer(Exception):
 
 
 class AnswerTooLarge(NoAnswer):
-    """Asking the same again will not help."""
+    """Repeating the request will not help."""
 
 
 def build_request(
     method: str, url: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
 ) -> httpx.Request:
-    """The body is JSON."""
     defaults = _HEADERS if body is None else _HEADERS | {"Content-Type": "application/json"}
     try:
         request = httpx.Request(method, url, content=body, headers=defaults)
@@ -57,9 +56,9 @@ def build_request(
 
 
 class Origin:
-    """The server of one URL, with connections that are kept alive. Any number of threads may use it at once.
+    """The server of one URL, with connections that are kept alive. It is thread-safe.
 
-    `deadline` is the seconds that a whole exchange may take, and `silence` those that any one wait may take.
+    `deadline` limits a whole exchange, and `silence` any one wait within it. Both are in seconds.
     """
 
     def __init__(self, url: str, deadline: float, *, silence: float | None = None, limit: int = MAX_ANSWER) -> None:
@@ -79,7 +78,7 @@ class Origin:
         self._idle: list[_Connection] = []
 
     def exchange(self, request: httpx.Request) -> Response:
-        """Raises NoAnswer. An answer of any status is returned."""
+        """Raises NoAnswer, but never for an HTTP status."""
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -108,9 +107,9 @@ class _Connection:
 
     def exchange(self, request: httpx.Request, deadline: float, limit: int) -> Response:
         self._sent = False
-        request.extensions["trace"] = self._follow
+        request.extensions["trace"] = self._on_step
         outcome: Future[Response] = Future()
-        threading.Thread(target=self._work, args=(request, limit, outcome), daemon=True).start()
+        threading.Thread(target=self._run, args=(request, limit, outcome), daemon=True).start()
         try:
             return outcome.result(deadline)
         except TimeoutError:
@@ -120,7 +119,7 @@ class _Connection:
             self._abandon()
             raise
 
-    def _work(self, request: httpx.Request, limit: int, outcome: Future[Response]) -> None:
+    def _run(self, request: httpx.Request, limit: int, outcome: Future[Response]) -> None:
         try:
             with closing(self.transport.handle_request(request)) as response:
                 answer = Response(response.status_code, response.headers, _read(response, limit))
@@ -130,14 +129,14 @@ class _Connection:
             outcome.set_exception(self._translated(failure, request))
 
     def _translated(self, failure: Exception, request: httpx.Request) -> Exception:
-        """A known failure loses its traceback, which would keep the answer in memory until the next collection."""
+        """Drops a known failure's traceback, which would keep the answer in memory until garbage collection."""
         if isinstance(failure, httpx.RequestError | ValueError):
             sent = self._sent and not isinstance(failure, httpx.LocalProtocolError)
             reason = _reason(failure, request.url.raw_host.decode())
             return NoAnswer(reason, sent=sent, timed_out=isinstance(failure, httpx.TimeoutException))
         return failure.with_traceback(None) if isinstance(failure, NoAnswer) else failure
 
-    def _follow(self, event: str, details: dict[str, Any]) -> None:
+    def _on_step(self, event: str, details: dict[str, Any]) -> None:
         """httpcore calls this at each step of the exchange."""
         if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
@@ -149,7 +148,7 @@ class _Connection:
     def _abandon(self) -> None:
         self._abandoned = True
         if self._socket:
-            # An SSLSocket's own method would first take the encryption away from under the other thread.
+            # SSLSocket.shutdown would first remove the encryption, which the other thread is still using.
             with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
@@ -175,7 +174,7 @@ def _reason(failure: Exception, host: str) -> str:
     if isinstance(failure, httpx.LocalProtocolError):  # Its text quotes the header.
         return "a header is not valid"
     text = str(failure)
-    if isinstance(failure, httpx.RemoteProtocolError):  # After a colon it quotes the server, which may echo us.
+    if isinstance(failure, httpx.RemoteProtocolError):  # After a colon it quotes the server, which may echo a key.
         text = text.partition(":")[0]
     elif isinstance(failure, httpx.ProxyError):
         text = f"the proxy answered {text[:3]}"

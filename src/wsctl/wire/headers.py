@@ -1,4 +1,4 @@
-"""The headers of an answer that tell the time."""
+"""Reading the Date and Retry-After headers."""
 
 import re
 import time

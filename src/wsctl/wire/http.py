@@ -1,4 +1,4 @@
-"""Management requests: signing, tracing, retries where they are safe, and failures translated once."""
+"""Requests to a provider's API: signing, tracing, safe retries, and turning failures into errors."""
 
 import random
 import time
@@ -9,15 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from wsctl import jsontext
-from wsctl.errors import (
-    CredentialError,
-    Error,
-    OutcomeUnknown,
-    ProviderError,
-    Throttled,
-    Unavailable,
-    UsageError,
-)
+from wsctl.errors import CredentialError, Error, OutcomeUnknown, ProviderError, Throttled, Unavailable, UsageError
 from wsctl.redaction import MASK
 from wsctl.times import seconds_from_environment
 from wsctl.urls import check_url
@@ -49,12 +41,10 @@ class Reply:
             raise self.unexpected(f"it is not JSON: {problem}") from None
 
     def fields(self) -> dict[str, Any]:
-        """The JSON object in an error, if there is one."""
         document = jsontext.decode_or_text(self.body)
         return document if isinstance(document, dict) else {}
 
     def error(self, message: object, code: object = None, hint: str | None = None) -> Error:
-        """The kind of error that the HTTP status stands for."""
         kind: type[Error] = ProviderError
         if self.status in (401, 403):
             kind, hint = CredentialError, hint or "Check the profile's credentials and base URL."
@@ -69,7 +59,7 @@ class Reply:
 
     def unexpected(self, problem: object) -> Error:
         message = f"The answer is not what the provider documents: {problem}."
-        return OutcomeUnknown(message, "See it with --debug.", code="unexpected_answer", request_id=self.request_id)
+        return OutcomeUnknown(message, "Add --debug to see it.", code="unexpected_answer", request_id=self.request_id)
 
 
 class ApiClient:
@@ -120,17 +110,17 @@ class ApiClient:
             except NoAnswer as failure:
                 arrived = failure.sent
                 error = Unavailable(f"No answer from {self.base_url}: {failure}.", _NETWORK_HINT)
-            may_have_acted |= writes and arrived and isinstance(error, Unavailable)
-            again = isinstance(error, Unavailable) and attempt < _TRIES and (repeatable or not arrived)
-            if not (again or isinstance(error, Throttled)) or wait > _LONGEST_WAIT:
+            unavailable = isinstance(error, Unavailable)
+            may_have_acted |= writes and arrived and unavailable
+            again = isinstance(error, Throttled) or (unavailable and attempt < _TRIES and (repeatable or not arrived))
+            if not again or wait > _LONGEST_WAIT or attempt == _TRIES_WHEN_THROTTLED:
                 break
-            if attempt < _TRIES_WHEN_THROTTLED:
-                self._show(f"* {error.message} Trying again in {wait:.1f} s.")
-                time.sleep(wait)
+            self._show(f"* {error.message} Trying again in {wait:.1f} s.")
+            time.sleep(wait)
         assert error
         if may_have_acted and not error.final:
             message = f"{error.message.rstrip('.')} ({error.code}). The request may have taken effect."
-            hint = "Run the same command again: it is safe." if repeatable else "Look before you send it again."
+            hint = "Run the same command again: it is safe." if repeatable else "Check that before you retry."
             raise OutcomeUnknown(message, f"{error.hint or ''} {hint}".strip(), request_id=error.request_id)
         raise error
 
@@ -141,9 +131,8 @@ class ApiClient:
         self, method: str, path: str, params: Params | None, body: object, idempotency_key: str | None
     ) -> httpx.Request:
         content = body if body is None or isinstance(body, bytes) else jsontext.encode(body)
-        request = build_request(
-            method, self.base_url + path, content, {"Idempotency-Key": idempotency_key} if idempotency_key else None
-        )
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else None
+        request = build_request(method, self.base_url + path, content, headers)
         if given := {name: value for name, value in (params or {}).items() if value is not None}:
             request.url = request.url.copy_merge_params(given)
         return request
@@ -163,16 +152,16 @@ class ApiClient:
             return
         self._trace(line)
         for name, value in (headers or {}).items():
-            # A recipe may put a credential in any header, so only known ones are shown.
+            # Any header may hold a credential, so only known headers are shown.
             self._trace(f"{line[0]} {name}: {value if name in _SHOWN_HEADERS else MASK}")
         if isinstance(document := jsontext.decode_or_text(body), dict | list):
             self._trace(f"{line[0]} {jsontext.encode(document).decode()}")
-        elif body:  # it could hide a secret from the masking, which goes by field name
+        elif body:  # Secrets are masked by their JSON field's name, so other text is not safe to show.
             self._trace(f"{line[0]} ({len(body)} bytes that are not JSON)")
 
 
 def segment(value: str) -> str:
-    """An id as one segment of a path."""
+    """Quotes an id for use in a path."""
     if not value.strip("."):
         raise UsageError(f"{value!r} is not an id.")
     return quote(value, safe="")

@@ -34,7 +34,7 @@ def _checked(proxy: str, variable: str) -> str:
 
 
 def _covers(entry: str, host: str, port: int) -> bool:
-    """Whether an entry of NO_PROXY covers the host. One that cannot be read covers nothing."""
+    """An unreadable entry of NO_PROXY covers nothing."""
     # The colons of a bare IPv6 address, and the slash of a network, would be misread as parts of a URL.
     with suppress(ValueError):
         return ip_address(host) in ip_network(entry, strict=False)

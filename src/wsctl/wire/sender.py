@@ -35,7 +35,7 @@ class Answer(Struct):
     seconds: float
     error: str | None = None
     retry_after: float | None = None
-    """How many seconds the receiver asked to be left alone."""
+    """How many seconds the receiver asked wsctl to wait."""
     location: str | None = None
     """Where a redirect points, as the receiver wrote it."""
 
@@ -76,13 +76,18 @@ class Sender:
         await self._session.close()
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
-        """Every failure is returned as an answer, and none is raised."""
+        """A failure is returned as an Answer, and never raised."""
         answer, started = Answer(None, b"", 0), time.perf_counter()
         try:
             proxy = self._proxy_for(url)
             has_tls = url.lower().startswith("https") or (proxy or "").startswith("https")
             async with self._session.post(
-                url, data=body, headers=headers, allow_redirects=False, proxy=proxy, ssl=not has_tls or self._trust
+                url,
+                data=body,
+                headers=headers,
+                allow_redirects=False,
+                proxy=proxy,
+                ssl=not has_tls or self._tls_context,
             ) as response:
                 answer.status = response.status
                 answer.retry_after = retry_after(response.headers.get("Retry-After"))
@@ -98,8 +103,8 @@ class Sender:
         return answer
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext | bool:
-        """True stands for aiohttp's own context, which would pass over an unreadable SSL_CERT_FILE in silence."""
+    def _tls_context(self) -> ssl.SSLContext | bool:
+        """aiohttp would ignore an unreadable SSL_CERT_FILE, so wsctl loads it. True means aiohttp's default."""
         context = tls.context_from_environment()
         if context and (folder := ssl.get_default_verify_paths().capath):
             context.load_verify_locations(capath=folder)  # A private CA for the provider must not shut out the app.
@@ -113,7 +118,7 @@ class Sender:
                 return f"no answer within {self.timeout:g} s"
             case aiohttp.ClientConnectorError():
                 return f"cannot connect: {failure.os_error.strerror or failure.os_error}"
-            # The whole text of the next three holds a URL, which may be the proxy's with its password.
+            # The text of the next three errors holds a URL, which may include the proxy's password.
             case aiohttp.ClientHttpProxyError():
                 return f"cannot connect: the proxy answered {failure.status}"
             case aiohttp.ClientResponseError():

@@ -14,7 +14,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([2-5][0-9][0-9])\s")
-_ENOUGH = len(b"HTTP/1.1 200 ")
+_STATUS_LENGTH = len(b"HTTP/1.1 200 ")
 
 
 class OnlyStatus(Exception):
@@ -31,7 +31,7 @@ class _Protocol(ResponseHandler):
         super().set_response_params(**params)
 
     def data_received(self, data: bytes) -> None:
-        self.first_bytes += data[: _ENOUGH - len(self.first_bytes)]
+        self.first_bytes += data[: _STATUS_LENGTH - len(self.first_bytes)]
         super().data_received(data)
 
 

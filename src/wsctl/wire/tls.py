@@ -7,7 +7,6 @@ from wsctl.errors import UsageError
 
 
 def context_from_environment() -> ssl.SSLContext | None:
-    """One that trusts SSL_CERT_FILE, or None if that is not set."""
     if not (path := os.environ.get("SSL_CERT_FILE")):
         return None
     try:
