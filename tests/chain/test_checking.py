@@ -57,7 +57,7 @@ def test_what_the_chain_contradicts_is_held_with_both_sides(wsctl, node, checked
         [hold] = transfer["holds"]
         claimed, _, shown = hold["detail"].partition("; on the chain, ")
         assert (hold["code"], transfer["creditable"], transfer["chain_ref"]) == ("chain_mismatch", False, None)
-        assert f"paid 12.5 ({RAW} raw) of {USDT} to {wire.WALLET}" in claimed
+        assert f"was expected to pay 12.5 ({RAW} raw) of {USDT} to {wire.WALLET}" in claimed
         assert on_chain in shown
 
 

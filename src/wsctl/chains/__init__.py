@@ -1,1 +1,1 @@
-"""What a node says: one small interface, its two kinds, and the pure judging of a claim against a receipt."""
+"""Clients for EVM and TRON nodes behind one interface, and the pure code that judges a claim."""

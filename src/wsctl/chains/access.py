@@ -21,8 +21,13 @@ class Access(Struct, frozen=True):
     def __repr__(self) -> str:
         return "Access(…)"
 
+    def url_for(self, path: str) -> str:
+        """The query stays at the end, since it may hold the key."""
+        parts = urlsplit(self.url)
+        return parts._replace(path=parts.path.rstrip("/") + path).geturl() if path else self.url
+
     def quote(self, text: str) -> str:
-        """A node's words may echo its key, in part or re-encoded. Only plain words and small numbers are kept."""
+        """Keeps only plain words and small numbers, since a node's message may echo its key in any encoding."""
         secret = unquote(" ".join([self.url, *map(_decoded, self.headers.values())])).lower()
         pieces = re.findall(r"[a-z0-9]{6,}", secret)
 
@@ -36,14 +41,14 @@ class Access(Struct, frozen=True):
 
 
 def _decoded(header: str) -> str:
-    """With the user and the password, if it is a login."""
+    """Appends the user and the password of a Basic header."""
     with suppress(ValueError):
         return f"{header} {b64decode(header.removeprefix('Basic ')).decode()}"
     return header
 
 
 def parse_access(text: str) -> Access:
-    """The URL on the first line, and a header on each further one. No message repeats a line."""
+    """Reads a URL and then one header a line. An error never quotes a line."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         raise UsageError("No URL was given.", "Pipe in a file with the node's URL on its first line.")
@@ -61,15 +66,9 @@ def parse_access(text: str) -> Access:
 
 
 def _without_login(url: str) -> tuple[str, dict[str, str]]:
-    """Some services give out `https://user:password@host`, which stands for a header."""
+    """Some services give out `https://user:password@host`, which means a Basic header."""
     if not (login := re.match(r"[A-Za-z]+://([^/?#]*)@", url)):
         return url, {}
     user, _, password = login[1].partition(":")
     token = b64encode(f"{unquote(user)}:{unquote(password)}".encode()).decode()
     return url.replace(f"{login[1]}@", "", 1), {"Authorization": f"Basic {token}"}
-
-
-def with_path(url: str, path: str) -> str:
-    """The query stays at the end, since it may hold the key."""
-    parts = urlsplit(url)
-    return parts._replace(path=parts.path.rstrip("/") + path).geturl() if path else url

@@ -1,4 +1,4 @@
-"""Which chain a node must be on, and the way to the right kind of node."""
+"""The known chains, and making the right kind of client for each."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ KNOWN = {
 
 
 def connect(chain: Chain, access: Access, trace: Trace | None = None) -> Node:
-    """It makes no request yet."""
+    """Makes no request. The clients are imported late, since they are slow to load."""
     from wsctl.chains import evm, tron
     from wsctl.chains.client import NodeClient
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from wsctl.chains.access import Access, with_path
+from wsctl.chains.access import Access
 from wsctl.chains.node import NodeError, Trace
 from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
 from wsctl.wire.headers import retry_after
@@ -15,8 +15,8 @@ T = TypeVar("T")
 
 _DEADLINE = 15
 _PAUSES = (0.2, 1.0)
-"""Seconds before each further try. Longer waits are left to the caller, which has saved its work by then."""
-_LONGEST_PAUSE, _LONGEST_SILENCE = 5, 60
+"""Seconds before each retry. Longer waits are left to the caller, which has saved its work by then."""
+_LONGEST_PAUSE, _LONGEST_BACKOFF = 5, 60
 
 
 class NodeRefused(NodeError):
@@ -33,10 +33,10 @@ class NodeClient:
         self._origin = Origin(access.url, _DEADLINE)
         self._trace, self._throttling = trace, throttling
         self._throttled: tuple[float, Response] | None = None
-        """Until when the node has asked to be left alone."""
+        """The time until which no request is sent, and the answer that asked for that wait."""
 
     def post(self, what: str, content: object, path: str = "") -> bytes:
-        """The body of a 200. `what` names the request in a trace."""
+        """Returns the body of an HTTP 200. `what` names the request in a trace."""
         if self._throttled and time.monotonic() < self._throttled[0]:
             raise self._failure(self._throttled[1])
         body = msgspec.json.encode(content)
@@ -45,7 +45,7 @@ class NodeClient:
             if response.status not in (*self._throttling, 502, 503):
                 break
             if (wait := retry_after(response.headers.get("retry-after")) or pause) > _LONGEST_PAUSE:
-                self._throttled = time.monotonic() + min(wait, _LONGEST_SILENCE), response
+                self._throttled = time.monotonic() + min(wait, _LONGEST_BACKOFF), response
                 break
             time.sleep(wait)
             response = self._exchange(what, body, path)
@@ -59,7 +59,7 @@ class NodeClient:
     def _exchange(self, what: str, body: bytes, path: str) -> Response:
         started, outcome = time.monotonic(), "no answer"
         try:
-            request = build_request("POST", with_path(self.access.url, path), body, self.access.headers)
+            request = build_request("POST", self.access.url_for(path), body, self.access.headers)
             response = self._origin.exchange(request)
             outcome = f"HTTP {response.status}, {len(response.body)} bytes"
             return response
@@ -75,14 +75,17 @@ class NodeClient:
     def _failure(self, response: Response) -> NodeError:
         status = response.status
         if status in self._throttling:
-            return NodeError(f"the node is throttling us{', or refuses its key' * (status == 403)} (HTTP {status})")
+            or_key = ", or refuses its key" if status == 403 else ""
+            return NodeError(f"the node is throttling us{or_key} (HTTP {status})")
         if status == 401:
             return NodeError("the node refuses its key (HTTP 401)")
         kind = NodeRefused if status >= 400 and status not in (404, 502, 503) else NodeError
         return kind(f"the node answers HTTP {status}")
 
 
-def decoded(answer: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[T]", what: str) -> T:
+def decoded(answer: bytes | msgspec.Raw | NodeError, decoder: "msgspec.json.Decoder[T]", what: str) -> T:
+    if isinstance(answer, NodeError):
+        raise answer
     try:
         return decoder.decode(answer)
     except (ValueError, RecursionError):
@@ -93,4 +96,4 @@ def attempt(ask: Callable[..., T], *args: object) -> T | NodeError:
     try:
         return ask(*args)
     except NodeError as error:
-        return error.with_traceback(None)  # which would keep the whole answer in memory
+        return error.with_traceback(None)  # The traceback would keep the whole answer in memory.

@@ -1,4 +1,4 @@
-"""Asking a node for all that it takes to judge some transactions."""
+"""Asking a node for the receipts and blocks that judging needs."""
 
 from collections.abc import Collection, Iterable
 

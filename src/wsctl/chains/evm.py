@@ -1,16 +1,16 @@
 """A node of Ethereum, BSC or any other EVM chain, through its JSON-RPC.
 
-One URL may stand for many nodes, of which some are behind. So each batch that reads blocks starts by asking which chain
-its node is on and how far that is final, and is believed only that far.
+One URL may stand for many nodes, of which some are behind. So each batch that reads blocks also asks for the chain id
+and the newest final block, and its results count only up to that block.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
 
 from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, attempt, decoded
-from wsctl.chains.json_rpc import Allowance, BatchRefused, Call, JsonRpc, Result
+from wsctl.chains.json_rpc import AdaptiveSize, BatchRefused, Call, JsonRpc, Result
 from wsctl.chains.node import (
     MAX_RECIPIENTS,
     TRANSFER_TOPIC,
@@ -27,34 +27,32 @@ from wsctl.chains.node import (
     is_transfer,
 )
 
-T = TypeVar("T")
 _Number = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{1,15}\Z")]
 _Address = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{40}\Z")]
 _Word = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{64}\Z")]
 _Data = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]*\Z")]
 
-_ROOMY_ANSWER = 3000
+_FEW_LOGS = 3000
 """A range of blocks grows only while it brings fewer logs than this."""
-_SPAN = 100, 10_000
-"""Blocks in a range, at first and at most."""
+_RANGE_SIZES = 100, 10_000
+"""The first and the largest size of a range of blocks."""
 _BLOCKS_BY_HASH = 10
 
 
-class _Log(Struct, rename="camel", gc=False):
+class _Log(Struct, rename="camel", gc=False, kw_only=True):
     address: _Address
     topics: list[_Word]
     data: _Data
-    log_index: _Number
     removed: bool | None = False
 
 
-class _FoundLog(Struct, rename="camel", gc=False):
-    address: _Address
-    topics: list[_Word]
-    data: _Data
+class _ReceiptLog(_Log):
+    log_index: _Number
+
+
+class _FoundLog(_Log):
     block_number: _Number
     transaction_hash: _Word
-    removed: bool | None = False
 
 
 class _Receipt(Struct, rename="camel", gc=False):
@@ -62,7 +60,7 @@ class _Receipt(Struct, rename="camel", gc=False):
     block_number: _Number
     block_hash: _Word
     status: Literal["0x0", "0x1", "0x00", "0x01"]
-    logs: list[_Log]
+    logs: list[_ReceiptLog]
     logs_bloom: str | None = None
 
 
@@ -88,7 +86,7 @@ class EvmNode(Node):
     def __init__(self, client: NodeClient, chain_id: int, confirmations: int | None) -> None:
         super().__init__(chain_id)
         self._rpc = JsonRpc(client)
-        self._span, self._too_many_recipients = Allowance(*_SPAN), MAX_RECIPIENTS + 1
+        self._range, self._too_many_recipients = AdaptiveSize(*_RANGE_SIZES), MAX_RECIPIENTS + 1
         self._depth = confirmations or 0
         tag = "finalized" if confirmations is None else "latest"
         self._head_calls: list[Call] = [("eth_chainId", []), ("eth_getBlockByNumber", [tag, False])]
@@ -103,37 +101,37 @@ class EvmNode(Node):
     def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
         calls: list[Call] = [("eth_getBlockByNumber", [hex(number), False]) for number in numbers]
         blocks: list[Block | NodeError | None] = []
-        for head_results, results in self._rpc.each(calls, before=self._head_calls):
-            head = attempt(self._head, head_results)
+        for head_results, results in self._rpc.batches(calls, lead=self._head_calls):
+            if isinstance(head := attempt(self._head, head_results), NodeError):
+                blocks += [head] * len(results)
+                continue
             for result, number in zip(results, numbers[len(blocks) :], strict=False):
-                if isinstance(head, NodeError):
-                    blocks.append(head)
-                else:
-                    blocks.append(attempt(read_block, result, number) if number <= head.number else None)
+                blocks.append(attempt(read_block, result, number) if number <= head.number else None)
         return blocks
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
+        """When the node refuses, this halves the range, and then drops the filter by recipient."""
         small_batch = [*self._head_calls, self._head_calls[0]]
         if recipients and len(recipients) >= self._too_many_recipients:
             recipients = None
-        refused = 0
+        refused_count = 0
         while self._rpc.batch.size >= len(small_batch):
-            through = min(last, first + self._span.size - 1)
+            through = min(last, first + self._range.size - 1)
             try:
                 scanned = self._scan_range(first, through, _log_filter(contracts, recipients))
-                if refused:
-                    self._too_many_recipients, self._span = refused, Allowance(*_SPAN)
+                if refused_count:
+                    self._too_many_recipients, self._range = refused_count, AdaptiveSize(*_RANGE_SIZES)
                 return scanned
             except TimedOut:
-                self._span.refused(through - first + 1)
+                self._range.refused(through - first + 1)
                 raise
             except NodeRefused as refusal:
-                if isinstance(refusal, BatchRefused) and not self._rpc.takes(small_batch):
+                if isinstance(refusal, BatchRefused) and not self._rpc.accepts_batch(small_batch):
                     break
                 if through > first:
-                    self._span.refused(through - first + 1)
+                    self._range.refused(through - first + 1)
                 elif recipients:
-                    refused, recipients = len(recipients), None  # some nodes take fewer topics than geth
+                    refused_count, recipients = len(recipients), None  # Some nodes take fewer topics than geth.
                 else:
                     raise
         return self._scan_by_hash(first, min(last, first + _BLOCKS_BY_HASH - 1), _log_filter(contracts, recipients))
@@ -144,22 +142,22 @@ class EvmNode(Node):
     def _scan_range(self, first: int, last: int, wanted: dict[str, object]) -> Scanned:
         """A node may silently clip a range to its own head, so the range counts only up to that."""
         call = "eth_getLogs", [wanted | {"fromBlock": hex(first), "toBlock": hex(last)}]
-        *head_results, result = self._rpc.together([*self._head_calls, call])
+        *head_results, result = self._rpc.call_batch([*self._head_calls, call])
         if (final := self._head(head_results).number) < first:
             raise _behind(first)
         sightings = read_logs(result, first, last)
-        if len(sightings) < _ROOMY_ANSWER:
-            self._span.accepted()
+        if len(sightings) < _FEW_LOGS:
+            self._range.accepted()
         return Scanned(min(last, final), [sighting for sighting in sightings if sighting.block_number <= final])
 
     def _scan_by_hash(self, first: int, last: int, wanted: dict[str, object]) -> Scanned:
-        """Without batches nothing shows which node has answered. But one that lacks a block refuses its hash."""
+        """For a node without batches. Asking by hash is safe, since a node that lacks the block refuses."""
         scanned = Scanned(first - 1, [])
         try:
             for block in self.final_blocks(range(first, last + 1)):
                 if not isinstance(block, Block):
                     raise block or _behind(scanned.through + 1)
-                [result] = self._rpc.together([("eth_getLogs", [wanted | {"blockHash": f"0x{block.hash}"}])])
+                [result] = self._rpc.call_batch([("eth_getLogs", [wanted | {"blockHash": f"0x{block.hash}"}])])
                 scanned = Scanned(block.number, scanned.sightings + read_logs(result, block.number, block.number))
         except NodeError:
             if scanned.through < first:
@@ -168,15 +166,15 @@ class EvmNode(Node):
 
     def _head(self, results: Sequence[Result]) -> Head:
         chain_id, block = results
-        self._check_chain_id(int(_read(chain_id, _CHAIN_ID, "a chain id"), 16))
-        if isinstance(block, NodeRefused) or (header := _read(block, _HEADER, "a block")) is None:
+        self._check_chain_id(int(decoded(chain_id, _CHAIN_ID, "a chain id"), 16))
+        if isinstance(block, NodeRefused) or (header := decoded(block, _HEADER, "a block")) is None:
             raise NoFinality(block.problem if isinstance(block, NodeRefused) else "the node names no final block")
         self.last_head = Head(max(0, int(header.number, 16) - self._depth), int(header.timestamp, 16))
         return self.last_head
 
 
 def read_receipt(result: Result, tx_hash: str) -> Receipt | None:
-    if (found := _read(result, _RECEIPT, "a receipt")) is None:
+    if (found := decoded(result, _RECEIPT, "a receipt")) is None:
         return None
     if found.transaction_hash[2:].lower() != tx_hash:
         raise NodeError("the node sent the receipt of another transaction")
@@ -194,7 +192,7 @@ def read_receipt(result: Result, tx_hash: str) -> Receipt | None:
 
 
 def read_block(result: Result, number: int) -> Block:
-    found = _read(result, _BLOCK, "a block")
+    found = decoded(result, _BLOCK, "a block")
     if found is None or int(found.number, 16) != number:
         raise NodeError(f"the node lacks block {number}")
     if not found.transactions and (found.gas_used or "").strip("0x"):
@@ -205,21 +203,15 @@ def read_block(result: Result, number: int) -> Block:
 
 def read_logs(result: Result, first: int, last: int) -> list[Sighting]:
     sightings = []
-    for log in _read(result, _LOGS, "a list of logs"):
+    for log in decoded(result, _LOGS, "a list of logs"):
         if log.removed or not first <= (number := int(log.block_number, 16)) <= last:
-            raise NodeError("the node sent logs that are not of the final blocks that it was asked for")
+            raise NodeError("the node sent logs from outside the final blocks that it was asked for")
         if is_transfer(log.topics):
             if (amount := amount_in(log.data)) is None:
                 raise NodeError("the node sent a transfer without an amount")
             tx_hash, recipient = log.transaction_hash[2:].lower(), _address_in(log.topics[2])
             sightings.append(Sighting(tx_hash, number, log.address.lower(), recipient, amount))
     return sightings
-
-
-def _read(result: Result, decoder: "json.Decoder[T]", what: str) -> T:
-    if isinstance(result, NodeError):
-        raise result
-    return decoded(result, decoder, what)
 
 
 def _address_in(topic: str) -> str:

@@ -15,19 +15,19 @@ Call = tuple[str, list[Any]]
 Result = Raw | NodeError
 
 
-class Allowance:
+class AdaptiveSize:
     """How much to ask for at once. Nodes do not publish their limits, and word their refusals in many ways."""
 
-    _PATIENCE = 10
+    _SUCCESSES_BEFORE_GROWING = 10
 
     def __init__(self, size: int, most: int) -> None:
         self.size, self._most, self._successes_wanted = size, most, 0
 
     def refused(self, size: int) -> None:
-        self.size, self._successes_wanted = max(1, size // 2), self._PATIENCE
+        self.size, self._successes_wanted = max(1, size // 2), self._SUCCESSES_BEFORE_GROWING
 
     def accepted(self) -> None:
-        """It grows again after a while, since a refusal may have been a passing fault."""
+        """The size grows again after a while, since a refusal may have been a passing fault."""
         if self._successes_wanted:
             self._successes_wanted -= 1
         else:
@@ -35,7 +35,7 @@ class Allowance:
 
 
 class BatchRefused(NodeRefused):
-    """As a whole, and not call by call."""
+    """The node refused the whole batch, as opposed to one call in it."""
 
 
 class _Answer(Struct, gc=False):
@@ -50,11 +50,11 @@ _ANSWERS = json.Decoder(list[_Answer] | _Answer)
 class JsonRpc:
     def __init__(self, client: NodeClient) -> None:
         self.client = client
-        self.batch = Allowance(100, 500)
+        self.batch = AdaptiveSize(100, 500)
         self._ids = count(1)
 
-    def together(self, calls: Sequence[Call]) -> list[Result]:
-        """In one request, so that one node answers them all where a URL stands for several."""
+    def call_batch(self, calls: Sequence[Call]) -> list[Result]:
+        """Sends one request, so that the same node answers every call even if the URL stands for several."""
         ids = [next(self._ids) for _ in calls]
         requests = [
             {"jsonrpc": "2.0", "id": id_, "method": method, "params": params}
@@ -67,9 +67,9 @@ class JsonRpc:
             raise (BatchRefused(refusal.problem) if is_batch else refusal) from None
         found = decoded(body, _ANSWERS, "JSON-RPC")
         answers = found if isinstance(found, list) else [found]
-        if is_batch and len(answers) == 1 and answers[0].error:  # geth puts this refusal in a list of one
-            raise BatchRefused(self._error(answers[0]).problem)
-        if not is_batch and len(answers) == 1 and answers[0].error:  # its id may be null
+        if len(answers) == 1 and answers[0].error:  # An error's id may be null, so it is not matched.
+            if is_batch:  # geth refuses a batch with a list of one error.
+                raise BatchRefused(self._error(answers[0]).problem)
             return [self._error(answers[0])]
         by_id = {answer.id: answer for answer in answers}
         if len(by_id) < len(answers):
@@ -78,38 +78,39 @@ class JsonRpc:
             self.batch.accepted()
         return [self._result(by_id.get(id_)) for id_ in ids]
 
-    def each(self, calls: Sequence[Call], before: Sequence[Call] = ()) -> Iterator[tuple[list[Result], list[Result]]]:
-        """Yields the results of `before`, which starts every batch, with those of the calls in that batch.
+    def batches(self, calls: Sequence[Call], lead: Sequence[Call] = ()) -> Iterator[tuple[list[Result], list[Result]]]:
+        """Starts every batch with the calls in `lead`, and yields their results apart from the others.
 
         Once a request has failed, the remaining calls are not made, and get its error.
         """
         start = 0
         while start < len(calls):
-            room = self.batch.size - len(before)
-            some = [*before, *(calls[start : start + room] if room > 0 else calls[start:])]
-            results = attempt(self.together, some) if room > 0 else self._one_by_one(some)
+            room = self.batch.size - len(lead)
+            batch = [*lead, *(calls[start : start + room] if room > 0 else calls[start:])]
+            results = attempt(self.call_batch, batch) if room > 0 else self._one_by_one(batch)
             if isinstance(results, BatchRefused | TimedOut):
-                self.batch.refused(len(some))
+                self.batch.refused(len(batch))
             if isinstance(results, BatchRefused):
                 continue
             if isinstance(results, NodeError):
-                results = [results] * (len(before) + len(calls) - start)
-            yield results[: len(before)], results[len(before) :]
-            start += len(results) - len(before)
+                results = [results] * (len(lead) + len(calls) - start)
+            yield results[: len(lead)], results[len(lead) :]
+            start += len(results) - len(lead)
 
     def results(self, calls: Sequence[Call]) -> list[Result]:
-        return [result for _, results in self.each(calls) for result in results]
+        return [result for _, results in self.batches(calls) for result in results]
 
-    def takes(self, calls: Sequence[Call]) -> bool:
-        """Tells a node that refuses batches from one that refused what a batch asked for."""
-        if is_refused := isinstance(attempt(self.together, calls), BatchRefused):
+    def accepts_batch(self, calls: Sequence[Call]) -> bool:
+        """Tells a node that refuses all batches from a node that refused one batch's content."""
+        refused = isinstance(attempt(self.call_batch, calls), BatchRefused)
+        if refused:
             self.batch.refused(len(calls))
-        return not is_refused
+        return not refused
 
     def _one_by_one(self, calls: Sequence[Call]) -> list[Result]:
         results: list[Result] = []
         for call in calls:
-            if isinstance(found := attempt(self.together, [call]), NodeError):
+            if isinstance(found := attempt(self.call_batch, [call]), NodeError):
                 return results + [found] * (len(calls) - len(results))
             results += found
         return results

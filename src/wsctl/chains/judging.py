@@ -53,7 +53,7 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
     """A transaction may pay one address the same amount several times."""
 
     def answers(self, claim: PaymentClaim) -> bool:
-        """A later event may add a height, or move it. Without a block hash, that takes nothing from a verified log."""
+        """A later event may add or change the height. Unless it names a block hash, a verified log still stands."""
         if self.status == "verified" and claim.block_hash is None:
             return claim.money == self.claim.money
         return claim == self.claim
@@ -62,7 +62,7 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
 class Waiting(NamedTuple):
     detail: str
     for_block: int | None = None
-    """Asking again is of use once this block is final."""
+    """Asking again is useful once this block is final."""
     failed: bool = False
     """The node gave no usable answer."""
 
@@ -82,7 +82,7 @@ def log_ref(chain: str, receipt: Receipt, log: TokenLog) -> str:
 
 
 def judge(claim: PaymentClaim, evidence: Evidence, decimals: int | None = None) -> Verdict | Waiting:
-    """`decimals` serves only to word amounts."""
+    """`decimals` is used only to show amounts in the detail."""
     receipt = evidence.receipts[claim.tx_hash]
     if isinstance(receipt, NodeError):
         return Waiting(receipt.problem, failed=True)
@@ -91,9 +91,9 @@ def judge(claim: PaymentClaim, evidence: Evidence, decimals: int | None = None) 
 
     claimed = None if claim.block_number is None else evidence.blocks.get(claim.block_number)
     if isinstance(claimed, Block) and claim.block_hash not in (None, claimed.hash):
-        return _contradicted(claim, decimals, f"the final block {claimed.number} is {_spelled(claim, claimed.hash)}")
-    if receipt and not isinstance(unsettled := evidence.blocks[receipt.block_number], Block):
-        return _waiting_for(receipt.block_number, unsettled)
+        return _contradicted(claim, decimals, f"the final block {claimed.number} is {_shown(claim, claimed.hash)}")
+    if receipt and not isinstance(receipt_block := evidence.blocks[receipt.block_number], Block):
+        return _waiting_for(receipt.block_number, receipt_block)
     if claim.block_number is None:
         return Waiting("the node does not know its transaction, and the provider names no block to look in")
     if not isinstance(claimed, Block):
@@ -112,7 +112,7 @@ def _waiting_for(number: int, answer: NodeError | None) -> Waiting:
 def _by_receipt(claim: PaymentClaim, receipt: Receipt, block: Block, decimals: int | None) -> Verdict | Waiting:
     """A claim without a block hash is not held to its height, since a reorg may have moved the transaction."""
     if claim.block_hash and (claim.block_hash != block.hash or claim.block_number not in (None, block.number)):
-        where = f"block {block.number}, {_spelled(claim, block.hash)}"
+        where = f"block {block.number}, {_shown(claim, block.hash)}"
         return _contradicted(claim, decimals, f"that transaction is final in {where}")
     if not receipt.succeeded:
         return _contradicted(claim, decimals, f"that transaction failed, in block {block.number}")
@@ -135,19 +135,21 @@ def _what_moved(claim: PaymentClaim, receipt: Receipt, decimals: int | None) -> 
 
     if not (logs := sorted((log for log in receipt.logs if log.amount_raw), key=likeness, reverse=True)):
         return "that transaction succeeded, and has no token transfer"
-    more = f", and has {len(logs) - _LOGS_SHOWN} more" * (len(logs) > _LOGS_SHOWN)
+    more = f", and has {len(logs) - _LOGS_SHOWN} more" if len(logs) > _LOGS_SHOWN else ""
     return f"that transaction paid {' and '.join(map(described, logs[:_LOGS_SHOWN]))}{more}"
 
 
 def _contradicted(claim: PaymentClaim, decimals: int | None, on_chain: str) -> Verdict:
     payment = _payment(claim.amount_raw, decimals, claim.contract, claim.address)
-    claimed = f"{_spelled(claim, claim.tx_hash)} paid {payment}"
-    claimed += "" if claim.block_number is None else f" in block {claim.block_number}"
-    claimed += "" if claim.block_hash is None else f", {_spelled(claim, claim.block_hash)}"
-    return Verdict(claim, "contradicted", f"the provider says that {claimed}; on the chain, {on_chain}")
+    expected = f"{_shown(claim, claim.tx_hash)} was expected to pay {payment}"
+    if claim.block_number is not None:
+        expected += f" in block {claim.block_number}"
+    if claim.block_hash is not None:
+        expected += f", {_shown(claim, claim.block_hash)}"
+    return Verdict(claim, "contradicted", f"{expected}; on the chain, {on_chain}")
 
 
-def _spelled(claim: PaymentClaim, bare: str) -> str:
+def _shown(claim: PaymentClaim, bare: str) -> str:
     """A hash as the chain's explorers write it."""
     return f"0x{bare}" if claim.contract.startswith("0x") else bare
 

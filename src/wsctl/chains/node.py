@@ -1,6 +1,6 @@
-"""What wsctl asks of a node, in words that are the same for every kind of chain.
+"""What wsctl asks of a node, in terms that are the same for every kind of chain.
 
-Hashes are spelled by `bare_hash`, addresses by `plain`, and amounts are decimal strings of the smallest unit.
+Hashes are normalised by `bare_hash`, and addresses by `plain`. Amounts are decimal strings of the smallest unit.
 """
 
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ MAX_RECIPIENTS = 1000
 
 
 class NodeError(Unavailable):
-    """The node could not say. This never verifies or contradicts anything."""
+    """The node gave no usable answer. This never verifies or contradicts anything."""
 
     code = "node_unavailable"
 
@@ -44,7 +44,7 @@ class Head(NamedTuple):
 
 
 class Block(Struct, gc=False):
-    """A block that is final, and canonical."""
+    """A final, canonical block."""
 
     number: int
     hash: str
@@ -101,10 +101,9 @@ def amount_in(data: str) -> str | None:
 
 
 class Node(ABC):
-    """One thread uses it at a time. A failure that concerns one item of a list stands in that item's place."""
+    """Not thread-safe. If one item of a list fails, its error is returned in that item's place."""
 
     last_head: Head | None = None
-    """From the latest answer that showed one."""
 
     def __init__(self, chain_id: int) -> None:
         self._chain_id = chain_id
@@ -115,15 +114,15 @@ class Node(ABC):
 
     @abstractmethod
     def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:
-        """None says only that the node has no receipt, and not that the chain lacks the transaction."""
+        """None means only that the node has no receipt, and not that the chain lacks the transaction."""
 
     @abstractmethod
     def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
-        """None for one that is not final yet."""
+        """None means that the block is not final yet."""
 
     @abstractmethod
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
-        """The transfers of these tokens, from block `first` to as far towards `last` as one step goes.
+        """Reads these tokens' transfers from block `first`. One call may stop before `last`.
 
         `recipients` lets the node send less. Transfers to others may come too.
         """

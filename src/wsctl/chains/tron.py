@@ -9,18 +9,7 @@ from msgspec import Meta, Struct, field, json
 
 from wsctl.addresses import tron_address
 from wsctl.chains.client import NodeClient, attempt, decoded
-from wsctl.chains.node import (
-    Block,
-    Head,
-    Node,
-    NodeError,
-    Receipt,
-    Scanned,
-    Sighting,
-    TokenLog,
-    amount_in,
-    is_transfer,
-)
+from wsctl.chains.node import Block, Head, Node, NodeError, Receipt, Scanned, Sighting, TokenLog, amount_in, is_transfer
 from wsctl.urls import is_loopback
 
 T = TypeVar("T")
@@ -31,7 +20,7 @@ _Word = Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]{64}\Z")]
 THROTTLING = (403, 429, 503)
 """TronGrid's statuses for too many requests."""
 _INTERVAL = 0.15
-"""Checking and scanning each keep this between requests, and so stay under TronGrid's 15 a second together."""
+"""Seconds between requests. Checking and scanning together then stay under TronGrid's 15 a second."""
 _BLOCKS_IN_A_STEP = 20
 
 
@@ -92,7 +81,7 @@ class TronNode(Node):
         self._asked_at = 0.0
 
     def head(self) -> Head:
-        """A TRON chain's id is the last four bytes of its genesis block's."""
+        """A TRON chain's id is the last four bytes of its genesis block's hash."""
         self._check_chain_id(int(self._block(0).hash[-8:], 16))
         if (block := self._ask("getnowblock", {}, read_block)) is None:
             raise NodeError("the node names no solidified block")
@@ -131,24 +120,18 @@ class TronNode(Node):
         self._client.close()
 
     def _sightings(self, number: int, contracts: Collection[str]) -> list[Sighting]:
-        receipts = self._receipts_in(number)
+        receipts = self._ask("gettransactioninfobyblocknum", {"num": number}, _read_receipts) or []
         # An empty block and a missing one get the same answer, so the block itself must show that it is empty.
-        if receipts is None and self._block(number).transactions:
+        if not receipts and self._block(number).transactions:
             raise NodeError(f"the node has no receipts for block {number}")
-        if any(receipt.block_number != number for receipt in receipts or ()):
+        if any(receipt.block_number != number for receipt in receipts):
             raise NodeError("the node sent the receipts of another block")
         return [
             Sighting(receipt.tx_hash, number, log.contract, log.recipient, log.amount_raw)
-            for receipt in receipts or ()
+            for receipt in receipts
             for log in receipt.logs
             if receipt.succeeded and log.contract in contracts and log.amount_raw
         ]
-
-    def _receipts_in(self, number: int) -> list[Receipt] | None:
-        def read(body: bytes) -> list[Receipt]:
-            return [*map(_receipt, decoded(body, _INFOS, "a list of receipts"))]
-
-        return self._ask("gettransactioninfobyblocknum", {"num": number}, read) or None
 
     def _block(self, number: int) -> Block:
         block = self._ask("getblockbynum", {"num": number}, read_block)
@@ -157,20 +140,24 @@ class TronNode(Node):
         return block
 
     def _ask(self, method: str, content: object, read: Callable[[bytes], T]) -> T | None:
-        """None for `{}`, which the node answers for what it does not have."""
+        """Returns None for `{}`, which means that the node does not have it."""
         time.sleep(max(0, self._asked_at + self._interval - time.monotonic()))
         self._asked_at = time.monotonic()
         body = self._client.post(method, content, f"/walletsolidity/{method}").strip()
         if b'"Error"' in body[:32]:
             error = decoded(body, _FAILURE, "JSON").error
             raise NodeError(f"the node answers an error: {self._client.access.quote(str(error))}")
-        if body[:1] not in b"{[":  # a lite node refuses in plain text
+        if body[:1] not in b"{[":  # A lite node refuses in plain text.
             raise NodeError(f"the node answers: {self._client.access.quote(body.decode(errors='replace'))}")
         return None if body == b"{}" else read(body)
 
 
 def read_receipt(body: bytes) -> Receipt:
     return _receipt(decoded(body, _INFO, "a receipt"))
+
+
+def _read_receipts(body: bytes) -> list[Receipt]:
+    return [_receipt(info) for info in decoded(body, _INFOS, "a list of receipts")]
 
 
 def read_block(body: bytes) -> Block:
@@ -198,7 +185,7 @@ def _address_in(digits: str) -> str:
 
 
 def _each(ask: Callable[[K], T], keys: Sequence[K]) -> list[T | NodeError]:
-    """After three failures in a row the node is left in peace, and the rest get the last error."""
+    """Stops asking after three failures in a row. The remaining keys get the last error."""
     results: list[T | NodeError] = []
     for key in keys:
         has_given_up = len(results) >= 3 and all(isinstance(result, NodeError) for result in results[-3:])
