@@ -1,1 +1,1 @@
-"""The operator's own records, set beside the inbox: credits that were booked, and orders."""
+"""Comparing the operator's own records, credits and orders, with the inbox."""

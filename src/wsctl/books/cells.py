@@ -1,4 +1,4 @@
-"""Amounts and dates as people write them. What can be read in two ways is settled by its column, or is an error."""
+"""Amounts and dates as people write them. An ambiguous cell follows the rest of its column, or is an error."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from wsctl.sheets import SheetRow
 
 _DAY, _EPOCH = 86400, datetime(1970, 1, 1)
 _is_plain = re.compile(r"(?![1-9]\d{0,2}\.\d{3}\Z)(0|[1-9]\d{0,77})(\.\d{1,78})?", re.ASCII).fullmatch
-"""Without the likes of 1.234, which is over a thousand where the comma is the decimal mark."""
+"""The fast path. It leaves out numbers such as 1.234, where the point may separate thousands."""
 _UNIT = re.compile(r"\A(\$|USD[TC]?)\s*|\s*(\$|USD[TC]?)\Z", re.IGNORECASE)
 _NUMBER = {
     mark: re.compile(rf"([+-]?)([1-9]\d{{0,2}}(?:[{other}'’\s]\d{{3}}){{1,25}}|\d{{1,78}})(?:[{mark}](\d{{1,78}}))?")
@@ -25,7 +25,7 @@ _DATE_FORMS += tuple(f"{form} {year}" for form in ("%d %b", "%d %B", "%b %d", "%
 _EITHER_ORDER = re.compile(r"(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)")
 
 Readings = dict[str, str] | dict[str, float]
-"""What a cell means under each convention that it fits."""
+"""A cell's value under each convention that fits it: a decimal mark, or an order of day and month."""
 
 
 class Cells:
@@ -39,9 +39,11 @@ class Cells:
             return trim(text)
         if not (readings := _amounts(text)):
             raise self.error(row, name, "is not an amount such as 1234.5")
-        if len(readings) == 1 or len({*readings.values()}) == 1:
+        if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
-        marks = self._shown_by(_amounts, name) or ({"."} if "," not in text and row.delimiter == "," else set())
+        marks = self._conventions_in(_amounts, name)
+        if not marks and "," not in text and row.delimiter == ",":
+            marks = {"."}
         if len(marks) != 1:
             raise self.error(row, name, f"may be {' or '.join(readings.values())}", "Write it without separators.")
         return readings[min(marks)]
@@ -54,28 +56,29 @@ class Cells:
             return moment
         if not (readings := _times(text)):
             raise self.error(row, name, "is not a date such as 2026-10-17 04:00")
-        orders = {*readings} if len({*readings.values()}) == 1 else self._shown_by(_times, "created_at", "expires_at")
-        if len({readings[order] for order in orders if order in readings}) != 1:
+        moments = set(readings.values())
+        if len(moments) > 1:
+            orders = self._conventions_in(_times, "created_at", "expires_at")
+            moments = {readings[order] for order in orders if order in readings}
+        if len(moments) != 1:
             raise self.error(row, name, "may have the day or the month first", "Write dates as 2026-10-17.")
-        is_date_alone = end_of_day and ":" not in text and not re.fullmatch(r"\d{10,}|\d+\.\d+", text)
-        return readings[min(orders & readings.keys())] + _DAY * is_date_alone
+        to_end = end_of_day and ":" not in text and not re.fullmatch(r"\d{10,}|\d+\.\d+", text)
+        return moments.pop() + (_DAY if to_end else 0)
 
     def error(self, row: SheetRow, name: str, problem: str, hint: str | None = None) -> InputError:
         message = f"{self._path}: line {row.line}: the {name} {row.cells[name]!r:.80} {problem}."
         return InputError(message, hint, code="bad_cell")
 
-    def _shown_by(self, read: Callable[[str], Readings], *names: str) -> set[str]:
-        """The conventions of the cells that fit only one. That takes a second pass, which a pipe does not allow."""
+    def _conventions_in(self, read: Callable[[str], Readings], *names: str) -> set[str]:
+        """The conventions that the columns' unambiguous cells use. This takes a second pass, so a pipe has none."""
         if names not in self._conventions:
             rows = self._read_again() if self._path.is_file() else ()
             readings = (read(row.cells.get(name, "")) for row in rows for name in names)
-            self._conventions[names] = {convention for found in readings if len(found) == 1 for convention in found}
-            self._conventions[names].discard("any")
+            self._conventions[names] = {kind for found in readings if len(found) == 1 for kind in found} - {"any"}
         return self._conventions[names]
 
 
 def _amounts(text: str) -> dict[str, str]:
-    """By decimal mark."""
     text, readings = _UNIT.sub("", text), {}
     for mark, pattern in _NUMBER.items():
         if number := pattern.fullmatch(text):
@@ -99,19 +102,22 @@ def _times(text: str) -> dict[str, float]:
         return {"any": moment}
     if re.fullmatch(r"\d{10}(\d{3}|\.\d+)?", text):
         return {"any": float(text) / (1000 if len(text) == 13 and text.isdigit() else 1)}
-    if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's days since the end of 1899
+    if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # A spreadsheet counts days since the end of 1899.
         return {"any": round((float(text) - 25569) * _DAY)}
-    clock = _CLOCK.search(text := text.upper())
-    if (seconds := _seconds(clock) if clock else 0) is None:
-        return {}
-    return {order: day + seconds for order, day in _days(text[: clock.start()] if clock else text).items()}
+    text, seconds = text.upper(), 0.0
+    if clock := _CLOCK.search(text):
+        if (since_midnight := _seconds(clock)) is None:
+            return {}
+        text, seconds = text[: clock.start()], since_midnight
+    return {order: day + seconds for order, day in _days(text).items()}
 
 
 def _seconds(clock: re.Match[str]) -> float | None:
     hours, minutes, seconds, half, zone = int(clock[1]), int(clock[2]), float(clock[3] or 0), clock[4], clock[5]
     if hours > (12 if half else 23) or minutes > 59 or seconds >= 61:
         return None
-    hours = hours % 12 + 12 * (half == "PM") if half else hours
+    if half:
+        hours = hours % 12 + (12 if half == "PM" else 0)
     offset = int(f"{zone[0]}1") * (3600 * int(zone[1:3]) + 60 * int(zone[-2:])) if zone else 0
     return 3600 * hours + 60 * minutes + seconds - offset
 

@@ -1,10 +1,10 @@
-"""Setting the operator's credits against the deposits in the inbox, in one pass over each."""
+"""Comparing the operator's credits with the deposits in the inbox, in one pass over each."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from wsctl.addresses import bare_hash
-from wsctl.books.credits import Credit, Credits, Name, damage_to, name_of, spelled
+from wsctl.books.credits import Credit, Credits, RowId, damage_to, format_id, parse_id
 from wsctl.inbox.model import Transfer
 from wsctl.inbox.repository import index_key, transfers
 from wsctl.inbox.rules import lead
@@ -15,71 +15,75 @@ from wsctl.store.database import Database
 from wsctl.times import within
 
 _HASH_LENGTHS = (64, 66)
+_LEAST_SERIOUS_FIRST = ("not incoming", "harmless", "extra", "reverted", "doubled")
 
 
 class Comparison:
-    """`found` has what was found of each kind: see `checks/against.py`."""
+    """`found` collects the differences by kind. `checks/against.py` reports them."""
 
     def __init__(self, credits: Credits, since: float, until: float | None, testnets: bool) -> None:
         self.found: defaultdict[str, Sample] = defaultdict(Sample)
         self.amounts_compared = 0
         self._credits, self._since, self._until, self._testnets = credits, since, until, testnets
-        self._meanings: dict[Name, tuple[str, str]] = {}
-        """For a name whose rows no deposit has taken: what is wrong with them, and a word on it."""
+        self._problems: dict[RowId, tuple[str, str]] = {}
+        """The kind of problem and its detail, for ids whose rows no deposit has taken."""
 
     def run(self, stores: Sequence[Database], progress: Progress) -> None:
         # Test money counts only if asked for, or if there is no other.
         self._testnets = self._testnets or not any(map(transfers.has_real_money, stores))
-        unsure: list[tuple[Transfer, Name]] = []
+        deferred: list[tuple[Transfer, RowId]] = []
         for db in stores:
             shared = transfers.shared_tx_keys(db)
             for group in tracked(transfers.by_payment(db), progress, "Comparing", transfers.count(db)):
-                unsure += self._compare(group, shared, len(stores) > 1)
-        for deposit, tx in unsure:
+                deferred += self._compare(group, shared, len(stores) > 1)
+        for deposit, tx in deferred:
             if not (tx in self._credits and self._take_by_hash(deposit, tx, must_agree=False)):
                 self._note_missing(deposit)
-        for name, line in self._credits.left():
-            damage = None if name in self._meanings else damage_to(name)
-            kind, word = self._meanings.get(name) or (("unreadable rows", damage) if damage else ("unknown", "unknown"))
-            if kind:
-                self.found[kind].add(
-                    f"line {line}: {spelled(name)} ({word})" if name != "" else f"line {line} ({word})"
-                )
+        for name, line in self._credits.remaining():
+            if name in self._problems:
+                kind, detail = self._problems[name]
+            else:
+                damage = damage_to(name)
+                kind, detail = ("unreadable rows", damage) if damage else ("unknown", "unknown")
+            if kind != "harmless":
+                where = f"line {line}" if name == "" else f"line {line}: {format_id(name)}"
+                self.found[kind].add(f"{where} ({detail})")
 
-    def _compare(self, group: list[Transfer], shared: set[int], has_rivals: bool) -> Iterator[tuple[Transfer, Name]]:
-        """Yields a deposit that must wait for the others in its transaction, since one may fit the row better."""
+    def _compare(self, group: list[Transfer], shared: set[int], many_stores: bool) -> Iterator[tuple[Transfer, RowId]]:
+        """Yields the deposit if it must be matched later, since another in its transaction may fit the row better."""
         transfer, credits = lead(group), self._credits
         event_ids: set[str] = set()
-        exact: list[Name] = []
+        exact: list[RowId] = []
         if not credits.has_only_hashes or len(transfer.id) in _HASH_LENGTHS:
             event_ids = {name.lower() for t in group for name in t.event_ids}
             exact = [name for name in _ids(group, event_ids) if name in credits]
-        tx = name_of(transfer.tx_hash) if transfer.tx_hash else None
+        tx = parse_id(transfer.tx_hash) if transfer.tx_hash else None
         if not _is_deposit(transfer, self._testnets):
             for name in [*exact, tx] if tx and tx in credits else exact:
-                self._note_meaning(name, *_problem(transfer, name in event_ids))
+                self._note_problem(name, *_problem(transfer, name in event_ids))
             return
         stages = set()
         for name in exact:
             for credit in credits.take(name):
                 # A log of events has a row for each stage. But a row with an amount is a credit.
-                if (stage := name if name in event_ids and not credit.amount else "a credit") in stages:
-                    self.found["doubled"].add(f"line {credit.line}: {spelled(name)}")
+                stage = name if name in event_ids and not credit.amount else "a credit"
+                if stage in stages:
+                    self.found["doubled"].add(f"line {credit.line}: {format_id(name)}")
                 stages.add(stage)
                 self._check_amount(transfer, credit)
         if tx is not None and tx in credits:
-            is_alone = not has_rivals and not (shared and index_key(bare_hash(transfer.tx_hash or "")) in shared)
+            is_alone = not many_stores and not (shared and index_key(bare_hash(transfer.tx_hash or "")) in shared)
             if not exact and not self._take_by_hash(transfer, tx, must_agree=not is_alone):
                 yield transfer, tx
             if tx in credits:
-                self._meanings[tx] = "doubled", f"as {transfer.id}"
+                self._problems[tx] = "doubled", f"as {transfer.id}"
         elif not exact:
             self._note_missing(transfer)
 
-    def _take_by_hash(self, deposit: Transfer, tx: Name, must_agree: bool) -> bool:
+    def _take_by_hash(self, deposit: Transfer, tx: RowId, must_agree: bool) -> bool:
         rows = self._credits.take(tx)
         if must_agree or len(rows) > 1:
-            fitting = ("", self._worth(deposit))
+            fitting = ("", self._amount_of(deposit))
             rows.sort(key=lambda row: row.amount not in fitting)
             if must_agree and rows[0].amount not in fitting:
                 self._credits.put_back(tx, rows)
@@ -88,34 +92,35 @@ class Comparison:
         self._check_amount(deposit, rows[0])
         return True
 
-    def _worth(self, deposit: Transfer) -> str | None:
+    def _amount_of(self, deposit: Transfer) -> str | None:
         return deposit.amount_raw if self._credits.has_raw_amounts else deposit.amount and trim(deposit.amount)
 
     def _check_amount(self, deposit: Transfer, credit: Credit) -> None:
-        if not credit.amount or (worth := self._worth(deposit)) is None:
+        if not credit.amount or (amount := self._amount_of(deposit)) is None:
             self.found["amounts unknown"].add(f"line {credit.line}: {deposit.id}")
             return
         self.amounts_compared += 1
-        if credit.amount != worth:
-            self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {worth}, and not {credit.amount}")
+        if credit.amount != amount:
+            self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {amount}, and not {credit.amount}")
 
     def _note_missing(self, deposit: Transfer) -> None:
         if within(deposit.moment, self._since, self._until):
             amount = readable(deposit.amount, deposit.amount_raw) or "an unknown amount"
             self.found["missing"].add(f"{deposit.id} ({amount} of {deposit.asset}, {deposit.tx_hash})")
 
-    def _note_meaning(self, name: Name, kind: str, word: str) -> None:
-        """A transaction may have several transfers, and the gravest reading counts."""
-        gravity = ["not incoming", "", "extra", "reverted", "doubled"].index
-        self._meanings[name] = max((kind, word), self._meanings.get(name, (kind, word)), key=lambda m: gravity(m[0]))
+    def _note_problem(self, name: RowId, kind: str, detail: str) -> None:
+        """A transaction may have several transfers, and the most serious problem counts."""
+        rank = _LEAST_SERIOUS_FIRST.index
+        if name not in self._problems or rank(kind) >= rank(self._problems[name][0]):
+            self._problems[name] = kind, detail
 
 
-def _ids(group: list[Transfer], event_ids: set[str]) -> set[Name]:
+def _ids(group: list[Transfer], event_ids: set[str]) -> set[RowId]:
     """Everything but the hash that the operator may have noted for this money."""
     names = {name.lower() for transfer in group for name in (transfer.id, transfer.credit_key)} | event_ids
     if group[0].direction == "in" and group[0].id.count(":") == 1:
-        names.add(group[0].id.partition(":")[2].lower())  # the provider's own number, without the kind
-    return {name_of(name) if len(name) in _HASH_LENGTHS else name for name in names if name}
+        names.add(group[0].id.partition(":")[2].lower())  # This is the provider's own number, without the kind.
+    return {parse_id(name) if len(name) in _HASH_LENGTHS else name for name in names if name}
 
 
 def _problem(transfer: Transfer, is_named_by_event: bool) -> tuple[str, str]:
@@ -124,7 +129,7 @@ def _problem(transfer: Transfer, is_named_by_event: bool) -> tuple[str, str]:
     if transfer.direction != "in":
         return "not incoming", str(transfer.direction)
     if transfer.state == "pending" and is_named_by_event:
-        return "", ""  # noting an early stage is no credit
+        return "harmless", ""  # The row only logs an early event, so it is not a credit.
     return "extra", transfer.provider_status if transfer.why_not == "not_final" else str(transfer.why_not)
 
 

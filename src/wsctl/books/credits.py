@@ -11,7 +11,7 @@ from wsctl.errors import InputError
 from wsctl.progress import Progress, tracked
 from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
 
-# Each in order of preference. A "transaction id" or a bare `id` may well be the operator's own row number.
+# Headings in order of preference. The vaguest come last, since they may be the operator's own row numbers.
 _IDS = (
     *("transfer_id", "activity_id", "credit_key", "recharge_id", "event_id"),
     *("tx_hash", "transaction_hash", "txn_hash", "trx_hash", "blockchain_hash", "hash", "operation_hash", "交易哈希"),
@@ -24,37 +24,37 @@ _AMOUNTS = (
 )
 _RAW_AMOUNTS = ("amount_raw", "raw_amount")
 
-Name = int | str
+RowId = int | str
 """An id in lower case. A hash is kept as a number, which takes half the memory."""
 _is_hash = re.compile(r"[0-9a-f]{64}").fullmatch
 _DAMAGE = {
     "it is blank": r"",
-    "it is shortened": r".*(\.\.|…|\*\*).*|0x[0-9a-f]{0,63}|(?=.*[a-f])[0-9a-f]{40,63}",
-    "a spreadsheet has made a number or an error of it": r"\d([.,]\d+)?e\+\d+|\d{15,}0|#.*",
+    "it is shortened": r".*(?:\.\.|…|\*\*).*|0x[0-9a-f]{0,63}|(?=.*[a-f])[0-9a-f]{40,63}",
+    "a spreadsheet has made a number or an error of it": r"\d(?:[.,]\d+)?e\+\d+|\d{15,}0|#.*",
 }
-_find_damage = re.compile("|".join(f"(?P<d{n}>{form})" for n, form in enumerate(_DAMAGE.values())), re.I).fullmatch
+_find_damage = re.compile("|".join(f"({pattern})" for pattern in _DAMAGE.values()), re.I).fullmatch
 
 
-def name_of(text: str) -> Name:
+def parse_id(text: str) -> RowId:
     return int(bare, 16) if _is_hash(bare := bare_hash(text)) else text.lower()
 
 
-def _unadorned(text: str) -> str:
-    """The hash in an explorer's link, and the whole number that a spreadsheet wrote as 9001.0."""
+def _cleaned(text: str) -> str:
+    """Takes the hash out of an explorer's link, and the .0 off a number that a spreadsheet wrote as 9001.0."""
     if "." not in text:
         return text
     whole_number = re.fullmatch(r"(\d+)\.0+", text)
     return whole_number[1] if whole_number else hash_in(text) or text
 
 
-def spelled(name: Name) -> str:
+def format_id(name: RowId) -> str:
     return f"0x{name:064x}" if isinstance(name, int) else name
 
 
-def damage_to(name: Name) -> str | None:
-    """Why an id that names nothing cannot be taken at its word."""
+def damage_to(name: RowId) -> str | None:
+    """Why an unknown id looks damaged, if it does."""
     found = isinstance(name, str) and _find_damage(name)
-    return [*_DAMAGE][int((found.lastgroup or "")[1:])] if found else None
+    return list(_DAMAGE)[found.lastindex - 1] if found and found.lastindex else None
 
 
 class Credit(NamedTuple):
@@ -64,12 +64,12 @@ class Credit(NamedTuple):
 
 
 class Credits:
-    """The rows of the file, by what they name. A million fit in about 170 MB."""
+    """The file's rows by id. Each is kept as the text "LINE AMOUNT", so that a million fit in about 170 MB."""
 
     def __init__(self, path: Path, id_column: str | None, amount_column: str | None, progress: Progress) -> None:
         self._path, self._id_column, self._amount_column = path, id_column, amount_column
-        self._first: dict[Name, str] = {}
-        self._further: dict[Name, list[str]] = {}
+        self._first: dict[RowId, str] = {}
+        self._repeats: dict[RowId, list[str]] = {}
         self.amount_column: str | None = None
         self.has_only_hashes = True
         cells, ids = Cells(path, self._rows), None
@@ -82,37 +82,35 @@ class Credits:
             if is_label_of_a_total(text) if text else row.has_label_of_a_total:
                 continue
             column = self.amount_column
-            self._add(
-                name_of(_unadorned(text)),
-                f"{row.line} {cells.amount(row, column) if column and row.cells[column] else ''}",
-            )
+            amount = cells.amount(row, column) if column and row.cells[column] else ""
+            self._add(parse_id(_cleaned(text)), f"{row.line} {amount}")
 
     @property
     def has_raw_amounts(self) -> bool:
         return self.amount_column in _RAW_AMOUNTS
 
-    def __contains__(self, name: Name) -> bool:
+    def __contains__(self, name: RowId) -> bool:
         return name in self._first
 
-    def take(self, name: Name) -> list[Credit]:
-        """They are gone from here, unless they are put back."""
-        rows = (row.split(" ") for row in (self._first.pop(name), *self._further.pop(name, ())))
+    def take(self, name: RowId) -> list[Credit]:
+        """Removes and returns the rows with this id."""
+        rows = (row.split(" ") for row in (self._first.pop(name), *self._repeats.pop(name, ())))
         return [Credit(int(line), amount) for line, amount in rows]
 
-    def put_back(self, name: Name, credits: list[Credit]) -> None:
+    def put_back(self, name: RowId, credits: list[Credit]) -> None:
         for line, amount in credits:
             self._add(name, f"{line} {amount}")
 
-    def left(self) -> Iterator[tuple[Name, int]]:
-        """Each with its line."""
+    def remaining(self) -> Iterator[tuple[RowId, int]]:
+        """Yields the id and the line of each row that has not been taken."""
         for name, first in self._first.items():
-            yield from ((name, int(row.partition(" ")[0])) for row in (first, *self._further.get(name, ())))
+            yield from ((name, int(row.partition(" ")[0])) for row in (first, *self._repeats.get(name, ())))
 
-    def _add(self, name: Name, row: str) -> None:
+    def _add(self, name: RowId, row: str) -> None:
         if isinstance(name, str):
             self.has_only_hashes = False
         if self._first.setdefault(name, row) is not row:
-            self._further.setdefault(name, []).append(row)
+            self._repeats.setdefault(name, []).append(row)
 
     def _rows(self) -> Iterator[SheetRow]:
         given = [column for column in (self._id_column, self._amount_column) if column]

@@ -1,6 +1,6 @@
 """Which deposit pays which order, among those that share an address or a reference. This is pure code.
 
-Deposits are taken in the order in which they occurred. Each goes to the one order that it fits best, and where several
+Deposits are taken oldest first. Each goes to the one order that it fits best, and where several
 fit equally well it goes to none.
 """
 
@@ -17,7 +17,7 @@ from wsctl.providers.amounts import EXACT, trim
 
 Status = Literal["paid", "underpaid", "overpaid", "late", "pending", "unpaid", "ambiguous", "unmatched"]
 _ZERO = Decimal(0)
-_DOUBTS_LISTED = 20
+_MAX_AMBIGUOUS = 20
 
 
 class Deposit(Struct, gc=False):
@@ -25,10 +25,10 @@ class Deposit(Struct, gc=False):
     amount: Decimal | None
     at: float
     chains: tuple[str | None, str | None]
-    """The chain, and the provider's word for it."""
+    """The chain, and the provider's name for it."""
     reference: str | None
     is_creditable: bool
-    """If not, it is on its way or held."""
+    """False while it is on its way or held."""
 
 
 class Order(Struct, eq=False, gc=False):
@@ -42,9 +42,9 @@ class Order(Struct, eq=False, gc=False):
     received: Decimal = _ZERO
     in_time: Decimal = _ZERO
     paid_by: tuple[str, ...] = ()
-    awaited: tuple[str, ...] = ()
-    doubted: tuple[str, ...] = ()
-    """Deposits that may be for it, or for another."""
+    pending: tuple[str, ...] = ()
+    ambiguous: tuple[str, ...] = ()
+    """Deposits that may be for this order or for another."""
 
 
 class OrderOutcome(Struct, gc=False):
@@ -56,12 +56,12 @@ class OrderOutcome(Struct, gc=False):
 
 
 class _Pool:
-    """Orders in one stage of their life. One address may serve thousands, so they are found by what they still lack."""
+    """Orders in one state. One address may serve thousands, so they are indexed by the amount that they expect."""
 
     def __init__(self) -> None:
         self.all: dict[Order, None] = {}
         self._by_amount: dict[Decimal, dict[Order, None]] | None = None
-        """Made once there is a choice, which at most addresses is never."""
+        """Built only once there are two orders to choose from, which is rare."""
 
     def add(self, order: Order) -> None:
         self.all[order] = None
@@ -76,7 +76,7 @@ class _Pool:
                 del self._by_amount[amount][order]
 
     def choices(self, amount: Decimal | None) -> tuple[dict[Order, None], ...]:
-        """The better ones first."""
+        """The orders that expect exactly this amount, and then all of them."""
         if amount is None or len(self.all) < 2:
             return (self.all,)
         if self._by_amount is None:
@@ -93,10 +93,10 @@ def _exact_amounts(order: Order) -> set[Decimal]:
 class _Matching:
     def __init__(self, orders: Sequence[Order], tolerance: Decimal) -> None:
         self._tolerance, self._references = tolerance, {order.reference for order in orders} - {None}
-        self._coming = sorted(orders, key=lambda order: order.created_at, reverse=True)
+        self._not_created = sorted(orders, key=lambda order: order.created_at, reverse=True)
         self._expiring: list[tuple[float, int, Order]] = []
-        self._pools = self._open, self._closed, self._finished = _Pool(), _Pool(), _Pool()
-        """Unpaid and in time; either paid or expired; both."""
+        self._pools = _Pool(), _Pool(), _Pool()
+        """In order of preference: open orders, orders that are paid or expired, and orders that are both."""
         self._pool_of: dict[Order, _Pool] = {}
 
     def place(self, deposit: Deposit) -> None:
@@ -104,53 +104,53 @@ class _Matching:
         for pool in self._pools:
             for candidates in pool.choices(deposit.amount):
                 fitting = (order for order in reversed(candidates) if _fits(order, deposit, self._references))
-                if len(found := [*islice(fitting, 2)]) == 1:
+                found = list(islice(fitting, 2))
+                if len(found) == 1:
                     pool.remove(found[0])
                     _assign(found[0], deposit)
-                    self._file(found[0], deposit.at)
-                elif found:
-                    _doubt(chain(found, fitting), deposit)
+                    self._add_to_pool(found[0], deposit.at)
+                    return
                 if found:
+                    _mark_ambiguous(chain(found, fitting), deposit)
                     return
 
     def _advance(self, now: float) -> None:
-        while self._coming and self._coming[-1].created_at <= now:
-            order = self._coming.pop()
-            self._file(order, now)
+        while self._not_created and self._not_created[-1].created_at <= now:
+            order = self._not_created.pop()
+            self._add_to_pool(order, now)
             heappush(self._expiring, (order.expires_at, id(order), order))
         while self._expiring and self._expiring[0][0] < now:
             order = heappop(self._expiring)[2]
             self._pool_of[order].remove(order)
-            self._file(order, now)
+            self._add_to_pool(order, now)
 
-    def _file(self, order: Order, now: float) -> None:
-        pool = self._pool_of[order] = self._pools[
-            _is_paid(order.received, order, self._tolerance) + (order.expires_at < now)
-        ]
+    def _add_to_pool(self, order: Order, now: float) -> None:
+        paid, expired = _is_paid(order.received, order, self._tolerance), order.expires_at < now
+        pool = self._pool_of[order] = self._pools[2 if paid and expired else 1 if paid or expired else 0]
         pool.add(order)
 
 
 def _fits(order: Order, deposit: Deposit, references: Container[str | None]) -> bool:
-    """At an address, a reference that some order has keeps the deposit from the orders with another."""
-    is_anothers = deposit.reference in references and order.reference not in (None, deposit.reference)
-    return order.created_at <= deposit.at and not is_anothers and (order.chain is None or order.chain in deposit.chains)
+    """A deposit that has one order's reference cannot pay an order with another reference."""
+    for_another = deposit.reference in references and order.reference not in (None, deposit.reference)
+    return order.created_at <= deposit.at and not for_another and (order.chain is None or order.chain in deposit.chains)
 
 
 def _assign(order: Order, deposit: Deposit) -> None:
     if deposit.amount is None:
-        order.doubted += (deposit.id,)
+        order.ambiguous += (deposit.id,)
     elif not deposit.is_creditable:
-        order.awaited += (deposit.id,)
+        order.pending += (deposit.id,)
     else:
         order.received, order.paid_by = EXACT.add(order.received, deposit.amount), (*order.paid_by, deposit.id)
         order.in_time = order.received if deposit.at <= order.expires_at else order.in_time
 
 
-def _doubt(newest_first: Iterator[Order], deposit: Deposit) -> None:
-    """Among thousands, it stops at an order whose list is full: the older ones have seen the same deposits."""
+def _mark_ambiguous(newest_first: Iterator[Order], deposit: Deposit) -> None:
+    """After 1,000 orders, a full list ends the search, since older orders have seen the same deposits."""
     for number, order in enumerate(newest_first):
-        if len(order.doubted) < _DOUBTS_LISTED:
-            order.doubted += (deposit.id,)
+        if len(order.ambiguous) < _MAX_AMBIGUOUS:
+            order.ambiguous += (deposit.id,)
         elif number > 1000:
             return
 
@@ -165,12 +165,13 @@ def match(
     for deposit in deposits:
         if matching:
             matching.place(deposit)
-        elif orders and _fits(orders[0], deposit, ()):  # most orders have an address of their own
+        elif orders and _fits(orders[0], deposit, ()):  # Most orders have an address of their own.
             _assign(orders[0], deposit)
     shown: set[str] = set()
     for order in orders:
         status, more = _status(order, tolerance)
-        shown.update(ids := (*order.paid_by, *more))
+        ids = (*order.paid_by, *more)
+        shown.update(ids)
         yield OrderOutcome(order.id, status, _text(order.amount), _text(order.received), ids)
     for deposit in deposits:
         if deposit.is_creditable and deposit.id not in shown and period[0] <= deposit.at <= period[1]:
@@ -179,14 +180,16 @@ def match(
 
 
 def _status(order: Order, tolerance: Decimal) -> tuple[Status, tuple[str, ...]]:
-    """With the deposits that explain it, beside those that pay it."""
+    """Also returns the pending or ambiguous deposits that explain the status."""
     if _is_paid(order.in_time, order, tolerance):
         return "overpaid" if order.received > order.amount else "paid", ()
     if _is_paid(order.received, order, tolerance):
         return "late", ()
-    if order.doubted:
-        return "ambiguous", order.doubted
-    return "pending" if order.awaited else "underpaid" if order.received else "unpaid", order.awaited
+    if order.ambiguous:
+        return "ambiguous", order.ambiguous
+    if order.pending:
+        return "pending", order.pending
+    return "underpaid" if order.received else "unpaid", ()
 
 
 def _is_paid(amount: Decimal, order: Order, tolerance: Decimal) -> bool:

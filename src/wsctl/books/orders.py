@@ -36,16 +36,8 @@ _HEADINGS = {
     "chain": ("network",),
     "created_at": ("created", "created_on", "created_time", "create_time", "creation_date", "order_date"),
     "expires_at": (
-        "expires",
-        "expire_at",
-        "expired_at",
-        "expires_on",
-        "expire_time",
-        "expiry",
-        "expiry_date",
-        "expiration",
-        "due_date",
-        "valid_until",
+        *("expires", "expire_at", "expired_at", "expires_on", "expire_time", "expiry", "expiry_date", "expiration"),
+        *("due_date", "valid_until"),
     ),
 }
 _COLUMNS = {
@@ -60,20 +52,20 @@ _CHAINS = {
     **dict.fromkeys(("trx", "trc20", "trc-20"), "tron-mainnet"),
 }
 _is_address = re.compile(r"0[xX][0-9a-fA-F]{40}|(?!0[xX]|.*\.\.)[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}").fullmatch
-_ORDER = ("place", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
-_DEPOSIT = ("place", "other_place", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
+# A payee is an address or a reference, with an asset.
+_ORDER = ("payee", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
+_DEPOSIT = ("payee", "other_payee", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
 
 
 class OrderMatch:
     def __init__(self, path: Path, progress: Progress) -> None:
-        """It reads the whole file at once, so that a bad cell is an error before any row is printed."""
+        """Reads the whole file first, so that a bad cell is an error before any row is printed."""
         self._path, self._progress, self._scratch = path, progress, Sqlite(None, spill=True)
         self._assets, self._chains = set[str](), set[str]()
         self._names_in_use = set[str | None]()
-        """Of assets and chains, in the profiles."""
+        """The names of the assets and chains that the profiles know."""
         self._unknown_amounts = 0
-        self._expires = self._by_address = self._by_reference = False
-        """Whether any order does."""
+        self._any_expiry = self._any_address = self._any_reference = False
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
         self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {path.name}"))
@@ -81,34 +73,35 @@ class OrderMatch:
         for order_id, first, last in self._scratch.query(sql):
             raise InputError(f"{path}: lines {first} and {last} both have the order {order_id!r:.80}.")
         sql = "SELECT count(*), min(created_at), max(expires_at) FROM orders"
-        self._count, *self._period = self._scratch.query(sql)[0]
+        self._count, self._start, self._end = self._scratch.query(sql)[0]
         if not self._count:
             raise InputError(f"{path} has no rows below its header.")
 
     def remarks(self) -> Iterator[str]:
-        """What may have made orders look unpaid or punctual. Ask after `outcomes`."""
+        """Warns of what may have made orders look unpaid or on time. Call it after `outcomes`."""
         if unknown := sorted((self._assets | self._chains) - self._names_in_use)[:5]:
-            yield f"No asset and no deposit has {' or '.join(map(repr, unknown))}, so those orders cannot be paid."
+            yield f"No asset or deposit has {' or '.join(map(repr, unknown))}, so those orders cannot be paid."
         if self._unknown_amounts:
             deposits = counted(self._unknown_amounts, "deposit")
             yield f"No order can be paid by {deposits} whose asset has no decimals: see `wsctl assets set --help`."
-        if not self._expires:
-            yield "No column expires_at was found or filled in, so no order is late."
+        if not self._any_expiry:
+            yield "The column expires_at is missing or empty, so no order is late."
 
     def outcomes(self, inboxes: Sequence[Inbox], tolerance: Decimal) -> Iterator[OrderOutcome]:
         with closing(self._scratch) as scratch:
             for inbox in inboxes:
                 for known in assets_of(inbox).listed():
-                    self._names_in_use.update(name.lower() for name in known[:4] if isinstance(name, str))
+                    names = known.network, known.asset, known.chain, known.symbol
+                    self._names_in_use.update(name.lower() for name in names if name is not None)
                 self._fill("deposits", _DEPOSIT, self._deposits(inbox.db))
-            if self._by_address and self._by_reference:  # a deposit goes by its address only if an order has that
-                sql = "UPDATE deposits SET place = other_place WHERE other_place IS NOT NULL AND place NOT IN"
-                scratch.query(f"{sql} (SELECT place FROM orders)")
-            orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders ORDER BY place, id")
-            deposits = scratch.stream(f"SELECT place, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY place, at, id")
+            if self._any_address and self._any_reference:  # Use a deposit's reference if no order has its address.
+                sql = "UPDATE deposits SET payee = other_payee WHERE other_payee IS NOT NULL AND payee NOT IN"
+                scratch.query(f"{sql} (SELECT payee FROM orders)")
+            orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders ORDER BY payee, id")
+            deposits = scratch.stream(f"SELECT payee, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY payee, at, id")
             both = merge(tracked(orders, self._progress, "Matching", self._count), deposits, key=itemgetter(0))
             for _, rows in groupby(both, itemgetter(0)):
-                yield from match(*_decoded(rows), tolerance, (self._period[0], self._period[1]))
+                yield from match(*_decoded(rows), tolerance, (self._start, self._end))
 
     def _fill(self, table: str, columns: Sequence[str], rows: Iterator[Row]) -> None:
         with self._scratch.transaction():
@@ -125,7 +118,7 @@ class OrderMatch:
             address, reference, asset = get("address"), get("reference"), row.cells["asset"].lower()
             if not (address or reference) and row.has_label_of_a_total:
                 continue
-            if problem := row.problem or _lack(row):
+            if problem := row.problem or _missing_cell(row):
                 raise InputError(f"{self._path}: line {row.line}: {problem}.", code="bad_rows")
             if address and not _is_address(address):
                 raise cells.error(row, "address", "is shortened or damaged")
@@ -137,46 +130,41 @@ class OrderMatch:
             if created_at and expires_at and expires_at < created_at:
                 raise cells.error(row, "expires_at", "is before the order was created")
             self._assets.add(asset)
-            self._expires = self._expires or expires_at is not None
+            self._any_expiry = self._any_expiry or expires_at is not None
             if address:
-                place, self._by_address = _at(address, asset), True
+                payee, self._any_address = _address_payee(address, asset), True
             else:
-                place, self._by_reference = _under(reference, asset), True
-            if chain := (get("chain") or "").lower() or None:
-                self._chains.add(chain := _CHAINS.get(chain, chain))
-            yield (
-                place,
-                get("order_id"),
-                amount,
-                chain,
-                reference or None,
-                created_at or -inf,
-                expires_at or inf,
-                row.line,
-            )
+                payee, self._any_reference = _reference_payee(reference, asset), True
+            chain = (get("chain") or "").lower() or None
+            if chain:
+                chain = _CHAINS.get(chain, chain)
+                self._chains.add(chain)
+            period = created_at or -inf, expires_at or inf
+            yield payee, get("order_id"), amount, chain, reference or None, *period, row.line
 
     def _deposits(self, db: Database) -> Iterator[Row]:
-        found = tracked(
-            transfers.incoming(db, self._period[0]), self._progress, "Reading deposits", transfers.count(db)
-        )
+        found = tracked(transfers.incoming(db, self._start), self._progress, "Reading deposits", transfers.count(db))
         for id_, amount, at, chain, network, reference, is_creditable, address, symbol, asset in found:
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
-            self._names_in_use.update((asset, chain, network := network and network.lower()))
+            network = network and network.lower()
+            self._names_in_use.update((asset, chain, network))
             self._unknown_amounts += is_creditable and amount is None
-            under = _under(reference, asset) if self._by_reference and reference else None
-            places = (_at(address or "", asset), under) if self._by_address or not under else (under, None)
-            yield *places, id_, amount, at, chain, network, reference, is_creditable
+            payee = _address_payee(address or "", asset)
+            other = _reference_payee(reference, asset) if self._any_reference and reference else None
+            if other and not self._any_address:
+                payee, other = other, None
+            yield payee, other, id_, amount, at, chain, network, reference, is_creditable
 
 
-def _at(address: str, asset: str) -> str:
+def _address_payee(address: str, asset: str) -> str:
     return f"address {plain(address)} {asset}"
 
 
-def _under(reference: str | None, asset: str) -> str:
+def _reference_payee(reference: str | None, asset: str) -> str:
     return f"reference {reference} {asset}"
 
 
-def _lack(row: SheetRow) -> str | None:
+def _missing_cell(row: SheetRow) -> str | None:
     if not (row.cells["order_id"] and row.cells["asset"]) or is_label_of_a_total(row.cells["order_id"]):
         return "it lacks its order_id or its asset"
     return None if row.cells.get("address") or row.cells.get("reference") else "it has no address and no reference"
@@ -185,7 +173,7 @@ def _lack(row: SheetRow) -> str | None:
 def _decoded(rows: Iterator[Row]) -> tuple[list[Order], list[Deposit]]:
     orders, deposits = [], []
     for _, id_, amount, *rest in rows:
-        if len(rest) == 4:
+        if len(rest) == 4:  # An order's row is shorter than a deposit's.
             orders.append(Order(id_, Decimal(amount), *rest))
         else:
             at, chain, network, reference, is_creditable = rest
