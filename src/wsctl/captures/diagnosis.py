@@ -17,10 +17,7 @@ _SETUP_COST = 50
 _MAX_REMEMBERED = 3
 _BYTES_SHOWN = 4096
 
-_UNEXPLAINED = "No known change explains it."
-_CHECK_THE_KEY = "Check that the key is this endpoint's and the body untouched."
 _CHANGED_IN_SAVING = "The request arrived with as many bytes as were signed, and the saved body is different."
-_CUT_SHORT = "The search for a cause stopped at its limit for one run."
 _UNSEARCHED = "The search for causes has reached its limit for one run. Verify this capture on its own."
 
 
@@ -55,7 +52,11 @@ class Diagnoser:
             return "signature_mismatch", _UNSEARCHED
         if capture.path_caveat and scheme.signs_path and not trust.paths:
             caveats.append(capture.path_caveat)
-        outcome = [_UNEXPLAINED, *caveats, _CHECK_THE_KEY] if self._budget > 0 else [_CUT_SHORT, *caveats]
+        if self._budget > 0:
+            advice = "Check that the key is this endpoint's and the body untouched."
+            outcome = ["No known change explains it.", *caveats, advice]
+        else:
+            outcome = ["The search for a cause stopped at its limit for one run.", *caveats]
         return "signature_mismatch", " ".join([*outcome, _show(scheme.message(claim, paths[0], request.body))])
 
     def _within_budget(self, changes: Iterator[Change], size: int) -> Iterator[Change]:

@@ -144,7 +144,7 @@ def requests(value: Raw, depth: int = 0) -> Iterator[SavedRequest]:
 def _list_in(fields: dict[str, Raw]) -> Raw | None:
     """The requests of a HAR, or of a page from ngrok or webhook.site."""
     lists = (members(fields.get("log", NULL), "entries").get("entries"), fields.get("requests"), fields.get("data"))
-    return next(filter(is_array, filter(None, lists)), None)
+    return next((value for value in lists if value and is_array(value)), None)
 
 
 def _requests_in(array: Raw, depth: int) -> Iterator[SavedRequest]:

@@ -1,4 +1,4 @@
-"""Bodies that no provider sends: what is left when a parser or a redirect has taken the real one."""
+"""Bodies that no provider sends: what is left after a parser or a redirect lost the real body."""
 
 import re
 

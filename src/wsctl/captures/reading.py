@@ -48,10 +48,8 @@ class Part(Struct):
 class CaptureReader:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
-        self.skipped = 0
-        """How many requests were not webhooks."""
-        self.ignored: list[str] = []
-        """The files in folders that are not captures."""
+        self.skipped = 0  # Requests that are not webhooks.
+        self.ignored: list[str] = []  # Files in folders that are not captures.
 
     def __iter__(self) -> Iterator[Capture]:
         for part in self.parts():

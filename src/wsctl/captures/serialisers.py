@@ -117,20 +117,16 @@ class Style(NamedTuple):
 def styles(body: bytes, provider: Provider) -> Iterator[Style]:
     """The styles that make a difference to this body, the likeliest first."""
     traits: dict[int, tuple[str, str]] = {}
-    orders = [name for name in _ORDERS if name == _DOCUMENTED[provider] or name not in _DOCUMENTED.values()]
+    others = set(_DOCUMENTED.values()) - {_DOCUMENTED[provider]}
+    seen = set()
     with suppress(ValueError):
-        for order in _distinct(orders, partial(_ordered, body)):
-            for escapes in _ESCAPES if order else ("", *_ESCAPES):
-                traits.setdefault(hash(_compact(body, order, escapes)), (escapes, order))
+        for order in _ORDERS:
+            if order not in others and (digest := hash(_ordered(body, order))) not in seen:
+                seen.add(digest)
+                for escapes in _ESCAPES if order else ("", *_ESCAPES):
+                    traits.setdefault(hash(_compact(body, order, escapes)), (escapes, order))
     for ending, layout, (escapes, order) in product(("", "a final newline"), _LAYOUTS, traits.values()):
         yield Style(layout, escapes, order, ending)
-
-
-def _distinct(names: Collection[str], result: Callable[[str], str]) -> list[str]:
-    first: dict[int, str] = {}
-    for name in names:
-        first.setdefault(hash(result(name)), name)
-    return list(first.values())
 
 
 @lru_cache(maxsize=8)

@@ -60,7 +60,7 @@ def for_cmd(script: bytes) -> bool:
 
 
 def commands(script: bytes) -> Iterator[ShellCommand]:
-    """Each command, without its redirections."""
+    """Redirections are left out."""
     tokens, expansions, has_variable = _POSIX, _EXPANDS, False
     if for_cmd(script):
         has_variable = bool(_CMD_VARIABLE.search(script))
