@@ -7,17 +7,17 @@ _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 
 
 def plain(address: str) -> str:
-    """The spelling to compare. Only a hex address means the same in any letter case."""
+    """Normalises an address for comparing. Only a hex address means the same in any letter case."""
     return address.lower() if address[:2] in ("0x", "0X") else address
 
 
 def bare_hash(tx_hash: str) -> str:
-    """The spelling to compare. TRON writes a hash without 0x, and explorers add it."""
+    """Normalises a hash for comparing. TRON writes a hash without 0x, and explorers add it."""
     return tx_hash.strip().lower().removeprefix("0x")
 
 
 def hash_in(text: str) -> str | None:
-    """The transaction hash that a text is, or that it links to at an explorer. It is spelled by `bare_hash`."""
+    """The bare hash in a text that is a transaction hash or an explorer's link to one."""
     found = re.fullmatch(r"(?:https?://\S*/)?(?:0x)?([0-9a-f]{64})(?:[/?#]\S*)?", text.strip().lower())
     return found[1] if found else None
 
@@ -42,7 +42,7 @@ def checked_tron(address: str) -> str:
 
 
 def checked(address: str, like: str | None = None) -> str:
-    """An address of the same kind as `like`, or else of any chain: what looks like EVM or TRON must be right."""
+    """Checks the address as EVM or TRON if it looks like one, or if `like` does when that is given."""
     if re.fullmatch(r"0[xX]\w{30,50}", like or address):
         return checked_evm(address)
     if re.fullmatch(r"[Tt]\w{33}", like or address):

@@ -17,16 +17,16 @@ def linked(items: Sequence[T], names: Callable[[T], Iterable[Hashable]]) -> list
     parents: dict[int, int] = {}
     first_with: dict[Hashable, int] = {}
 
-    def root(place: int) -> int:
-        while place in parents:
-            place = parents[place]
-        return place
+    def root(index: int) -> int:
+        while index in parents:
+            index = parents[index]
+        return index
 
-    for place, item in enumerate(items):
+    for index, item in enumerate(items):
         for name in names(item):
-            if (other := first_with.setdefault(name, place)) != place and root(other) != root(place):
-                earlier, later = sorted((root(other), root(place)))
+            if (other := first_with.setdefault(name, index)) != index and root(other) != root(index):
+                earlier, later = sorted((root(other), root(index)))
                 parents[later] = earlier
     if not parents:
         return [[item] for item in items]
-    return [[items[place] for place in group] for group in grouped(range(len(items)), root).values()]
+    return [[items[index] for index in group] for group in grouped(range(len(items)), root).values()]

@@ -22,8 +22,8 @@ def decode(data: bytes | str) -> Any:
         value = _decoder.decode(data)
     except (RecursionError, ArithmeticError):
         raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels, or holds an absurd number") from None
-    opened = data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else MAX_DEPTH + 1
-    if opened > MAX_DEPTH and _too_deep(value):
+    few_brackets = isinstance(data, bytes) and data.count(b"{") + data.count(b"[") <= MAX_DEPTH
+    if not few_brackets and _too_deep(value):
         raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels")
     return value
 
@@ -39,7 +39,6 @@ def decode_unambiguous(data: bytes) -> Any:
 
 
 def decode_or_text(data: bytes) -> Any:
-    """For showing a body that may not be JSON."""
     try:
         return decode(data)
     except ValueError:
@@ -47,10 +46,10 @@ def decode_or_text(data: bytes) -> Any:
 
 
 def has_more_values(data: bytes, limit: int) -> bool:
-    """Whether parsing would build more than about `limit` values. It is told without building any."""
+    """Whether parsing would build more than about `limit` values. This builds none."""
     if data.count(b",") + data.count(b"[") + data.count(b"{") <= limit:
         return False
-    # Each of those marks comes before a value, unless it is inside a string, which takes longer to tell.
+    # Each of those marks comes before a value, unless it is inside a string. Only a slower scan can tell.
     marks = (token for token in _STRING_OR_MARK.finditer(data) if token[1])
     return any(islice(marks, limit, None))
 
@@ -76,7 +75,7 @@ def exact_part(document: bytes, path: str) -> bytes:
 
 
 def _exact(document: bytes | memoryview, path: str, kind: Any) -> Any:
-    """In one pass, and without a copy."""
+    """Decodes only the value at a dotted path, in one pass and without a copy."""
     names = [name for name in path.split(".") if name]
     for name in reversed(names):
         kind = msgspec.defstruct("Holder", [("inner", kind)], rename={"inner": name})

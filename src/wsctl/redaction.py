@@ -4,19 +4,10 @@ import re
 from collections.abc import Iterable
 
 MASK = "[redacted]"
-_SHORTEST = 8  # masking less would mangle ordinary words and numbers
+_SHORTEST = 8  # Masking shorter secrets would mangle ordinary words and numbers.
 
-_WORDS = (
-    "ecret",
-    "assword",
-    "pi_key",
-    "piKey",
-    "pi-key",
-    "pi-Key",
-    "uthorization",
-    "rivate_key",
-    "rivateKey",
-)
+# The first letters are left off, so that each word matches in either case.
+_WORDS = ("ecret", "assword", "pi_key", "piKey", "pi-key", "pi-Key", "uthorization", "rivate_key", "rivateKey")
 _SECRET_FIELD = re.compile(rf'(?<!\\)("[\w-]*(?:{"|".join(_WORDS)})(?:_?[Kk]ey)?": ?)"(?:[^"\\]|\\.)*"')
 # Control characters, and the marks that reorder text.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -42,7 +33,7 @@ class Redactor:
 
 
 def inert(text: str) -> str:
-    """One line that a terminal only displays."""
+    """Escapes control characters, so that the text is one line and cannot command a terminal."""
     return text if text.isprintable() else _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

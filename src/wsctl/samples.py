@@ -1,4 +1,4 @@
-"""Counting findings of which there may be millions."""
+"""Counting problems of which there may be millions."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ MAX_ITEMS = 10_000
 
 
 class Sample:
-    """It counts all, and keeps the first `MAX_ITEMS`."""
+    """Counts every item, and keeps the first `MAX_ITEMS`."""
 
     def __init__(self, items: Iterable[str] = ()) -> None:
         self.items: list[str] = []

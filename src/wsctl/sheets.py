@@ -16,8 +16,12 @@ MAX_SHEET = 256 * MIB
 _TITLE_ROWS = 50
 _PADDING = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff"
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
-_Header = tuple[str, int, list[str | None]]
-"""The delimiter, the line, and the name of each column."""
+
+
+class _Header(NamedTuple):
+    delimiter: str
+    line: int
+    names: list[str | None]
 
 
 class SheetRow(NamedTuple):
@@ -33,27 +37,25 @@ class SheetRow(NamedTuple):
 
 
 def heading(text: str) -> str:
-    """As `read_sheet` compares it."""
+    """Normalises a heading for `read_sheet`."""
     return re.sub(r"[\W_]", "", text.lower())
 
 
 def read_sheet(
     path: Path, columns: Mapping[str, str], required: Collection[str] = (), bare_list: str | None = None
 ) -> Iterator[SheetRow]:
-    """The rows below the header, in flat memory. `columns` maps each accepted `heading` to the name of its cell.
+    """The rows below the header, in constant memory. `columns` maps each accepted `heading` to the name of its cell.
     The header is the first row that has all of `required`, and at least one column.
 
-    With `bare_list`, a file of one column may have no header, and that is the name of its cells.
+    With `bare_list`, a file of one column may have no header, and `bare_list` is then the column's name.
     """
     lines = read_lines(path, MAX_SHEET)
     head = [*islice(lines, 4 * _TITLE_ROWS)]
-    delimiter, header_line, header = _find_header(head, columns, required, path) or _no_header(
-        head, columns, required, bare_list, path
-    )
+    delimiter, header_line, header = _find_header(head, columns, required, bare_list, path)
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}: line {header_line} has the column {repeated[0]} twice.")
     places, header_cells = [(place, name) for place, name in enumerate(header) if name], None
-    # The csv module would take the rest of the file for one cell. Its strict mode refuses stray spaces too.
+    # An unclosed quote swallows this end marker. The csv module's strict mode would refuse stray spaces too.
     end = "\0"
     for line, cells in _rows(chain(head, lines, [end]), delimiter, path):
         if cells == [end]:
@@ -84,7 +86,7 @@ def distinct_rows(
     address_of: Callable[[T], Hashable],
     hint: str,
 ) -> dict[T, int]:
-    """A sheet of addresses: each distinct row with its line. Any bad row is an error that names them all.
+    """Maps each distinct row of a sheet of addresses to its line. One error lists all the bad rows.
 
     `parse` raises ValueError, with the reason, for a bad row.
     """
@@ -113,31 +115,21 @@ def refuse_rows(path: Path, problems: dict[int, str], hint: str) -> None:
         raise error
 
 
-def _find_header(head: list[str], columns: Mapping[str, str], required: Collection[str], path: Path) -> _Header | None:
-    candidates = []
-    for delimiter in ",;\t|":
-        for line, cells in islice(_rows(head, delimiter, path), _TITLE_ROWS):
-            names = _names(cells, columns)
-            if any(names) and all(name in names for name in required):
-                candidates.append((sum(map(bool, names)), len(names), -line, delimiter, names))
-    if not candidates:
-        return None
-    # A title may look like a heading, but the header has more of them.
-    _, _, minus_line, delimiter, names = max(candidates, key=lambda candidate: candidate[:3])
-    return delimiter, -minus_line, names
-
-
-def _no_header(
+def _find_header(
     head: list[str], columns: Mapping[str, str], required: Collection[str], bare_list: str | None, path: Path
 ) -> _Header:
+    candidates: list[_Header] = []
+    for delimiter in ",;\t|":
+        for line, cells in islice(_rows(head, delimiter, path), _TITLE_ROWS):
+            names = [columns.get(heading(cell)) if len(cell) < 100 else None for cell in cells]
+            if any(names) and all(name in names for name in required):
+                candidates.append(_Header(delimiter, line, names))
+    if candidates:  # A title may look like a heading, but the header has more of them.
+        return max(candidates, key=lambda row: (sum(map(bool, row.names)), len(row.names), -row.line))
     if bare_list and not re.search(r"[,;\t|]", "".join(head)):
-        return ",", 0, [bare_list]
+        return _Header(",", 0, [bare_list])
     wanted = " and ".join(required) or "one of " + ", ".join(dict.fromkeys(columns.values()))
     raise InputError(f"{path} has no header row with {wanted} in its first {_TITLE_ROWS} lines.")
-
-
-def _names(cells: list[str], columns: Mapping[str, str]) -> list[str | None]:
-    return [columns.get(heading(cell)) if len(cell) < 100 else None for cell in cells]
 
 
 def _rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -23,7 +23,7 @@ def rfc3339(moment: float | None) -> str | None:
 
 
 def zoned_time(text: object) -> float | None:
-    """The moment that a provider's text names. Without a zone it names none."""
+    """Reads an ISO 8601 time. Returns None for anything else, and for a time without a zone."""
     try:
         moment = datetime.fromisoformat(text) if isinstance(text, str) else None
     except ValueError:
@@ -56,12 +56,10 @@ def parse_time(text: str, ages: int = -1) -> float:
         return float(text)
     if re.fullmatch(r"\d{1,5}(\.\d+)? ?[smhd]", text.lower()):
         return max(0.0, time.time() + ages * parse_duration(text))
-    moment = zoned_time(text.upper())
-    for suffix in ("Z", "T00:00Z"):
-        moment = zoned_time(text.upper() + suffix) if moment is None else moment
-    if moment is None:
-        raise ValueError(f"{text!r} is not a time (2026-10-17T04:00:00Z), a date (2026-10-17) or an age (2h)")
-    return moment
+    for suffix in ("", "Z", "T00:00Z"):
+        if (moment := zoned_time(text.upper() + suffix)) is not None:
+            return moment
+    raise ValueError(f"{text!r} is not a time (2026-10-17T04:00:00Z), a date (2026-10-17) or an age (2h)")
 
 
 def span(seconds: float) -> str:
@@ -71,5 +69,5 @@ def span(seconds: float) -> str:
 
 
 def within(moment: float | None, since: float | None, until: float | None) -> bool:
-    """Half-open. A record without a time is never filtered out: it may be the one that matters."""
+    """`until` is excluded. A record without a time is never filtered out: it may be the one that matters."""
     return moment is None or ((since is None or moment >= since) and (until is None or moment < until))

@@ -19,7 +19,7 @@ def is_loopback(url: str) -> bool:
 
 
 def is_private_channel(url: str) -> bool:
-    """Whether a credential may travel to it."""
+    """Whether a credential may be sent there."""
     return urlsplit(url).scheme == "https" or is_loopback(url)
 
 
@@ -29,7 +29,7 @@ def canonical(url: str) -> str:
 
 
 def check_url(url: str, what: str, *, private: bool = False) -> str:
-    """The URL if it is usable. The message never repeats it, since it may hold a password."""
+    """Returns the canonical URL. An error never quotes the URL, since it may hold a password."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
