@@ -9,7 +9,7 @@ PROVIDERS: dict[str, Provider] = {p.name: p for p in (waas.PROVIDER, pqpa.PROVID
 
 
 def recognise(headers: Mapping[str, str]) -> Provider | None:
-    """Who sent these lower-cased headers. Any two of its own suffice, so a lost one is diagnosed."""
+    """The provider that sent these lower-cased headers. Any two markers suffice, so a lost one can be diagnosed."""
     for provider in PROVIDERS.values():
         if provider.marker_headers[0] in headers and provider.marker_headers[1] in headers:
             return provider

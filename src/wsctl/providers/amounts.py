@@ -1,4 +1,4 @@
-"""Exact amounts. A uint256 has 78 digits, which is past floats, SQLite and Decimal's default context."""
+"""Exact amounts. A uint256 has 78 digits, too many for floats, SQLite and Decimal's default context."""
 
 from decimal import MAX_PREC, Context, Decimal
 
@@ -26,5 +26,5 @@ def to_raw(amount: str, decimals: int) -> int:
 
 
 def readable(amount: str | None, amount_raw: str | None) -> str | None:
-    """For people. Smallest units are marked, since they look like a far larger amount."""
+    """The amount for display. Smallest units are marked, since they look like a far larger amount."""
     return amount or (amount_raw and f"{amount_raw} raw")

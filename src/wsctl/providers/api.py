@@ -12,31 +12,26 @@ import httpx
 from wsctl import jsontext
 from wsctl.errors import Error, ProviderError, Unsupported
 from wsctl.providers.recipe import Recipe
-from wsctl.providers.records import (
-    Account,
-    Check,
-    FeedPage,
-    missing_error,
-)
+from wsctl.providers.records import Account, Check, FeedPage, missing_error
 from wsctl.wire.http import ApiClient, Reply, Trace
 
 T = TypeVar("T")
 TransferIds = Callable[[], Iterable[str]]
-"""Called only when they are needed, since earlier pages may have settled some."""
+"""A function, so that the ids are listed late: earlier pages may have settled some transfers."""
 
 
 class Api(ABC):
     idempotency_window = 0
-    """Seconds for which it honours an idempotency key."""
+    """Seconds for which the provider honours an idempotency key."""
     feed_filters: tuple[str, ...] = ()
     feed_note: str | None = None
     """What a sync cannot find."""
     records_reach = inf
-    """Seconds for which its records keep a deposit."""
+    """Seconds for which the provider's records keep a deposit."""
     changes_old_records = False
     """A final deposit may be reversed, and `feed` would not show it."""
     webhook_only_types: tuple[str, ...] = ()
-    """Event types that move money, and that `feed` and `review` never bring."""
+    """Event types that move money, and that `feed` and `review` never return."""
 
     def __init__(self, account: Account, trace: Trace | None) -> None:
         if not account.settings.base_url:
@@ -62,14 +57,13 @@ class Api(ABC):
 
     @abstractmethod
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
-        """What is new since the cursor. `unsettled` are the inbox's transfers that are pending, or lack an amount."""
+        """What is new since the cursor. `unsettled` lists the transfers that are pending, or lack an amount."""
 
     @abstractmethod
     def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
-        """Its records of the period that `feed` does not bring again, and those of these deposits, if it has them."""
+        """The period's records that `feed` would not return again, and the records of the `unconfirmed` deposits."""
 
     def require(self, capability: Callable[..., T]) -> T:
-        """This API, as one of the classes in `capabilities.py`."""
         if not isinstance(self, cast(type, capability)):
             raise Unsupported("This provider's API cannot do that.")
         return cast(T, self)
@@ -98,14 +92,14 @@ def not_found(kind: str, name: str, command: str) -> NoReturn:
 
 
 def parse(reply: Reply, make: Callable[[Any], T]) -> T:
-    """Build a record from an answer. One of another shape is an error that says so."""
+    """Build a record from an answer, and report an answer of the wrong shape as an error."""
     try:
         return make(reply.json())
     except KeyError as name:
-        raise reply.unexpected(f"it lacks or has an unknown {name}") from None
+        raise reply.unexpected(f"the field or value {name} is missing or unknown") from None
     except (TypeError, ValueError, AttributeError) as problem:
         raise reply.unexpected(problem) from None
 
 
 def text(value: object) -> str | None:
-    return None if value is None else value if isinstance(value, str) else jsontext.encode(value).decode()
+    return value if value is None or isinstance(value, str) else jsontext.encode(value).decode()

@@ -10,12 +10,10 @@ from wsctl.providers.signing import Key
 from wsctl.times import zoned_time
 from wsctl.words import counted
 
-_FEW = 5
+_MAX_LOOKUPS = 5
 
 
 class EndpointsApi(Api):
-    """Managing the URLs that webhooks are sent to."""
-
     issues_secrets = False
     """Registering returns a signing secret, which is never shown again."""
     pauses_to_change_url = False
@@ -44,7 +42,7 @@ class EndpointsApi(Api):
         return found or not_found("endpoint", endpoint_id, "webhooks list")
 
     def platform_keys(self) -> list[Key]:
-        """The public keys that it signs with for every customer."""
+        """The public keys that sign for every customer."""
         return []
 
     def signing_key_id(self, endpoint: Endpoint) -> str | None:
@@ -62,23 +60,21 @@ class RotationApi(EndpointsApi):
 
 
 class DeliveriesApi(Api):
-    """Listing and retrying the provider's attempts to send webhooks."""
-
     statuses: Mapping[str, DeliveryStatus]
-    """wsctl's word for each of the provider's own delivery statuses."""
+    """Maps the provider's delivery statuses to wsctl's."""
     resends_whole_events = False
     """A retry sends the event again to every endpoint."""
 
     @abstractmethod
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
-        """`status` is one of the provider's own."""
+        """`status` is the provider's word, not wsctl's."""
 
     def delivery(self, delivery_id: str) -> Delivery | None:
         return next((delivery for delivery in self.deliveries() if delivery.id == delivery_id), None)
 
     def find_deliveries(self, ids: Collection[str]) -> dict[str, Delivery]:
-        """A few are looked up. Many cost fewer requests when they are picked out of the list."""
-        if len(ids) <= _FEW:
+        """For many ids, reading the whole list costs fewer requests than looking each up."""
+        if len(ids) <= _MAX_LOOKUPS:
             return {delivery.id: delivery for delivery in map(self.delivery, ids) if delivery}
         wanted, found = set(ids), {}
         for delivery in self.deliveries():
@@ -89,14 +85,13 @@ class DeliveriesApi(Api):
         return found
 
     def provider_statuses(self, status: DeliveryStatus) -> list[str]:
-        """What to ask for. With none, everything is listed."""
+        """The provider's statuses to list. An empty result means that everything must be listed."""
         return [own for own, common in self.statuses.items() if common == status]
 
     def failing_statuses(self) -> list[str]:
         return self.provider_statuses("pending")
 
     def is_failing(self, delivery: Delivery) -> bool:
-        """Pending after a failed attempt."""
         return delivery.status == "pending" and bool(delivery.attempts)
 
     def died_by(self, delivery: Delivery) -> float | None:
@@ -104,14 +99,14 @@ class DeliveriesApi(Api):
         return zoned_time(delivery.last_attempt_at) or delivery.moment
 
     def harmless_if_dead(self, delivery: Delivery) -> bool:
-        """It is a test."""
+        """True for a test."""
         return False
 
     def type_of(self, delivery: Delivery) -> str | None:
         return None
 
     def advice(self, delivery: Delivery) -> str | None:
-        """What to do about its error, where the provider's word for it does not say."""
+        """What to do about the delivery's error, if the provider's text does not say."""
         return None
 
     def attempts(self, delivery_id: str) -> list[Any] | None:
@@ -133,7 +128,7 @@ class CoverageApi(Api):
 
     @abstractmethod
     def health(self) -> list[Check]:
-        """Whether it is watching the chains now."""
+        """Whether the provider is watching the chains now."""
 
     @abstractmethod
     def recorded_gaps(self) -> list[CoverageGap]:
@@ -141,8 +136,8 @@ class CoverageApi(Api):
 
     @abstractmethod
     def coverage(self, since: float | None, is_scanned: Callable[[CoverageGap], bool]) -> list[Check]:
-        """Whether it, or else a scan of the chain, has seen every block."""
+        """Whether every block was seen, by the provider or by a scan of the chain."""
 
     @abstractmethod
     def contracts(self) -> dict[str, str]:
-        """The token contract that it watches on each network."""
+        """The watched token contract of each network."""

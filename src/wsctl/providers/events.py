@@ -4,26 +4,24 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from wsctl import jsontext
-
-if TYPE_CHECKING:
-    from wsctl.providers.records import BalanceChange
+from wsctl.providers.records import BalanceChange
 
 EventState = Literal["accepted", "test", "audit_only", "quarantined", "conflict"]
 TransferState = Literal["pending", "final", "failed", "reverted"]
 QUARANTINED = "quarantined"
 SMOKE_TYPE = "wsctl.smoke.unknown_type"
-"""What `smoke --receiver` sends as a type from the future. It is a test, and no cause for alarm."""
+"""`smoke --receiver` sends this as an unknown event type. It is stored as a test, not quarantined."""
 
-# What a database can store and index: PostgreSQL takes no NUL, and no very long key.
+# These limit what is stored and indexed: PostgreSQL takes no NUL, and no very long key.
 Id = Annotated[str, Meta(pattern=r"\A[!-~]{1,128}\Z")]
 Text = Annotated[str, Meta(pattern=r"\A[^\x00]{0,512}\Z")]
-_MAX_NAMED = 100
+_MAX_REVERTED = 100
 _is_id = re.compile(r"[!-~]{1,128}").fullmatch
 
 
@@ -35,7 +33,7 @@ class Facts(Struct, frozen=True, array_like=True, gc=False):
 
     direction: str | None = None
     kind: str | None = None
-    """`transfer`, or the provider's word for something else, such as `mint`."""
+    """`transfer`, or the provider's word for another movement, such as `mint`."""
     amount: str | None = None
     amount_raw: str | None = None
     decimals: int | None = None
@@ -46,18 +44,18 @@ class Facts(Struct, frozen=True, array_like=True, gc=False):
     address: str | None = None
     sender: str | None = None
     recipient: str | None = None
-    """Given only by a provider that names both parties beside the watched `address`. Empty if it is unreadable."""
+    """Set only if the provider names both parties beside the watched `address`. Empty if it is unreadable."""
     tx_hash: str | None = None
     block_number: int | None = None
     block_hash: str | None = None
     transaction_index: int | None = None
     event_index: int | None = None
     customer: str | None = None
-    """Whose money it is, at a provider that says so."""
+    """Whose money it is, if the provider says."""
 
 
 class Stage(Struct, array_like=True, gc=False):
-    """One event's account of a transfer."""
+    """What one event says about a transfer."""
 
     id: str
     credit_key: str
@@ -87,7 +85,7 @@ class Event(Struct, array_like=True, gc=False):
     """The id of an event in the same scope that this one takes back."""
     note: str | None = None
     snapshot: bool = False
-    """A row that was pulled, where nothing was sent as an event. It is kept only if it says something new."""
+    """True for a pulled row that was never sent as an event. It is stored only if it says something new."""
     may_revert: tuple[str, ...] = ()
     """For a quarantined event that may be a reversal: the transfers, events or transactions that it names."""
 
@@ -105,7 +103,7 @@ def fingerprint(*facts: object) -> str:
 
 
 def storable(label: object) -> str | None:
-    """A label that cannot be stored is dropped. It is no reason to hold back a deposit."""
+    """Drop a label that cannot be stored, since that is no reason to hold back a deposit."""
     return label if isinstance(label, str) and len(label) <= 512 and "\0" not in label else None
 
 
@@ -140,32 +138,32 @@ class Reader(ABC):
     transport_fields: tuple[str, ...] = ()
     """Fields that differ between the pushed and the pulled copy of an event."""
     page_field: str | None = None
-    """Where a saved page of the feed holds its rows."""
+    """The field that holds the rows in a saved page of the feed."""
     mentioning_type: str | None = None
-    """Of events that name transfers which the inbox may lack: see `mentions`."""
+    """The type of event that names other transfers, which the inbox may lack: see `mentions`."""
     balance_change_type: str | None = None
     alarm_type: str | None = None
-    """Of events in which the provider asks the operator to act: see `alarm`."""
+    """The type of event that asks the operator to act: see `alarm`."""
 
     def __init__(self, options: Mapping[str, str]) -> None:
         self.options = options
 
     @abstractmethod
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
-        """Raises ValueError, with the reason, for what cannot be trusted with money."""
+        """Raises ValueError, with the reason, for an event that cannot be trusted with money."""
 
     @abstractmethod
     def may_revert(self, body: DamagedJson) -> list[str]:
-        """If an event that cannot be interpreted may be a reversal: the ids or hashes of what it would take back."""
+        """The ids or hashes that an unreadable event would take back, if it may be a reversal."""
 
     def as_pushed(self, pulled_body: bytes) -> bytes | None:
-        """The webhook that a pulled event stands for, if it is one."""
+        """The webhook body for a pulled event, or None if the provider would never push it."""
         return None
 
     def mentions(self, body: bytes) -> list[str]:
         return []
 
-    def balance_change(self, body: bytes) -> "BalanceChange | None":
+    def balance_change(self, body: bytes) -> BalanceChange | None:
         """None for test money."""
         return None
 
@@ -183,8 +181,7 @@ class Reader(ABC):
             return self._quarantine(body, payload, ascii(str(problem))[1:-1][:300])
 
     def named_by(self, body: bytes) -> tuple[str, ...]:
-        """What a quarantined event would take back, if it may be a reversal."""
-        return tuple(self.may_revert(DamagedJson(body))[:_MAX_NAMED])
+        return tuple(self.may_revert(DamagedJson(body))[:_MAX_REVERTED])
 
     def _quarantine(self, body: bytes, payload: object, reason: str) -> Event:
         fields = payload if isinstance(payload, dict) else {}

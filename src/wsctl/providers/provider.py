@@ -29,21 +29,19 @@ CREDIT_PREFIX, CREDIT_CONFIRMED = "credit-prefix", "credit-confirmed"
 
 
 class Option(NamedTuple):
-    """A profile setting that a provider declares."""
-
     meaning: str
     pattern: str = r".+"
     decides: bool = False
-    """It bears on how events are read or transfers are decided. Such a setting is no secret."""
+    """Whether it affects how events are read or transfers are decided. Such a setting is stored unsealed."""
     field: str | None = None
     """The field of `Settings` that stores it, if it has one of its own."""
     placeholder: str = "VALUE"
     load: Callable[[str], str] = str
-    """Makes the value to store from the one that was typed, such as a file's text from its name."""
+    """Turns the typed value into the stored one, such as a file's name into its text."""
 
 
 def pairs(setting: str) -> dict[str, str]:
-    """The value of a setting that is written NAME=VALUE,NAME=VALUE."""
+    """Parse NAME=VALUE,NAME=VALUE."""
     return dict(pair.strip().split("=") for pair in setting.split(",") if pair)
 
 
@@ -63,7 +61,7 @@ class Asset(NamedTuple):
         return (self.network.lower(), self.asset.lower()) == (network.lower(), asset.lower())
 
     def updated(self, other: Asset) -> Asset:
-        """With what `other` says, under the same names."""
+        """A copy with the fields that `other` sets, under the same names."""
         changes = {name: value for name, value in other._asdict().items() if value is not None}
         return self._replace(**changes)._replace(network=self.network, asset=self.asset)
 
@@ -80,22 +78,21 @@ class Provider:
     needs_to_receive: tuple[str, ...]
     options: Mapping[str, Option] = {}
     lacks: Mapping[Feature, str] = {}
-    """The features that it does not have, each with what to do instead."""
+    """The features that the provider does not have, each with what to do instead."""
     networks: Collection[str] = ()
     assets: Collection[Asset] = ()
-    """Those that are built in."""
     ids_repeat = False
     """Two accounts may have the same record id, so their credit keys need a prefix to tell them apart."""
     pause_warning = ""
     unchecked: Mapping[str, str] = {}
-    """What it cannot tell us, for `reconcile` to say so."""
+    """The checks that the provider makes impossible, each with the reason that `reconcile` shows."""
 
     @property
     def default_path(self) -> str:
         return f"/{self.name}/webhook"
 
     def deciding(self, options: Mapping[str, str]) -> dict[str, str]:
-        """Those of a profile's settings that bear on how events are read and decided."""
+        """The settings that affect how events are read and decided."""
         return {name: value for name, value in options.items() if name in self.options and self.options[name].decides}
 
     def signs_query(self, options: Mapping[str, str]) -> bool:

@@ -14,17 +14,7 @@ import msgspec
 from wsctl.errors import CredentialError, InputError
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_FIELDS = {
-    "method",
-    "path",
-    "query",
-    "path_with_query",
-    "timestamp",
-    "nonce",
-    "body_sha256",
-    "api_key",
-    "public_key",
-}
+_FIELDS = {"method", "path", "query", "path_with_query", "timestamp", "nonce", "body_sha256", "api_key", "public_key"}
 
 
 class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -38,8 +28,8 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
     def __post_init__(self) -> None:
         in_headers = set(_PLACEHOLDER.findall(" ".join(self.headers.values())))
-        unknown = (set(_PLACEHOLDER.findall(self.message)) - {"body"}) | (in_headers - {"signature"})
-        if unknown := unknown - _FIELDS:
+        used = (set(_PLACEHOLDER.findall(self.message)) - {"body"}) | (in_headers - {"signature"})
+        if unknown := used - _FIELDS:
             raise ValueError(f"{{{min(unknown)}}} cannot be used there")
         if "signature" not in in_headers:
             raise ValueError("no header carries {signature}")
@@ -89,7 +79,9 @@ class Recipe(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
             else:
                 key = bytes.fromhex(secret) if self.key_encoding == "hex" else base64.b64decode(secret, validate=True)
         except ValueError:
-            raise CredentialError(f"The api-secret is not {self.key_encoding}, as the auth recipe says.") from None
+            raise CredentialError(
+                f"The api-secret is not {self.key_encoding}, which the auth recipe expects."
+            ) from None
         if self.algorithm == "ed25519" and len(key) != 32:
             raise CredentialError(f"An Ed25519 api-secret is a seed of 32 bytes, and this one has {len(key)}.")
         return key

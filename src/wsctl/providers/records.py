@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any, Literal
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -62,7 +63,7 @@ class Delivery(Struct, gc=False):
 
     @property
     def moment(self) -> float | None:
-        """What --since and --until judge. WaaS gives no time of creation."""
+        """The time that --since and --until compare with. WaaS gives no time of creation."""
         return zoned_time(self.created_at or self.last_attempt_at or self.next_attempt_at)
 
     @property
@@ -93,15 +94,15 @@ class FeedPage(Struct):
     """Part of a feed, and the cursor to save with it."""
 
     rows: list[bytes]
-    cursor: str | None
+    cursor: str | None = None
     unknown: list[str] = []
     """Transfers that were asked for, and that the provider does not know."""
     has_more: bool = False
-    """The events that follow may take back what these say."""
+    """Later pages may take back what this one says."""
 
 
 class Watch(Struct):
-    """A subscription to an address, as the inbox needs to know it. The address is spelled by `plain`."""
+    """A subscription, as the inbox stores it. The address is normalised by `addresses.plain`."""
 
     id: str
     network: str
@@ -115,7 +116,7 @@ class Watch(Struct):
 
 
 class CoverageGap(Struct):
-    """Blocks that the provider did not collect, from the first to the last."""
+    """Blocks that the provider did not collect. `first` and `last` are included."""
 
     network: str
     first: int
@@ -125,13 +126,13 @@ class CoverageGap(Struct):
 
 
 class BalanceChange(Struct):
-    """What the provider reports in the place of the transfers of some blocks."""
+    """A net change that the provider reports instead of the transfers in some blocks."""
 
     network: str
     address: str
     asset: str
     amount: str
-    """With its sign."""
+    """Signed with + or -."""
     raw: int
     first: int
     last: int
@@ -150,8 +151,15 @@ class Check(Struct):
     fix: str | None = None
     """The next step, as a command where there is one."""
     items: list[str] = []
-    """What `detail` only counts or samples, up to a limit."""
+    """The findings that `detail` only counts or samples, up to a limit."""
     profile: str | None = None
+
+
+def checked_reference(reference: str | None) -> str | None:
+    """Normalised, since macOS may save "ü" as two characters and a rerun must still recognise the row."""
+    if reference and (len(reference) > 128 or "\n" in reference):
+        raise ValueError("a reference is one line of at most 128 characters")
+    return normalize("NFC", reference) if reference else None
 
 
 def utc(text: object) -> str | None:

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +15,7 @@ from wsctl.errors import InputError
 MAX_BODY = 1 << 20
 TOLERANCE = 300
 ANY_KEY = "*"
-"""The id of a key that came without one. It answers to every key id."""
+"""The id of a key that came without one. Such a key matches every key id."""
 
 T = TypeVar("T")
 
@@ -76,8 +76,6 @@ class Trust(Struct, frozen=True):
 
 
 class Signature(Struct, gc=False):
-    """What the headers say about the signature."""
-
     key_id: str
     timestamp: str
     signature: bytes
@@ -95,7 +93,7 @@ class Scheme(ABC):
     """One provider's way to sign a webhook and to read the answer. The default is HMAC-SHA256."""
 
     header_names: tuple[str, ...]
-    """As the provider spells them. None is a credential, so they are stored with an event."""
+    """As the provider spells them. These are stored with an event, so they must not include a credential."""
     credential_header: str | None = None
     example_key: Key
     """Public, for the sandbox and for made-up captures."""
@@ -106,7 +104,7 @@ class Scheme(ABC):
     ack_rule = "with any 2xx"
     ack_body = '{"ok":true}'
     passing_causes: frozenset[str] = frozenset()
-    """Refusals that may mend themselves, where a 4xx would stop the provider's retries."""
+    """Causes of refusal that may be temporary, and must not get a 4xx that stops the provider's retries."""
 
     @cached_property
     def header_keys(self) -> tuple[str, ...]:
@@ -139,13 +137,13 @@ class Scheme(ABC):
         """A random signing key, for tests."""
 
     def check_body(self, request: Request, trust: Trust) -> None:  # noqa: B027
-        """Refuse an authentic body that the unsigned headers misdescribe, or that is not for us."""
+        """Refuse an authentic body that contradicts the unsigned headers, or is for another tenant."""
 
     def acknowledges(self, status: int, body: bytes) -> bool:
         return 200 <= status < 300
 
     def retries(self, status: int | None) -> bool:
-        """Whether the provider sends again after this answer, which is no acknowledgement. None is no answer."""
+        """Whether the provider retries after this failed attempt. A status of None means no answer."""
         return True
 
     def signed_paths(self, request: Request, trust: Trust) -> tuple[str, ...]:
@@ -169,7 +167,7 @@ class Scheme(ABC):
             if key.expired(now):
                 raise Refusal("key_expired", f"The key {key.id} had expired.")
             if abs(now - int(claim.timestamp) / self.ticks_per_second) > tolerance:
-                raise self._untimely(int(claim.timestamp), now, tolerance)
+                raise self._bad_timestamp(int(claim.timestamp), now, tolerance)
         self.check_body(request, trust)
         return key
 
@@ -192,15 +190,14 @@ class Scheme(ABC):
         return Request(path, {"content-type": "application/json", **self.headers(claim, body)}, body, now)
 
     def spell(self, headers: Mapping[str, str]) -> dict[str, str]:
-        """Lower-cased headers as the provider writes them."""
+        """Restore the provider's spelling of lower-cased header names."""
         names = ("Content-Type", self.credential_header or "", *self.header_names)
         spelling = {name.lower(): name for name in names}
         return {spelling.get(name, name): value for name, value in headers.items()}
 
-    def _untimely(self, stamp: int, now: float, tolerance: float) -> Refusal:
-        sent, wanted, ticks = ("milliseconds", "seconds", 1000)
-        if self.ticks_per_second != 1:
-            sent, wanted, ticks = wanted, sent, 1
+    def _bad_timestamp(self, stamp: int, now: float, tolerance: float) -> Refusal:
+        in_seconds = self.ticks_per_second == 1
+        sent, wanted, ticks = ("milliseconds", "seconds", 1000) if in_seconds else ("seconds", "milliseconds", 1)
         if abs(now - stamp / ticks) <= tolerance:
             return Refusal("timestamp_unit", f"The timestamp is in {sent}, and must be in {wanted}.")
         age = now - stamp / self.ticks_per_second
@@ -209,8 +206,6 @@ class Scheme(ABC):
 
 
 class Header:
-    """A required header and the form of its value."""
-
     def __init__(self, name: str, pattern: str, form: str) -> None:
         self.name, self.key, self.form = name, name.lower(), form
         self._match = re.compile(pattern, re.ASCII).fullmatch
@@ -228,17 +223,17 @@ class Header:
         if self.read(headers) != signed:
             raise Refusal("id_mismatch", f"{self.name} is {headers[self.key]}, but the body says {signed!r:.140}.")
 
+    @classmethod
+    def timestamp(cls, name: str) -> Self:
+        return cls(name, r"\d{1,20}", "a Unix time in digits")
 
-def timestamp_header(name: str) -> Header:
-    return Header(name, r"\d{1,20}", "a Unix time in digits")
-
-
-def id_header(name: str) -> Header:
-    return Header(name, r"[!-~]{1,128}", "an id of 1 to 128 visible ASCII characters")
+    @classmethod
+    def id(cls, name: str) -> Self:
+        return cls(name, r"[!-~]{1,128}", "an id of 1 to 128 visible ASCII characters")
 
 
 def peek(decoder: msgspec.json.Decoder[T], body: bytes) -> T | None:
-    """A few fields of the body, or None if it is no JSON object."""
+    """Decode a few fields. Returns None if the body is not a JSON object."""
     try:
         return decoder.decode(body)
     except (ValueError, RecursionError):
@@ -246,5 +241,5 @@ def peek(decoder: msgspec.json.Decoder[T], body: bytes) -> T | None:
 
 
 def header_value(value: Any) -> str:
-    """A body's id as a header can carry it."""
+    """The id, or `unknown` if a header cannot carry it."""
     return value if isinstance(value, str) and re.fullmatch(r"[!-~]{1,128}", value) else "unknown"

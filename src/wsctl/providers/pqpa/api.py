@@ -1,4 +1,4 @@
-"""PQPA documents one route. The three for callback tasks, and the shape of every answer, are settings."""
+"""PQPA documents only one route. The three task routes, and the shape of every answer, are settings."""
 
 import json
 import re
@@ -54,7 +54,7 @@ class PqpaApi(DeliveriesApi):
         try:
             self._recharge("1")
         except ProviderError as error:
-            detail = f"Not proved: recharge 1 got {error.message} (code {error.code}), and PQPA documents no codes."
+            detail = f"Not proved, since PQPA documents no error codes. Recharge 1 got {error.message} ({error.code})."
             return Check("credentials", "warn", detail, "wsctl profile set tasks-route=…")
         return Check("credentials", "pass", "Accepted: a recharge can be read.")
 
@@ -68,30 +68,30 @@ class PqpaApi(DeliveriesApi):
             kind, _, number = transfer_id.partition(":")
             if kind == "recharge":
                 try:
-                    yield FeedPage([self._recharge_in(self._recharge(number))], None)
+                    yield FeedPage([self._recharge_in(self._recharge(number))])
                 except ProviderError as error:
                     if not error.final:
                         raise
-                    yield FeedPage([], None, [f"{transfer_id} ({error.message})"])
+                    yield FeedPage([], unknown=[f"{transfer_id} ({error.message})"])
 
     def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
-        """PQPA documents no codes. Only a refusal that says so in some way is taken to mean "no such recharge"."""
+        """PQPA documents no error codes, so a recharge counts as absent only if the refusal's text says so."""
         for transfer_id in unconfirmed():
             try:
-                yield FeedPage([self._recharge_in(self._recharge(transfer_id.partition(":")[2]))], None)
+                yield FeedPage([self._recharge_in(self._recharge(transfer_id.partition(":")[2]))])
             except ProviderError as error:
                 if not (error.final and _says_absent(f"{error.code} {error.message}")):
                     raise
 
     def provider_statuses(self, status: DeliveryStatus) -> list[str]:
-        return []  # the route has no known filter, and FAILED is pending as well as dead
+        return []  # The route has no known filter, and a FAILED task may be pending or dead.
 
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
         route, items, _, _ = self._require(*_TASK_SETTINGS)
         progress = Progress("callback tasks")
         for number in count(1):
             tasks = parse(self._call(route, "page", str(number)), lambda doc: [*map(self._task, _array(doc, items))])
-            # New tasks push older ones on to the next page, so pages may overlap, but never start alike.
+            # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.
             progress.advance(task.id for task in tasks[:1])
             yield from (task for task in tasks if status is None or task.provider_status.upper() == status.upper())
             if not tasks or "{page}" not in route:
@@ -113,7 +113,7 @@ class PqpaApi(DeliveriesApi):
 
     def _require(self, *names: str) -> list[str]:
         if missing := [name for name in names if name not in self.options]:
-            problem = f"PQPA does not document this route, so these must be set: {', '.join(missing)}."
+            problem = f"PQPA does not document this route, so the profile needs these settings: {', '.join(missing)}."
             hint = "Take them from your PQPA documentation. `wsctl profile set` says what each one means."
             raise Unsupported(problem, hint, code="route_not_set")
         return [self.options[name] for name in names]
@@ -122,7 +122,7 @@ class PqpaApi(DeliveriesApi):
         method, path, body = [*route.split(" ", 2), ""][:3]
         placeholder = f"{{{name}}}"
         in_json = json.dumps(value)
-        # Bare in the template, a number stays a number. Anything else goes in as one JSON string.
+        # An unquoted placeholder keeps a number as a number. Anything else goes in as one JSON string.
         body = body.replace(f'"{placeholder}"', in_json).replace(placeholder, value if value.isdigit() else in_json)
         path = path.replace(placeholder, segment(value))
         return self.http.request(method, path, body=body.encode() or None, repeatable=repeatable)
@@ -138,19 +138,19 @@ class PqpaApi(DeliveriesApi):
         field = {name: jsontext.pick(raw, path) for name, path in self._fields.items()}
         if absent := [self._fields[name] for name in ("id", "status", "retries") if field[name] is None]:
             raise ValueError(f"a task has no {absent[0]} (see the setting tasks-fields)")
-        own, retries = str(field["status"]), int(field["retries"])
+        provider_status, retries = str(field["status"]), int(field["retries"])
         status: DeliveryStatus = "pending"
-        if own == self.options["tasks-delivered"]:
+        if provider_status == self.options["tasks-delivered"]:
             status = "delivered"
-        elif own == "FAILED" and retries >= RETRIES:
+        elif provider_status == "FAILED" and retries >= RETRIES:
             status = "dead"
         return Delivery(
             id=str(field["id"]),
             event_id=text(field.get("event_id")),
             endpoint_id=None,
             status=status,
-            provider_status=own,
-            attempts=retries + (own == "FAILED" or status == "delivered"),
+            provider_status=provider_status,
+            attempts=retries + (provider_status == "FAILED" or status == "delivered"),
             http_status=field.get("http_status"),
             error=text(field.get("error")),
             created_at=utc(field.get("created_at")),
@@ -163,12 +163,12 @@ class PqpaApi(DeliveriesApi):
         return self.http.request("GET", "/api/v1/wallet/recharge/get", params={"id": recharge_id})
 
     def _recharge_in(self, reply: Reply) -> bytes:
-        """Unless the profile says where it is, it is the one object that has a `txStatus`."""
+        """Unless the profile gives its path, the recharge is the one object that has a `txStatus`."""
         document = reply.json()
         paths = [self.options["recharge-object"]] if "recharge-object" in self.options else [".", *reply.fields()]
         found = [path for path in paths if jsontext.pick(document, f"{path}.txStatus") is not None]
         if len(found) != 1:
-            raise reply.unexpected("no recharge with a txStatus is in it (see the setting recharge-object)")
+            raise reply.unexpected("it has no recharge with a txStatus (see the setting recharge-object)")
         return jsontext.exact_part(reply.body, found[0])
 
 

@@ -1,4 +1,4 @@
-"""PQPA's events. They carry no id or time of their own, so the id is made from what deduplicates them."""
+"""PQPA's events. They have no id, so one is built from the fields that make a callback distinct."""
 
 from typing import Annotated, Any, Literal
 
@@ -29,7 +29,7 @@ _RECHARGE: dict[str, tuple[TransferState, int]] = {
     "SETTLED": ("final", 0),
     "FAILED": ("failed", 0),
 }
-# The document's list of withdrawal statuses is open, so another one is pending.
+# PQPA's list of withdrawal statuses is incomplete, so any other status is pending.
 _WITHDRAW: dict[str, tuple[TransferState, int]] = {
     "BROADCASTED": ("pending", 1),
     "CONFIRMING": ("pending", 2),
@@ -75,9 +75,8 @@ class PqpaReader(Reader):
             case "recharge":
                 recharge = convert(payload, _Recharge)
                 status: str = recharge.tx_status
-                address = recharge.address
-                stage = _stage("recharge", recharge, status, _RECHARGE[status], address)
-                return _event("recharge", f"{recharge.id}:{status}", recharge, address, stage)
+                stage = _stage("recharge", recharge, status, _RECHARGE[status], recharge.address)
+                return _event("recharge", f"{recharge.id}:{status}", recharge, recharge.address, stage)
             case "withdraw":
                 withdraw = convert(payload, _Withdraw)
                 status, address = withdraw.status, withdraw.to_address
@@ -108,7 +107,7 @@ def _stage(kind: str, record: _Record, status: str, rank: tuple[TransferState, i
     facts = Facts(
         direction="in" if kind == "recharge" else "out",
         amount=record.amount,
-        # PQPA's own ids. Its chainId is not an EVM chain id.
+        # These are PQPA's internal ids. Its chainId is not an EVM chain id.
         asset=f"token:{record.chain_token_id}",
         network=f"chain:{record.chain_id}",
         address=address,
@@ -118,10 +117,10 @@ def _stage(kind: str, record: _Record, status: str, rank: tuple[TransferState, i
     return Stage(f"{kind}:{record.id}", f"pqpa:{kind}:{record.id}", rank[0], status, facts, step=rank[1])
 
 
-def _event(kind: str, key: str, record: _Record, address: str, stage: Stage | None = None) -> Event:
-    place = address.lower() if address.startswith("0x") else address
-    digest = fingerprint(record.id, record.chain_id, record.chain_token_id, trim(record.amount), place)
-    return Event(f"{kind}:{key}", "", digest, kind, stage=stage)
+def _event(kind: str, suffix: str, record: _Record, address: str, stage: Stage | None = None) -> Event:
+    address = address.lower() if address.startswith("0x") else address
+    digest = fingerprint(record.id, record.chain_id, record.chain_token_id, trim(record.amount), address)
+    return Event(f"{kind}:{suffix}", "", digest, kind, stage=stage)
 
 
 READER = PqpaReader

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from hashlib import sha256
 
-from wsctl.providers.signing import ANY_KEY, Header, Key, Scheme, Signature, timestamp_header
+from wsctl.providers.signing import ANY_KEY, Header, Key, Scheme, Signature
 
-TIMESTAMP = timestamp_header("X-Timestamp")
+TIMESTAMP = Header.timestamp("X-Timestamp")
 NONCE = Header("X-Nonce", r"[ -~]{1,256}", "1 to 256 ASCII characters")
 SIGNATURE = Header("X-Signature", r"[0-9a-fA-F]{64}", "64 hex digits")
 

@@ -73,9 +73,7 @@ class Waas(Provider):
         "test_options": "A WaaS test event has no network or scenario. Leave the option out.",
     }
     pause_warning = "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."
-    unchecked = {
-        "collection gaps": "WaaS does not report gaps in its own chain scanning.",
-    }
+    unchecked = {"collection gaps": "WaaS does not report gaps in its own chain scanning."}
 
 
 PROVIDER = Waas()

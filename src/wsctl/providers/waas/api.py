@@ -21,7 +21,7 @@ from wsctl.wire.paging import Progress, check_rows
 
 PAGE = 200
 OVERLAP = 15 * 60
-"""How far before the watermark a sync starts, for rows that became visible late."""
+"""Seconds before the last sync at which the next one starts, to catch rows that became visible late."""
 
 _HINTS = {
     "BAD_REQUEST": "Check the URL and the event types. `wsctl waas event-types` lists them.",
@@ -122,7 +122,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
             before = page[-1].id
 
     def delivery(self, delivery_id: str) -> Delivery | None:
-        """There is no route for one delivery, but it should head the page before the next id."""
+        """There is no route for one delivery, but it should be the first row of the page before the next id."""
         if not (delivery_id.isascii() and delivery_id.isdigit() and len(delivery_id) < 19):
             return None
         page = self._deliveries({"limit": 1, "before": int(delivery_id) + 1})
@@ -138,8 +138,8 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         self.http.request("POST", f"/v1/webhooks/events/{segment(delivery.event_id or '')}/resend")
 
     def transactions(self, since: float | None) -> Iterator[Transaction]:
-        for rows in self._transaction_pages(rfc3339(since)):
-            yield from (self._transaction(jsontext.decode(row)) for row in rows)
+        for page in self._transaction_pages(since):
+            yield from (self._transaction(jsontext.decode(row)) for row in page.rows)
 
     def transaction(self, transaction_id: str) -> Transaction:
         return parse(self._fetch(transaction_id), self._transaction)
@@ -148,13 +148,12 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         return self.http.request("GET", f"/v1/users/{segment(customer)}/balances").json()
 
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
-        """The cursor is a watermark. It moves only with the last page, so a broken sync starts over."""
+        """The cursor is the time of the last sync. It moves only with the last page, so a broken sync starts over."""
         started = time.time()
         try:
-            for rows in self._transaction_pages(rfc3339(float(cursor) - OVERLAP) if cursor else None):
-                yield FeedPage(rows, None)
+            yield from self._transaction_pages(float(cursor) - OVERLAP if cursor else None)
         except Error:
-            # A list that cannot be read must not keep deposits pending. Its failure is still the one to report.
+            # Refresh pending deposits even if the list cannot be read, and then report the list's error.
             with suppress(Error):
                 yield from self._refresh(unsettled)
             raise
@@ -163,19 +162,18 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         yield from self._refresh(unsettled)
 
     def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
-        for rows in self._transaction_pages(rfc3339(since)):
-            yield FeedPage(rows, None)
+        yield from self._transaction_pages(since)
         yield from self._refresh(unconfirmed)
 
-    def _refresh(self, unsettled: TransferIds) -> Iterator[FeedPage]:
-        """`createdFrom` never revisits an older transaction that has moved on."""
-        for transaction_id in unsettled():
+    def _refresh(self, ids: TransferIds) -> Iterator[FeedPage]:
+        """Fetch by id, since a list from `createdFrom` misses an older transaction that has changed."""
+        for transaction_id in ids():
             try:
-                yield FeedPage([self._fetch(transaction_id).body], None)
+                yield FeedPage([self._fetch(transaction_id).body])
             except ProviderError as error:
                 if error.code not in ("NOT_FOUND", "http_404"):
                     raise
-                yield FeedPage([], None, [transaction_id])
+                yield FeedPage([], unknown=[transaction_id])
 
     @cached_property
     def _recipe(self) -> Recipe:
@@ -227,17 +225,18 @@ class WaasApi(EndpointsApi, DeliveriesApi):
             raw=raw,
         )
 
-    def _transaction_pages(self, created_from: str | None) -> Iterator[list[bytes]]:
-        """How this pages is not documented, so a short page ends it only if it is empty or merely repeats."""
+    def _transaction_pages(self, since: float | None) -> Iterator[FeedPage]:
+        """WaaS does not document its paging, so the list ends only at an empty page, or a short one that repeats."""
         items = self.options.get("transactions-items", "items")
         page_param = self.options.get("transactions-page-param", "before")
         previous: set[str] = set()
         last_id, progress = None, Progress("transactions")
         while True:
-            params: Params = {"createdFrom": created_from, "limit": PAGE, page_param: last_id}
+            params: Params = {"createdFrom": rfc3339(since), "limit": PAGE, page_param: last_id}
             reply = self.http.request("GET", "/v1/transactions", params=params)
             try:
-                check_rows(reply, views := jsontext.exact_rows(reply.body, items), PAGE)
+                views = jsontext.exact_rows(reply.body, items)
+                check_rows(reply, views, PAGE)
                 rows = [*map(bytes, views)]
                 ids = [str(jsontext.decode(row)["id"]) for row in rows]
             except (ValueError, TypeError, KeyError) as problem:
@@ -247,7 +246,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
                 return
             progress.advance(ids)
             previous, last_id = set(ids), ids[-1]
-            yield rows
+            yield FeedPage(rows)
 
 
 API = WaasApi

@@ -30,7 +30,7 @@ _STATES: dict[str, TransferState] = {
     "COMPLETED": "final",
     "REVERSED": "reverted",
 }
-# Any other status, such as an undocumented failure, comes after the two that start a transaction.
+# Any other status, such as an undocumented failure, is ordered after these two.
 _STEPS, _LATE = {"SUBMITTED": 0, "CONFIRMING": 1}, 2
 
 _RawAmount = Annotated[str, Meta(pattern=r"\A[0-9]{1,78}\Z")] | Annotated[int, Meta(ge=0)]
@@ -44,7 +44,7 @@ class _Envelope(Struct, rename="camel", gc=False):
 
 
 class _Transaction(Struct, gc=False):
-    """The document gives the first three fields. The rest are read when present, under the profile's names."""
+    """WaaS documents the first three fields. The rest are optional, and found by `transaction_paths`."""
 
     id: Id
     kind: Id
@@ -76,7 +76,6 @@ def _text(value: str | int | None) -> str | None:
 
 
 def transaction_paths(options: Mapping[str, str]) -> dict[str, str]:
-    """The dotted path of each field in a transaction."""
     documented = {"id": "id", "kind": "kind", "status": "status"}
     return documented | TRANSACTION_FIELDS | pairs(options.get("transaction-fields", ""))
 
@@ -96,8 +95,7 @@ class WaasReader(Reader):
     def interpret(self, payload: dict[str, Any], pulled: bool) -> Event:
         if pulled and "eventId" not in payload:
             row = self._transaction(payload)
-            stage = self._stage(row, None)
-            event = _event(f"{row.id}:{row.status}", "transaction", zoned_time(row.updated_at), stage)
+            event = _event(f"{row.id}:{row.status}", "transaction", zoned_time(row.updated_at), self._stage(row, None))
             event.snapshot = True
             return event
         envelope = convert(payload, _Envelope)
@@ -166,7 +164,7 @@ def _manual_credit(credit: _ManualCredit, occurred_at: float | None) -> Stage:
 
 
 def _event(event_id: str, event_type: str, occurred_at: float | None, stage: Stage) -> Event:
-    """The status is the scope: the same event may come again with a newer one, and that is news."""
+    """The status is the scope, because the same event id may come again with a newer status."""
     facts = stage.facts
     digest = fingerprint(stage.id, facts.direction, facts.amount_raw, facts.asset, facts.address)
     return Event(event_id, stage.provider_status, digest, event_type, "accepted", occurred_at, stage)

@@ -15,23 +15,11 @@ import msgspec
 
 from wsctl.errors import InputError
 from wsctl.providers import ed25519
-from wsctl.providers.signing import (
-    Header,
-    Key,
-    Refusal,
-    Request,
-    Scheme,
-    Signature,
-    Trust,
-    header_value,
-    id_header,
-    peek,
-    timestamp_header,
-)
+from wsctl.providers.signing import Header, Key, Refusal, Request, Scheme, Signature, Trust, header_value, peek
 
-EVENT_ID = id_header("X-WaaS-Event-Id")
-EVENT_TYPE = id_header("X-WaaS-Event-Type")
-TIMESTAMP = timestamp_header("X-WaaS-Timestamp")
+EVENT_ID = Header.id("X-WaaS-Event-Id")
+EVENT_TYPE = Header.id("X-WaaS-Event-Type")
+TIMESTAMP = Header.timestamp("X-WaaS-Timestamp")
 SIGNATURE = Header("X-WaaS-Signature", r"[ -~]{1,1024}", "keyId=…,sig= and 128 lower-case hex digits")
 
 _PKCS8_PREFIX = bytes.fromhex("302e020100300506032b657004220420")  # RFC 8410
@@ -49,11 +37,14 @@ _envelope = msgspec.json.Decoder(_Envelope)
 
 
 def _tenant_of_damaged(body: bytes) -> str | None:
-    """For a body that the parser refuses. Only the outermost level counts, since a tenant may write the rest."""
+    """Find the tenant in unparsable JSON. Only the top level counts, since a tenant may control the rest."""
     depth, tenants = 0, set()
     for token in _tokens(body):
-        depth += (token[0] in b"[{") - (token[0] in b"]}")
-        if depth == 1 and token[1]:
+        if token[0] in b"[{":
+            depth += 1
+        elif token[0] in b"]}":
+            depth -= 1
+        elif depth == 1 and token[1]:
             tenants.add(token[1].decode("latin-1"))
     return tenants.pop() if len(tenants) == 1 else None
 
@@ -107,11 +98,8 @@ class WaasScheme(Scheme):
         if "PRIVATE KEY" in secret:
             return ed25519.public_key(_seed(secret)).hex()
         if not re.fullmatch(r"[0-9a-fA-F]{64}", secret):
-            raise InputError(
-                "A WaaS webhook key is a public key of 64 hex digits.",
-                "`wsctl waas public-key` fetches it.",
-                code="invalid_key",
-            )
+            hint = "`wsctl waas public-key` fetches it."
+            raise InputError("A WaaS webhook key is a public key of 64 hex digits.", hint, code="invalid_key")
         return secret.lower()
 
     def check_body(self, request: Request, trust: Trust) -> None:

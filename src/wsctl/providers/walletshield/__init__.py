@@ -23,7 +23,7 @@ class WalletShield(Provider):
         ),
     }
     lacks = {"event_filter": "Subscriptions choose what is sent: `wsctl walletshield subscriptions create`."}
-    pause_warning = "What waits for over 60 minutes is not sent automatically. `wsctl events sync` fetches it."
+    pause_warning = "Deliveries that wait over 60 minutes are not sent. `wsctl events sync` fetches their events."
     unchecked = {"old events": "WalletShield's feed reaches back only 90 days."}
 
 

@@ -11,29 +11,30 @@ from wsctl.providers.capabilities import CoverageApi, DeliveriesApi, RotationApi
 from wsctl.providers.records import Check, CoverageGap, Delivery, Endpoint, FeedPage, QueuedTest, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
-from wsctl.providers.walletshield.records import Raw
+from wsctl.providers.walletshield.records import NetworkState, Raw, Subscription
 from wsctl.times import within, zoned_time
 from wsctl.wire.http import Params, Reply, segment
 from wsctl.wire.paging import Progress, check_rows
 
 T = TypeVar("T")
-_LOOKED_UP = 20
-"""Deposits that are asked for one by one. For more, the whole feed is read."""
+_MAX_LOOKUPS = 20
+"""`review` asks for up to this many deposits one by one. For more, it reads the whole feed."""
 PAGE = 1000
 ENDPOINTS = "/v1/webhook-endpoints"
 
+_RESET_CURSOR = "Start the feed again with `wsctl cursors reset`. No event is stored twice."
 HINTS = {
     "invalid_request": "Correct the request. Sending it again will not help.",
-    "invalid_cursor": "Start the feed again with `wsctl cursors reset`. Nothing is doubled.",
+    "invalid_cursor": _RESET_CURSOR,
     "invalid_api_key": "Check that the API key is whole and current.",
     "network_not_allowed": "`wsctl walletshield networks` lists the networks of this API key.",
     "insufficient_scope": "Ask WalletShield for a key with the read and write scopes.",
     "resource_not_found": "Check the id, and that it belongs to this API key.",
-    "idempotency_conflict": "That key was used for another request. Look at the resource before you try again.",
+    "idempotency_conflict": "Another request used this idempotency key. Check the resource, then try again.",
     "subscription_conflict": "A subscription cannot be changed. Stop the old one, then create it again.",
     "endpoint_not_paused": "Something resumed the endpoint meanwhile. Run the command again.",
     "delivery_not_retryable": "It is delivered or cancelled, or its subscription is stopped. Try `wsctl events sync`.",
-    "cursor_filter_mismatch": "Start the feed again with `wsctl cursors reset`. Nothing is doubled.",
+    "cursor_filter_mismatch": _RESET_CURSOR,
     "cursor_expired": "Events have left the feed unread. Check that period on the chain, then run "
     "`wsctl events sync --accept-gap`.",
     "invalid_address": "Check the address against its network.",
@@ -65,6 +66,10 @@ def _endpoint(raw: Raw) -> Endpoint:
     )
 
 
+def _queued_test(raw: Raw) -> QueuedTest:
+    return QueuedTest(raw["event_id"], raw["delivery_id"], raw)
+
+
 class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
     statuses = {
         "pending": "pending",
@@ -89,15 +94,14 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         if reply.status == 403 and not reply.request_id:
             ray = reply.headers.get("cf-ray", "none")
             message = f"WalletShield's CDN blocked the request before the API saw it (CF-Ray: {ray})."
-            return RequestNotRead(
-                message, "This is no permission problem. Give WalletShield the CF-Ray.", code="cdn_blocked"
-            )
+            hint = "Your API key is not at fault. Give WalletShield the CF-Ray."
+            return RequestNotRead(message, hint, code="cdn_blocked")
         body = reply.fields()
         fields = body["error"] if isinstance(body.get("error"), dict) else {}
         code = str(fields.get("code") or "")
         error = reply.error(fields.get("message"), code, HINTS.get(code))
         error.request_id = error.request_id or body.get("request_id")
-        if code in ("subscription_limit_exceeded", "network_not_allowed"):  # final, and the key is fine
+        if code in ("subscription_limit_exceeded", "network_not_allowed"):  # Neither a retry nor a new key helps.
             error = ProviderError(error.message, error.hint, code=code, request_id=error.request_id)
         if code == "cursor_expired" and isinstance(details := fields.get("details"), dict):
             error = CursorExpired(error.message, error.hint, request_id=error.request_id)
@@ -136,9 +140,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
     ) -> QueuedTest:
         body = {"network": (network or "ethereum-sepolia").lower(), "scenario": scenario or "incoming"}
         path = f"{ENDPOINTS}/{segment(endpoint_id)}/test"
-        return self._write(
-            "POST", path, body, idempotency_key, lambda raw: QueuedTest(raw["event_id"], raw["delivery_id"], raw)
-        )
+        return self._write("POST", path, body, idempotency_key, _queued_test)
 
     def signing_key_id(self, endpoint: Endpoint) -> str | None:
         return endpoint.raw.get("signing_key_id")
@@ -157,7 +159,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         return delivery.provider_status == "retry"
 
     def died_by(self, delivery: Delivery) -> float | None:
-        """Only its creation has a time. Unless its first attempt was refused, it lived for up to 60 minutes."""
+        """Only the time of creation is known. Unless its first attempt was refused, it lived for up to 60 minutes."""
         at_once = delivery.attempts == 1 and delivery.error != "notification_expired"
         return delivery.moment and delivery.moment + (0 if at_once else 3600)
 
@@ -175,34 +177,33 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         return "it is already queued" if delivery.status == "pending" else f"it is {delivery.status}"
 
     def retry(self, delivery: Delivery, idempotency_key: str) -> None:
-        self.http.request(
-            "POST", f"/v1/deliveries/{segment(delivery.id)}/retry", body={}, idempotency_key=idempotency_key
-        )
+        path = f"/v1/deliveries/{segment(delivery.id)}/retry"
+        self.http.request("POST", path, body={}, idempotency_key=idempotency_key)
 
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
         for page, _ in self._pages("/v1/events", filters, cursor):
             yield FeedPage([bytes(row) for row in page.data], page.next_cursor, has_more=page.has_more)
 
     def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
-        """The feed only grows, so what a sync has read stays true. It has no filter by time."""
-        ids = [*unconfirmed()]
-        is_few = len(ids) <= _LOOKED_UP and all(name.startswith("act_") for name in ids)
+        """The feed only grows, so only unconfirmed deposits are looked for. It has no filter by time."""
+        ids = list(unconfirmed())
+        is_few = len(ids) <= _MAX_LOOKUPS and all(name.startswith("act_") for name in ids)
         for filters in [{"activity_id": name} for name in ids] if is_few else [{}]:
             for page in self.feed(filters, None, list):
-                yield FeedPage(page.rows, None, has_more=page.has_more)
+                yield FeedPage(page.rows, has_more=page.has_more)
 
-    def networks(self) -> list[records.NetworkState]:
+    def networks(self) -> list[NetworkState]:
         reply = self.http.request("GET", "/v1/networks")
         return parse(reply, lambda answer: [*map(records.network_state, answer["data"])])
 
-    def subscriptions(self, **filters: str | None) -> Iterator[records.Subscription]:
+    def subscriptions(self, **filters: str | None) -> Iterator[Subscription]:
         return self._list("/v1/subscriptions", filters, records.subscription)
 
-    def subscription(self, subscription_id: str) -> records.Subscription:
+    def subscription(self, subscription_id: str) -> Subscription:
         found = (watch for watch in self.subscriptions(subscription_id=subscription_id) if watch.id == subscription_id)
         return next(found, None) or not_found("subscription", subscription_id, "walletshield subscriptions list")
 
-    def subscribe(self, body: Raw, idempotency_key: str) -> records.Subscription:
+    def subscribe(self, body: Raw, idempotency_key: str) -> Subscription:
         return self._write("POST", "/v1/subscriptions", body, idempotency_key, records.subscription)
 
     def stop(self, subscription_id: str) -> Raw:
@@ -220,7 +221,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         params = {"network": network, "asset": "USDT", "address": address}
         return parse(self.http.request("GET", "/v1/balance-snapshots", params=params), snapshots)
 
-    def gaps(self, network: str, subscriptions: list[records.Subscription]) -> Iterator[records.Gap]:
+    def gaps(self, network: str, subscriptions: list[Subscription]) -> Iterator[records.Gap]:
         params: Params = {"network": network, "limit": 200}
         return self._list("/v1/collection-gaps", params, lambda raw: records.gap(raw, subscriptions))
 
@@ -236,7 +237,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         return [gaps, health.processing(_watched(networks, subscriptions)), *health.collection(networks, subscriptions)]
 
     def _recorded_gaps(
-        self, networks: list[records.NetworkState], subscriptions: list[records.Subscription], since: float | None
+        self, networks: list[NetworkState], subscriptions: list[Subscription], since: float | None
     ) -> list[CoverageGap]:
         watches = {watch.id: watch.as_watch() for watch in subscriptions}
         return [
@@ -252,10 +253,8 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
     def _write(
         self, method: str, path: str, body: Raw | None, idempotency_key: str | None, make: Callable[[Raw], T]
     ) -> T:
-        return parse(
-            self.http.request(method, path, body=body, idempotency_key=idempotency_key),
-            lambda answer: make(answer["data"]),
-        )
+        reply = self.http.request(method, path, body=body, idempotency_key=idempotency_key)
+        return parse(reply, lambda answer: make(answer["data"]))
 
     def _pages(self, path: str, params: Params, cursor: str | None = None) -> Iterator[tuple[_Page, Reply]]:
         progress = Progress(path)
@@ -272,7 +271,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
             if page.next_cursor in (None, cursor):
                 raise progress.stalled()
             cursor = page.next_cursor
-            # A cursor is opaque and may differ each time, so the same last row again is no progress either.
+            # A cursor is opaque and may differ each time, so a repeated last row also counts as a stall.
             progress.advance([cursor, *map(bytes, page.data[-1:])], empty=not page.data)
 
     def _list(self, path: str, params: Params, make: Callable[[Raw], T]) -> Iterator[T]:
@@ -280,7 +279,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
             yield from parse(reply, lambda answer: [*map(make, answer["data"])])
 
     def _delivery(self, raw: Raw) -> Delivery:
-        scheduled = raw["status"] in ("pending", "retry")  # under `manual` the time means nothing
+        scheduled = raw["status"] in ("pending", "retry")  # Otherwise next_attempt_at means nothing.
         return Delivery(
             id=raw["id"],
             event_id=raw.get("event_id"),
@@ -297,9 +296,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         )
 
 
-def _watched(
-    networks: list[records.NetworkState], subscriptions: list[records.Subscription]
-) -> list[records.NetworkState]:
+def _watched(networks: list[NetworkState], subscriptions: list[Subscription]) -> list[NetworkState]:
     names = {watch.network for watch in subscriptions}
     return [network for network in networks if network.network in names]
 

@@ -27,7 +27,7 @@ from wsctl.times import zoned_time
 
 _Index = Annotated[int, Meta(ge=0)]
 
-# confirmation_status: the event type that carries it, the policy that yields it, its state and its step.
+# For each confirmation_status: the event type that carries it, the policy that yields it, its state and its step.
 _STATUSES: dict[str, tuple[str, str | None, TransferState, int]] = {
     "detected": ("wallet.activity.detected", "finalized", "pending", 0),
     "confirmed": ("wallet.activity.confirmed", "confirmations", "final", 0),
@@ -123,7 +123,7 @@ class WalletShieldReader(Reader):
         targets = body.values("reverts_activity_id", "reverts_event_id")
         if not targets and "revert" not in " ".join(body.values("event_type", "confirmation_status")).lower():
             return []
-        # The hash is the last resort, since it also names the transaction's other logs, and its next block.
+        # The hash is the last resort: it also matches the transaction's other logs, and its copy in a later block.
         return [*targets, *body.values("activity_id")] or body.values("tx_hash")
 
     def balance_change(self, body: bytes) -> BalanceChange | None:
@@ -131,8 +131,9 @@ class WalletShieldReader(Reader):
         if event["is_testnet"]:
             return None
         raw, gap = int(event["delta_raw"]), event["coverage_gap"]
-        amount, blocks = "+" * (raw > 0) + event["delta"], (gap["from_block"], gap["through_block"])
-        return BalanceChange(event["network"], event["address"], event["asset"], amount, raw, *blocks)
+        amount = f"+{event['delta']}" if raw > 0 else event["delta"]
+        first, last = gap["from_block"], gap["through_block"]
+        return BalanceChange(event["network"], event["address"], event["asset"], amount, raw, first, last)
 
     def as_pushed(self, pulled_body: bytes) -> bytes:
         delivery_id = f"dlv_replay_{sha256(pulled_body).hexdigest()[:24]}"
@@ -147,7 +148,7 @@ class WalletShieldReader(Reader):
             raise ValueError("simulated or event_index_scope does not fit a real event on this chain")
         _check_links(event)
         check_amount(event.amount, event.amount_raw, event.decimals, "amount")
-        # Events from before `activity_id` are linked by the id of the event that is taken back.
+        # Older events have no `activity_id`, so a reversal is linked by the id of the event that it takes back.
         transfer_id = event.activity_id or event.reverts_event_id or event.event_id
         coordinates = fingerprint(
             *(event.network, event.token_contract, event.address, event.tx_hash, event.block_hash),
@@ -186,17 +187,9 @@ class WalletShieldReader(Reader):
             reference=storable(event.client_reference),
             occurred_at=zoned_time(event.block_time) or occurred_at,
         )
-        digest = fingerprint(coordinates, status, transfer_id, event.reverts_event_id)
-        return Event(
-            event.event_id,
-            event.subscription_id,
-            digest,
-            event_type,
-            "accepted",
-            occurred_at,
-            stage,
-            event.reverts_event_id,
-        )
+        reverts = event.reverts_event_id
+        digest = fingerprint(coordinates, status, transfer_id, reverts)
+        return Event(event.event_id, event.subscription_id, digest, event_type, "accepted", occurred_at, stage, reverts)
 
 
 def _check_links(event: _Activity) -> None:

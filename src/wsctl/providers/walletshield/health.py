@@ -18,14 +18,13 @@ def collection(networks: list[NetworkState], subscriptions: list[Subscription]) 
         fix = "wsctl walletshield subscriptions create --endpoint ID --network N --address A"
         yield Check("subscriptions", "warn", "No address is being watched.", fix)
     for name in sorted({watch.network for watch in live}):
-        watches = [watch for watch in live if watch.network == name]
-        yield _collection_on(name, by_name.get(name), watches)
+        yield _collection_on(name, by_name.get(name), [watch for watch in live if watch.network == name])
 
 
 def _collection_on(name: str, network: NetworkState | None, watches: list[Subscription]) -> Check:
-    look = "wsctl walletshield networks"
+    fix = "wsctl walletshield networks"
     if network is None:
-        return Check(name, "fail", "It has subscriptions, but this API key no longer sees it.", look)
+        return Check(name, "fail", "This network has subscriptions, but the API key has lost access to it.", fix)
     covering = sum(watch.covering for watch in watches)
     detail = f"{network.health}, {covering} of {len(watches)} subscriptions active"
     if network.lag_blocks is not None:
@@ -36,9 +35,9 @@ def _collection_on(name: str, network: NetworkState | None, watches: list[Subscr
         detail += f", {network.error}"
     stalled = covering and (network.health == "idle" or (network.lag_seconds or 0) > STALLED_AFTER)
     if stalled or network.health == "unavailable":
-        return Check(name, "fail", f"Collection has stalled: {detail}.", look)
+        return Check(name, "fail", f"Collection has stalled: {detail}.", fix)
     healthy = network.health == "available" and covering == len(watches)
-    return Check(name, "pass" if healthy else "warn", f"{detail.capitalize()}.", None if healthy else look)
+    return Check(name, "pass" if healthy else "warn", f"{detail.capitalize()}.", None if healthy else fix)
 
 
 def processing(networks: Iterable[NetworkState]) -> Check:
@@ -53,7 +52,7 @@ def processing(networks: Iterable[NetworkState]) -> Check:
         detail = f"{'; '.join(incomplete)}. Events there may come late or never."
         return Check("processing coverage", "warn", detail, "wsctl walletshield networks -o json")
     if silent := [name for name, report in reports.items() if not report]:
-        return Check("processing coverage", "skip", f"Not checked: {', '.join(silent)} reports none.")
+        return Check("processing coverage", "skip", f"Not checked: there is no report for {', '.join(silent)}.")
     return Check("processing coverage", "pass", "WalletShield knows of no unresolved fault.")
 
 
@@ -67,8 +66,6 @@ def gaps(found: list[CoverageGap], is_scanned: Callable[[CoverageGap], bool]) ->
     ]
     if not left:
         return Check("collection gaps", "pass", f"Every recorded gap has been scanned on the chain ({len(found)}).")
-    detail = (
-        f"Blocks never scanned under a subscription ({len(left)}): {'; '.join(left[-5:])}. "
-        "No event there does not mean no payment: check those blocks on the chain."
-    )
+    problem = f"Blocks never scanned under a subscription ({len(left)}): {'; '.join(left[-5:])}."
+    detail = f"{problem} A payment there has no event, so check them on the chain."
     return Check("collection gaps", "fail", detail, "wsctl chain scan --gaps", left)

@@ -15,7 +15,7 @@ class Network(NamedTuple):
     contract: str
     decimals: int
     on_demand: bool = True
-    """It is collected only while something is subscribed, and a backlog ends in a reconciliation of balances."""
+    """The network is collected only while it has a subscription, and a backlog is replaced by a balance change."""
 
 
 NETWORKS = {

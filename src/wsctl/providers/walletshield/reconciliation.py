@@ -112,7 +112,7 @@ def identity(payload: dict[str, Any]) -> str:
 
 
 def check_reconciliation(payload: dict[str, Any]) -> None:
-    """Expects the fields that all events share to have been checked."""
+    """The caller must already have checked the fields that all events share."""
     network = NETWORKS[payload["network"]]
     event = _nile(payload) if network.chain == "TRON" else _evm(payload)
     require(all(payload.get(name, "") is None for name in NULL_FIELDS), "a transfer field is not null")

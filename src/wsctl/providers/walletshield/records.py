@@ -62,7 +62,7 @@ class Subscription(Struct):
     start_block: int | None
     notify_detected: bool
     confirmations: int | None
-    """The blocks that the confirmations policy waits for. Null under the finalized policy."""
+    """The blocks that the confirmations policy waits for, or None under the finalized policy."""
     reference: str | None
     created_at: str | None
     raw: Raw
@@ -114,7 +114,7 @@ class Balance(Struct):
     asset: str | None
     status: str | None
     balance: str | None
-    """Null is unknown, not zero."""
+    """None means unknown, not zero."""
     balance_raw: str | None
     as_of_block: int | None
     consistency: str | None
@@ -149,7 +149,7 @@ class Gap(Struct):
     reason: str | None
     created_at: str | None
     subscriptions: list[str]
-    """Those whose blocks it overlaps."""
+    """The ids of the subscriptions whose blocks the gap overlaps."""
     raw: Raw
 
 
@@ -161,15 +161,7 @@ def gap(raw: Raw, subscriptions: list[Subscription]) -> Gap:
         if watch.network == raw["network"]
         and watch.start_block is not None
         and watch.start_block <= last
-        and (watch.raw.get("stop_block") or last) >= first  # without a stop block, assume the worst
+        and (watch.raw.get("stop_block") or last) >= first  # Without a stop block, assume an overlap.
     ]
-    return Gap(
-        str(raw["id"]),
-        raw["network"],
-        first,
-        last,
-        raw.get("reason"),
-        utc(raw.get("created_at")),
-        affected,
-        raw,
-    )
+    created_at = utc(raw.get("created_at"))
+    return Gap(str(raw["id"]), raw["network"], first, last, raw.get("reason"), created_at, affected, raw)

@@ -6,25 +6,14 @@ from typing import Any
 
 import msgspec
 
-from wsctl.providers.signing import (
-    Header,
-    Key,
-    Request,
-    Scheme,
-    Signature,
-    Trust,
-    header_value,
-    id_header,
-    peek,
-    timestamp_header,
-)
+from wsctl.providers.signing import Header, Key, Request, Scheme, Signature, Trust, header_value, peek
 
-TIMESTAMP = timestamp_header("X-WS-Timestamp")
-KEY_ID = id_header("X-WS-Key-Id")
+TIMESTAMP = Header.timestamp("X-WS-Timestamp")
+KEY_ID = Header.id("X-WS-Key-Id")
 SIGNATURE = Header("X-WS-Signature", r"v1=[0-9a-f]{64}", "v1= and 64 lower-case hex digits")
-EVENT_ID = id_header("X-WS-Event-Id")
-DELIVERY_ID = id_header("X-WS-Delivery-Id")
-ATTEMPT_ID = id_header("X-WS-Attempt-Id")
+EVENT_ID = Header.id("X-WS-Event-Id")
+DELIVERY_ID = Header.id("X-WS-Delivery-Id")
+ATTEMPT_ID = Header.id("X-WS-Attempt-Id")
 
 
 class _Ids(msgspec.Struct, gc=False):
@@ -38,7 +27,7 @@ _ids = msgspec.json.Decoder(_Ids)
 class WalletShieldScheme(Scheme):
     header_names = tuple(h.name for h in (TIMESTAMP, KEY_ID, SIGNATURE, EVENT_ID, DELIVERY_ID, ATTEMPT_ID))
     example_key = Key("key_example_001", "whsec_example_NOT_A_REAL_SECRET")
-    # A rotation takes effect before its answer arrives, and a clock can be set right.
+    # A rotation takes effect before its answer arrives, and a wrong clock can be corrected.
     passing_causes = frozenset({"unknown_key_id", "timestamp_stale", "timestamp_unit"})
 
     def claim(self, headers: Mapping[str, str]) -> Signature:
@@ -57,7 +46,7 @@ class WalletShieldScheme(Scheme):
         }
 
     def check_body(self, request: Request, trust: Trust) -> None:
-        # A body that is no JSON has no ids to contradict. It is authentic, so intake quarantines it.
+        # A body that is not JSON has no ids to contradict. It is authentic, so intake quarantines it.
         if ids := peek(_ids, request.body):
             EVENT_ID.require(request.headers, ids.event_id)
             DELIVERY_ID.require(request.headers, ids.delivery_id)

@@ -2,20 +2,16 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from unicodedata import normalize
 
 from msgspec import Struct
 
+from wsctl.grouping import grouped
+from wsctl.providers.records import checked_reference
 from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
 from wsctl.providers.walletshield.records import Raw, Subscription
 from wsctl.sheets import distinct_rows
 
-_COLUMNS = {
-    "network": "network",
-    "address": "address",
-    "reference": "reference",
-    "clientreference": "reference",
-}
+_COLUMNS = {"network": "network", "address": "address", "reference": "reference", "clientreference": "reference"}
 
 
 class Terms(Struct, frozen=True):
@@ -32,14 +28,13 @@ class SubscriptionRequest(Struct, frozen=True):
 
     def body(self) -> Raw:
         blocks = self.terms.confirmations
+        policy = {"mode": "confirmations", "additional_blocks": blocks} if blocks else {"mode": "finalized"}
         return {
             "network": self.network,
             "asset": "USDT",
             "address": self.address,
             "webhook_endpoint_id": self.terms.endpoint_id,
-            "confirmation_policy": {"mode": "confirmations", "additional_blocks": blocks}
-            if blocks
-            else {"mode": "finalized"},
+            "confirmation_policy": policy,
             "notify_detected": self.terms.notify_detected,
             **({"client_reference": self.reference} if self.reference else {}),
         }
@@ -61,20 +56,13 @@ def canonical(network: str, address: str) -> tuple[str, str]:
 
 
 def wanted(network: str, address: str, reference: str | None, terms: Terms) -> SubscriptionRequest:
-    if reference and (len(reference) > 128 or "\n" in reference):
-        raise ValueError("a reference is one line of at most 128 characters")
-    # macOS may save "ü" as two characters, and a rerun must still know the row.
-    return SubscriptionRequest(*canonical(network, address), normalize("NFC", reference) if reference else None, terms)
+    return SubscriptionRequest(*canonical(network, address), checked_reference(reference), terms)
 
 
 class LiveSubscriptions:
-    """The live subscriptions, by what they watch."""
-
     def __init__(self, subscriptions: Iterable[Subscription]) -> None:
-        self._by_address: dict[tuple[str, str], list[Subscription]] = {}
-        for watch in subscriptions:
-            if watch.status != "stopped":
-                self._by_address.setdefault((watch.network, watch.address), []).append(watch)
+        live = (watch for watch in subscriptions if watch.status != "stopped")
+        self._by_address = grouped(live, lambda watch: (watch.network, watch.address))
 
     def here(self, want: SubscriptionRequest) -> Subscription | None:
         return next((watch for watch in self._on(want) if watch.endpoint_id == want.terms.endpoint_id), None)
@@ -83,7 +71,7 @@ class LiveSubscriptions:
         return [watch for watch in self._on(want) if watch.endpoint_id != want.terms.endpoint_id]
 
     def obstacles(self, lines: Mapping[SubscriptionRequest, int], allowed_networks: Collection[str]) -> dict[int, str]:
-        """The rows that WalletShield would refuse."""
+        """Why WalletShield would refuse a row, by line number."""
         problems = {}
         for want, line in lines.items():
             if want.network not in allowed_networks:
