@@ -31,7 +31,7 @@ def actor() -> str:
         return given
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # a container may run under a number that has no name
+    except (KeyError, OSError):  # A container may run under a uid that has no name.
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"
 
@@ -51,7 +51,6 @@ def entries(
 ) -> Iterator[AuditRecord]:
     """Newest first."""
     clause, params = where(("at >= ?", since), ("at < ?", until), ("target IN ?", targets))
-    for at, who, action, target, reason, detail in listing(
-        db, "audit", ", ".join(_COLUMNS), clause, params, "ORDER BY seq DESC"
-    ):
+    rows = listing(db, "audit", ", ".join(_COLUMNS), clause, params, "ORDER BY seq DESC")
+    for at, who, action, target, reason, detail in rows:
         yield AuditRecord(rfc3339(at), who, action, target, reason, detail, profile)

@@ -1,4 +1,4 @@
-"""A profile as one file that opens anywhere with a passphrase, and the way back, to either engine."""
+"""Exporting a profile as one file that a passphrase opens anywhere, and importing it into either engine."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -17,7 +17,7 @@ from wsctl.store.schema import format_version, tables
 from wsctl.store.sqlite import Sqlite
 
 Counts = dict[str, int]
-_OWN_META = ("format", "provider", "data_key", "store")
+_META_NOT_COPIED = ("format", "provider", "data_key", "store")
 
 
 def export_profile(profile: Profile, path: Path) -> Counts:
@@ -35,12 +35,12 @@ def import_profile(
     method: Method | None,
     finish: Callable[[Profile], None],
 ) -> Counts:
-    """The backup is only read. `finish` gets the copy, still in the backup's format, before it commits."""
+    """`finish` gets the copy before it commits, still in the backup's format. The backup is only read."""
     if not path.is_file():
         raise InputError(f"Cannot read {path}: no such file.")
     counts: Counts = {}
 
-    def occupied(db: Database) -> None:
+    def refuse(db: Database) -> None:
         raise UsageError(f"{db.location} already holds a profile.", "Choose another name.", code="exists")
 
     def fill(db: Database, lock: Lock, key: bytes) -> None:
@@ -51,9 +51,9 @@ def import_profile(
     with closing(Sqlite(path, read_only=True)) as source:
         provider = provider_of(source)
         if source.meta("store"):
-            raise InputError(f"{path} only points to a PostgreSQL store.", "Make one with `wsctl profile export`.")
+            raise InputError(f"{path} only points to a PostgreSQL store.", "Make a backup with `wsctl profile export`.")
         vault = Vault.unlock(source, _export_unlocker())
-        create(home, name, provider, store, unlocker, method, fill, occupied)
+        create(home, name, provider, store, unlocker, method, fill, refuse)
     return counts
 
 
@@ -68,22 +68,20 @@ def _copy(vault: Vault, target: Database, lock: Lock, key: bytes) -> tuple[Vault
         initialise(target, provider_of(source), version)
         copy = vault.reseal(target, lock, key)
         for name, value in source.query("SELECT name, value FROM meta"):
-            if name not in _OWN_META:
+            if name not in _META_NOT_COPIED:
                 target.set_meta(name, value)
         for table, columns in tables(version).items():
             if table == "meta":
                 continue
             if table != "sealed":
-                _copy_rows(source, target, table, columns)
-            counts[table], copied = (db.value(f"SELECT count(*) FROM {table}") for db in (source, target))
+                for rows in batched(source.stream(f"SELECT {', '.join(columns)} FROM {table}"), 1000):
+                    target.insert(table, columns, rows)
+                if "seq" in columns:
+                    target.resume_numbering(table)
+            counts[table] = source.value(f"SELECT count(*) FROM {table}")
+            copied = target.value(f"SELECT count(*) FROM {table}")
             if copied != counts[table]:
-                raise StoreUnavailable(f"Only {copied} of {counts[table]} rows of {table} arrived. Nothing was kept.")
+                raise StoreUnavailable(
+                    f"Only {copied} of {counts[table]} rows of {table} were copied. Nothing was kept."
+                )
     return copy, counts
-
-
-def _copy_rows(source: Database, target: Database, table: str, columns: list[str]) -> None:
-    rows = source.stream(f"SELECT {', '.join(columns)} FROM {table}")
-    for chunk in batched(rows, 1000):
-        target.insert(table, columns, chunk)
-    if "seq" in columns:
-        target.resume_numbering(table)

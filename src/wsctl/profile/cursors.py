@@ -30,7 +30,7 @@ def cursor_name(filters: Mapping[str, str]) -> str:
 
 class Cursors:
     def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+        self._vault, self._db = vault, vault.db
 
     def all(self) -> dict[str, Cursor]:
         return dict(self._vault.items("cursor/", Cursor))
@@ -40,24 +40,24 @@ class Cursors:
         return cursor.value if cursor else None
 
     def advance(self, name: str, old: str | None, new: str) -> bool:
-        """Compare and swap: false if another process moved or reset it meanwhile."""
-        with self._vault.db.transaction():
+        """Compare and swap. Returns False if another process has moved or reset the cursor."""
+        with self._db.transaction():
             if self.get(name) != old:
                 return False
             self._vault.put(f"cursor/{name}", Cursor(new, time.time()))
         return True
 
     def reset(self, name: str) -> None:
-        with self._vault.db.transaction():
+        with self._db.transaction():
             self._vault.delete(f"cursor/{name}")
-            audit.record(self._vault.db, "cursors.reset", name)
+            audit.record(self._db, "cursors.reset", name)
 
     def skip_gap(self, name: str, earliest: str) -> None:
-        with self._vault.db.transaction():
+        with self._db.transaction():
             old, now = self.all().get(name), time.time()
             self._vault.put(f"gap/{now:.6f}", CursorGap(name, old.updated_at if old else None, now))
             self._vault.put(f"cursor/{name}", Cursor(earliest, now))
-            audit.record(self._vault.db, "cursors.accept_gap", name)
+            audit.record(self._db, "cursors.accept_gap", name)
 
     def gaps(self) -> list[CursorGap]:
         return [gap for _, gap in self._vault.items("gap/", CursorGap)]

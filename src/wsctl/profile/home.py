@@ -54,7 +54,7 @@ class Home:
             return provider_of(db)
 
     def providers(self) -> dict[str, Provider | None]:
-        """One unreadable file, which has None, must not hide the other profiles."""
+        """An unreadable file gets None, so that it does not hide the other profiles."""
         found: dict[str, Provider | None] = dict.fromkeys(self.names())
         for name in found:
             with suppress(InputError):
@@ -73,11 +73,11 @@ class Home:
         write_private(self.folder / "active", name + "\n")
 
     def choose(self, provider: Provider | None = None) -> str | None:
-        """The profile meant when none is named: the current one, or else the provider's only one."""
+        """The profile to use when none is named: the current one, or else the provider's only one."""
         current = os.environ.get("WSCTL_PROFILE") or self.active
         if provider is None or (current and self.provider(current) is provider):
             return current
-        names = [name for name, its in self.providers().items() if its is provider]
+        names = [name for name, found in self.providers().items() if found is provider]
         if len(names) > 1:
             raise UsageError(f"There are several {provider.title} profiles: {', '.join(names)}.", "Pick one with -p.")
         return names[0] if names else None

@@ -11,7 +11,7 @@ from wsctl.profile.vault import Vault
 
 class JournalEntry(Struct):
     command: str
-    """What to run to finish it."""
+    """The command that finishes the operation."""
     state: dict[str, Any]
     key: str = field(default_factory=lambda: str(uuid.uuid4()))
     """The idempotency key, stored before anything is sent."""
@@ -40,7 +40,7 @@ class Journal:
     def end(self, name: str) -> None:
         with self._vault.db.transaction():
             self._vault.delete(f"journal/{name}")
-            for step, _ in self._vault.items(f"done/{name}/", float):
+            for step in self.marks(name):
                 self._vault.delete(f"done/{name}/{step}")
 
     def mark(self, name: str, step: str) -> None:
@@ -51,5 +51,5 @@ class Journal:
         return {step for step, _ in self._vault.items(f"done/{name}/", float)}
 
     def unfinished(self) -> list[JournalEntry]:
-        """One for each command, however many of its steps are open."""
+        """One entry for each command, however many of its steps are open."""
         return list({entry.command: entry for _, entry in self._vault.items("journal/", JournalEntry)}.values())

@@ -1,4 +1,4 @@
-"""Credentials and webhook keys, and the `keys.json` form in which webhook keys travel."""
+"""Credentials and webhook keys, and the `keys.json` file in which webhook keys are exchanged."""
 
 import re
 import time
@@ -36,7 +36,7 @@ def parse_keyring(text: str, source: object) -> list[Key]:
 
 
 def parse_key_file(text: str, source: object) -> list[Key]:
-    """A `keys.json`, or one bare key that answers to every key id."""
+    """A `keys.json`, or one bare key that matches every key id."""
     text = text.strip()
     return parse_keyring(text, source) if text.startswith("{") else [Key(ANY_KEY, text)]
 
@@ -46,7 +46,7 @@ def format_keyring(keys: Iterable[Key]) -> str:
 
 
 def keys_stamp(db: Database) -> list[Row]:
-    """It differs once a key or the URL to forward to has changed, and reading it takes no key."""
+    """A value that changes with any key or the forwarding URL, and can be read without unsealing."""
     sql = """SELECT value FROM sealed
         WHERE name LIKE 'webhook-key/%' OR name LIKE 'credential/%' OR name = 'forward-url' ORDER BY name"""
     return db.query(sql)
@@ -54,8 +54,7 @@ def keys_stamp(db: Database) -> list[Row]:
 
 class Keys:
     def __init__(self, vault: Vault, provider: Provider) -> None:
-        self._vault = vault
-        self._provider = provider
+        self._vault, self._db, self._provider = vault, vault.db, provider
 
     @property
     def signs_with_api_secret(self) -> bool:
@@ -65,14 +64,14 @@ class Keys:
         return dict(self._vault.items("credential/", str))
 
     def set_credential(self, name: str, value: str) -> None:
-        # An API key travels in a header.
+        # An API key is sent in a header, so it must be ASCII.
         if not re.fullmatch(r"[!-~]{1,4096}" if name == "api-key" else r"[^\x00-\x1f]{1,4096}", value):
             raise InputError(f"The {name} is empty, or is not one line of plain text.", code="invalid_key")
-        with self._vault.db.transaction():
+        with self._db.transaction():
             self._vault.put(f"credential/{name}", value)
             if name == "forward-secret":
                 self._vault.delete("retiring-forward-secrets")
-            audit.record(self._vault.db, "keys.set", name)
+            audit.record(self._db, "keys.set", name)
 
     def webhook_keys(self) -> dict[str, Key]:
         if self.signs_with_api_secret:
@@ -81,11 +80,11 @@ class Keys:
         return dict(self._vault.items("webhook-key/", Key))
 
     def add(self, *keys: Key, replace: bool = False) -> None:
-        """All or none. A stored key is pinned: another one under its id is an error unless `replace`."""
+        """Store all the keys or none. Unless `replace`, a different key under a stored id is an error."""
         if keys and self.signs_with_api_secret:
             hint = "Use `wsctl keys set api-secret`."
             raise Unsupported(f"{self._provider.title} signs webhooks with the API secret.", hint)
-        with self._vault.db.transaction():
+        with self._db.transaction():
             for key in keys:
                 if not re.fullmatch(r"[!-~]{1,128}", key.id):
                     raise InputError("A key id is 1 to 128 visible ASCII characters.", code="invalid_key")
@@ -99,25 +98,25 @@ class Keys:
                         code="key_changed",
                     )
                 endpoint_id = key.endpoint_id or (old and old.endpoint_id) or None
-                # An old keys.json must not bring a retired key back to life.
+                # Keep the earlier expiry, so that an old keys.json cannot revive a retired key.
                 expiries = [k.expires_at for k in (key, None if replace else old) if k and k.expires_at is not None]
                 if (new := Key(key.id, secret, min(expiries, default=None), endpoint_id)) != old:
                     self._vault.put(f"webhook-key/{key.id}", new)
                     expiry = None if new.expires_at is None else f"expires {rfc3339(new.expires_at)}"
-                    audit.record(self._vault.db, "keys.set", key.id, detail=expiry)
+                    audit.record(self._db, "keys.set", key.id, detail=expiry)
 
     def retire(self, key_ids: Iterable[str], now: float) -> None:
-        """They stay stored, so that what they signed in their time can still be verified."""
-        with self._vault.db.transaction():
+        """Retired keys stay stored, so that old captures can still be verified."""
+        with self._db.transaction():
             for key_id in key_ids:
                 if key := self._vault.get(f"webhook-key/{key_id}", Key):
                     self._vault.put(f"webhook-key/{key_id}", msgspec.structs.replace(key, expires_at=int(now)))
-                    audit.record(self._vault.db, "keys.retire", key_id, detail="the provider no longer signs with it")
+                    audit.record(self._db, "keys.retire", key_id, detail="the provider no longer signs with it")
 
     def remove(self, name: str, key_id: str | None = None) -> None:
-        with self._vault.db.transaction():
+        with self._db.transaction():
             self._vault.delete(f"webhook-key/{key_id}" if name == "webhook-key" else f"credential/{name}")
-            audit.record(self._vault.db, "keys.remove", key_id or name)
+            audit.record(self._db, "keys.remove", key_id or name)
 
     def retiring_forward_secrets(self) -> dict[str, float]:
         """Earlier forward secrets, each with the time until which it still signs."""
@@ -126,10 +125,10 @@ class Keys:
 
     def rotate_forward_secret(self, new: str, overlap: float) -> None:
         """No earlier secret signs for longer than the overlap."""
-        with self._vault.db.transaction():
+        with self._db.transaction():
             until = time.time() + overlap
             retiring = {secret: min(end, until) for secret, end in self.retiring_forward_secrets().items()}
             self._vault.put("retiring-forward-secrets", retiring | {self.credentials()["forward-secret"]: until})
             self._vault.put("credential/forward-secret", new)
             detail = f"the old one signs until {rfc3339(int(until))}"
-            audit.record(self._vault.db, "forwards.rotate_secret", "forward-secret", detail=detail)
+            audit.record(self._db, "forwards.rotate_secret", "forward-secret", detail=detail)

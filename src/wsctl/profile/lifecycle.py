@@ -1,11 +1,11 @@
 """Creating, opening and rekeying profiles.
 
-A profile on PostgreSQL is two vaults: the local file seals only the store's address.
+A profile on PostgreSQL has two vaults: the shared one, and a local file that seals only the store's address.
 """
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from getpass import getpass
 from typing import TYPE_CHECKING
 
@@ -46,12 +46,12 @@ class _Store(Struct):
 
 
 def open_profile(home: Home, name: str, unlocker: Unlocker | None = None) -> Profile:
-    """In the format that it has. `operations/upgrade.py` brings it to today's."""
-    local, *shared = _open_vaults(home, name, unlocker or Unlocker())
-    provider = provider_of(local.db)
-    if shared:
-        local.db.close()
-    return Profile(name, provider, shared[0] if shared else local)
+    """Open it in the format that it has. `operations/upgrade.py` migrates an older one."""
+    vaults = _open_vaults(home, name, unlocker or Unlocker())
+    provider = provider_of(vaults[0].db)
+    if len(vaults) > 1:
+        vaults[0].db.close()
+    return Profile(name, provider, vaults[-1])
 
 
 def add_profile(
@@ -64,7 +64,6 @@ def add_profile(
     method: Method | None,
 ) -> bool:
     """Returns whether it joined a store that another machine had made."""
-    joined = False
 
     def fill(db: Database, lock: Lock, key: bytes) -> None:
         initialise(db, provider)
@@ -72,16 +71,13 @@ def add_profile(
         audit.record(db, "profile.add", name)
 
     def join(db: Database) -> None:
-        nonlocal joined
-        theirs = Profile(name, provider_of(db), Vault.unlock(db, unlocker))
-        ours, stored = settings, theirs.settings
-        other_url = ours.base_url not in (None, provider.base_url, stored.base_url)
-        if theirs.provider is not provider or other_url or ours.tenant_id not in (None, stored.tenant_id):
+        existing = Profile(name, provider_of(db), Vault.unlock(db, unlocker))
+        other_url = settings.base_url not in (None, provider.base_url, existing.settings.base_url)
+        other_tenant = settings.tenant_id not in (None, existing.settings.tenant_id)
+        if existing.provider is not provider or other_url or other_tenant:
             raise UsageError(f"{db.location} belongs to another account.", "Choose another profile name.")
-        joined = True
 
-    create(home, name, provider, store, unlocker, method, fill, join)
-    return joined
+    return create(home, name, provider, store, unlocker, method, fill, join)
 
 
 def create(
@@ -93,12 +89,12 @@ def create(
     method: Method | None,
     fill: Fill,
     join: Callable[[Database], None],
-) -> None:
-    """The file gets its name only when it is whole. `join` decides about a store that is already in use."""
+) -> bool:
+    """The file gets its name only when it is complete. Returns True if `join` accepted a store already in use."""
     path = home.path(name)
-    if name.lower() in map(str.lower, home.names()):  # one file, on macOS and Windows
+    if name.lower() in map(str.lower, home.names()):  # File names ignore case on macOS and Windows.
         raise UsageError(f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists")
-    remote = _reach(store, name) if store else None
+    remote, in_use = _try_store(store, name) if store else None, False
     lock, key = _new_lock(unlocker, method, None, shared=bool(remote))
     home.folder.mkdir(0o700, parents=True, exist_ok=True)
     with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as local:
@@ -117,10 +113,11 @@ def create(
                     if not (in_use := shared.has_table("meta")):
                         shared.require_unicode()
                         fill(shared, lock, key)
-                if in_use:  # outside the lock, which would stall every receiver while a passphrase is typed
+                if in_use:  # Join after the transaction, which would stall every receiver while a passphrase is typed.
                     join(shared)
     if home.active is None:
         home.activate(name)
+    return in_use
 
 
 def initialise(db: Database, provider: Provider, version: int | None = None) -> None:
@@ -129,7 +126,7 @@ def initialise(db: Database, provider: Provider, version: int | None = None) -> 
 
 
 def rekey(home: Home, name: str, unlocker: Unlocker, method: Method | None) -> Method:
-    """A new data key too, so that the old key and an old copy of the file open nothing newer."""
+    """Replaces the data key too, so that the old key and an old copy of the file open nothing newer."""
     vaults = _open_vaults(home, name, unlocker)
     old = lock_of(vaults[0].db)
     lock, key = _new_lock(Unlocker("WSCTL_NEW", "New passphrase"), method, old.method, shared=len(vaults) > 1)
@@ -160,15 +157,15 @@ def _open_vaults(home: Home, name: str, unlocker: Unlocker) -> list[Vault]:
 
 
 def _unlock(db: Database, unlocker: Unlocker) -> Vault:
-    with ExitStack() as on_failure:
-        on_failure.callback(db.close)
+    try:
         provider_of(db)
-        vault = Vault.unlock(db, unlocker)
-        on_failure.pop_all()
-    return vault
+        return Vault.unlock(db, unlocker)
+    except BaseException:
+        db.close()
+        raise
 
 
-def _reach(address: str, name: str) -> _Store:
+def _try_store(address: str, name: str) -> _Store:
     if not address.startswith(("postgresql://", "postgres://")):
         raise UsageError("--store takes a postgresql:// address.")
     store = _Store(address, None, f"wsctl_{name.lower()}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from wsctl import jsontext, suggestions
 from wsctl.errors import CredentialError
@@ -12,14 +12,12 @@ from wsctl.profile.keys import CREDENTIALS, Keys
 from wsctl.profile.settings import changed
 from wsctl.profile.unlock import Lock, from_environment
 from wsctl.profile.vault import Vault
+from wsctl.providers.events import Reader
 from wsctl.providers.provider import Provider
 from wsctl.providers.records import Account, Settings, missing_error
 from wsctl.providers.signing import ANY_KEY, Key, Trust
 from wsctl.store.schema import migrate
 from wsctl.store.sqlite import Sqlite
-
-if TYPE_CHECKING:
-    from wsctl.providers.events import Reader
 
 
 class Profile:
@@ -72,7 +70,7 @@ class Profile:
 
     @settings.setter
     def settings(self, settings: Settings) -> None:
-        """Those that bear on deciding are also stored unsealed, for the process that files events without a key."""
+        """Settings that affect decisions are also stored unsealed, since the writer process has no key."""
         with self.db.transaction():
             self.vault.put("settings", settings)
             self.db.set_meta("options", jsontext.encode(self.provider.deciding(settings.options)).decode())
@@ -89,20 +87,17 @@ class Profile:
         sign_query = self.provider.signs_query(settings.options)
         return Trust(self.keys.webhook_keys(), settings.callback_paths, settings.tenant_id, sign_query)
 
-    def reader(self) -> "Reader":
+    def reader(self) -> Reader:
         return self.provider.reader(self.settings.options)
 
     def secrets(self) -> list[str]:
         """Everything that must never be printed."""
         keys = self.keys.webhook_keys().values()
-        return [
-            *self.keys.credentials().values(),
-            *self.keys.retiring_forward_secrets(),
-            *(k.secret for k in keys if self.provider.scheme.symmetric),
-        ]
+        webhook_secrets = [key.secret for key in keys] if self.provider.scheme.symmetric else []
+        return [*self.keys.credentials().values(), *self.keys.retiring_forward_secrets(), *webhook_secrets]
 
     def missing(self, needs: Iterable[str]) -> dict[str, str]:
-        """Those of `needs` that the profile lacks, each with the way to supply it."""
+        """The needed settings and secrets that the profile lacks, each with the way to supply it."""
         settings = self.settings
         have = {name: getattr(settings, option.field) for name, option in self.provider.options.items() if option.field}
         have |= {"base-url": settings.base_url, "webhook-key": self.keys.webhook_keys(), **settings.options}
@@ -138,6 +133,6 @@ class Profile:
         if need == "webhook-key" and "endpoints" not in self.provider.lacks:
             return self.command("webhooks register --url URL")
         if need in (*CREDENTIALS, "webhook-key"):
-            return self.command(f"keys set {need}" + " --key-id ID" * (need == "webhook-key"))
+            return self.command("keys set webhook-key --key-id ID" if need == "webhook-key" else f"keys set {need}")
         placeholder = self.provider.options[need].placeholder if need in self.provider.options else "URL"
         return self.command(f"profile set {need}={placeholder}")

@@ -1,4 +1,4 @@
-"""Removing a profile, without losing an event unasked."""
+"""Removing a profile. Its events are deleted only if the operator asks for that."""
 
 from contextlib import closing, suppress
 
@@ -18,18 +18,18 @@ def doomed_events(home: Home, name: str, delete_events: bool) -> int | None:
     if (db := _store_to_erase(home, name, delete_events)) is None:
         return None
     with closing(db):
-        return _count(db, delete_events)
+        return _count_or_refuse(db, delete_events)
 
 
 def remove_profile(home: Home, name: str, delete_events: bool) -> None:
     path, lock = home.existing(name), None
     if db := _store_to_erase(home, name, delete_events):
         with closing(db), db.transaction():
-            _count(db, delete_events)
+            _count_or_refuse(db, delete_events)
             with suppress(CredentialError):
                 lock = lock_of(db)
-            # A running `listen` must fail from now on, not acknowledge into a file that has no name.
-            # A file keeps its other tables, so that it is still a profile if this is cut short.
+            # Dropping `events` makes a running `listen` fail, instead of acknowledging into a deleted file.
+            # SQLite keeps its other tables, so that the file is still a profile if this is interrupted.
             for table in ("events",) if isinstance(db, Sqlite) else tables(format_version(db)):
                 db.query(f"DROP TABLE IF EXISTS {table}")
     for suffix in ("", "-wal", "-shm"):
@@ -39,15 +39,15 @@ def remove_profile(home: Home, name: str, delete_events: bool) -> None:
 
 
 def _store_to_erase(home: Home, name: str, delete_events: bool) -> Database | None:
-    """A shared store outlives one machine's profile, unless its events are to go too."""
+    """A shared store is erased only with `delete_events`. Returns None for a damaged file."""
     try:
-        provider_of(local := Sqlite(home.existing(name)))
+        local = Sqlite(home.existing(name))
+        provider_of(local)
     except InputError as error:
-        if delete_events and error.code != "format_too_new":
-            return None
-        error.hint = (
-            error.hint if error.code == "format_too_new" else "To remove it all the same, pass --delete-events."
-        )
+        if error.code != "format_too_new":
+            if delete_events:
+                return None
+            error.hint = "To remove it all the same, pass --delete-events."
         raise
     if delete_events and local.meta("store"):
         local.close()
@@ -55,7 +55,7 @@ def _store_to_erase(home: Home, name: str, delete_events: bool) -> Database | No
     return local
 
 
-def _count(db: Database, delete_events: bool) -> int:
+def _count_or_refuse(db: Database, delete_events: bool) -> int:
     count: int = db.value("SELECT count(*) FROM events") if db.has_table("events") else 0
     if count and not delete_events:
         hint = "Save them with `wsctl profile export`, then pass --delete-events."

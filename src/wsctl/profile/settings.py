@@ -15,14 +15,17 @@ from wsctl.urls import check_url
 def changed(
     settings: Settings, provider: Provider, values: Mapping[str, str], callback_paths: Sequence[str] = ()
 ) -> Settings:
-    """`values` go by their names on the command line. An empty one removes the setting."""
+    """`values` has the names of the command line. An empty value removes the setting."""
     for given, value in values.items():
         name, value = setting_name(given), value.strip()
         if name == "base-url":
             settings = replace(settings, base_url=_base_url(value) if value else None)
         elif name == "callback-path":
             settings = replace(settings, callback_paths=_paths([value] if value else []))
-        elif (option := _declared(provider, name)).field:
+        elif (option := provider.options.get(name)) is None:
+            known = ", ".join(sorted(["base-url", "callback-path", *provider.options]))
+            raise UsageError(f"A {provider.title} profile has no setting {name!r}.", f"It has: {known}.")
+        elif option.field:
             settings = replace(settings, **{option.field: option.load(value) if value else None})
         else:
             options = settings.options | {name: _checked(option, name, value)}
@@ -37,7 +40,7 @@ def setting_name(typed: str) -> str:
 def _base_url(url: str) -> str:
     parts = urlsplit(check_url(url, "The base URL", private=True))
     if parts.query or parts.fragment or parts.path.rstrip("/").endswith("/v1"):
-        raise UsageError("The base URL is the API's root: it has no /v1, query or fragment.")
+        raise UsageError("The base URL must be the API's root, with no /v1, query or fragment.")
     return url.rstrip("/")
 
 
@@ -46,13 +49,6 @@ def _paths(paths: Sequence[str]) -> tuple[str, ...]:
         if not re.fullmatch(r"/[!-~]{0,2047}", path):
             raise UsageError(f"{path!r} is not a callback path.", "Give the URL's path, such as /hooks/deposits.")
     return tuple(dict.fromkeys(paths))
-
-
-def _declared(provider: Provider, name: str) -> Option:
-    if name not in provider.options:
-        known = ", ".join(sorted(["base-url", "callback-path", *provider.options]))
-        raise UsageError(f"A {provider.title} profile has no setting {name!r}.", f"It has: {known}.")
-    return provider.options[name]
 
 
 def _checked(option: Option, name: str, value: str) -> str:

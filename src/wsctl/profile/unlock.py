@@ -33,7 +33,7 @@ class Lock(Struct):
 
 
 def from_environment(name: str) -> str | None:
-    """A variable, or the file that its `_FILE` twin names."""
+    """The value of the variable NAME, or the text of the file that NAME_FILE names."""
     value, file = os.environ.get(name), os.environ.get(f"{name}_FILE")
     if value and file:
         raise CredentialError(f"Both {name} and {name}_FILE are set.", "Unset one.")
@@ -51,7 +51,6 @@ class Unlocker:
         self._passphrase, self._key = passphrase, key
 
     def source(self, lock: Lock) -> str:
-        """Where the secret for this lock comes from."""
         return {"key": self._key_variable, "passphrase": self._passphrase_variable}.get(lock.method, "the keychain")
 
     def new_lock(self, method: Method | None = None, otherwise: Method | None = None) -> tuple[Lock, bytes]:

@@ -70,9 +70,8 @@ class Vault:
         wrapped = _wrapped_key(record)
         data_key = _unseal(AESGCM(unlocker.key(wrapped.lock)), _key_name(db), wrapped.key)
         if data_key is None:
-            method = wrapped.lock.method
             hint = f"Check {unlocker.source(wrapped.lock)}. Nothing was changed."
-            raise CredentialError(f"The {method} does not unlock {db.location}.", hint, code="wrong_key")
+            raise CredentialError(f"The {wrapped.lock.method} does not unlock {db.location}.", hint, code="wrong_key")
         vault = cls(db, AESGCM(data_key), record)
         for name, value in sealed:
             vault._open(name, value)
