@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
-from unicodedata import normalize
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wsctl.addresses import plain
 from wsctl.batches import batched
@@ -16,6 +16,7 @@ from wsctl.inbox.repository import addresses, transfers
 from wsctl.operations.assets import address_on, checked_chain
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
+from wsctl.providers.records import checked_reference
 from wsctl.sheets import distinct_rows
 from wsctl.times import rfc3339
 
@@ -33,12 +34,12 @@ class AddressRecord(Struct):
     reference: str | None
     role: str
     source: str
-    """`book`, or `watched` for one that is known from a subscription or a deposit."""
+    """`book`, or `watched` for an address that is known from a subscription or a deposit."""
     since: str
 
 
 class BookRow(NamedTuple):
-    """What is None stays as it is."""
+    """A field that is None keeps its stored value."""
 
     address: str
     chain: str
@@ -67,9 +68,7 @@ def wanted(address: str, chain: str, reference: str | None, role: str | None) ->
     chain, role = checked_chain(chain), role.lower() if role else None
     if role not in (None, "deposit", "treasury"):
         raise ValueError(f"the role {role!r:.40} is neither deposit nor treasury")
-    if reference and (len(reference) > 128 or "\n" in reference):
-        raise ValueError("a reference is one line of at most 128 characters")
-    reference = normalize("NFC", reference) if reference else None
+    reference = checked_reference(reference)
     return BookRow(address_on(chain, address), chain, reference, cast(Literal["deposit", "treasury"] | None, role))
 
 
@@ -85,12 +84,13 @@ def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:
     for chunk in batched(rows, 5000):
         stored = {(e.address, e.chain): e for e in addresses.book_entries(profile.db, [row.address for row in chunk])}
         for row in chunk:
-            old = stored.get(row[:2])
+            old = stored.get((row.address, row.chain))
             base = old or BookEntry(row.address, row.chain, None, "deposit", now)
-            entry = BookEntry(
-                row.address, row.chain, row.reference or base.reference, row.role or base.role, base.since
-            )
-            (result.added if old is None else result.unchanged if entry == old else result.changed).append(entry)
+            entry = replace(base, reference=row.reference or base.reference, role=row.role or base.role)
+            if old is None:
+                result.added.append(entry)
+            else:
+                (result.unchanged if entry == old else result.changed).append(entry)
     return result
 
 
@@ -104,7 +104,7 @@ def put(profile: Profile, entries: Sequence[BookEntry], reason: str | None) -> N
 def in_book(profile: Profile, address: str, chain: str | None) -> list[BookEntry]:
     found = addresses.book_entries(profile.db, [plain(address.strip())])
     if not (found := [entry for entry in found if not chain or chain.lower() == entry.chain]):
-        hint = "See `wsctl addresses list`. One that is known from a subscription or a deposit stays yours."
+        hint = "See `wsctl addresses list`. An address known from a subscription or a deposit cannot be removed."
         raise UsageError(f"The address book has no {address}.", hint, code="not_found")
     return found
 

@@ -65,7 +65,7 @@ def remove_asset(profile: Profile, entry: Asset, reason: str | None) -> None:
 
 
 def unknown_chains(profile: Profile, chains: Iterable[str]) -> list[str]:
-    """Those that no asset is on, if the profile knows of any chain at all."""
+    """The chains that no asset is on. Empty if no asset has a chain yet."""
     known = listed(profile)
     names = {name.lower() for entry in known for name in (entry.chain, entry.network) if name}
     return sorted({*chains} - names) if any(entry.chain for entry in known) else []
@@ -78,7 +78,7 @@ def checked_chain(name: str) -> str:
 
 
 def address_on(chain: str | None, address: str) -> str:
-    """Raises ValueError, with the reason, for one that is mistyped or is of another kind of chain."""
+    """Raises ValueError, with the reason, for an address that is mistyped or belongs to another kind of chain."""
     built_in = (asset for provider in PROVIDERS.values() for asset in provider.assets)
     like = next((asset.contract for asset in built_in if asset.chain == chain), None)
     try:
@@ -101,9 +101,8 @@ def _checked(profile: Profile, given: Asset) -> Asset:
     if any(len(text or "") > 128 or not (text or "").isprintable() for text in (network, asset, given.symbol)):
         raise UsageError("A network, an asset and a symbol are each one line of at most 128 characters.")
     if networks and network.lower() not in (ANY_NETWORK, *networks):
-        raise UsageError(
-            f"{profile.provider.title} has no network {network!r}.", f"Choose * or: {', '.join(networks)}."
-        )
+        hint = f"Choose * or: {', '.join(networks)}."
+        raise UsageError(f"{profile.provider.title} has no network {network!r}.", hint)
     if (names := {known.asset for known in profile.provider.assets}) and asset.upper() not in map(str.upper, names):
         raise UsageError(f"{profile.provider.title} has no asset {asset!r}.", f"It has: {', '.join(sorted(names))}.")
     if asset == ANY_NETWORK:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import cast, get_args
 
@@ -25,23 +26,21 @@ class Filter(Struct, frozen=True):
     error: str | None = None
 
     def options(self) -> str:
-        """As they would be typed."""
-        names = ("--status", "--endpoint", "--event-id", "--since", "--until", "--error")
-        values = (
-            self.status,
-            self.endpoint_id,
-            self.event_id,
-            rfc3339(self.since),
-            rfc3339(self.until),
-            self.error,
-        )
-        return " ".join(f"{name} {shlex.quote(value)}" for name, value in zip(names, values, strict=True) if value)
+        options = {
+            "--status": self.status,
+            "--endpoint": self.endpoint_id,
+            "--event-id": self.event_id,
+            "--since": rfc3339(self.since),
+            "--until": rfc3339(self.until),
+            "--error": self.error,
+        }
+        return " ".join(f"{name} {shlex.quote(value)}" for name, value in options.items() if value)
 
 
 def find(api: DeliveriesApi, wanted: Filter) -> Iterator[Delivery]:
     own_statuses, has_status = _status_filter(api, wanted.status)
     lists = (api.deliveries(status or None, wanted.endpoint_id) for status in own_statuses or [""])
-    listed = _of_a_real_endpoint(api, wanted.endpoint_id, chain.from_iterable(lists))
+    listed = _checking_endpoint(api, wanted.endpoint_id, chain.from_iterable(lists))
     timed = wanted.since is not None or wanted.until is not None
     return (
         delivery
@@ -73,19 +72,17 @@ def _status_filter(api: DeliveriesApi, word: str | None) -> tuple[list[str], Cal
     raise UsageError(f"{word!r} is not a delivery status.", f"Choose one of: {', '.join(known)}.")
 
 
-def _of_a_real_endpoint(
-    api: DeliveriesApi, endpoint_id: str | None, deliveries: Iterator[Delivery]
-) -> Iterator[Delivery]:
-    """An empty list for a mistyped id must not pass for good news."""
-    if first := next(deliveries, None):
+def _checking_endpoint(api: DeliveriesApi, endpoint_id: str | None, found: Iterator[Delivery]) -> Iterator[Delivery]:
+    """If the list is empty, check that the endpoint exists: a mistyped id must not pass for good news."""
+    if first := next(found, None):
         yield first
-        yield from deliveries
+        yield from found
     elif endpoint_id:
         api.require(EndpointsApi).endpoint(endpoint_id)
 
 
 def _distinct(deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
-    """A delivery may move on between two lists."""
+    """A delivery whose status changes between two lists appears in both."""
     seen = set()
     for delivery in deliveries:
         if delivery.id not in seen:
@@ -96,7 +93,7 @@ def _distinct(deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
 def follow(
     api: DeliveriesApi, before: list[Delivery], timeout: float, *, until_failure: bool = False
 ) -> dict[str, Delivery]:
-    """The latest state of deliveries that were just requeued. One that has not moved is left out."""
+    """The latest state of deliveries that were just requeued. A delivery that has not changed is left out."""
     waiting = {delivery.id: delivery for delivery in before}
     latest = {}
     for _ in polling(timeout):
@@ -111,7 +108,7 @@ def follow(
 
 
 def await_quiet(api: DeliveriesApi, deliveries: list[Delivery], timeout: float) -> None:
-    """Wait until none of them is pending. That list is short, where the whole history may be very long."""
+    """Wait until none of the deliveries is pending. The pending list is short, unlike the whole history."""
     ours = {delivery.id for delivery in deliveries}
     for _ in polling(timeout):
         if not any(delivery.id in ours for delivery in find(api, Filter("pending"))):
@@ -125,9 +122,7 @@ def _progress(delivery: Delivery) -> tuple[object, ...]:
 def send_test(
     profile: Profile, api: EndpointsApi, endpoint_id: str, network: str | None, scenario: str | None
 ) -> QueuedTest:
-    def send(idempotency_key: str) -> QueuedTest:
-        return api.send_test(endpoint_id, network, scenario, idempotency_key)
-
+    send = partial(api.send_test, endpoint_id, network, scenario)
     options = "".join(f" --{name} {value}" for name, value in (("network", network), ("scenario", scenario)) if value)
     return write(profile, api, f"webhooks test {endpoint_id}{options}", ["test", endpoint_id, network, scenario], send)
 

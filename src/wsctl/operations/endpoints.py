@@ -3,13 +3,14 @@
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from wsctl.errors import CheckFailed, Error, UsageError
-from wsctl.operations.writes import abandon, still_remembered, took_no_effect, write
+from wsctl.operations.writes import abandon, took_no_effect, within_idempotency_window, write
 from wsctl.profile.journal import JournalEntry
 from wsctl.profile.keys import format_keyring
 from wsctl.profile.profile import Profile
@@ -26,7 +27,7 @@ class Rotated(Struct):
 
 
 def set_status(profile: Profile, api: EndpointsApi, endpoint_id: str, status: str) -> Endpoint:
-    """The operator's own word on the status replaces what an unfinished operation would restore."""
+    """The status that the operator sets replaces the one that an unfinished operation would restore."""
     command = f"webhooks {'resume' if status == 'active' else 'pause'} {endpoint_id}"
     endpoint = _change(profile, api, endpoint_id, {"status": status}, command)
     profile.journal.end(f"url/{endpoint_id}")
@@ -46,7 +47,7 @@ def update(profile: Profile, api: EndpointsApi, endpoint_id: str, changes: Mappi
 
     name = f"url/{endpoint_id}"
     entry, _ = profile.journal.begin(name, profile.command(command), {"status": api.endpoint(endpoint_id).status})
-    entry.command = profile.command(command)  # a rerun may name another URL
+    entry.command = profile.command(command)  # A rerun may name another URL.
     profile.journal.save(name, entry)
 
     def restore() -> Endpoint:
@@ -81,8 +82,8 @@ def rotate(
     entry, resumed = profile.journal.begin(name, profile.command(command), state)
     if entry.state["deploy"] and not deploy:
         raise UsageError("An unfinished rotation of this endpoint used --exec.", f"Finish it: `{entry.command}`.")
-    if "result" not in entry.state and not still_remembered(entry, api):
-        # Had the first request worked, its secret would be out of reach now. Rotating again mends both cases.
+    if "result" not in entry.state and not within_idempotency_window(entry, api):
+        # If the first request worked, its secret can no longer be fetched. Rotating again is right either way.
         entry, resumed = JournalEntry(profile.command(command), entry.state), False
     entry.state["deploy"] = bool(deploy)
     profile.journal.save(name, entry)
@@ -124,16 +125,14 @@ def _store(profile: Profile, rotation: Rotation) -> None:
 
 
 def _deploy(profile: Profile, shell_command: str, again: str, report: Callable[[str], None]) -> None:
-    keyring = format_keyring(profile.keys.webhook_keys().values())
-    done = subprocess.run(
-        shell_command, shell=True, input=keyring.encode(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
+    keyring = format_keyring(profile.keys.webhook_keys().values()).encode()
+    done = subprocess.run(shell_command, shell=True, input=keyring, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     for line in done.stdout.decode(errors="replace").splitlines():
         report(line)
     if done.returncode:
         raise CheckFailed(
             f"The --exec command exited with {done.returncode}. The new key is stored, and the endpoint stays paused.",
-            f"Mend the command and run `{again}`: it will not rotate twice.",
+            f"Fix the command and run `{again}`: it will not rotate twice.",
             code="exec_failed",
         )
 
@@ -141,21 +140,15 @@ def _deploy(profile: Profile, shell_command: str, again: str, report: Callable[[
 def _change(
     profile: Profile, api: EndpointsApi, endpoint_id: str, changes: Mapping[str, Any], command: str
 ) -> Endpoint:
-    endpoint = write(
-        profile,
-        api,
-        command,
-        [endpoint_id, changes],
-        lambda key: api.change(endpoint_id, changes, key),
-        sets_state=True,
-    )
-    if "status" in changes:  # an interrupted change to the other status is overtaken
+    send = partial(api.change, endpoint_id, changes)
+    endpoint = write(profile, api, command, [endpoint_id, changes], send, sets_state=True)
+    if "status" in changes:  # This supersedes an interrupted change to the other status.
         abandon(profile, [endpoint_id, {"status": "paused" if changes["status"] == "active" else "active"}])
     return endpoint
 
 
 def left_out(api: EndpointsApi, endpoint: Endpoint) -> str | None:
-    """What to say of an endpoint whose filter makes it miss money."""
+    """A warning, if the endpoint's filter leaves out events that move money."""
     if missed := [name for name in api.money_types if endpoint.events and name not in endpoint.events]:
         return f"{endpoint.id} is not sent {' or '.join(missed)}, and so misses money."
     return None

@@ -35,24 +35,24 @@ class RulingRecord(Struct):
 
 
 def freshness(db: Database) -> str:
-    """How much a miss in the inbox can mean."""
+    """Says when the inbox was last synced, since it may lack a transfer that the provider has."""
     at = policy.last_sync_at(db)
-    when = f"The last sync was {span(time.time() - at)} ago" if at else "It has never been synced"
+    when = f"The last sync was {span(time.time() - at)} ago" if at else "The inbox has never been synced"
     return f"{when}: `wsctl events sync` asks the provider now."
 
 
 def find_transfers(inbox: Inbox, name: str, subscription: str | None = None) -> list[Transfer]:
-    """By id or credit key. There is one for each subscription that saw it."""
+    """Look up by id or credit key. There is one transfer for each subscription that saw the money."""
     if not (found := transfers.named(inbox.db, name)):
         raise CheckFailed(f"The inbox has no transfer {name}.", freshness(inbox.db), code="not_found")
     if not (found := [transfer for transfer in found if subscription in (None, transfer.subscription_id)]):
-        hint = f"`wsctl transfers show {name}` names those that did."
+        hint = f"`wsctl transfers show {name}` lists the subscriptions that did."
         raise CheckFailed(f"The subscription {subscription} did not see {name}.", hint, code="not_found")
     return found
 
 
 def one_to_show(found: list[Transfer]) -> Transfer:
-    """The one to show. A sweep has one id at two addresses, and it is the incoming side that needs a look."""
+    """A sweep has one id at two addresses, and the incoming side is the one that needs a look."""
     return rules.lead([transfer for transfer in found if transfer.direction == "in"] or found)
 
 
@@ -83,5 +83,5 @@ def rulings(db: Database, transfer: Transfer) -> list[RulingRecord]:
 
 
 def audit_targets(inbox: Inbox, name: str) -> list[str]:
-    """The spellings under which the audit log may have it."""
+    """The names that the audit log may use for `name`."""
     return [name, plain(name), *(transfer.id for transfer in transfers.named(inbox.db, name))]

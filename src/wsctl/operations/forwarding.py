@@ -17,6 +17,7 @@ from wsctl.inbox import messages, outbox, rules
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.operations.finding import find_transfers
+from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.providers.provider import CREDIT_PREFIX
@@ -25,7 +26,7 @@ from wsctl.urls import canonical, check_url
 if TYPE_CHECKING:
     from wsctl.wire.sender import Answer
 
-_CLOCK_SLACK = 3600  # an event is received after it occurs, but by another clock
+_CLOCK_SLACK = 3600  # The provider's clock may date an event later than ours received it.
 _CHUNK = 500
 _APP_IS_GONE = "app_is_gone"
 
@@ -67,7 +68,7 @@ def new_secret() -> str:
 
 
 def common_secret(profiles: Iterable[Profile]) -> str:
-    """For those that have none: one that another has, so that the app needs no more."""
+    """The secret for profiles that have none. Another profile's is reused, so that the app needs only one."""
     found = (profile.keys.credentials().get("forward-secret") for profile in profiles)
     return next(filter(None, found), None) or new_secret()
 
@@ -78,15 +79,15 @@ def enable(profile: Profile, url: str, since: float | None, secret: str) -> tupl
     db = profile.db
     with db.transaction():
         before = policy.load(db).forward_since
-        # Whole seconds, since providers round their times down.
+        # The present time is cut to whole seconds, since providers round their times down.
         start = next(moment for moment in (since, before, int(time.time())) if moment is not None)
         if "forward-secret" not in profile.keys.credentials():
             profile.keys.set_credential("forward-secret", secret)
         profile.vault.put("forward-url", url)
         policy.set_forward_since(db, start)
-        parts = urlsplit(url)  # the rest of a URL may hold a token
+        parts = urlsplit(url)  # Only the host is logged, since the rest of a URL may hold a token.
         audit.record(db, "forwards.enable", f"{parts.scheme}://{parts.netloc}")
-    return start, 0 if since is None and before is not None else _queue_stored(profile, start)
+    return start, _queue_stored(profile, start) if since is not None or before is None else 0
 
 
 def disable(profile: Profile, *, app_is_gone: bool = False) -> None:
@@ -110,7 +111,6 @@ def retry(profile: Profile, ids: list[str]) -> None:
 
 
 def rotate_secret(profiles: Sequence[Profile], overlap: float) -> None:
-    """They all get the same new one."""
     for profile in profiles:
         profile.require(["forward-secret"])
     secret = new_secret()
@@ -149,11 +149,11 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
             outbox.send_again(db, [messages.present_state(profile, lead, now) for lead in leads])
             audit.record_many(db, "forwards.resend", [(lead.id, None) for lead in leads], None)
         advance(len(chunk))
-        time.sleep(0.005)  # SQLite's lock is not fair
+        yield_write_lock()
 
 
 async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
-    """Straight to the app, past the queue. Returns the message's id, and the app's answer."""
+    """Post a test message directly, bypassing the queue. Returns its id, and the app's answer."""
     from wsctl.wire.sender import Sender
 
     if (target := destination(profile)) is None:
@@ -165,7 +165,7 @@ async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
 
 
 def key_space(profile: Profile) -> tuple[str, ...] | None:
-    """Two profiles for which this is equal could send one app the same credit key for different money."""
+    """Two profiles with equal results could send one app the same credit key for different money."""
     url = profile.vault.get("forward-url", str) if profile.provider.ids_repeat else None
     return (profile.provider.name, canonical(url), profile.settings.options.get(CREDIT_PREFIX, "")) if url else None
 
@@ -180,7 +180,7 @@ def key_clash(first: Profile, second: Profile) -> UsageError:
 
 
 def _queue_stored(profile: Profile, since: float) -> int:
-    """In short transactions, so that a running `listen` keeps acknowledging."""
+    """Uses short transactions, so that a running `listen` keeps acknowledging."""
     db, queued = profile.db, 0
     for seqs in batched(events.seqs_dated_since(db, since, since - _CLOCK_SLACK), _CHUNK):
         with db.transaction():
@@ -190,8 +190,8 @@ def _queue_stored(profile: Profile, since: float) -> int:
                 if transfer := batch.transfers.get((event.transfer_id or "", event.subscription_id or "")):
                     batch.news[transfer.credit_key] = max(event.dated_at, batch.news.get(transfer.credit_key, 0))
             batch.save()
-            whole = (event for event in found if event.transfer_id is None and not event.is_pruned)
-            others = [messages.about_event(profile, event, batch.credit_prefix) for event in whole]
+            without_transfer = (event for event in found if event.transfer_id is None and not event.is_pruned)
+            others = [messages.about_event(profile, event, batch.credit_prefix) for event in without_transfer]
             queued += batch.queued + outbox.enqueue(db, others)
-        time.sleep(0.005)  # SQLite's lock is not fair
+        yield_write_lock()
     return queued

@@ -1,11 +1,11 @@
-"""Keeping to a provider's quota."""
+"""Waiting: between requests, between polls, and between transactions."""
 
 import time
 from collections.abc import Iterator
 
 
 class Pace:
-    """Spaces calls evenly, at so many a minute."""
+    """Spaces calls evenly, to stay within a provider's quota."""
 
     def __init__(self, per_minute: float) -> None:
         self._interval = 60 / per_minute
@@ -24,3 +24,8 @@ def polling(timeout: float) -> Iterator[None]:
         time.sleep(min(interval, left))
         interval = min(interval * 1.5, 10)
         yield
+
+
+def yield_write_lock() -> None:
+    """Pause between transactions. SQLite's lock is not fair, so `listen` would otherwise starve."""
+    time.sleep(0.005)

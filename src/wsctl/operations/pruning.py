@@ -1,10 +1,9 @@
 """Moving old payloads to an archive, and back.
 
-A pruned row keeps all that deduplicates it, and a digest in the place of its payload. So the archive needs no signature
-to be believed, and outlives the keys.
+A pruned row keeps the columns that deduplicate it, and a digest of its payload. The digest authenticates the archive,
+so a restore needs no signing key.
 """
 
-import time
 from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ from wsctl.captures.capture import Capture, capture_line
 from wsctl.files import private_file
 from wsctl.inbox.model import pruned_body
 from wsctl.inbox.repository import archive, events
+from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
@@ -33,13 +33,13 @@ class Pruned(Struct):
 
 def prune(profile: Profile, before: float, path: Path, progress: Progress, dry_run: bool) -> Pruned:
     """Nothing is removed until the whole archive is on disk."""
-    from wsctl.operations.sync import note_mentions  # it loads the HTTP client, which `events import` can do without
+    from wsctl.operations.sync import note_mentions  # It loads the HTTP client, which `events import` can do without.
 
     db = profile.db
     event_seqs, message_seqs = array("q", archive.old_events(db, before)), array("q", archive.old_messages(db, before))
     if dry_run or not (event_seqs or message_seqs):
         return Pruned(len(event_seqs), len(message_seqs), None)
-    note_mentions(profile)  # while the payloads that name other transfers are still here
+    note_mentions(profile)  # This reads the payloads, so it must come first.
     with progress("Pruning", 2 * (len(event_seqs) + len(message_seqs))) as advance:
         with private_file(path, replace=False) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             for seqs in batched(event_seqs, _CHUNK):
@@ -55,7 +55,7 @@ def prune(profile: Profile, before: float, path: Path, progress: Progress, dry_r
                 found = (event for event in events.with_seqs(db, seqs) if not event.is_pruned)
                 archive.set_payloads(db, [(pruned_body(e.body), e.headers and "", e.seq or 0) for e in found])
             advance(len(seqs))
-            time.sleep(0.005)  # SQLite's lock is not fair
+            yield_write_lock()
         for seqs in batched(message_seqs, _CHUNK):
             with db.transaction():
                 archive.empty_messages(db, seqs)
@@ -65,7 +65,7 @@ def prune(profile: Profile, before: float, path: Path, progress: Progress, dry_r
 
 
 def _message_line(message_id: str, body: bytes) -> str:
-    """As the request that the app got. It is no provider's webhook, so an import passes over it."""
+    """The message as the app got it. It is not a provider's webhook, so an import skips it."""
     request = {"method": "POST", "path": "/", "headers": {"webhook-id": message_id}, "body": bytes(body).decode()}
     return jsontext.encode(request).decode() + "\n"
 

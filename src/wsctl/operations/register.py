@@ -1,11 +1,12 @@
-"""Registering an endpoint: once, and with its verification key stored before anything is printed."""
+"""Registering an endpoint exactly once, and storing its verification key before anything is printed."""
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from wsctl.errors import Error, OutcomeUnknown
-from wsctl.operations.writes import journalled, still_remembered
+from wsctl.operations.writes import journalled, within_idempotency_window
 from wsctl.profile.profile import Profile
 from wsctl.providers.capabilities import EndpointsApi
 from wsctl.providers.records import Endpoint
@@ -33,7 +34,7 @@ def register(
     name, command = f"register/{url}", profile.command(f"webhooks register --url {shlex.quote(url)}")
 
     earlier = profile.journal.get(name)
-    if not (earlier and still_remembered(earlier, api)):
+    if not (earlier and within_idempotency_window(earlier, api)):
         if existing := _active(api, url):
             profile.journal.end(name)
             return Registered(existing, created=False)
@@ -49,7 +50,7 @@ def register(
         except OutcomeUnknown:
             if api.idempotency_window:
                 raise
-            endpoint, key = _look_after_loss(api, url, command), None
+            endpoint, key = _find_after_lost_answer(api, url, command), None
         if key:
             profile.keys.add(key, replace=True)
     return Registered(endpoint, created=True)
@@ -59,19 +60,15 @@ def _active(api: EndpointsApi, url: str) -> Endpoint | None:
     return next((e for e in api.endpoints() if canonical(e.url) == url and e.status == "active"), None)
 
 
-def _look_after_loss(api: EndpointsApi, url: str, command: str) -> Endpoint:
+def _find_after_lost_answer(api: EndpointsApi, url: str, command: str) -> Endpoint:
     """Without idempotency keys, a second request would make a second endpoint."""
-    try:
-        endpoint = _active(api, url)
-    except Error:
-        endpoint = None
-    if endpoint is None:
-        raise _unknown(command)
-    return endpoint
+    with suppress(Error):
+        if endpoint := _active(api, url):
+            return endpoint
+    raise _unknown(command)
 
 
 def _unknown(command: str) -> OutcomeUnknown:
-    return OutcomeUnknown(
-        "A request to register this URL got no answer, and the endpoint is not listed. It may yet appear.",
-        f"Run `{command}` to look again. Once you are sure that it failed, add --send-again.",
-    )
+    problem = "A request to register this URL got no answer, and the endpoint is not listed. It may yet appear."
+    hint = f"Run `{command}` to look again. Once you are sure that it failed, add --send-again."
+    return OutcomeUnknown(problem, hint)

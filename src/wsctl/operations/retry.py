@@ -14,7 +14,8 @@ from wsctl.providers.capabilities import DeliveriesApi
 from wsctl.providers.events import fingerprint
 from wsctl.providers.records import Delivery
 
-_DAY = 86400
+_RESUME_WITHIN = 86400
+"""An older unfinished run belongs to another incident."""
 
 
 class RetryOutcome(Struct):
@@ -26,17 +27,16 @@ class RetryOutcome(Struct):
 
 
 class Retry:
-    """A plan made from a finished list, since a retry moves its delivery out of the list being paged.
+    """A plan to retry deliveries. It takes a complete list, since a retry moves its delivery out of a paged one.
 
-    The journal marks each request of an unfinished run. Without that, a rerun would retry what has
-    died again meanwhile.
+    The journal marks each request, so that a rerun does not retry a delivery that has died again.
     """
 
     def __init__(self, profile: Profile, api: DeliveriesApi, deliveries: Sequence[Delivery], name: str) -> None:
-        """A rerun is known by its `name`."""
-        self._profile, self._api, self._name = profile, api, f"retry/{name}"
+        """A rerun resumes the unfinished run of the same `name`."""
+        self._profile, self._journal, self._api, self._name = profile, profile.journal, api, f"retry/{name}"
         earlier = profile.journal.get(self._name)
-        self._resuming = earlier is not None and time.time() - earlier.started_at < _DAY  # else another incident
+        self._resuming = earlier is not None and time.time() - earlier.started_at < _RESUME_WITHIN
         done = profile.journal.marks(self._name) if self._resuming else set()
         self.skipped: list[RetryOutcome] = []
         self.requests: dict[str, list[Delivery]] = {}
@@ -47,7 +47,6 @@ class Retry:
                 self.skipped.append(_outcome(delivery, "skipped", reason))
             else:
                 self.requests.setdefault(target, []).append(delivery)
-
         self.unsent = len(self.requests)
 
     @property
@@ -58,43 +57,40 @@ class Retry:
         return Counter(delivery.cause for delivery in self.deliveries).most_common()
 
     def planned(self) -> list[RetryOutcome]:
-        return [
-            *self.skipped,
-            *(_outcome(delivery, "planned", delivery.cause) for delivery in self.deliveries),
-        ]
+        return self.skipped + [_outcome(delivery, "planned", delivery.cause) for delivery in self.deliveries]
 
     def run(
         self, command: str, rate: float, wait: float | None, advance: Callable[[int], None]
     ) -> Iterator[RetryOutcome]:
-        """With `wait`, one is tried first, and all are followed for that many seconds."""
+        """With `wait`, the first retry must succeed before the rest are sent, and all are followed for that long."""
         yield from self.skipped
         if not self._resuming:
-            self._profile.journal.end(self._name)
-        entry, _ = self._profile.journal.begin(self._name, self._profile.command(command), {})
+            self._journal.end(self._name)
+        entry, _ = self._journal.begin(self._name, self._profile.command(command), {})
         pace = Pace(rate)
         following: list[Delivery] = []
-        proved = wait is None or len(self.requests) == 1
+        first_tried = wait is None or len(self.requests) == 1
         for target, group in self.requests.items():
             pace.wait()
             failure = self._send(group[0], f"{entry.key}-{fingerprint(target)}")
-            self._profile.journal.mark(self._name, target)
+            self._journal.mark(self._name, target)
             self.unsent -= 1
             advance(1)
             if failure or wait is None:
                 yield from (_outcome(delivery, *failure or ("queued", None)) for delivery in group)
-            elif proved:
+            elif first_tried:
                 following += group
             else:
-                yield from self._prove(group, wait)
-                proved = True
-        self._profile.journal.end(self._name)
+                yield from self._await_first(group, wait)
+                first_tried = True
+        self._journal.end(self._name)
         if following and wait is not None:
             deadline = time.monotonic() + wait
             await_quiet(self._api, following, wait)
             yield from self._followed(following, follow(self._api, following, deadline - time.monotonic()))
 
     def _send(self, delivery: Delivery, idempotency_key: str) -> tuple[str, str] | None:
-        """What went wrong for this one. What would go wrong for all is raised."""
+        """Returns the outcome and detail of a refusal. An error that would affect every delivery is raised."""
         try:
             self._api.retry(delivery, idempotency_key)
         except Error as error:
@@ -105,16 +101,14 @@ class Retry:
             raise
         return None
 
-    def _prove(self, group: list[Delivery], wait: float) -> Iterator[RetryOutcome]:
+    def _await_first(self, group: list[Delivery], wait: float) -> Iterator[RetryOutcome]:
         outcomes = list(self._followed(group, follow(self._api, group, wait, until_failure=True)))
         yield from outcomes
         if failed := next((outcome for outcome in outcomes if outcome.outcome != "delivered"), None):
-            self._profile.journal.end(self._name)
-            raise CheckFailed(
-                f"The first retry was not delivered ({failed.detail}), so the rest were left alone.",
-                "Mend the receiver, then run this again. `wsctl smoke --receiver URL` tests it.",
-                code="receiver_still_failing",
-            )
+            self._journal.end(self._name)
+            problem = f"The first retry was not delivered ({failed.detail}), so the rest were not sent."
+            hint = "Fix the receiver, then run this again. `wsctl smoke --receiver URL` tests it."
+            raise CheckFailed(problem, hint, code="receiver_still_failing")
 
     def _followed(self, before: list[Delivery], latest: dict[str, Delivery]) -> Iterator[RetryOutcome]:
         for delivery in before:

@@ -18,7 +18,7 @@ from wsctl.providers.records import Delivery
 from wsctl.times import within
 
 _PLAUSIBLE_FORGERIES = 10
-"""If the provider knows none of more deposits than this, the credentials are probably another account's."""
+"""If more deposits than this are absent and none was ever confirmed, the API key is probably another account's."""
 _DELIVERIES_REACH = 7 * 86400
 """No document says how long deliveries are listed, so an older event's absence from them proves nothing."""
 
@@ -28,14 +28,14 @@ class Review(NamedTuple):
     """Pushed deposits that the provider lacks, and that nobody has released or rejected."""
     is_other_account: bool
     out_of_reach: list[str]
-    """Those that are older than the provider's records."""
+    """Unconfirmed deposits that are older than the provider's records."""
     lost: list[Delivery]
-    """Of money that only a webhook tells of, and that the inbox lacks."""
+    """Delivered events that the inbox lacks, and whose money no feed reports."""
 
 
 def review(profile: Profile, api: Api, since: float | None) -> Review:
     db, started = profile.db, time.time()
-    # Listed once, before asking: a deposit that arrives meanwhile is not asked about, and must not count as absent.
+    # List them before asking the provider, so that a deposit which arrives meanwhile does not count as absent.
     pushed = confirmations.unconfirmed(db, since or 0)
 
     def unconfirmed() -> Iterator[Pushed]:
@@ -43,7 +43,7 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
             confirmed = confirmations.confirmed_among(db, [deposit.id for deposit in chunk])
             yield from (deposit for deposit in chunk if deposit.id not in confirmed)
 
-    # What left the feed unread is in no record either.
+    # The provider has no record of events before an accepted cursor gap either.
     reach = max([started - api.records_reach, *(gap.accepted_at for gap in profile.cursors.gaps())])
 
     def askable() -> list[str]:
@@ -65,7 +65,7 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
 
 
 def _compare_deliveries(profile: Profile, api: DeliveriesApi, since: float | None) -> list[Delivery]:
-    """The list of deliveries is the only record of such events. Returns the delivered ones that the inbox lacks."""
+    """Deliveries are the only record of webhook-only events. Returns the delivered ones that the inbox lacks."""
     listed = {d.event_id or "": d for d in api.deliveries() if api.type_of(d) in api.webhook_only_types}
     stored = events.summaries(profile.db, listed)
     with profile.db.transaction():

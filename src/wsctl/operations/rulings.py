@@ -1,4 +1,4 @@
-"""A person's word on a transfer: hold it, release it, or reject it."""
+"""Rulings: holding, releasing or rejecting a payment."""
 
 import time
 from collections.abc import Callable, Collection
@@ -48,7 +48,7 @@ class RulingEffect(NamedTuple):
 
 
 def rule(profile: Profile, request: RulingRequest, agree: Callable[[RulingEffect], bool]) -> RulingEffect:
-    """`agree` is shown what would happen. Unless it returns True, nothing does."""
+    """`agree` is shown the effect first. Nothing is stored unless it returns True."""
     db = profile.db
     with db.snapshot():
         shown, _ = _prepare(Batch(profile), request)
@@ -71,36 +71,25 @@ def rule(profile: Profile, request: RulingRequest, agree: Callable[[RulingEffect
 
 
 def hold_once(profile: Profile, transfer_ids: Collection[str], reason: str) -> None:
-    """Hold on wsctl's own account. Money that was held for this reason before, and perhaps released, is left alone."""
-
-    def hold(key: str, earlier: list[Ruling]) -> Ruling | None:
-        return None if earlier else Ruling(key, "hold", time.time(), AUTOMATIC, reason)
-
-    _rule_automatically(profile, transfer_ids, reason, hold)
+    """Hold automatically. A payment that was held for this reason before, and perhaps released, is left alone."""
+    _rule_automatically(profile, transfer_ids, reason, "hold", reason)
 
 
 def lift_own_holds(profile: Profile, transfer_ids: Collection[str], reason: str, why: str) -> None:
     """Lift the holds that `hold_once` placed for `reason`, and no others. `why` goes into the audit log."""
-
-    def release(key: str, earlier: list[Ruling]) -> Ruling | None:
-        lifts = tuple(f"ruling {ruling.seq}" for ruling in earlier)
-        return Ruling(key, "release", time.time(), AUTOMATIC, why, lifts) if lifts else None
-
-    _rule_automatically(profile, transfer_ids, reason, release)
+    _rule_automatically(profile, transfer_ids, reason, "release", why)
 
 
-def _rule_automatically(
-    profile: Profile, transfer_ids: Collection[str], reason: str, make: Callable[[str, list[Ruling]], Ruling | None]
-) -> None:
-    """`make` is given each credit key, with its earlier rulings that have this reason."""
+def _rule_automatically(profile: Profile, transfer_ids: Collection[str], reason: str, action: Action, why: str) -> None:
     with profile.db.transaction():
         batch = Batch(profile)
         batch.load(ids=set(transfer_ids))
         stored = batch.context().rulings
-        for key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
-            if ruling := make(key, [old for old in stored.get(key, ()) if old.reason == reason]):
-                transfers.add_ruling(profile.db, ruling)
-                audit.record(profile.db, f"transfers.{ruling.action}", name, ruling.reason)
+        for credit_key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
+            earlier = tuple(f"ruling {old.seq}" for old in stored.get(credit_key, ()) if old.reason == reason)
+            if (action == "hold" and not earlier) or (action == "release" and earlier):
+                transfers.add_ruling(profile.db, Ruling(credit_key, action, time.time(), AUTOMATIC, why, earlier))
+                audit.record(profile.db, f"transfers.{action}", name, why)
         batch.save()
 
 
@@ -139,16 +128,13 @@ def _payment_meant(found: list[Payment], named: list[Transfer], request: RulingR
     seqs = {transfer.seq for transfer in named}
     found = [payment for payment in found if any(transfer.seq in seqs for transfer in payment.transfers)]
     if request.action == "release":
-        found = [payment for payment in found if any(map(_can_be_released, payment.transfers))] or found[:1]
+        held = [p for p in found if any(t.holds or t.why_not == "awaiting_chain" for t in p.transfers)]
+        found = held or found[:1]
     found = [payment for payment in found if payment.facts.direction == "in"] or found
     if len(found) > 1:
         keys = ", ".join(payment.transfers[0].credit_key for payment in found[:5])
         raise UsageError(f"{request.name} names money at several addresses.", f"Give one credit key: {keys}.")
     return found[0]
-
-
-def _can_be_released(transfer: Transfer) -> bool:
-    return bool(transfer.holds) or transfer.why_not == "awaiting_chain"
 
 
 def _check_state(payment: Payment, holds: list[Hold], request: RulingRequest) -> None:
@@ -166,7 +152,7 @@ def _check_state(payment: Payment, holds: list[Hold], request: RulingRequest) ->
 
 
 def _overruled(batch: Batch, payment: Payment, use: int | None) -> tuple[str, ...] | None:
-    """Without `use`, what the transfer shows stands."""
+    """The claims that a release overrules. Without `use`, the version that the transfer shows is kept."""
     if use is None:
         return payments.overruled_by(payment.facts, payment.state, payment.claims) if payment.conflict else None
     claim = _claim_of_event(batch, payment, use)
@@ -189,6 +175,6 @@ def _check_release(payment: Payment, shown: list[Hold], after: list[Transfer]) -
     if any(hold.code == "mined_twice" for hold in shown) and (rival := released_rival(payment)):
         raise UsageError(
             f"{rival.transfers[0].id} has been released as the true one, and the two cannot both be on the chain.",
-            "Reject the one that is not: `wsctl transfers reject ID --reason TEXT`.",
+            "Reject the false one: `wsctl transfers reject ID --reason TEXT`.",
             code="cannot_release",
         )

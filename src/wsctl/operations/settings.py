@@ -15,7 +15,7 @@ from wsctl.providers.provider import CREDIT_PREFIX
 
 
 def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence[str], progress: Progress) -> int:
-    """Returns how many stored transfers that changed."""
+    """Returns how many stored transfers changed."""
     db = profile.db
     with db.transaction():
         before = policy.load(db).options
@@ -24,7 +24,7 @@ def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence
         names = {*map(setting_name, values), *(["callback-path"] if paths else [])}
         # Other values stay out of the log: a route or a path may hold a token.
         audit.record_many(db, "profile.set", [(name, after.get(name)) for name in sorted(names)], None)
-        if before | {CREDIT_PREFIX: ""} == after | {CREDIT_PREFIX: ""}:
+        if before | {CREDIT_PREFIX: ""} == after | {CREDIT_PREFIX: ""}:  # The prefix affects only new transfers.
             return 0
         transfers.mark_all(db)
     _recover_quarantined(profile)

@@ -13,18 +13,18 @@ from wsctl.providers.api import Api
 from wsctl.providers.capabilities import EndpointsApi
 from wsctl.providers.signing import Key, Refusal
 
-_DOUBT = "Its webhook came after a restore, signed with a key that is no longer in use."
+_HOLD_REASON = "Its webhook came after a restore, signed with a key that is no longer in use."
 
 
 def retire_stale_keys(profile: Profile, api: Api) -> list[str]:
-    """Returns their ids.
+    """Returns the ids of the keys that it retired.
 
-    After a restore, that is every key that the provider does not name. Otherwise it is only a key of an endpoint that
+    After a restore, every key that the provider does not name is stale. Otherwise a key is stale only if its endpoint
     now signs with another, so that a key which the operator added for tests stays.
     """
-    switches, now = policy.load(profile.db), time.time()
-    restored_at = switches.restored_at if switches.awaits_sync else None
-    # Before the provider is asked, so that a key from a rotation meanwhile is not among them.
+    state, now = policy.load(profile.db), time.time()
+    restored_at = state.restored_at if state.awaits_sync else None
+    # Read the keys before asking the provider, so that a key from a concurrent rotation is not retired.
     keys = {} if profile.keys.signs_with_api_secret else profile.keys.webhook_keys()
     live = [key for key in keys.values() if not key.expired(now)]
     stale = []
@@ -32,7 +32,7 @@ def retire_stale_keys(profile: Profile, api: Api) -> list[str]:
         if isinstance(api, EndpointsApi):
             stale = _replaced(api, keys, live) if restored_at is None else _unnamed(api, live)
     except Error as error:
-        if not error.final:  # a refusal is no fault, since these credentials may read events and no endpoints
+        if not error.final:  # A refusal is fine: the credentials may be allowed to read only events.
             raise
     if stale:
         profile.keys.retire([key.id for key in stale], now)
@@ -44,7 +44,7 @@ def retire_stale_keys(profile: Profile, api: Api) -> list[str]:
 def _replaced(api: EndpointsApi, keys: dict[str, Key], live: list[Key]) -> list[Key]:
     lasting = [key for key in live if key.endpoint_id and key.expires_at is None]
     signing = {endpoint.id: api.signing_key_id(endpoint) for endpoint in api.endpoints()} if lasting else {}
-    # An answer that names a key which is already on its way out is older than what the profile knows.
+    # If the provider names a key that is already expiring, its answer is older than what the profile knows.
     outdated = {None, *(key.id for key in keys.values() if key.expires_at is not None)}
     return [key for key in lasting if signing.get(key.endpoint_id or "") not in {key.id, *outdated}]
 
@@ -58,7 +58,7 @@ def _unnamed(api: EndpointsApi, live: list[Key]) -> list[Key]:
 
 
 def _hold_unverifiable(profile: Profile, since: float) -> None:
-    """What `listen` took while it still trusted the backup's keys may be forged."""
+    """Hold deposits that `listen` accepted under a key from the backup that is now stale, since they may be forged."""
     scheme, trust, now = profile.provider.scheme, profile.trust(), time.time()
     doubtful = set[str]()
     for event in events.find(profile.db, source=WEBHOOK, since=since):
@@ -70,4 +70,4 @@ def _hold_unverifiable(profile: Profile, since: float) -> None:
             is_trusted = False
         if event.transfer_id and not is_trusted:
             doubtful.add(event.transfer_id)
-    rulings.hold_once(profile, doubtful, _DOUBT)
+    rulings.hold_once(profile, doubtful, _HOLD_REASON)

@@ -1,4 +1,4 @@
-"""Pulling what the webhooks missed. A page and its cursor commit together, so a kill skips nothing."""
+"""Pulling what the webhooks missed. A page and its cursor commit together, so a crash skips nothing."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -40,7 +40,7 @@ def sync(
         raise Unsupported(f"{profile.provider.title}'s feed has no filter {unsupported[0]}.")
     profile.require(profile.provider.needs_to_manage)
     started, result = time.time(), Synced(retired_keys=retire_stale_keys(profile, api), profile=profile.name)
-    watches = learn_subscriptions(profile, api)  # first, so that a sweep or a late payment is never credited
+    watches = learn_subscriptions(profile, api)  # This comes first, so that no sweep or late payment is credited.
     note_mentions(profile)
     while True:
         try:
@@ -53,9 +53,9 @@ def sync(
             result.gap_accepted = True
     if api.changes_old_records:
         _read_recent_again(profile, api, started, result)
-    all_refused = result.unknown_to_provider and not result.read  # that may be a wrong account, not a sync
+    all_refused = result.unknown_to_provider and not result.read  # The credentials may be another account's.
     if not filters and not all_refused:
-        # Only now, so that what a subscription saw before it was stopped is not held.
+        # This follows the pull, so that what a subscription saw before it was stopped is not held.
         subscriptions.mark_drained(profile, [watch.id for watch in watches if watch.stopped])
         with profile.db.transaction():
             policy.set_last_sync(profile.db, started)
@@ -73,24 +73,24 @@ def learn_subscriptions(profile: Profile, api: Api) -> list[Watch]:
 def _pull(
     profile: Profile, api: Api, filters: Mapping[str, str], result: Synced, advance: Callable[[int], None]
 ) -> bool:
-    """False if another process moved the cursor, and reading must go on from there."""
+    """Returns False if another process moved the cursor, and reading must go on from there."""
     db, name, writer = profile.db, cursor_name(filters), PageWriter(profile, result)
     cursor = profile.cursors.get(name)
     for page in api.feed(filters, cursor, lambda: [*transfers.unsettled_ids(db), *confirmations.mentioned(db)]):
         arrivals = writer.arrivals(page)
         with db.transaction():
             writer.store(page, arrivals)
-            ours = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
+            kept_cursor = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
         result.unknown_to_provider += page.unknown
         advance(len(page.rows))
-        if not ours:
+        if not kept_cursor:
             return False
         cursor = page.cursor or cursor
     return True
 
 
 class PageWriter:
-    """Files the pages of one run. Nothing is forwarded between two, since the next may take back what one says."""
+    """Stores the pages of one run. Forwarding waits for the last page, since a later one may hold a reversal."""
 
     def __init__(self, profile: Profile, tally: Tally) -> None:
         self._profile, self._tally, self._reader, self._is_deferred = profile, tally, profile.reader(), False
@@ -118,7 +118,7 @@ class PageWriter:
 def note_mentions(profile: Profile) -> None:
     """Find the transfers that new events name, and that the inbox lacks.
 
-    Those in events from before forwarding began are left alone, since the app has credited them by other means.
+    Events from before forwarding began are skipped, since the app has credited their transfers by other means.
     """
     db, reader = profile.db, profile.reader()
     if reader.mentioning_type:
@@ -132,7 +132,7 @@ def note_mentions(profile: Profile) -> None:
 
 
 def _read_recent_again(profile: Profile, api: Api, now: float, result: Synced) -> None:
-    """Once an hour, for a reversal whose webhook was lost."""
+    """Read the last few days again once an hour, to find a reversal whose webhook was lost."""
     db = profile.db
     if abs(now - (last := float(db.meta("last_reread") or now))) > _REREAD_EVERY:
         PageWriter(profile, result).store_all(api.review(now - _REREAD_SPAN, list))

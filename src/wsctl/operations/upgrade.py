@@ -20,11 +20,11 @@ def upgrade(profile: Profile, progress: Progress) -> None:
     """All or nothing: if it is cut short, the profile is still whole in its old format."""
     db = profile.db
     with db.transaction():
-        if schema.is_current(db):  # another process was first
+        if schema.is_current(db):  # Another process has upgraded it.
             return
         before = schema.format_version(db)
         schema.migrate(db)
-        profile.settings = profile.settings  # storing them also stores the unsealed copy that format 2 added
+        profile.settings = profile.settings  # The setter also stores the unsealed copy that format 2 added.
         with progress(f"Upgrading {profile.name}", work_ahead(profile)) as advance:
             carry_over(profile, advance)
         detail = f"from format {before} to {schema.format_version(db)}"
@@ -41,7 +41,7 @@ def finish_restore(profile: Profile, progress: Progress) -> None:
 
 
 def learn_after_restore(profile: Profile, api_of: Callable[[Profile], "Api"]) -> str | None:
-    """Ask which keys and subscriptions have ended since the backup, unless a sync has. Returns why that failed."""
+    """Ask which keys and subscriptions have ended since the backup. Returns the error's message, if any."""
     from wsctl.operations.stale_keys import retire_stale_keys
     from wsctl.operations.sync import learn_subscriptions
 

@@ -1,4 +1,4 @@
-"""Verdicts on captures and vectors."""
+"""Verifying the signatures of captures and test vectors."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 _FIXES = {
     "header_missing": "Let the provider's headers through every proxy, and save all of them.",
-    "header_malformed": "Pass it on exactly as it came, and only once.",
-    "unknown_key_id": "Add it with `wsctl keys set webhook-key --key-id ID`, or pass it as --key-file.",
+    "header_malformed": "Pass the header on exactly as it came, and only once.",
+    "unknown_key_id": "Add the key with `wsctl keys set webhook-key --key-id ID`, or pass it as --key-file.",
     "key_expired": "The provider should be signing with the key that replaced it: see `wsctl keys list`.",
-    "timestamp_stale": "Set the receiver's clock right, or pass the time of arrival as --now.",
+    "timestamp_stale": "Correct the receiver's clock, or pass the time of arrival as --now.",
     "timestamp_unit": "Have the sender use the provider's unit.",
     "id_mismatch": "The header is not signed and has been changed: trust only the body.",
     "wrong_tenant": "Never credit it: another tenant may have registered your URL.",
@@ -38,7 +38,7 @@ class VerifyResult(Struct, gc=False):
 
 
 def check(capture: Capture, trust: Trust, now: float | None, tolerance: float = TOLERANCE) -> VerifyResult:
-    """The verdict, without a search for the cause of a `signature_mismatch`."""
+    """Verify a capture, without diagnosing a `signature_mismatch`."""
     scheme, request = capture.provider.scheme, capture.request
     now = request.received_at if now is None else now
     try:
@@ -55,11 +55,12 @@ def check(capture: Capture, trust: Trust, now: float | None, tolerance: float = 
 
 @lru_cache(maxsize=64)
 def _passed(key_id: str, timeless: bool, any_tenant: bool) -> str:
-    return (
-        ("The signature matches." if key_id == ANY_KEY else f"Signed with the key {key_id}.")
-        + " Freshness was not judged: no time was recorded, and there is no --now." * timeless
-        + " The tenant was not checked: pass --tenant-id." * any_tenant
-    )
+    detail = "The signature matches." if key_id == ANY_KEY else f"Signed with the key {key_id}."
+    if timeless:
+        detail += " Freshness was not judged: no time was recorded, and there is no --now."
+    if any_tenant:
+        detail += " The tenant was not checked: pass --tenant-id."
+    return detail
 
 
 class Verifier:
@@ -80,7 +81,6 @@ class Verifier:
         return self.explain(capture, check(capture, self.trust(capture.provider), self.now))
 
     def explain(self, capture: Capture, verdict: VerifyResult) -> VerifyResult:
-        """Go into a refusal that `check` left open."""
         trust = self.trust(capture.provider)
         if verdict.cause == "signature_mismatch" and trust.paths and not self._pinned_path:
             verdict = self._at_its_own_path(capture, trust) or verdict
@@ -102,7 +102,7 @@ class Verifier:
             return None
         verdict = check(capture, structs.replace(trust, paths=()), self.now)
         if verdict.valid:
-            verdict.detail += " Its path is no --callback-path of the profile, so `listen` would refuse it."
+            verdict.detail += " Its path is not a --callback-path of the profile, so `listen` would refuse it."
         return None if verdict.cause == "signature_mismatch" else verdict
 
     def _diagnosed(self, capture: Capture, trust: Trust, verdict: VerifyResult) -> VerifyResult:

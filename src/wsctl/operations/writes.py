@@ -14,8 +14,8 @@ from wsctl.providers.events import fingerprint
 T = TypeVar("T")
 
 
-def still_remembered(entry: JournalEntry, api: Api) -> bool:
-    """Whether the provider would answer the entry's key with the first result."""
+def within_idempotency_window(entry: JournalEntry, api: Api) -> bool:
+    """Whether the provider would still answer the entry's idempotency key with the first result."""
     return time.time() - entry.started_at < api.idempotency_window - 60
 
 
@@ -37,24 +37,18 @@ def journalled(profile: Profile, name: str, resumed: bool) -> Iterator[None]:
 
 
 def write(
-    profile: Profile,
-    api: Api,
-    command: str,
-    request: object,
-    send: Callable[[str], T],
-    *,
-    sets_state: bool = False,
+    profile: Profile, api: Api, command: str, request: object, send: Callable[[str], T], *, sets_state: bool = False
 ) -> T:
     """Call `send` with an idempotency key that is stored first, and reused until the outcome is known.
 
-    A reused key gets the first answer again, however the resource has changed since. So a request
-    that only `sets_state` is then sent once more under a new key.
+    A reused idempotency key gets the first answer again, even if the resource has changed since.
+    So a request that only `sets_state` is then sent once more under a new one.
     """
     if not api.idempotency_window:
         return send("")
     name = _entry_name(request)
     entry, resumed = profile.journal.begin(name, profile.command(command), {"request": request})
-    if resumed and not still_remembered(entry, api):
+    if resumed and not within_idempotency_window(entry, api):
         profile.journal.end(name)
         return write(profile, api, command, request, send)
     with journalled(profile, name, resumed):
@@ -63,7 +57,7 @@ def write(
 
 
 def abandon(profile: Profile, request: object) -> None:
-    """Forget an interrupted write that a later one has overtaken."""
+    """Forget an interrupted write that a later one has superseded."""
     profile.journal.end(_entry_name(request))
 
 

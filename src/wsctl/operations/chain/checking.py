@@ -12,7 +12,6 @@ from wsctl.chains.evidence import gather
 from wsctl.chains.judging import PaymentClaim, Verdict, Waiting, judge
 from wsctl.chains.node import Node, NodeError, Trace
 from wsctl.errors import UsageError
-from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
 from wsctl.inbox.repository import transfers, waiting
 from wsctl.inbox.verdicts import NodeAnswer, NodeQuestion
@@ -21,7 +20,7 @@ from wsctl.operations.finding import find_transfers
 from wsctl.profile.profile import Profile
 
 CHUNK = {"evm": 500, "tron": 25}
-"""Deposits that share a commit. TRON takes a request for each."""
+"""How many deposits share a commit. TRON needs a request for each."""
 _RESUMED_WITHIN = 86400
 _UNFINISHED = "chain_check_began"
 
@@ -37,16 +36,13 @@ class CheckRecord(Struct):
 def ask(node: Node, asked: Sequence[NodeQuestion]) -> list[NodeAnswer]:
     claims = [claim for _, claim in asked if isinstance(claim, PaymentClaim)]
     evidence = gather(node, [claim.tx_hash for claim in claims], claims)
-    return [
-        NodeAnswer(
-            transfer, _uncheckable(claim) if isinstance(claim, str) else judge(claim, evidence, transfer.decimals)
-        )
-        for transfer, claim in asked
-    ]
-
-
-def _uncheckable(reason: str) -> Waiting:
-    return Waiting(f"it cannot be checked: {reason}")
+    answers = []
+    for transfer, claim in asked:
+        if isinstance(claim, str):
+            answers.append(NodeAnswer(transfer, Waiting(f"it cannot be checked: {claim}")))
+        else:
+            answers.append(NodeAnswer(transfer, judge(claim, evidence, transfer.decimals)))
+    return answers
 
 
 def failure_in(answers: Sequence[NodeAnswer]) -> str | None:
@@ -54,7 +50,7 @@ def failure_in(answers: Sequence[NodeAnswer]) -> str | None:
 
 
 class ChainCheck:
-    """One run of `chain check`: of the named deposits, of all since a time, or else of those that wait."""
+    """One run of `chain check`: of the named deposits, of all since a time, or else of the waiting ones."""
 
     def __init__(self, profile: Profile, names: Collection[str], since: float | None, trace: Trace | None) -> None:
         self._profile, self._db, self._trace, self._since = profile, profile.db, trace, since
@@ -82,8 +78,10 @@ class ChainCheck:
                 self._db.set_meta(_UNFINISHED, None)
 
     def _select(self, names: Collection[str]) -> dict[str, list[int]]:
-        named = [pair for name in names for pair in self._named(name)]
-        seqs = {chain: [seq for _, seq in pairs] for chain, pairs in grouped(named, lambda pair: pair[0]).items()}
+        seqs: dict[str, list[int]] = {}
+        for name in names:
+            for chain, seq in self._named(name):
+                seqs.setdefault(chain, []).append(seq)
         if self._since is not None and not self.is_resumed:
             with self._db.transaction():
                 self._db.set_meta(_UNFINISHED, time.time())
@@ -105,7 +103,7 @@ class ChainCheck:
         return seqs
 
     def _answers(self, chain: str, node: Node) -> Iterator[list[NodeAnswer]]:
-        """The node works on the next chunk while the caller stores this one. Once it is down, it is left in peace."""
+        """The node is asked for the next chunk while the caller stores this one. A node that is down is not asked."""
         chunks = batched(self._seqs[chain], CHUNK[self._chains[chain].kind])
         todo = (verdicts.questions(self._profile, transfers.records_with_seqs(self._db, seqs)) for seqs in chunks)
         outage = self._outage(chain, node)
@@ -115,9 +113,9 @@ class ChainCheck:
                 yield answers
                 answers = [NodeAnswer(transfer, outage) for transfer, _ in asked]
                 continue
-            coming = _in_background(node, asked)
+            future = _in_background(node, asked)
             yield answers
-            if failure := failure_in(answers := coming.result()):
+            if failure := failure_in(answers := future.result()):
                 self.failures[chain] = failure
                 outage = self._outage(chain, node)
         yield answers
@@ -138,7 +136,7 @@ def _record(chain: str, answer: NodeAnswer) -> CheckRecord:
 
 
 def _in_background(node: Node, asked: Sequence[NodeQuestion]) -> Future[list[NodeAnswer]]:
-    """On a daemon thread, since an executor's would keep Ctrl-C waiting for the node."""
+    """Uses a daemon thread, since an executor's thread would keep Ctrl-C waiting for the node."""
     future: Future[list[NodeAnswer]] = Future()
 
     def work() -> None:

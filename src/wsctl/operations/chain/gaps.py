@@ -1,4 +1,4 @@
-"""Blocks in which the provider was not watching an address of ours, and which of them a scan has made up for."""
+"""Blocks in which the provider was not watching one of our addresses, and which of them have been scanned."""
 
 from collections.abc import Iterable, Iterator
 
@@ -19,7 +19,7 @@ def every_gap(inbox: Inbox, api: CoverageApi) -> list[CoverageGap]:
 
 
 def between_subscriptions(inbox: Inbox) -> Iterator[CoverageGap]:
-    """From a stopped subscription to its successor. If its last block is unknown, its first is taken."""
+    """The blocks between a stopped subscription and its successor. Without a stop block, its start is used."""
     for watches in grouped(addresses.watches_with_a_stop(inbox.db), lambda w: (w.network, w.address)).values():
         for watch in watches:
             if watch.stopped and watch.start_block is not None and (successor := _successor(watch, watches)):
@@ -35,7 +35,7 @@ def _successor(stopped: Watch, watches: Iterable[Watch]) -> Watch | None:
 
 
 def reported_changes(inbox: Inbox, since: float | None) -> Iterator[BalanceChange]:
-    """Of real money, each once, though every subscription to the address reports it."""
+    """Each balance change of real money once, though every subscription to the address reports it."""
     reader = inbox.provider.reader({})
     if reader.balance_change_type:
         found = events.find(inbox.db, state="audit_only", type=reader.balance_change_type, since=since)
@@ -47,14 +47,16 @@ def blocks_of(change: BalanceChange) -> CoverageGap:
 
 
 def unscanned(inbox: Inbox, gaps: Iterable[CoverageGap]) -> list[Range]:
-    """What is left of gaps on one chain. A scan counts only if it knew the addresses that the gap concerns."""
+    """The unscanned parts of gaps on one chain. A scan counts only if it knew the gap's addresses."""
     left: list[Range] = []
     for gap in gaps:
         seq, start = addresses.seq_when_watched(inbox.db, {watch.address for watch in gap.watches}), gap.first
         for first, last in () if seq is None else nodes.scanned_within(inbox.db, gap.network, gap.first, gap.last, seq):
-            left += [(start, first - 1)] * (start < first)
+            if start < first:
+                left.append((start, first - 1))
             start = max(start, last + 1)
-        left += [(start, gap.last)] * (start <= gap.last)
+        if start <= gap.last:
+            left.append((start, gap.last))
     return _merged(left)
 
 

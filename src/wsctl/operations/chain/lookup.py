@@ -39,7 +39,6 @@ class LogRecord(Struct):
 
     @property
     def value(self) -> str | None:
-        """For tables."""
         return readable(self.amount, self.amount_raw)
 
     @property
@@ -64,17 +63,15 @@ def look_up(profile: Profile, given: str, chain_name: str | None, trace: Trace |
             return _records(profile, chain.name, *found)
     if failures:
         raise Unavailable(f"Not every chain could be asked. {'; '.join(failures)}.", code=NodeError.code)
-    raise CheckFailed(
-        f"No node knows this transaction. These were asked: {', '.join(chain.name for chain in chains)}.",
-        "It may be on another chain, not mined yet (on TRON, not solidified), or older than the node's index.",
-        code="not_found",
-    )
+    asked = ", ".join(chain.name for chain in chains)
+    hint = "It may be on another chain, not mined yet (on TRON, not solidified), or older than the node's index."
+    raise CheckFailed(f"No node knows this transaction. These were asked: {asked}.", hint, code="not_found")
 
 
 def _receipt(profile: Profile, chain: Chain, tx_hash: str, trace: Trace | None) -> tuple[Receipt, bool] | None:
-    """With whether it is final."""
+    """The receipt and whether it is final, or None if the node does not know the transaction."""
     with nodes.connected(profile, chain, trace) as node:
-        node.head()  # since a node of another chain would know nothing of it either
+        node.head()  # This raises for a node of the wrong chain, which would otherwise just find nothing.
         evidence = gather(node, [tx_hash])
     for answer in (receipt := evidence.receipts[tx_hash], *evidence.blocks.values()):
         if isinstance(answer, NodeError):
@@ -118,7 +115,7 @@ def _records(profile: Profile, chain: str, receipt: Receipt, is_final: bool) -> 
 
 
 def _transfer_of(log: TokenLog, ref: str, known: Sequence[Transfer]) -> Transfer | None:
-    """The one that this log backs. Failing that, one that has no log and claims a payment to the same address."""
+    """The transfer that this log backs, or else one with no log that claims a payment to the same address."""
     unbacked = [t for t in known if not t.chain_ref and t.direction == "in" and plain(t.address or "") == log.recipient]
     same_amount = [transfer for transfer in unbacked if transfer.amount_raw == log.amount_raw]
     found = [t for t in known if t.chain_ref == ref] or same_amount or [t for t in unbacked if not t.creditable]

@@ -1,4 +1,4 @@
-"""Giving a chain its node, and keeping note of how that node is doing."""
+"""Giving a chain its node, and recording how that node is doing."""
 
 import time
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def record_of(db: Database, state: NodeState) -> NodeRecord:
 
 
 def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, confirmations: int | None) -> Chain:
-    """What is left out is taken from the name, or from the node that this one replaces."""
+    """Options that are left out are taken from the chain's present node, or from its well-known name."""
     try:
         name = checked_chain(name)
     except ValueError as problem:
@@ -107,7 +107,7 @@ def skip(db: Database, state: NodeState, block: int, reason: str | None) -> None
 
 
 def chosen(db: Database, name: str | None) -> list[NodeState]:
-    """The node of that chain, or else all. There is at least one."""
+    """The named chain's node, or all nodes. Raises if there is none."""
     states = nodes.states(db)
     if not (found := [state for state in states.values() if name is None or name.strip().lower() == state.name]):
         others = f"These have one: {', '.join(states)}." if states else "Add one: `wsctl chain add CHAIN < url.txt`."
@@ -144,9 +144,8 @@ def probe(db: Database, chain: str, node: Node) -> Head:
 def note_head(db: Database, chain: str, head: Head) -> None:
     """The deposits that waited for a block up to this one become due."""
     state, awaited = nodes.states(db).get(chain), waiting.lowest_awaited_block(db, chain, 0)
-    if state and (
-        state.problem or state.final_block != head.number or (awaited is not None and awaited <= head.number)
-    ):
+    any_due = awaited is not None and awaited <= head.number
+    if state and (state.problem or state.final_block != head.number or any_due):
         with db.transaction():
             nodes.set_head(db, chain, head)
             waiting.wake(db, chain, head.number)

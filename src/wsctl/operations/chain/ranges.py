@@ -19,11 +19,11 @@ from wsctl.providers.records import CoverageGap
 from wsctl.words import counted
 
 _PAUSES = (0.5, 1, 2)
-"""Seconds before each further try of a step that made no progress."""
+"""Seconds before each retry of a step that made no progress."""
 
 
 class ScanRange(NamedTuple):
-    """With none of these, the scan goes on from its cursor."""
+    """If no field is set, the scan goes on from its cursor."""
 
     first: int | None = None
     last: int | None = None
@@ -36,7 +36,7 @@ class Scan:
         self._bookmark = f"scan_bookmark {chain.name}"
 
     def run(self, progress: Progress, trace: Trace | None) -> Iterator[Transfer]:
-        """Yields what it finds, once that is stored."""
+        """Yields each finding, once it is stored."""
         name = self._chain.name
         if reason := reason_not_to_scan(self._profile, self._chain):
             self._tell(f"{name} was not scanned: {reason}.")
@@ -79,7 +79,7 @@ class Scan:
             if through >= first:
                 advance(through - first + 1)
                 first, pauses = through + 1, iter(_PAUSES)
-                self._note_place(first if first <= last else None)
+                self._save_bookmark(first if first <= last else None)
             yield from found
             if failure and (pause := next(pauses, None)):
                 time.sleep(pause)
@@ -87,8 +87,8 @@ class Scan:
                 failure.hint = f"The scan of {self._chain.name} stopped before block {first}. Run it again to go on."
                 raise failure
 
-    def _note_place(self, block: int | None) -> None:
-        """The cursor and the gaps keep their own places."""
+    def _save_bookmark(self, block: int | None) -> None:
+        """Only an explicit range needs a bookmark. The cursor and the gaps record their own progress."""
         if self._wanted.first is not None:
             with self._db.transaction():
                 self._db.set_meta(self._bookmark, block and f"{self._wanted.first} {self._wanted.last} {block}")

@@ -15,7 +15,7 @@ from wsctl.inbox.model import Inbox, Transfer
 from wsctl.inbox.repository import addresses, nodes
 from wsctl.operations.chain.checking import CHUNK
 
-_FIRST_FEW = 5
+_FIRST_CHUNK = 5
 _is_address = re.compile(r"0x[0-9a-f]{40}|T\w{33}").fullmatch
 
 
@@ -23,7 +23,6 @@ class Step(NamedTuple):
     through: int
     found: list[Transfer]
     failure: NodeError | None
-    """Why it ended early."""
 
 
 def reason_not_to_scan(inbox: Inbox, chain: Chain) -> str | None:
@@ -34,13 +33,13 @@ def reason_not_to_scan(inbox: Inbox, chain: Chain) -> str | None:
 
 class Scanner:
     def __init__(self, inbox: Inbox, chain: Chain, node: Node, patience: float = 0) -> None:
-        """`patience` is the seconds that a provider gets to finish a deposit which it has announced as pending."""
+        """`patience` is how many seconds a provider gets to finish a deposit that it has announced as pending."""
         self._inbox, self._db, self._chain, self._node, self._patience = inbox, inbox.db, chain, node, patience
 
     def step(self, first: int, last: int) -> Step:
         """Scan from `first` as far towards `last` as the node allows at once.
 
-        Blocks count as scanned only after what they hold is stored. The cursor follows if it stands just before them.
+        Blocks count as scanned only once their findings are stored. The cursor moves if it is just before `first`.
         """
         db, name = self._db, self._chain.name
         watched_seq, tokens = addresses.newest_watched_seq(db), findings.tokens_on(self._inbox, name)
@@ -50,8 +49,9 @@ class Scanner:
         ours = addresses.ours_among(db, {sighting.recipient for sighting in seen})
         seen = [s for s in seen if s.recipient in ours and s.contract in tokens and s.amount_raw != "0"]
         sightings, pending = findings.unexplained(self._inbox, name, seen)
-        later = [s for s in sightings if self._patience and s.tx_hash in pending]
-        found, stop = self._file([s for s in sightings if not (self._patience and s.tx_hash in pending)])
+        postponed = pending if self._patience else ()
+        later = [s for s in sightings if s.tx_hash in postponed]
+        found, stop = self._store([s for s in sightings if s.tx_hash not in postponed])
         through = stop[0] - 1 if stop else through
         if through >= first:
             with db.transaction():
@@ -61,10 +61,10 @@ class Scanner:
         return Step(through, found, stop and stop[1])
 
     def settle_postponed(self, due_by: float) -> list[Transfer]:
-        """File those that their provider has not finished meanwhile, or has taken back."""
+        """Store the postponed payments that their provider has not finished meanwhile, or has taken back."""
         if not (due := nodes.postponed(self._db, self._chain.name, due_by)):
             return []
-        found, stop = self._file([*dict.fromkeys(due)], may_be_gone=True)
+        found, stop = self._store([*dict.fromkeys(due)], may_be_gone=True)
         with self._db.transaction():
             done = {sighting.tx_hash for sighting in due if not stop or sighting.block_number < stop[0]}
             nodes.drop_postponed(self._db, self._chain.name, done)
@@ -72,14 +72,14 @@ class Scanner:
             raise stop[1]
         return found
 
-    def _file(
+    def _store(
         self, sightings: Sequence[Sighting], *, may_be_gone: bool = False
     ) -> tuple[list[Transfer], tuple[int, NodeError] | None]:
-        """The new transfers, and the first block of which the node has not shown enough."""
+        """Returns the new transfers, and the first block that lacks evidence, with the reason."""
         found: list[Transfer] = []
         name, ordered = self._chain.name, sorted(sightings, key=lambda sighting: sighting.block_number)
-        # A few go first, so that a block at which the scan is stuck costs little each time that it is tried.
-        for chunk in filter(None, [ordered[:_FIRST_FEW], *batched(ordered[_FIRST_FEW:], CHUNK[self._chain.kind])]):
+        # The first chunk is small, so that retrying a block at which the scan is stuck costs little.
+        for chunk in filter(None, [ordered[:_FIRST_CHUNK], *batched(ordered[_FIRST_CHUNK:], CHUNK[self._chain.kind])]):
             claims = {sighting: findings.claim_of(name, sighting) for sighting in chunk}
             evidence = gather(self._node, [sighting.tx_hash for sighting in chunk], claims.values())
             with self._db.transaction():

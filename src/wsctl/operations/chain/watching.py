@@ -1,4 +1,4 @@
-"""What `listen` does about the chains. It runs in a process of its own, so that it takes no turn from a webhook.
+"""What `listen` does about the chains. It runs in a process of its own, so that it never delays a webhook.
 
 Each chain has one thread that checks and one that scans. Their progress is in the store, so they may die at any time.
 """
@@ -8,6 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import closing
+from math import inf
 from threading import Event, Thread
 from typing import NamedTuple
 
@@ -26,15 +27,15 @@ from wsctl.providers import PROVIDERS
 from wsctl.store.database import Database
 
 _IDLE = 0.25
-_HEAD_WHILE_AWAITED, _HEAD_OTHERWISE = 2, 300
-"""Seconds between questions for the final block."""
+_PROBE_WHILE_AWAITED, _PROBE_OTHERWISE = 2, 300
+"""Seconds between requests for the final block."""
 _AWAITED_FOR = 3600
 """A forged deposit may name a block that is years away, and must not keep a paid node busy until then."""
 _LONGEST_BACKOFF = 8
 _LEASE = 4
 _STALLED_AFTER = 300
 _SHARE_WHILE_BUSY = 0.05
-"""Of a processor, and so of the store's lock, while webhooks flood in."""
+"""The share of a processor, and so of the store's lock, that a job may use while webhooks flood in."""
 _ROUNDS_OF_PATIENCE = 60
 
 
@@ -53,10 +54,8 @@ class WatchReport(NamedTuple):
     is_stalled: bool
 
 
-class _Watch:
-    """What the jobs of this process share."""
-
-    orders: WatchOptions
+class _Shared:
+    options: WatchOptions
     has_lease = False
 
     def __init__(self) -> None:
@@ -65,25 +64,25 @@ class _Watch:
         self.holder, self.renew_at = os.urandom(8).hex(), 0.0
 
 
-_watch = _Watch()
+_shared = _Shared()
 
 
-def tick(db: Database, orders: WatchOptions) -> WatchReport:
+def tick(db: Database, options: WatchOptions) -> WatchReport:
     """Keep a pair of jobs running for each node. Of several machines, only the one with the lease lets them work."""
-    _watch.orders = orders
+    _shared.options = options
     if not db.is_shared:
-        _watch.has_lease = True
-    elif time.monotonic() >= _watch.renew_at:
-        _watch.has_lease = nodes.take_watch(db, _watch.holder, time.time(), _LEASE)
-        _watch.renew_at = time.monotonic() + _LEASE / 4
-    wanted = {(chain, repr((access.url, access.headers))): access for chain, access in orders.nodes.items()}
-    for key in _watch.jobs.keys() - wanted.keys():
-        for job in _watch.jobs.pop(key):
+        _shared.has_lease = True
+    elif time.monotonic() >= _shared.renew_at:
+        _shared.has_lease = nodes.take_watch(db, _shared.holder, time.time(), _LEASE)
+        _shared.renew_at = time.monotonic() + _LEASE / 4
+    wanted = {(chain, repr((access.url, access.headers))): access for chain, access in options.nodes.items()}
+    for key in _shared.jobs.keys() - wanted.keys():
+        for job in _shared.jobs.pop(key):
             job.stopped.set()
-    for key in wanted.keys() - _watch.jobs.keys():
-        _watch.jobs[key] = [kind(db, key[0], wanted[key]) for kind in (_Checking, _Scanning)]
-    jobs = [job for pair in _watch.jobs.values() for job in pair]
-    alarms = [_watch.alarms.pop(0) for _ in range(len(_watch.alarms))]
+    for key in wanted.keys() - _shared.jobs.keys():
+        _shared.jobs[key] = [kind(db, key[0], wanted[key]) for kind in (_Checking, _Scanning)]
+    jobs = [job for pair in _shared.jobs.values() for job in pair]
+    alarms = [_shared.alarms.pop(0) for _ in range(len(_shared.alarms))]  # Jobs may append meanwhile.
     return WatchReport({job.title: job.problem for job in jobs}, alarms, any(job.is_stalled for job in jobs))
 
 
@@ -93,7 +92,7 @@ class _Job(ABC):
     def __init__(self, db: Database, chain: Chain, access: Access) -> None:
         self.title, self.stopped = f"{self.verb} {chain.name}", Event()
         self.problem: str | None = None
-        self._chain, self._round_began = chain, float("inf")
+        self._chain, self._round_began = chain, inf
         Thread(target=self._run, args=(db, access), daemon=True).start()
 
     @property
@@ -102,7 +101,7 @@ class _Job(ABC):
 
     @abstractmethod
     def _round(self, inbox: KeylessInbox, node: Node) -> float:
-        """Returns the seconds until the next."""
+        """Returns the seconds until the next round."""
 
     def _longest_backoff(self) -> float:
         return _LONGEST_BACKOFF
@@ -113,14 +112,16 @@ class _Job(ABC):
             while not self.stopped.wait(pause):
                 self._round_began, spent = time.monotonic(), time.thread_time()
                 try:
-                    inbox = inbox or KeylessInbox(db.reopen(), PROVIDERS[_watch.orders.provider], _watch.orders.profile)
-                    pause = self._round(inbox, node) if _watch.has_lease else _IDLE
+                    inbox = inbox or KeylessInbox(
+                        db.reopen(), PROVIDERS[_shared.options.provider], _shared.options.profile
+                    )
+                    pause = self._round(inbox, node) if _shared.has_lease else _IDLE
                     self.problem, backoff = None, _IDLE
                 except Exception as fault:
                     self.problem = fault.with_hint if isinstance(fault, Error) else repr(fault)
                     pause = backoff = min(2 * backoff, self._longest_backoff())
-                self._round_began = float("inf")
-                if _watch.orders.is_busy:
+                self._round_began = inf
+                if _shared.options.is_busy:
                     pause = max(pause, (time.thread_time() - spent) / _SHARE_WHILE_BUSY)
         if inbox:
             inbox.db.close()
@@ -128,20 +129,20 @@ class _Job(ABC):
 
 class _Checking(_Job):
     verb = "Checking deposits on"
-    _probed_at = -float("inf")
+    _probed_at = -inf
 
     def _round(self, inbox: KeylessInbox, node: Node) -> float:
         db, name, now = inbox.db, self._chain.name, time.time()
         due = transfers.records_with_seqs(db, waiting.due_seqs(db, name, now, CHUNK[self._chain.kind]))
         is_awaited = waiting.lowest_awaited_block(db, name, now - _AWAITED_FOR) is not None
-        interval = 0 if self.problem else _HEAD_WHILE_AWAITED if is_awaited else _HEAD_OTHERWISE
+        interval = 0 if self.problem else _PROBE_WHILE_AWAITED if is_awaited else _PROBE_OTHERWISE
         if time.monotonic() - self._probed_at >= interval:
             self._probe(db, node, due)
         if not due:
             return _IDLE
         answers = ask(node, verdicts.questions(inbox, due))
         verdicts.record(inbox, answers)
-        _watch.alarms += [
+        _shared.alarms += [
             f"The chain contradicts {transfer.id}: {outcome.detail}"
             for transfer, outcome in answers
             if isinstance(outcome, Verdict) and outcome.status == "contradicted"
@@ -151,14 +152,14 @@ class _Checking(_Job):
         return 0.005 if len(due) == CHUNK[self._chain.kind] else _IDLE
 
     def _probe(self, db: Database, node: Node, due: list[Transfer]) -> None:
-        """While the node is down the deposits stay due, and so are checked the moment that it is back."""
+        """While the node is down the deposits stay due, so they are checked as soon as it is back."""
         self._probed_at = time.monotonic()
         try:
             probe(db, self._chain.name, node)
         except NodeError as error:
-            if unaware := [transfer.seq or 0 for transfer in due if transfer.chain_detail != error.problem]:
+            if seqs := [transfer.seq or 0 for transfer in due if transfer.chain_detail != error.problem]:
                 with db.transaction():
-                    waiting.put_off(db, [(error.problem, 0, None, seq) for seq in unaware])
+                    waiting.put_off(db, [(error.problem, 0, None, seq) for seq in seqs])
             raise
 
 
@@ -169,12 +170,12 @@ class _Scanning(_Job):
     _target: int | None = None
 
     def _longest_backoff(self) -> float:
-        return max(2, 6 * _watch.orders.scan_every)
+        return max(2, 6 * _shared.options.scan_every)
 
     def _round(self, inbox: KeylessInbox, node: Node) -> float:
-        db, name, every = inbox.db, self._chain.name, _watch.orders.scan_every
+        db, name, every = inbox.db, self._chain.name, _shared.options.scan_every
         if not every or reason_not_to_scan(inbox, self._chain) or not (state := nodes.states(db).get(name)):
-            return every or _HEAD_OTHERWISE
+            return every or _PROBE_OTHERWISE
         if self._target is None:
             self._target = state.final_block
         try:
@@ -193,17 +194,18 @@ class _Scanning(_Job):
 
     def _advance(self, inbox: KeylessInbox, node: Node, first: int, last: int, every: float) -> bool:
         """True once it has reached `last`."""
-        scanner = Scanner(inbox, self._chain, node, _ROUNDS_OF_PATIENCE * every)
+        db, name = inbox.db, self._chain.name
+        scanner = Scanner(inbox, self._chain, node, patience=_ROUNDS_OF_PATIENCE * every)
         if first > last:
-            probe(inbox.db, self._chain.name, node)
+            probe(db, name, node)
         else:
             try:
                 through, found, failure = scanner.step(first, last)
             except NodeError:
-                probe(inbox.db, self._chain.name, node)  # which tells a node that is down from one that is behind
+                probe(db, name, node)  # This tells a node that is down from one that is behind.
                 raise
             if node.last_head:
-                note_head(inbox.db, self._chain.name, node.last_head)
+                note_head(db, name, node.last_head)
             self._raise_alarms(found)
             if failure:
                 raise failure
@@ -213,4 +215,4 @@ class _Scanning(_Job):
         return True
 
     def _raise_alarms(self, found: list[Transfer]) -> None:
-        _watch.alarms += [f"The scan found {t.id}, which no provider announced" for t in found if t.holds]
+        _shared.alarms += [f"The scan found {t.id}, which no provider announced" for t in found if t.holds]
