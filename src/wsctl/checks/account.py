@@ -1,4 +1,4 @@
-"""What the provider says about an account. `smoke` and `status` both ask it."""
+"""Checks of an account at its provider, for `smoke` and `status`."""
 
 import shlex
 import time
@@ -17,12 +17,12 @@ from wsctl.providers.records import Check, CheckStatus, Endpoint
 from wsctl.providers.signing import TOLERANCE, Trust
 from wsctl.times import rfc3339
 
-_COUNTED = 1000
-"""Deliveries are counted up to here, to stay within the provider's quota."""
+_MAX_COUNTED = 1000
+"""Counting stops here, to stay within the provider's quota."""
 
 
 class AccountChecks:
-    """They run side by side, so everything that they need from the store is read beforehand."""
+    """The checks run in threads, so all that they need from the store is read beforehand."""
 
     def __init__(self, profile: Profile, api: Api, trust: Trust, since: float) -> None:
         self._profile, self._api, self._trust, self._since = profile, api, trust, since
@@ -31,7 +31,6 @@ class AccountChecks:
         self._active: list[Endpoint] = []
 
     def run(self) -> list[Check]:
-        """An account in good health costs about five requests."""
         checks: dict[str, Callable[[], Iterable[Check]]] = {
             "endpoints": self._endpoints_and_key,
             "dead deliveries": lambda: self._deliveries("dead"),
@@ -40,13 +39,11 @@ class AccountChecks:
         }
         with ThreadPoolExecutor(len(checks)) as pool:
             rows = [row for found in pool.map(attempt, checks, checks.values()) for row in found]
-        # A key's id can be right and its secret wrong. Only refused deliveries show that, and a retry would die too.
+        # Only a 401 shows that a key has the right id and a wrong secret. Retrying deliveries would then fail too.
         for key in (row for row in rows if row.check == "webhook key" and row.status != "fail"):
             for refused in self._refused_with_401:
-                key.status, key.detail = (
-                    "fail",
-                    "Deliveries were refused with HTTP 401. The receiver's key may be wrong.",
-                )
+                key.status = "fail"
+                key.detail = "Deliveries were refused with HTTP 401. The receiver's key may be wrong."
                 key.fix = "wsctl smoke --send-test" if self._active else "wsctl keys list"
                 refused.fix = "Fix the key first. Once a test event is accepted, retry the dead deliveries."
         return rows
@@ -120,14 +117,13 @@ class AccountChecks:
         return Check(name, "skip", "Not checked. The provider names no key to compare with.")
 
     def _deliveries(self, status: str) -> Iterator[Check]:
-        """The dead or the failing ones, grouped by cause."""
         api, name, is_dead = self._api.require(DeliveriesApi), f"{status} deliveries", status == "dead"
-        found = [*islice(died_since(api, self._since) if is_dead else find(api, Filter(status)), _COUNTED + 1)]
+        found = [*islice(died_since(api, self._since) if is_dead else find(api, Filter(status)), _MAX_COUNTED + 1)]
         period = f" since {rfc3339(int(self._since))}" if is_dead else ""
         if not found:
             yield Check(name, "pass", f"None{period}.")
             return
-        total = f"Over {_COUNTED}" if len(found) > _COUNTED else len(found)
+        total = f"Over {_MAX_COUNTED}" if len(found) > _MAX_COUNTED else len(found)
         causes = [f"{count} {cause}" for cause, count in Counter(d.cause for d in found).most_common()]
         detail = f"{total}{period}: {'; '.join(causes[:4])}{'; …' if len(causes) > 4 else ''}."
         fix = "wsctl deliveries retry --status dead --wait" if is_dead else "wsctl deliveries list --status failing"

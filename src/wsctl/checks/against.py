@@ -7,7 +7,7 @@ from wsctl.books.credits import Credits
 from wsctl.checks.report import findings
 from wsctl.providers.records import Check
 
-# For each row: the problem, the words for none, and the fix.
+# For each row: the text for findings, the text for none, and the fix.
 _ROWS = {
     "unreadable rows": ("Rows without a whole id", "Every row has an id.", "Export the file again, with ids as text."),
     "missing": (
@@ -16,7 +16,7 @@ _ROWS = {
         "Check each on the chain, then credit it.",
     ),
     "extra": (
-        "Records that are no creditable deposit",
+        "Records that match no creditable deposit",
         "Every record is a creditable deposit.",
         "Find out why each was credited.",
     ),
@@ -31,7 +31,7 @@ _ROWS = {
 
 
 def against(comparison: Comparison, credits: Credits, complete: bool) -> Iterator[Check]:
-    """Unless the inbox is `complete`, that it lacks something proves nothing."""
+    """Unless the inbox is `complete`, a deposit's absence from it proves nothing."""
     found = comparison.found
     if complete:
         found["extra"].extend(found["unknown"])
@@ -39,22 +39,24 @@ def against(comparison: Comparison, credits: Credits, complete: bool) -> Iterato
         check = findings(name, found[name], "fail", words, clean, fix)
         if name == "missing" and found["unreadable rows"].count:
             detail = f"Not checked. No row names {found[name].count} deposits, but the unreadable ones may."
-            check = Check(name, "skip", detail, "Mend the unreadable rows, and run this again.")
+            check = Check(name, "skip", detail, "Fix the unreadable rows, and run this again.")
         elif name == "missing" and check.status == "fail" and found["unknown"].count:
-            check.fix = "Some rows name nothing that is known, and may be these. Settle those first: see --id-column."
+            check.fix = "Some rows match no known deposit, and may mean these. Fix those rows first: see --id-column."
         elif name == "amounts" and not credits.amount_column:
             check = Check(name, "skip", "Not checked: the file has no amounts.", "Name them with --amount-column.")
         elif name == "amounts" and check.status == "pass" and (unknown := found["amounts unknown"]).count:
             words = "Not checked where the row has no amount, or its asset no decimals"
             check = findings(name, unknown, "skip", words, "", "Fill them in, or see `wsctl assets set --help`.")
         elif name == "amounts" and check.status == "pass":
-            detail = f"In the column {credits.amount_column}, {comparison.amounts_compared} were compared."
+            detail = f"{comparison.amounts_compared} were compared, from the column {credits.amount_column}."
             check = Check(name, "pass" if comparison.amounts_compared else "skip", detail)
         elif name == "extra" and check.status == "pass" and found["unknown"].count:
             words = "Records that the inbox lacks, though it may lack true deposits too"
             check = findings(name, found["unknown"], "warn", words, "", "Look each up with `wsctl chain tx`.")
         elif check.status == "pass" and not complete and name in ("missing", "extra", "reverted"):
-            detail = f"Not checked in full: the inbox may lack deposits. It lacks {found['unknown'].count} of yours."
+            detail = (
+                f"Not checked in full: the inbox may be incomplete. It lacks {found['unknown'].count} of your records."
+            )
             check = Check(name, "skip", detail, None, found["unknown"].items)
         yield check
     if found["not incoming"].count:

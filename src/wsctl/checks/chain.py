@@ -16,10 +16,10 @@ from wsctl.words import counted
 
 _SLOW, _STUCK = 30 * 60, 60 * 60
 """Ages of the final block, and of a waiting deposit. Ethereum alone takes up to 20 minutes to finalize one."""
-_BLOCKS_OF_PLAY = 64
-"""The nodes behind one URL differ a little."""
+_BLOCK_TOLERANCE = 64
+"""The nodes behind one URL may be this many blocks apart."""
 _SCAN_IS_LATE = 10 * 60
-_NAMED = 100
+_MAX_LISTED = 100
 
 
 def chains(profile: Profile) -> Iterator[Check]:
@@ -30,7 +30,7 @@ def chains(profile: Profile) -> Iterator[Check]:
 
 
 def unchecked_deposits(profile: Profile, since: float | None) -> Iterator[Check]:
-    """Beside a node, a deposit on a chain without one is the way in for a forger."""
+    """Once other chains have nodes, a forger would pick a chain that has none."""
     if found := waiting.credited_without_node(profile.db, since or 0):
         items = [f"{count} × {asset} on {network}" for network, asset, count in found]
         status: CheckStatus = "warn" if nodes.names(profile.db) else "skip"
@@ -47,7 +47,7 @@ def _node(profile: Profile, state: NodeState) -> tuple[int, Check]:
         return state.final_block, Check(name, "fail", f"{error.message} Deposits wait meanwhile.", fix)
     age = max(0, time.time() - head.time)
     detail = f"final block, {head.number}, is {span(age)} old."
-    if head.number < state.scanned_block - _BLOCKS_OF_PLAY:
+    if head.number < state.scanned_block - _BLOCK_TOLERANCE:
         detail += f" It had reached {state.scanned_block} before."
     elif age <= _SLOW:
         return head.number, Check(name, "pass", f"Its {detail}")
@@ -59,7 +59,7 @@ def _waiting(profile: Profile, chain: str) -> Check:
     if backlog.oldest_at is None:
         return Check(name, "pass", "No deposit waits for the chain.")
     detail = f"{counted(backlog.deposits, 'deposit')} waiting, the oldest for {span(now - backlog.oldest_at)}"
-    overdue = [f"{name} ({reason})" for name, reason in waiting.overdue(profile.db, chain, now - _SLOW, _NAMED)]
+    overdue = [f"{name} ({reason})" for name, reason in waiting.overdue(profile.db, chain, now - _SLOW, _MAX_LISTED)]
     fix = "wsctl transfers list --why-not awaiting_chain"
     return findings(name, overdue, "fail", f"{detail}. Overdue, or impossible to check", f"{detail}.", fix)
 

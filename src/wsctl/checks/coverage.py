@@ -19,7 +19,7 @@ def uncovered_blocks(profile: Profile, since: float | None) -> Iterator[Check]:
             for gap in gaps
             if unscanned(profile, [gap])
         ]
-        problem = "Nobody watched these, between a stopped subscription and its successor"
+        problem = "Blocks that nobody watched, between a stopped subscription and its successor"
         yield findings("uncovered blocks", left, "fail", problem, "All have been scanned.", _SCAN)
 
 

@@ -1,4 +1,4 @@
-"""What the inbox says. `status` and `reconcile` both ask it."""
+"""Checks of the inbox, for `status` and `reconcile`."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,9 @@ def holds(profile: Profile) -> Check:
 def quarantine(profile: Profile) -> Check:
     found = [f"{event.event_id} ({event.note})" for event in events.find(profile.db, state="quarantined")]
     fix = "wsctl events list --state quarantined"
-    return findings("quarantine", found, "warn", "Authentic, but not understood", "No event is quarantined.", fix)
+    return findings(
+        "quarantine", found, "warn", "Authentic events that wsctl cannot read", "No event is quarantined.", fix
+    )
 
 
 def stuck(profile: Profile, after: float) -> Check:
@@ -40,7 +42,7 @@ def stuck(profile: Profile, after: float) -> Check:
 def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
     """Money that came in and that the app will not credit by itself."""
     if found := transfers.uncreditable_ids(profile.db, since):
-        problem = "Final and incoming, but a mint or merely confirmed"
+        problem = "Final incoming transfers that are mints, or only confirmed"
         yield findings("not creditable", found, "warn", problem, "", "wsctl transfers show ID")
 
 
@@ -56,17 +58,17 @@ def alarms(profile: Profile) -> Iterator[Check]:
         found = events.find(profile.db, state="accepted", type=reader.alarm_type, since=since, pruned_too=False)
         items = dict.fromkeys(reader.alarm(event.body) for event in found)
         fix = f"wsctl events list --type {reader.alarm_type} --since 1d"
-        yield findings("alarms", items, "warn", "From the provider, in the last day", "None in the last day.", fix)
+        yield findings(
+            "alarms", items, "warn", "Alarms from the provider in the last day", "None in the last day.", fix
+        )
 
 
 def seen_twice(profiles: Sequence[Profile], since: float | None) -> Check:
-    twins = [
-        " and ".join(f"{name} in {profile}" for profile, name in pair) for pair in across_profiles(profiles, since)
-    ]
+    pairs = across_profiles(profiles, since)
+    found = [" and ".join(f"{name} in {profile}" for profile, name in pair) for pair in pairs]
+    problem = "Payments that two profiles could credit"
     fix = "Keep one of each, and `wsctl transfers reject` the other in its profile."
-    return findings(
-        "seen twice", twins, "fail", "Payments that two profiles could credit", "No payment is in two profiles.", fix
-    )
+    return findings("seen twice", found, "fail", problem, "No payment is in two profiles.", fix)
 
 
 def accepted_gaps(profile: Profile, since: float | None) -> Check:
@@ -75,27 +77,22 @@ def accepted_gaps(profile: Profile, since: float | None) -> Check:
         for gap in profile.cursors.gaps()
         if within(gap.accepted_at, since, None)
     ]
-    found = "Events left the feed unread, after"
+    found = "Events expired from the feed unread, after these times"
     return findings("cursor gaps", gaps, "warn", found, "No cursor has expired.", "Check those periods on the chain.")
 
 
 def recency(profile: Profile) -> Iterator[Check]:
     now, event_at, sync_at = time.time(), events.last_webhook_at(profile.db), policy.last_sync_at(profile.db)
     if not events.last_seq(profile.db) and sync_at is None:
-        yield Check("inbox", "skip", "It is not in use: nothing was received or synced.")
+        yield Check("inbox", "skip", "The inbox is not in use: nothing was received or synced.")
         return
-    # No length of silence is wrong for every account, so this cannot fail, and is no `pass` either.
+    # No length of silence is wrong for every account, so this row neither passes nor fails.
     last = f"The last webhook came {span(now - event_at)} ago." if event_at else "No webhook has come yet."
     yield Check("last event", "skip", last)
     if sync_at and now - sync_at < _SYNC_IS_OLD:
         yield Check("last sync", "pass", f"{span(now - sync_at)} ago.")
     else:
-        yield Check(
-            "last sync",
-            "warn",
-            f"{span(now - sync_at)} ago." if sync_at else "Never.",
-            "wsctl events sync",
-        )
+        yield Check("last sync", "warn", f"{span(now - sync_at)} ago." if sync_at else "Never.", "wsctl events sync")
 
 
 def forwards(profile: Profile) -> Iterator[Check]:
@@ -121,26 +118,22 @@ def forwards(profile: Profile) -> Iterator[Check]:
         yield Check("forwards", "fail", detail, "wsctl forwards retry")
     elif backlog.failing:
         yield Check("forwards", "warn", detail, "wsctl forwards list --state failing")
+    elif age > 60:
+        yield Check("forwards", "warn", detail, "wsctl listen")
     else:
-        yield (Check("forwards", "warn", detail, "wsctl listen") if age > 60 else Check("forwards", "pass", detail))
+        yield Check("forwards", "pass", detail)
 
 
 def expiring_keys(profile: Profile) -> Iterator[Check]:
-    """The old key of a rotation is meant to expire. One without a successor is not."""
+    """An expiring key is a problem only if no other key replaces it."""
     now, keys = time.time(), profile.keys.webhook_keys().values()
     for key in keys:
         if key.expires_at is None:
             continue
-        when = (
-            f"{key.id} expired {span(now - key.expires_at)} ago"
-            if key.expired(now)
-            else f"{key.id} expires in {span(key.expires_at - now)}"
-        )
-        successors = [
-            k
-            for k in keys
-            if key.endpoint_id in (None, k.endpoint_id) and (k.expires_at is None or k.expires_at > key.expires_at)
-        ]
+        left = key.expires_at - now
+        when = f"{key.id} expired {span(-left)} ago" if key.expired(now) else f"{key.id} expires in {span(left)}"
+        peers = (other for other in keys if key.endpoint_id in (None, other.endpoint_id))
+        successors = [other for other in peers if other.expires_at is None or other.expires_at > key.expires_at]
         if not successors:
             fix = f"wsctl webhooks rotate-secret {key.endpoint_id or 'ID'}"
             yield Check("keys", "fail" if key.expired(now) else "warn", f"{when}, and nothing replaces it.", fix)
@@ -150,9 +143,5 @@ def expiring_keys(profile: Profile) -> Iterator[Check]:
 
 def unfinished(profile: Profile) -> Iterator[Check]:
     for entry in profile.journal.unfinished():
-        yield Check(
-            "unfinished",
-            "warn",
-            f"This began {span(time.time() - entry.started_at)} ago, and has not ended:",
-            entry.command,
-        )
+        detail = f"An operation began {span(time.time() - entry.started_at)} ago, and has not finished."
+        yield Check("unfinished", "warn", detail, entry.command)

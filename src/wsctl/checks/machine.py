@@ -1,4 +1,4 @@
-"""Whether webhooks can be taken here at all."""
+"""Whether this machine can receive webhooks."""
 
 import time
 from collections.abc import Iterator
@@ -14,9 +14,12 @@ _GIB = 1 << 30
 def machine(profile: Profile) -> Iterator[Check]:
     if seen := listeners.last_seen(profile.db):
         running, at = seen
-        down = Check("listen", "fail", f"It is not running, and last was {span(time.time() - at)} ago.")
-        down.fix = "wsctl listen"
-        yield Check("listen", "pass", f"{running} running.") if running else down
+        if running:
+            yield Check("listen", "pass", f"{running} running.")
+        else:
+            yield Check(
+                "listen", "fail", f"It is not running, and last ran {span(time.time() - at)} ago.", "wsctl listen"
+            )
     if (free := profile.db.free_bytes()) is not None:
         status: CheckStatus = "pass" if free > _GIB else "warn" if free > _GIB / 10 else "fail"
         fix = None if status == "pass" else "Free some space, but never touch the -wal file beside the profile."

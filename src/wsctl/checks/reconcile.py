@@ -27,49 +27,6 @@ def reconcile(
     was_cut_short = any(check.status == "fail" and not check.items for check in pulled)
     if not (api.feed_note or was_cut_short):
         complete.append(profile)
-    yield from _after_the_sync(profile, api, since, stuck_after)
-
-
-def _sync_and_review(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
-    """Behind the operator's own receiver the inbox gets no webhooks, so what is pulled was not missed."""
-    if api.feed_note:  # such a sync may make no request at all
-        yield api.probe()
-    before = events.last_seq(profile.db)
-    result = sync(profile, api)
-    yield from attempt("not at provider", lambda: _reviewed(profile, api, since, own_receiver))
-    if own_receiver:
-        yield Check("sync", "pass", f"Read {result.read} events from the provider.")
-    elif not (recovered := events.synced_after(profile.db, before)) and api.feed_note:
-        detail = f"Not checked beyond {result.read} pending transfers, which are unchanged."
-        yield Check("missed webhooks", "skip", detail)
-    else:
-        fix = "wsctl events list --source sync --since 1h"
-        yield findings("missed webhooks", recovered, "warn", "Recovered by this sync", "Sync found nothing new.", fix)
-    if unknown := result.unknown_to_provider:
-        yield findings("refresh", unknown, "warn", "Pending or named here, and unknown to the provider", "")
-
-
-def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
-    name, found = "not at provider", review(profile, api, since)
-    if found.is_other_account:
-        problem = "The provider knows none of the deposits, so none was held"
-        yield findings(name, found.absent, "fail", problem, "", "Check that the API key is this account's.")
-    elif found.absent or not found.out_of_reach:
-        problem = "Held, since they may be forged"
-        clean = "The provider's records have every pushed deposit, but for any that a person has ruled on."
-        fix = f"wsctl transfers reject {shlex.quote(found.absent[0])} --reason forged" if found.absent else None
-        yield findings(name, found.absent, "fail", problem, clean, fix)
-    else:
-        problem = "The provider has the others, but its records no longer reach back to these"
-        yield findings(name, found.out_of_reach, "skip", problem, "")
-    if api.webhook_only_types:
-        lost = [delivery.id for delivery in found.lost]
-        problem = f"Deliveries of {' or '.join(api.webhook_only_types)} whose money no total here has"
-        fix = f"wsctl deliveries retry {shlex.join(lost[:20])} --wait"
-        yield findings("delivered, not in inbox", lost, "warn" if own_receiver else "fail", problem, "None.", fix)
-
-
-def _after_the_sync(profile: Profile, api: Api, since: float | None, stuck_after: float) -> Iterator[Check]:
     yield from attempt("dead deliveries", lambda: _dead(profile, api.require(DeliveriesApi), since))
     yield inbox.stuck(profile, stuck_after)
     yield inbox.holds(profile)
@@ -87,6 +44,45 @@ def _after_the_sync(profile: Profile, api: Api, since: float | None, stuck_after
     yield from attempt("token contracts", lambda: _contracts(profile, api))
     for name, reason in profile.provider.unchecked.items():
         yield Check(name, "skip", f"Not checked. {reason}")
+
+
+def _sync_and_review(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
+    """With `own_receiver` the inbox gets no webhooks, so pulled events do not count as missed."""
+    if api.feed_note:  # Such a sync may make no request, and so would not prove the credentials.
+        yield api.probe()
+    before = events.last_seq(profile.db)
+    result = sync(profile, api)
+    yield from attempt("not at provider", lambda: _reviewed(profile, api, since, own_receiver))
+    if own_receiver:
+        yield Check("sync", "pass", f"Read {result.read} events from the provider.")
+    elif not (recovered := events.synced_after(profile.db, before)) and api.feed_note:
+        detail = f"Not checked beyond {result.read} pending transfers, which are unchanged."
+        yield Check("missed webhooks", "skip", detail)
+    else:
+        fix = "wsctl events list --source sync --since 1h"
+        yield findings("missed webhooks", recovered, "warn", "Recovered by this sync", "Sync found nothing new.", fix)
+    if unknown := result.unknown_to_provider:
+        yield findings("refresh", unknown, "warn", "Transfers in the inbox that the provider does not know", "")
+
+
+def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
+    name, found = "not at provider", review(profile, api, since)
+    if found.is_other_account:
+        problem = "The provider knows none of the deposits, so none was held"
+        yield findings(name, found.absent, "fail", problem, "", "Check that the API key is this account's.")
+    elif found.absent or not found.out_of_reach:
+        problem = "Deposits that the provider lacks, held since they may be forged"
+        clean = "The provider has a record of every pushed deposit that nobody has ruled on."
+        fix = f"wsctl transfers reject {shlex.quote(found.absent[0])} --reason forged" if found.absent else None
+        yield findings(name, found.absent, "fail", problem, clean, fix)
+    else:
+        problem = "Deposits too old for the provider's records. It has all the others"
+        yield findings(name, found.out_of_reach, "skip", problem, "")
+    if api.webhook_only_types:
+        lost = [delivery.id for delivery in found.lost]
+        problem = f"Deliveries of {' or '.join(api.webhook_only_types)} whose money is missing from the inbox"
+        fix = f"wsctl deliveries retry {shlex.join(lost[:20])} --wait"
+        yield findings("delivered, not in inbox", lost, "warn" if own_receiver else "fail", problem, "None.", fix)
 
 
 def _dead(profile: Profile, api: DeliveriesApi, since: float | None) -> Iterator[Check]:
@@ -114,10 +110,8 @@ def _contracts(profile: Profile, api: Api) -> Iterator[Check]:
         for network, contract, count in seen
         if network in registered and plain(registered[network]) != plain(contract)
     ]
-    found, clean = (
-        "Not the network's registered contract",
-        "Every transfer is in its network's registered token.",
-    )
-    yield findings(name, wrong, "fail", found, clean, "Do not credit those. Ask the provider.")
+    problem = "Transfers that are not in the network's registered contract"
+    clean = "Every transfer is in its network's registered token."
+    yield findings(name, wrong, "fail", problem, clean, "Do not credit them. Ask the provider.")
     if others := sorted({network for network, _, _ in seen} - {*registered}):
         yield Check(f"{name} elsewhere", "skip", f"Not checked. No contract is listed for {', '.join(others)}.")

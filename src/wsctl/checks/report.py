@@ -14,7 +14,7 @@ _SAMPLED = 5
 def findings(
     name: str, items: Iterable[str] | Sample, status: CheckStatus, found: str, clean: str, fix: str | None = None
 ) -> Check:
-    """`pass` with `clean` if there are no items. Otherwise `found` says what they are, and a few are named."""
+    """A row that passes with the text `clean` if there are no items, or else says `found` and names a few."""
     sample = items if isinstance(items, Sample) else Sample(items)
     if not sample.count:
         return Check(name, "pass", clean)
@@ -24,7 +24,7 @@ def findings(
 
 
 def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
-    """A check that could not run has failed, and the others go on. Rejected credentials stop them all."""
+    """A check that cannot run becomes a failed row, and the others go on. Rejected credentials stop them all."""
     try:
         return list(check())
     except CredentialError:
@@ -37,18 +37,14 @@ def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
 
 
 def junit(suite: str, checks: Sequence[Check], failing: Sequence[str]) -> str:
-    counts = {
-        "tests": len(checks),
-        "failures": sum(check.status in failing for check in checks),
-        "errors": 0,
-        "skipped": sum(check.status == "skip" for check in checks),
-    }
     root = ElementTree.Element("testsuites")
-    parent = ElementTree.SubElement(root, "testsuite", {"name": suite} | {k: str(v) for k, v in counts.items()})
+    failures = sum(check.status in failing for check in checks)
+    skipped = sum(check.status == "skip" for check in checks)
+    counts = {"tests": str(len(checks)), "failures": str(failures), "errors": "0", "skipped": str(skipped)}
+    parent = ElementTree.SubElement(root, "testsuite", {"name": suite} | counts)
     for check in checks:
-        case = ElementTree.SubElement(
-            parent, "testcase", classname=_xml(check.profile or suite), name=_xml(check.check)
-        )
+        names = {"classname": _xml(check.profile or suite), "name": _xml(check.check)}
+        case = ElementTree.SubElement(parent, "testcase", names)
         text = "\n".join(map(_xml, filter(None, [check.detail, check.fix, *check.items])))
         if check.status in failing or check.status == "skip":
             tag = "skipped" if check.status == "skip" else "failure"

@@ -11,14 +11,14 @@ from wsctl.providers.api import Api
 from wsctl.providers.records import Check
 from wsctl.providers.signing import Trust
 
-_OF_THE_ACCOUNT = ("endpoints", "webhook key", "dead deliveries", "failing deliveries")
+_WARNINGS_SHOWN = ("endpoints", "webhook key", "dead deliveries", "failing deliveries")
 
 
 def smoke(profile: Profile, api: Api, trust: Trust, since: float, test_timeout: float | None) -> Iterator[Check]:
     yield api.probe()
     account = AccountChecks(profile, api, trust, since)
-    # A network that is waking, or an account with no subscription yet, is normal in CI. `status` warns of those.
-    yield from (check for check in account.run() if check.status != "warn" or check.check in _OF_THE_ACCOUNT)
+    # A waking network, or an account with no subscription yet, is normal in CI. Only `status` warns of those.
+    yield from (check for check in account.run() if check.status != "warn" or check.check in _WARNINGS_SHOWN)
     yield account.clock()
     yield from machine(profile)
     yield from chain.chains(profile)

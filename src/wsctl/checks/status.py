@@ -19,13 +19,13 @@ def status(profile: Profile, api_of: Callable[[Profile], Api], since: float) -> 
         profile.require(profile.provider.needs_to_manage)
         yield from _provider_checks(profile, api_of(profile), since)
     except Error:
-        yield from _local_checks(profile, since)  # the inbox is worth seeing even if the provider cannot be asked
+        yield from _local_checks(profile, since)  # The inbox is worth seeing even if the provider cannot be asked.
         raise
     yield from _local_checks(profile, since)
 
 
 def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check]:
-    if not isinstance(api, EndpointsApi):  # otherwise, listing the endpoints proves the credentials
+    if not isinstance(api, EndpointsApi):  # Otherwise, listing the endpoints proves the credentials.
         yield from attempt("credentials", lambda: [api.probe()])
     account = AccountChecks(profile, api, profile.trust(), since)
     yield from account.run()
