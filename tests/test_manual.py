@@ -62,6 +62,15 @@ def test_the_walk_through(wsctl, app):
     assert sum(json.loads(request.body)["data"]["creditable"] for request in app.requests) == 3
 
 
+def test_the_readmes_first_deposit(wsctl):
+    script = manual.blocks("README.md", "sh", "A first deposit")[0].replace("8080", str(free_port()))
+    # A busy machine may need longer than the README's pause.
+    wait = "until [ $(wsctl transfers list | grep -cE 'verified|contradicted') = 2 ]; do sleep 1; done"
+    Path("first.sh").write_text(script.replace("sleep 8", wait))
+    output = manual.bash("wsctl sandbox run -- bash -e first.sh")
+    assert re.search(r"alice +25 .* yes +verified", output) and re.search(r"1000000 .* no: held +contradicted", output)
+
+
 @pytest.mark.parametrize("provider", wire.PROVIDERS)
 def test_the_github_actions_job(wsctl, provider):
     script = textwrap.dedent(manual.blocks("docs/proof.md", "yaml")[0].partition("run: |\n")[2])

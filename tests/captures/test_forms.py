@@ -126,7 +126,7 @@ def test_a_dump_of_requests_and_responses(wsctl):
     dump = raw(BODY) + raw(PRETTY) + answer + b"GET / HTTP/1.1\r\nHost: x\r\n\r\n" + chunked(BODY, 5) + answer
     result = wsctl("verify -o json", save(dump), "--key-file", key_of("pqpa"))
     assert [verdict["source"] for verdict in result.json] == ["capture#1", "capture#2", "capture#4"]
-    assert "skipped: 1." in result.err
+    assert "not webhooks: 1." in result.err
 
 
 @settings(max_examples=40)
@@ -273,7 +273,7 @@ def test_a_folder_may_hold_other_files(wsctl):
     save(b"\0", "in/.DS_Store")
     result = wsctl("verify in -o json --key-file", key_of("pqpa"))
     assert [Path(verdict["source"]) for verdict in result.json] == [Path("in/deeper/a.json")]
-    assert "README is no capture" in result.err
+    assert "README is not a capture" in result.err
 
 
 def test_stdin_and_a_bare_body(wsctl):

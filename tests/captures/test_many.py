@@ -48,7 +48,7 @@ EXPECTED = [(f"big:{number}", CAUSES.get(number)) for number in range(1, COUNT +
 def test_a_large_file_keeps_its_order(wsctl, format, read):
     result = wsctl.process("verify -o", format, save("".join(lines()), "big"), "--key-file", key_of("pqpa"), status=1)
     assert read(result.out) == EXPECTED
-    assert "skipped: 1." in result.err
+    assert "not webhooks: 1." in result.err
 
 
 def test_workers_that_are_spawned(wsctl):

@@ -57,7 +57,7 @@ def test_failing_is_not_yet_dead_and_the_table_says_so(wsctl, sandbox, app, prov
     [failing] = eventually(lambda: wsctl.json("deliveries list --status failing"))
     assert (failing["status"], failing["http_status"]) == ("pending", 500)
     dead = wsctl("deliveries list --status dead")
-    assert dead.out == "" and "Others are failing" in dead.err
+    assert dead.out == "" and "Other deliveries are failing" in dead.err
 
 
 @pytest.mark.parametrize("provider", wire.PROVIDERS)
@@ -91,7 +91,7 @@ def test_waas_is_asked_once_for_each_event(wsctl, sandbox, app):
     sandbox.emit("waas", ONE_EVENT["waas"], count=3, dead=True)
     assert len(wsctl.json("deliveries list --endpoint", second)) == 3
     result = wsctl(RETRY, "-o", "json")
-    assert (len(result.json), len(retries(sandbox, "waas"))) == (6, 3) and "for each event" in result.err
+    assert (len(result.json), len(retries(sandbox, "waas"))) == (6, 3) and "resends a whole event" in result.err
 
 
 def test_a_rerun_after_ctrl_c_retries_none_twice_even_if_it_died_again(wsctl, sandbox, app):

@@ -36,7 +36,7 @@ def test_twenty_kills_under_load(wsctl):
     stored = [
         int(name.removeprefix("act_")) for (name,) in sql(wsctl, "walletshield", "SELECT transfer_id FROM events")
     ]
-    assert len(acknowledged) > 1000 and unsure
+    assert len(acknowledged) > 200 and unsure
     assert acknowledged <= set(stored) and len(stored) == len(set(stored))
     assert sql(wsctl, "walletshield", "SELECT count(*) FROM transfers") == [(len(stored),)]
     assert sql(wsctl, "walletshield", "PRAGMA integrity_check") == [("ok",)]

@@ -33,7 +33,7 @@ class Probe(NamedTuple):
     severity: CheckStatus = "fail"
 
 
-def _told(answer: Answer) -> str:
+def _describe(answer: Answer) -> str:
     if answer.status not in _REDIRECTS:
         return str(answer)
     where = f"to {answer.location:.200}" if answer.location else "with no Location"
@@ -124,12 +124,12 @@ class ReceiverSmoke:
         return probes
 
     def _judge(self, probe: Probe, answer: Answer, accepts_valid: bool) -> Check:
-        exchange = f"Sent {probe.sent}; got {_told(answer)}"
+        exchange = f"Sent {probe.sent}; got {_describe(answer)}"
         acknowledged = answer.acknowledges(self._scheme)
         # 503 is how a receiver asks for a retry. Another 5xx, or silence, is a crash.
         crashed = answer.status is None or (answer.status >= 500 and answer.status != 503)
         if probe.authentic and not acknowledged:
-            return Check(probe.name, probe.severity, f"{exchange}, which is no acknowledgement.", probe.fix)
+            return Check(probe.name, probe.severity, f"{exchange}, which is not an acknowledgement.", probe.fix)
         if not probe.authentic and (acknowledged or crashed):
             problem = (
                 f"which {self._provider.title} takes as an acknowledgement" if acknowledged else "which is a crash"
@@ -148,7 +148,7 @@ class ReceiverSmoke:
         )
 
     def _unanswered(self, valid: Probe, answer: Answer, others: list[Probe]) -> list[Check]:
-        detail, late = f"Sent {valid.sent}; got {_told(answer)}.", answer.seconds >= self._timeout * 0.99
+        detail, late = f"Sent {valid.sent}; got {_describe(answer)}.", answer.seconds >= self._timeout * 0.99
         fix = _REDIRECTED if answer.status in _REDIRECTS else "Start the receiver, or check the URL and its path."
         failed = Check("in time", "fail", detail, _SLOW) if late else Check(valid.name, "fail", detail, fix)
         names = [valid.name, "in time", *(probe.name for probe in others)]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 group = Group("Deposits and withdrawals, and whether each may be credited.")
 
-COLUMNS = "id^ payer amount asset when creditable network? tx_hash? why~"
+COLUMNS = "id^ payer amount asset when creditable chain_status? network? tx_hash? why~"
 TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer's id, or its credit key.")]
 Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Pick one, if several subscriptions saw it.")]
 RequiredReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]

@@ -43,7 +43,7 @@ class Endpoint:
     created_at: float = field(default_factory=time.time)
     updated_at: float = field(default_factory=time.time)
     parked: list["Delivery"] = field(default_factory=list)
-    """What came due while it was not active."""
+    """The deliveries that came due while the endpoint was paused."""
 
 
 class Attempt(NamedTuple):
@@ -72,19 +72,18 @@ class Delivery:
     created_at: float = field(default_factory=time.time)
     state: Literal["waiting", "sending", "delivered", "dead", "cancelled"] = "waiting"
     attempts: tuple[Attempt, ...] = ()
-    earlier: int = 0
-    """How many of the attempts came before the last manual retry."""
+    attempts_before_retry: int = 0
     due: float = 0
     deadline: float = math.inf
     expired: bool = False
     delayed: bool = False
-    again: bool = False
-    """Send it once more even if it is acknowledged."""
+    send_twice: bool = False
+    """It is sent once more, even if it is acknowledged."""
     withdrawn: bool = False
 
     @property
     def round(self) -> tuple[Attempt, ...]:
-        return self.attempts[self.earlier :]
+        return self.attempts[self.attempts_before_retry :]
 
     @property
     def last(self) -> Attempt | None:
@@ -102,7 +101,7 @@ class Dispatcher(ABC):
         self.clock, self.allow_remote = clock, allow_remote
         self.deliveries: list[Delivery] = []
         self.by_event: defaultdict[str, list[Delivery]] = defaultdict(list)
-        # An entry is only a reminder to look: the delivery itself says whether it is still due.
+        # A reminder may be out of date, so `_ready` checks whether the delivery is still due.
         self._reminders: Schedule[Sequence[Delivery]] = Schedule(clock)
 
     @abstractmethod
@@ -129,7 +128,7 @@ class Dispatcher(ABC):
         self._reminders.add(now, story)
 
     def add_as_dead(self, story: Sequence[Delivery]) -> None:
-        """File deliveries as if every attempt had failed."""
+        """List deliveries as if every attempt had failed."""
         attempts = (Attempt(time.time(), self.typical_failure, False),) * self.budget
         for delivery in story:
             self._list(delivery)
@@ -138,15 +137,15 @@ class Dispatcher(ABC):
     def requeue(self, delivery: Delivery) -> None:
         """A manual retry: due now, with a new budget."""
         now = self.clock.now()
-        delivery.earlier = len(delivery.attempts)
+        delivery.attempts_before_retry = len(delivery.attempts)
         delivery.deadline, delivery.expired, delivery.delayed = now + self.lifetime, False, True
         if delivery.state == "sending":
-            delivery.again = True
+            delivery.send_twice = True
         else:
             self._wait(delivery, now)
 
     def cancel(self, delivery: Delivery) -> None:
-        """An attempt under way cannot be called back, but it is the last."""
+        """An attempt that is under way goes on, but no other follows it."""
         delivery.withdrawn = True
         if delivery.state == "waiting":
             delivery.state = "cancelled"
@@ -162,7 +161,7 @@ class Dispatcher(ABC):
         slots = asyncio.Semaphore(CONCURRENCY)
         async with Sender(TIMEOUT) as sender, asyncio.TaskGroup() as tasks:
             while await slots.acquire():
-                task = tasks.create_task(self._tell(sender, await self._reminders.next_due()))
+                task = tasks.create_task(self._attempt_all(sender, await self._reminders.next_due()))
                 task.add_done_callback(lambda _: slots.release())
 
     def _list(self, delivery: Delivery) -> None:
@@ -174,18 +173,18 @@ class Dispatcher(ABC):
         delivery.state, delivery.due = "waiting", min(due, delivery.deadline)
         self._reminders.add(delivery.due, [delivery])
 
-    async def _tell(self, sender: Sender, story: Sequence[Delivery]) -> None:
+    async def _attempt_all(self, sender: Sender, story: Sequence[Delivery]) -> None:
         for delivery in story:
             while self._ready(delivery):
                 delivery.state = "sending"
                 started = time.time()
-                self._settle(delivery, started, await self._post(sender, delivery))
+                self._record_attempt(delivery, started, await self._post(sender, delivery))
 
     def _ready(self, delivery: Delivery) -> bool:
         now, endpoint = self.clock.now(), delivery.endpoint
         if delivery.state != "waiting" or delivery.due > now:
             return False
-        # A first attempt is late only through a pause: a fast clock must not magnify this machine's lag.
+        # A first attempt expires only under a pause. Otherwise a fast clock would turn this machine's lag into expiry.
         if now >= delivery.deadline and (delivery.round or not endpoint.active):
             delivery.state, delivery.expired = "dead", True
             return False
@@ -204,12 +203,12 @@ class Dispatcher(ABC):
         request = self.scheme.sign(self.body(delivery), path, key, time.time(), os.urandom(12).hex())
         return await sender.post(url, self.scheme.spell(request.headers), request.body)
 
-    def _settle(self, delivery: Delivery, started: float, answer: Answer) -> None:
+    def _record_attempt(self, delivery: Delivery, started: float, answer: Answer) -> None:
         acknowledged = answer.acknowledges(self.scheme)
         answer.body = answer.body[:200]
         delivery.attempts += (Attempt(started, answer, acknowledged),)
-        if acknowledged and delivery.again and not delivery.withdrawn:
-            delivery.state, delivery.again = "waiting", False
+        if acknowledged and delivery.send_twice and not delivery.withdrawn:
+            delivery.state, delivery.send_twice = "waiting", False
             delivery.deadline = self.clock.now() + self.lifetime
         elif acknowledged:
             delivery.state = "delivered"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from wsctl.receiver.connection import Response
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.commands import Fault
-from wsctl.sandbox.web import ApiError, Call
+from wsctl.sandbox.web import ApiError, ApiRequest
 
 REFUSALS = {
     "429": (429, "rate_limited"),
@@ -34,7 +34,7 @@ class Faults:
         self._cleared.set()
         self._cleared = asyncio.Event()
 
-    def strike(self, call: Call) -> str | None:
+    def next_for(self, call: ApiRequest) -> str | None:
         """The kind of fault that this request meets. The oldest one that is ready goes first."""
         for fault in self._armed:
             if not f"{call.method} {call.path}".startswith(fault.match):

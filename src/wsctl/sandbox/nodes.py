@@ -8,13 +8,13 @@ from wsctl.addresses import tron_account
 from wsctl.chains.node import TRANSFER_TOPIC
 from wsctl.providers.fixtures import Payload
 from wsctl.sandbox.blockchain import Blockchain, TransferLog
-from wsctl.sandbox.web import ApiError, Call
+from wsctl.sandbox.web import ApiError, ApiRequest
 
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 _MAX_BATCH, _MAX_RANGE = 1000, 10_000
 
 
-def answer(chains: Mapping[str, Blockchain], call: Call) -> object:
+def answer(chains: Mapping[str, Blockchain], call: ApiRequest) -> object:
     name, _, path = call.path[1:].partition("/")
     if not (chain := chains.get(name)):
         raise ApiError(404, "resource_not_found", f"The nodes are at /nodes/CHAIN, for: {', '.join(chains)}.")

@@ -3,12 +3,11 @@
 import hmac
 import re
 import time
-from urllib.parse import quote, unquote
 
 from wsctl.errors import InputError
 from wsctl.providers.recipe import Recipe
 from wsctl.providers.signing import TOLERANCE
-from wsctl.sandbox.web import ApiError, Call
+from wsctl.sandbox.web import ApiError, ApiRequest
 from wsctl.times import zoned_time
 
 
@@ -19,19 +18,17 @@ class SignedRequests:
                 raise InputError(f"The auth recipe signs {name}, but no header carries it.", code="invalid_recipe")
         self._recipe, self._api_key, self._secret = recipe, api_key, secret
 
-    def check(self, call: Call) -> None:
+    def check(self, call: ApiRequest) -> None:
         sent = self._fields(call)
         if sent.get("api_key", self._api_key) != self._api_key:
             raise _unauthorized("The API key is not known.")
         if "timestamp" in sent and not self._fresh(sent["timestamp"]):
             form = self._recipe.timestamp
             raise _unauthorized(f"The timestamp is not {form} within {TOLERANCE} s of now.")
-        # The server undoes percent-escapes, so try the strictest spelling of the path too.
-        path, mark, query = call.target.partition("?")
-        if not any(self._signs(call, target + mark + query, sent) for target in {path, quote(unquote(path))}):
+        if not self._signs(call, sent):
             raise _unauthorized("The signature does not match.")
 
-    def _fields(self, call: Call) -> dict[str, str]:
+    def _fields(self, call: ApiRequest) -> dict[str, str]:
         """What the request put in place of the placeholders in the recipe's headers."""
         fields: dict[str, str] = {}
         for name, template in self._recipe.headers.items():
@@ -51,10 +48,10 @@ class SignedRequests:
             moment = int(stamp) / (1000 if self._recipe.timestamp == "milliseconds" else 1)
         return moment is not None and abs(time.time() - moment) <= TOLERANCE
 
-    def _signs(self, call: Call, target: str, sent: dict[str, str]) -> bool:
+    def _signs(self, call: ApiRequest, sent: dict[str, str]) -> bool:
         expected = self._recipe.sign(
             call.method,
-            target,
+            call.target,
             call.body,
             api_key=self._api_key,
             secret=self._secret,

@@ -1,4 +1,4 @@
-"""What the stand-ins share: the path of a management request, and raising events."""
+"""What the stand-ins share: handling a management request, and emitting events."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ from wsctl.sandbox.dispatcher import Delivery, Dispatcher
 from wsctl.sandbox.ledger import Ledger
 from wsctl.sandbox.settings import SandboxOptions
 from wsctl.sandbox.story import State, Story, timeline
-from wsctl.sandbox.web import ApiError, Call, JsonResponse, invalid, respond
+from wsctl.sandbox.web import ApiError, ApiRequest, JsonResponse, invalid, respond
 
 LOGGED_REQUESTS = 20_000
 SHOWN_EVENT_IDS = 20
@@ -64,18 +64,18 @@ class StandIn(ABC):
         """Its credentials, by their names in a profile. They are public, and work nowhere else."""
 
     @abstractmethod
-    def authenticate(self, call: Call) -> None: ...
+    def authenticate(self, call: ApiRequest) -> None: ...
 
     @abstractmethod
-    def answer(self, call: Call, request_id: str) -> JsonResponse: ...
+    def answer(self, call: ApiRequest, request_id: str) -> JsonResponse: ...
 
     @abstractmethod
-    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
-        """An error, in this provider's form."""
+    def error_response(self, error: ApiError, request_id: str) -> JsonResponse:
+        """An error, in the shape that this provider uses."""
 
     @abstractmethod
     def spec(self, command: Emit) -> EventSpec:
-        """What the order's stories have in common."""
+        """What all the stories of the command have in common."""
 
     @abstractmethod
     def state_of(self, event: Payload) -> State | None:
@@ -93,11 +93,11 @@ class StandIn(ABC):
         name = story.command.scenario
         return self.provider.fixtures.scenario(_PLAIN.get(name, name), story.spec)
 
-    def blocked_at_edge(self, call: Call) -> bool:
+    def blocked_at_edge(self, call: ApiRequest) -> bool:
         return False
 
-    async def handle(self, call: Call) -> Response | None:
-        fault = self.faults.strike(call)
+    async def handle(self, call: ApiRequest) -> Response | None:
+        fault = self.faults.next_for(call)
         blocked = fault == "cdn-403" or self.blocked_at_edge(call)
         response = faults.cdn_block() if blocked else self._respond(call, fault)
         self.requests.append(
@@ -114,7 +114,7 @@ class StandIn(ABC):
             await self.faults.hang()
         return None if fault in faults.UNANSWERED else response
 
-    def _respond(self, call: Call, fault: str | None) -> Response:
+    def _respond(self, call: ApiRequest, fault: str | None) -> Response:
         request_id = f"req_{os.urandom(8).hex()}"
         stamp = ("x-request-id", request_id)
         try:
@@ -123,8 +123,8 @@ class StandIn(ABC):
             self.authenticate(call)
             self._rate_limit.admit()
             return respond(self.answer(call, request_id), stamp)
-        except ApiError as refused:
-            return respond(self.word(refused, request_id), stamp, *refused.headers)
+        except ApiError as error:
+            return respond(self.error_response(error, request_id), stamp, *error.headers)
 
     def fault(self, command: Fault) -> None:
         if command.kind == "clear":
@@ -191,7 +191,7 @@ class StandIn(ABC):
                 self.dispatcher.add_as_dead(deliveries)
             elif command.deliver:
                 for delivery in deliveries:
-                    delivery.again = command.scenario == "duplicates"
+                    delivery.send_twice = command.scenario == "duplicates"
                 in_order = deliveries[::-1] if command.scenario in _LAST_EVENT_FIRST else deliveries
                 self.dispatcher.send(in_order, is_listed=story.is_on_record)
         return [delivery for deliveries in by_recipient for delivery in deliveries]
@@ -203,9 +203,9 @@ def stand_in_class(provider: str) -> type[StandIn]:
 
 def _check_options(command: Emit) -> None:
     if command.dead and not command.deliver:
-        raise invalid("An event that is not delivered has no delivery to be dead.")
+        raise invalid("--dead and --no-deliver cannot be combined.")
     if command.scenario == "forged" and (command.dead or not command.deliver):
-        raise invalid("A forged deposit is nothing but its webhooks, so they must be delivered.")
+        raise invalid("A forged deposit consists only of webhooks, so it cannot be --dead or --no-deliver.")
     if command.scenario in _LAST_EVENT_FIRST and (command.pending_for or command.reversed_after):
         raise invalid(f"The events of {command.scenario!r} arrive together, last first, so they cannot be spread out.")
 

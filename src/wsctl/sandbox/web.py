@@ -44,7 +44,7 @@ def found(thing: T | None, name: str) -> T:
     return thing
 
 
-class Call:
+class ApiRequest:
     """A request under one of the prefixes. `path` is what follows the prefix."""
 
     def __init__(self, request: Request) -> None:
@@ -81,7 +81,7 @@ class Routes(Generic[T]):
             method, path = route.split()
             self._routes.append((method, re.compile(re.sub(r"\{\w+\}", "([^/]+)", path)), handler))
 
-    def __call__(self, call: Call) -> T:
+    def __call__(self, call: ApiRequest) -> T:
         allowed = []
         for method, pattern, handler in self._routes:
             if match := pattern.fullmatch(call.path):

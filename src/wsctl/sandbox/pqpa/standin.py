@@ -21,7 +21,7 @@ from wsctl.sandbox.settings import SandboxOptions
 from wsctl.sandbox.signed import SignedRequests
 from wsctl.sandbox.standin import StandIn
 from wsctl.sandbox.story import State, Story
-from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, Routes, found, invalid
+from wsctl.sandbox.web import ApiError, ApiRequest, Input, JsonResponse, Routes, found, invalid
 from wsctl.times import rfc3339
 from wsctl.urls import is_loopback
 from wsctl.wire.sender import Answer
@@ -100,14 +100,14 @@ class PqpaStandIn(StandIn):
             self._callbacks[name].url = url
             self.dispatcher.set_active(self._callbacks[name], True)
 
-    def authenticate(self, call: Call) -> None:
+    def authenticate(self, call: ApiRequest) -> None:
         self._signed.check(call)
 
-    def answer(self, call: Call, request_id: str) -> JsonResponse:
+    def answer(self, call: ApiRequest, request_id: str) -> JsonResponse:
         return JsonResponse(200, {"code": 0, "msg": "success", "data": self._routes(call)})
 
-    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
-        return JsonResponse(refused.status, {"code": refused.status, "msg": refused.message, "data": None})
+    def error_response(self, error: ApiError, request_id: str) -> JsonResponse:
+        return JsonResponse(error.status, {"code": error.status, "msg": error.message, "data": None})
 
     def spec(self, command: Emit) -> EventSpec:
         if command.network:
@@ -161,17 +161,17 @@ class PqpaStandIn(StandIn):
         endpoint = self._callbacks.get(event["event"], self._callbacks["chain_event"])
         return Delivery(endpoint, str(event["id"]), event["event"], jsontext.encode(event))
 
-    def _recharge(self, call: Call) -> Payload:
+    def _recharge(self, call: ApiRequest) -> Payload:
         recharge = found(self._recharges.get(call.query(_Recharge).id), "recharge")
         fields = {name: value for name, value in recharge.items() if name != "event"}
         return fields | {"chainCode": "BSC", "tokenSymbol": "USDT"}
 
-    def _tasks(self, call: Call) -> Payload:
+    def _tasks(self, call: ApiRequest) -> Payload:
         query, tasks = call.query(_Page), self.dispatcher.deliveries
         page = tasks[(query.page - 1) * query.size : query.page * query.size]
         return {"list": [self._view(task) for task in page], "total": len(tasks)}
 
-    def _attempts(self, call: Call, task_id: str) -> Payload:
+    def _attempts(self, call: ApiRequest, task_id: str) -> Payload:
         task = found(self.dispatcher.numbered(task_id), "task")
         attempts = [
             {
@@ -186,7 +186,7 @@ class PqpaStandIn(StandIn):
         ]
         return {"list": attempts, "total": len(attempts)}
 
-    def _resend(self, call: Call, task_id: str) -> Payload:
+    def _resend(self, call: ApiRequest, task_id: str) -> Payload:
         task = found(self.dispatcher.numbered(task_id), "task")
         self.dispatcher.requeue(task)
         return self._view(task)

@@ -12,7 +12,7 @@ from wsctl.providers.waas.signature import SCHEME
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.dispatcher import Delivery, Dispatcher
 from wsctl.sandbox.waas.transactions import Limit, Transactions
-from wsctl.sandbox.web import Call, Input, JsonResponse
+from wsctl.sandbox.web import ApiRequest, Input, JsonResponse
 from wsctl.times import parse_duration, rfc3339
 from wsctl.wire.sender import Answer
 
@@ -44,7 +44,7 @@ class WaasDispatcher(Dispatcher):
         latest = self._transactions.get(delivery.subject) if delivery.delayed else None
         return jsontext.encode(jsontext.decode(delivery.body) | {"data": latest}) if latest else delivery.body
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query = call.query(_Page)
         endpoint_id = query.endpoint_id and str(query.endpoint_id)
         end = len(self.deliveries) if query.before is None else min(len(self.deliveries), query.before - 1)

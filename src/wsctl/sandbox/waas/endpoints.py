@@ -6,7 +6,7 @@ from random import Random
 from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.waas import EVENT_TYPES
 from wsctl.sandbox.dispatcher import Dispatcher, Endpoint, callback_url
-from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found, invalid
+from wsctl.sandbox.web import ApiError, ApiRequest, Input, JsonResponse, found, invalid
 from wsctl.times import rfc3339
 
 MAX_ACTIVE = 10
@@ -51,10 +51,10 @@ class Endpoints:
     def active(self) -> list[WaasEndpoint]:
         return [endpoint for endpoint in self._all.values() if endpoint.active]
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         return JsonResponse(200, [endpoint.view() for endpoint in reversed(self._all.values())])
 
-    def create(self, call: Call) -> JsonResponse:
+    def create(self, call: ApiRequest) -> JsonResponse:
         new = call.json(_New)
         _check(new)
         self._check_room()
@@ -64,7 +64,7 @@ class Endpoints:
         self._all[endpoint.id] = endpoint
         return JsonResponse(201, endpoint.view())
 
-    def change(self, call: Call, endpoint_id: str) -> JsonResponse:
+    def change(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         endpoint, change = self.get(endpoint_id), call.json(_Change)
         _check(change)
         if change.active and not endpoint.active:
@@ -76,7 +76,7 @@ class Endpoints:
             self._dispatcher.set_active(endpoint, change.active)
         return JsonResponse(200, endpoint.view())
 
-    def disable(self, call: Call, endpoint_id: str) -> JsonResponse:
+    def disable(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         self._dispatcher.set_active(self.get(endpoint_id), False)
         return JsonResponse(204)
 

@@ -18,7 +18,7 @@ from wsctl.sandbox.story import State, Story
 from wsctl.sandbox.waas.deliveries import RETRY_SCHEDULE, WaasDispatcher
 from wsctl.sandbox.waas.endpoints import Endpoints
 from wsctl.sandbox.waas.transactions import DECIMALS, Transactions
-from wsctl.sandbox.web import ApiError, Call, JsonResponse, Routes, found
+from wsctl.sandbox.web import ApiError, ApiRequest, JsonResponse, Routes, found
 
 DEFAULT_CUSTOMER = "customer-1"
 _SECRET = b"waas_example_NOT_A_REAL_SECRET_1"  # 32 bytes, so that it is an Ed25519 seed too
@@ -67,16 +67,16 @@ class WaasStandIn(StandIn):
             "webhook-key": PROVIDER.scheme.verifying_secret(PROVIDER.scheme.example_key.secret),
         }
 
-    def authenticate(self, call: Call) -> None:
+    def authenticate(self, call: ApiRequest) -> None:
         if (call.method, call.path) != ("GET", _OPEN_ROUTE):
             self._signed.check(call)
 
-    def answer(self, call: Call, request_id: str) -> JsonResponse:
+    def answer(self, call: ApiRequest, request_id: str) -> JsonResponse:
         return self._routes(call)
 
-    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
-        status, code = _ERRORS.get(refused.code, (refused.status, refused.code.upper()))
-        return JsonResponse(status, {"code": code, "message": refused.message})
+    def error_response(self, error: ApiError, request_id: str) -> JsonResponse:
+        status, code = _ERRORS.get(error.code, (error.status, error.code.upper()))
+        return JsonResponse(status, {"code": code, "message": error.message})
 
     def spec(self, command: Emit) -> EventSpec:
         customer = command.reference or DEFAULT_CUSTOMER
@@ -122,18 +122,18 @@ class WaasStandIn(StandIn):
         event["data"]["endpointId"] = endpoint.id
         return _delivery(endpoint, event)
 
-    def _test(self, call: Call, endpoint_id: str) -> JsonResponse:
+    def _test(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         delivery = self._test_delivery(self._endpoints.get(endpoint_id))
         self.dispatcher.send([delivery])
         return JsonResponse(202, {"eventId": delivery.event_id})
 
-    def _resend(self, call: Call, event_id: str) -> JsonResponse:
+    def _resend(self, call: ApiRequest, event_id: str) -> JsonResponse:
         deliveries = found(self.dispatcher.by_event.get(event_id), "event")
         for delivery in deliveries:
             self.dispatcher.requeue(delivery)
         return JsonResponse(200, {"eventId": event_id, "requeued": len(deliveries)})
 
-    def _event_types(self, call: Call) -> JsonResponse:
+    def _event_types(self, call: ApiRequest) -> JsonResponse:
         signature = {
             "algorithm": "Ed25519",
             **self._public_key,

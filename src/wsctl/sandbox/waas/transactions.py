@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from wsctl.providers.fixtures import Payload
 from wsctl.sandbox.ledger import Ledger
-from wsctl.sandbox.web import Call, Input, JsonResponse, found, invalid
+from wsctl.sandbox.web import ApiRequest, Input, JsonResponse, found, invalid
 from wsctl.times import zoned_time
 
 DECIMALS = 6
@@ -52,7 +52,7 @@ class Transactions:
         if sign:
             balances[asset] = max(0, balances[asset] + raw)
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query = call.query(_Page)
         since = 0 if query.created_from is None else zoned_time(query.created_from)
         if since is None:
@@ -63,10 +63,10 @@ class Transactions:
         oldest = bisect_left(self._rows, since, key=lambda row: zoned_time(row["createdAt"]) or 0)
         return JsonResponse(200, {"items": self._rows[max(oldest, end - query.limit) : end][::-1]})
 
-    def show(self, call: Call, transaction_id: str) -> JsonResponse:
+    def show(self, call: ApiRequest, transaction_id: str) -> JsonResponse:
         return JsonResponse(200, found(self.get(transaction_id), "transaction"))
 
-    def balances(self, call: Call, customer: str) -> JsonResponse:
+    def balances(self, call: ApiRequest, customer: str) -> JsonResponse:
         held = found(self._balances.get(customer), "user")
         items = [{"assetId": asset, "balanceRaw": str(raw)} for asset, raw in held.items()]
         return JsonResponse(200, {"customerRefId": customer, "items": items})

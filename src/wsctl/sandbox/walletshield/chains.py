@@ -10,7 +10,7 @@ from wsctl.providers.walletshield.fixtures import token
 from wsctl.sandbox.blockchain import BLOCK_SECONDS, Blockchain
 from wsctl.sandbox.walletshield.access import check_network
 from wsctl.sandbox.walletshield.paging import PageQuery, Pager
-from wsctl.sandbox.web import Call, JsonResponse
+from wsctl.sandbox.web import ApiRequest, JsonResponse
 from wsctl.times import rfc3339
 
 MAX_ADDITIONAL_BLOCKS = 10_000
@@ -41,7 +41,7 @@ class CollectedChain(Blockchain):
         self.stalled_at = self.collected
         self.mine(_STALL_SECONDS // BLOCK_SECONDS)
 
-    def heal(self) -> None:
+    def clear_faults(self) -> None:
         self.stalled_at, self.unprocessed_block, self.down = None, None, False
 
     def view(self, state: str) -> Payload:
@@ -122,7 +122,7 @@ class Gaps:
         self._all.append({"id": len(self._all) + 1, "network": chain.name, **span, "created_at": now})
         return span
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query = call.query(_GapPage)
         check_network(call, query.network)
         page = self._pager.page(query, self._all, lambda gap: gap["network"] == query.network, dict, resumable=True)

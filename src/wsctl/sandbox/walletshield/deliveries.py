@@ -8,7 +8,7 @@ from wsctl.providers.walletshield.signature import SCHEME
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.dispatcher import NOT_SENT, TIMEOUT, Delivery, Dispatcher
 from wsctl.sandbox.walletshield.paging import PageQuery, Pager
-from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found
+from wsctl.sandbox.web import ApiError, ApiRequest, Input, JsonResponse, found
 from wsctl.times import rfc3339
 from wsctl.wire.sender import Answer
 
@@ -38,7 +38,7 @@ class WalletShieldDispatcher(Dispatcher):
         return f"{self._prefix}{delivery.number:08}"
 
     def retry_delay(self, delivery: Delivery, answer: Answer) -> float | None:
-        """Silence has a budget. An error that may pass has none, and runs into the lifetime instead."""
+        """Attempts with no answer are limited in number. Temporary errors are retried until the delivery expires."""
         silences = sum(attempt.answer.status is None for attempt in delivery.round)
         if answer.status is None:
             return AFTER_SILENCE[silences - 1] if silences < self.budget and answer is not NOT_SENT else None
@@ -48,10 +48,10 @@ class WalletShieldDispatcher(Dispatcher):
         return min(_LONGEST_WAIT, max(backoff, answer.retry_after or 0))
 
     def body(self, delivery: Delivery) -> bytes:
-        """The event as the feed has it, and the delivery's id."""
+        """A webhook is the event as the feed has it, plus the delivery's id."""
         return b'%b,"delivery_id":"%b"}' % (delivery.body[:-1], self.id_of(delivery).encode())
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query = call.query(_Page)
         rows = self.deliveries
         if query.delivery_id is not None:
@@ -66,7 +66,7 @@ class WalletShieldDispatcher(Dispatcher):
 
         return self._pager.page(query, rows, wanted, self._view)
 
-    def retry(self, call: Call, delivery_id: str) -> JsonResponse:
+    def retry(self, call: ApiRequest, delivery_id: str) -> JsonResponse:
         delivery = found(self._get(delivery_id), "delivery")
         call.json(Input)
         status = _status(delivery)
@@ -107,7 +107,7 @@ def _status(delivery: Delivery) -> str:
 
 
 def _error_code(delivery: Delivery) -> str | None:
-    """The document names only the first of these."""
+    """WalletShield documents only `notification_expired`. The other codes are invented."""
     if delivery.expired:
         return "notification_expired"
     if delivery.last is None or delivery.last.acknowledged:

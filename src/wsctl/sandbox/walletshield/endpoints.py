@@ -15,7 +15,7 @@ from wsctl.sandbox.dispatcher import Delivery, Endpoint, callback_url
 from wsctl.sandbox.walletshield.access import check_network
 from wsctl.sandbox.walletshield.deliveries import WalletShieldDispatcher
 from wsctl.sandbox.walletshield.paging import PageQuery, Pager
-from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found, invalid
+from wsctl.sandbox.web import ApiError, ApiRequest, Input, JsonResponse, found, invalid
 from wsctl.times import rfc3339
 
 MAX_ENDPOINTS = 10
@@ -58,11 +58,11 @@ class Endpoints:
     def get(self, endpoint_id: str) -> Endpoint:
         return found(next((e for e in self.all if e.id == endpoint_id), None), "webhook endpoint")
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query = call.query(_Page)
         return self._pager.page(query, self.all, lambda e: query.endpoint_id in (None, e.id), _view)
 
-    def create(self, call: Call) -> JsonResponse:
+    def create(self, call: ApiRequest) -> JsonResponse:
         new = call.json(_New)
         url = callback_url(new.url, "invalid_callback_url")
         if len(self.all) >= MAX_ENDPOINTS:
@@ -71,7 +71,7 @@ class Endpoints:
         self.all.append(endpoint)
         return JsonResponse(201, {"data": _view(endpoint) | {"signing_secret": endpoint.key.secret}})
 
-    def change(self, call: Call, endpoint_id: str) -> JsonResponse:
+    def change(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         endpoint, change = self.get(endpoint_id), call.json(_Change)
         if change == _Change():
             raise invalid("Give url, description or status.")
@@ -86,7 +86,7 @@ class Endpoints:
         endpoint.updated_at = time.time()
         return JsonResponse(200, {"data": _view(endpoint)})
 
-    def rotate(self, call: Call, endpoint_id: str) -> JsonResponse:
+    def rotate(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         endpoint, overlap = self.get(endpoint_id), call.json(_Rotation).overlap_seconds
         previous, endpoint.key, endpoint.updated_at = endpoint.key, self._new_key(), time.time()
         data = {
@@ -99,7 +99,7 @@ class Endpoints:
         }
         return JsonResponse(200, {"data": data})
 
-    def test(self, call: Call, endpoint_id: str) -> JsonResponse:
+    def test(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         endpoint, test = self.get(endpoint_id), call.json(_Test)
         check_network(call, test.network)
         if not NETWORKS[test.network].testnet:

@@ -9,7 +9,7 @@ from wsctl.providers.fixtures import Payload
 from wsctl.sandbox.clock import Clock
 from wsctl.sandbox.walletshield.access import check_network, networks_of
 from wsctl.sandbox.walletshield.paging import PageQuery, Pager
-from wsctl.sandbox.web import Call, JsonResponse
+from wsctl.sandbox.web import ApiRequest, JsonResponse
 
 RETENTION = 90 * 86400
 _EventType = Literal[
@@ -50,7 +50,7 @@ class Feed:
         self._entries.append(_Entry(self._clock.now()))  # so that a cursor at the very end is behind too
         self._dropped = len(self._entries)
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query, visible = call.query(_Page), networks_of(call)
         check_network(call, query.network)
         cutoff = self._clock.now() - RETENTION

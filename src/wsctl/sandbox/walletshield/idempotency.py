@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from wsctl.sandbox.clock import Clock
-from wsctl.sandbox.web import ApiError, Call, JsonResponse, invalid
+from wsctl.sandbox.web import ApiError, ApiRequest, JsonResponse, invalid
 
 MEMORY = 24 * 3600
 
@@ -23,7 +23,7 @@ class Idempotency:
         self._clock = clock
         self._outcomes: OrderedDict[tuple[str, str, str], _Outcome] = OrderedDict()
 
-    def once(self, call: Call, act: Callable[[Call], JsonResponse]) -> JsonResponse:
+    def once(self, call: ApiRequest, act: Callable[[ApiRequest], JsonResponse]) -> JsonResponse:
         key = call.headers.get("idempotency-key", "")
         if not re.fullmatch(r"[ -~]{1,128}", key):
             raise invalid("A POST or PATCH needs an Idempotency-Key of 1 to 128 ASCII characters.")
@@ -41,10 +41,10 @@ class Idempotency:
         return outcome.result
 
 
-def _result(call: Call, act: Callable[[Call], JsonResponse]) -> JsonResponse | ApiError:
+def _result(call: ApiRequest, act: Callable[[ApiRequest], JsonResponse]) -> JsonResponse | ApiError:
     try:
         return act(call)
-    except ApiError as refused:
-        if refused.status >= 429:  # clients are told to try these again with the same key
+    except ApiError as error:
+        if error.status >= 429:  # clients are told to try these again with the same key
             raise
-        return refused
+        return error

@@ -1,4 +1,4 @@
-"""WalletShield's routes, and who hears of each event."""
+"""WalletShield's routes, and which subscriptions get each event."""
 
 import math
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ from wsctl.sandbox.walletshield.idempotency import Idempotency
 from wsctl.sandbox.walletshield.paging import Pager
 from wsctl.sandbox.walletshield.subscriptions import Subscription, Subscriptions
 from wsctl.sandbox.walletshield.wallets import Wallets
-from wsctl.sandbox.web import ApiError, Call, JsonResponse, Routes, invalid
+from wsctl.sandbox.web import ApiError, ApiRequest, JsonResponse, Routes, invalid
 
 _SUBSCRIBE = "Create one with `wsctl walletshield subscriptions create`."
 _STATES: dict[str, State] = {"detected": "pending", "finalized": "final", "reverted": "reverted"}
@@ -70,27 +70,27 @@ class WalletShieldStandIn(StandIn):
     def account(cls, settings: SandboxOptions) -> dict[str, str]:
         return {"api-key": access.API_KEY, "webhook-key": PROVIDER.scheme.example_key.secret}
 
-    def blocked_at_edge(self, call: Call) -> bool:
+    def blocked_at_edge(self, call: ApiRequest) -> bool:
         return call.headers.get("user-agent", "").startswith("Python-urllib")
 
-    def authenticate(self, call: Call) -> None:
+    def authenticate(self, call: ApiRequest) -> None:
         access.authenticate(call)
 
-    def answer(self, call: Call, request_id: str) -> JsonResponse:
+    def answer(self, call: ApiRequest, request_id: str) -> JsonResponse:
         self._subscriptions.activate(self.clock.now())
         keyed = call.method in ("POST", "PATCH")
         reply = self._idempotency.once(call, self._routes) if keyed else self._routes(call)
         return JsonResponse(reply.status, reply.body | {"request_id": request_id})
 
-    def word(self, refused: ApiError, request_id: str) -> JsonResponse:
-        error = {"code": refused.code, "message": refused.message, "details": refused.details}
-        return JsonResponse(refused.status, {"error": error, "request_id": request_id})
+    def error_response(self, error: ApiError, request_id: str) -> JsonResponse:
+        fields = {"code": error.code, "message": error.message, "details": error.details}
+        return JsonResponse(error.status, {"error": fields, "request_id": request_id})
 
     def fault(self, command: Fault) -> None:
         if command.kind == "expired-cursor":
             self._feed.drop_all()
         elif command.kind in self.own_faults:
-            for chain in self._troubled(command):
+            for chain in self._chains_for(command):
                 if command.kind == "gap":
                     self._gaps.skip(chain)
                 elif command.kind == "stalled":
@@ -102,7 +102,7 @@ class WalletShieldStandIn(StandIn):
         else:
             super().fault(command)
             for chain in self.chains.values() if command.kind == "clear" else ():
-                chain.heal()
+                chain.clear_faults()
 
     def spec(self, command: Emit) -> EventSpec:
         network = command.network and access.known_network(command.network.lower())
@@ -173,11 +173,11 @@ class WalletShieldStandIn(StandIn):
         return delivery
 
     def _active(self) -> list[Subscription]:
-        """For an order that moves the chain on, which ends any initializing."""
+        """Emitting an event mines a block, so every subscription that is still initializing becomes active."""
         self._subscriptions.activate(math.inf)
         return [*self._subscriptions.live.values()]
 
-    def _troubled(self, command: Fault) -> list[CollectedChain]:
+    def _chains_for(self, command: Fault) -> list[CollectedChain]:
         watched = list(dict.fromkeys(subscription.chain for subscription in self._active()))
         if command.network:
             return [self.chains[access.known_network(command.network.lower())]]

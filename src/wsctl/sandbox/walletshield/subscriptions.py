@@ -16,7 +16,7 @@ from wsctl.sandbox.walletshield.access import check_asset, check_network, networ
 from wsctl.sandbox.walletshield.chains import MAX_ADDITIONAL_BLOCKS, CollectedChain
 from wsctl.sandbox.walletshield.endpoints import Endpoints, over_quota
 from wsctl.sandbox.walletshield.paging import PageQuery, Pager
-from wsctl.sandbox.web import ApiError, Call, Input, JsonResponse, found, invalid
+from wsctl.sandbox.web import ApiError, ApiRequest, Input, JsonResponse, found, invalid
 from wsctl.times import rfc3339
 
 WAKING_SECONDS = 0.5
@@ -102,12 +102,12 @@ class Subscriptions:
             return "running"
         return "starting" if any(s.chain is chain for s in self.live.values()) else "idle"
 
-    def networks(self, call: Call) -> JsonResponse:
+    def networks(self, call: ApiRequest) -> JsonResponse:
         call.query(Input)
         chains = [self._chains[name] for name in networks_of(call)]
         return JsonResponse(200, {"data": [chain.view(self.collection_state(chain)) for chain in chains]})
 
-    def create(self, call: Call) -> JsonResponse:
+    def create(self, call: ApiRequest) -> JsonResponse:
         terms = call.json(NewSubscription)
         check_network(call, terms.network)
         check_asset(terms.asset)
@@ -135,7 +135,7 @@ class Subscriptions:
         self.activate(now)
         return JsonResponse(201, {"data": subscription.view()})
 
-    def page(self, call: Call) -> JsonResponse:
+    def page(self, call: ApiRequest) -> JsonResponse:
         query, visible = call.query(_Page), networks_of(call)
         check_network(call, query.network)
         if query.address is not None:
@@ -156,7 +156,7 @@ class Subscriptions:
 
         return self._pager.page(query, self.all, wanted, Subscription.view)
 
-    def stop(self, call: Call, subscription_id: str) -> JsonResponse:
+    def stop(self, call: ApiRequest, subscription_id: str) -> JsonResponse:
         subscription = found(next((s for s in self.all if s.id == subscription_id), None), "subscription")
         check_network(call, subscription.chain.name)
         if subscription.stopped is None:

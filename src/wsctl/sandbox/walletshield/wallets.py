@@ -11,7 +11,7 @@ from wsctl.sandbox.blockchain import TransferLog
 from wsctl.sandbox.walletshield.access import check_asset, check_network, wallet
 from wsctl.sandbox.walletshield.chains import CollectedChain, Gaps
 from wsctl.sandbox.walletshield.subscriptions import Subscriptions
-from wsctl.sandbox.web import Call, Input, JsonResponse, found
+from wsctl.sandbox.web import ApiRequest, Input, JsonResponse, found
 from wsctl.times import rfc3339
 
 
@@ -39,7 +39,7 @@ class Wallets:
         self._balances[chain, address] = _Balance(raw, height, time.time())
         return raw
 
-    def snapshot(self, call: Call) -> JsonResponse:
+    def snapshot(self, call: ApiRequest) -> JsonResponse:
         query = call.query(_Query)
         check_network(call, query.network)
         check_asset(query.asset)
