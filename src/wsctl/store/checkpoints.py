@@ -1,4 +1,4 @@
-"""Moving SQLite's log into its file on another thread, where SQLite would stall a commit to do it."""
+"""Checkpoints SQLite's log on another thread, since an automatic checkpoint would stall a commit."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -30,7 +30,7 @@ class Checkpointer:
             elif pages_in_log >= self._due:
                 self._due = pages_in_log + _PAGES_PER_COPY
                 self._start_copying()
-        self._due = min(self._due, pages_in_log + _PAGES_PER_COPY)  # if it has started over
+        self._due = min(self._due, pages_in_log + _PAGES_PER_COPY)  # the log may have started over
         return apsw.SQLITE_OK
 
     def wait(self) -> None:
@@ -47,4 +47,4 @@ class Checkpointer:
     def _copy(self) -> None:
         with suppress(apsw.Error, StoreUnavailable), closing(self._connect()) as db:
             db.wal_checkpoint()
-            db.wal_checkpoint()  # what came during the first
+            db.wal_checkpoint()  # copies what was committed during the first

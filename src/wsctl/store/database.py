@@ -26,7 +26,7 @@ class Database(ABC):
 
     @abstractmethod
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
-        """Rows in flat memory. Write nothing on this connection until they are read."""
+        """Yields rows without loading them all. Write nothing on this connection until they are read."""
 
     @abstractmethod
     def each(self, sql: str, rows: Sequence[Row]) -> None:
@@ -57,15 +57,15 @@ class Database(ABC):
         """Give free space back to the disk. Other writers wait meanwhile."""
 
     def free_bytes(self) -> int | None:
-        """On its disk, if that is this machine's."""
+        """The free space on the store's disk, if that is on this machine."""
         return None
 
     def resume_numbering(self, table: str) -> None:  # noqa: B027
-        """After rows were copied in with their `seq`."""
+        """Continue `seq` after rows that were copied in with their own."""
 
     @abstractmethod
     def opener(self) -> Callable[[], "Database"]:
-        """Makes another connection, in any thread or process."""
+        """A function that opens another connection, in any thread or process."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -76,6 +76,9 @@ class Database(ABC):
     def value(self, sql: str, *params: object) -> Any:
         rows = self.query(sql, *params)
         return rows[0][0] if rows else None
+
+    def column(self, sql: str, *params: object) -> list[Any]:
+        return [value for (value,) in self.query(sql, *params)]
 
     def meta(self, name: str) -> str | None:
         value: str | None = self.value("SELECT value FROM meta WHERE name = ?", name)
@@ -90,7 +93,7 @@ class Database(ABC):
 
 
 def where(*conditions: tuple[str, object]) -> tuple[str, list[object]]:
-    """A WHERE clause from the conditions whose value is given. One without a `?` takes True or False."""
+    """A WHERE clause from the conditions whose value is given. A condition with no `?` takes True or False."""
     given = [(sql, value) for sql, value in conditions if value is not None and value is not False]
     clause = " AND ".join(sql for sql, _ in given) or "TRUE"
     return f"WHERE {clause}", [value for sql, value in given for _ in range(sql.count("?"))]

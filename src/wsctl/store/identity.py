@@ -1,4 +1,4 @@
-"""Telling that an open SQLite store is no longer the one at its path.
+"""Detects that an open SQLite store is no longer the one at its path.
 
 SQLite goes on committing to a file that was moved, deleted or replaced, and nobody would ever read those commits.
 """
@@ -15,7 +15,7 @@ _RESTART = "Stop this process, put the right profile in place, and start it agai
 
 
 class Overwritten(StoreUnavailable):
-    """Unlike a move, it cannot be undone, although later checks may no longer show it."""
+    """Unlike a move, an overwrite cannot be undone, even if later checks no longer show it."""
 
     @classmethod
     def at(cls, location: object) -> Self:
@@ -23,13 +23,13 @@ class Overwritten(StoreUnavailable):
 
 
 class Identity:
-    """Made while a connection is open, and handed on to every connection that is meant to reach the same store."""
+    """The inodes of a store's three files. Every connection to that store checks against the same Identity."""
 
     def __init__(self, path: Path) -> None:
         # If the path is a link, SQLite keeps its other two files beside the target.
         self._paths = [path.absolute(), *(Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))]
         self._ids = [*map(_file_id, self._paths)]
-        self._age = b""
+        self._counters = b""
 
     def check_files(self) -> None:
         for path, known in zip(self._paths, self._ids, strict=True):
@@ -42,10 +42,10 @@ class Identity:
             # `cp` over the file keeps its inode. But in the header, byte 18 says that there is a log, and bytes 24 to
             # 31 count changes and pages, which together only grow: https://sqlite.org/fileformat.html
             _, header = db.read("main", 0, 0, 32)
-            if header[18] != 2 or header[24:] < self._age:
+            if header[18] != 2 or header[24:] < self._counters:
                 raise Overwritten.at(self._paths[0])
-            self._age = header[24:]
-            # If the log was emptied, SQLite has written on where it left off, after a hole.
+            self._counters = header[24:]
+            # If the log was truncated, SQLite has carried on at its old offset, so the log starts with zeros.
             is_whole, start = db.read("main", 1, 0, 4)
             if is_whole and not any(start):
                 raise Overwritten.at(self._paths[1])

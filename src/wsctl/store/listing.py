@@ -13,9 +13,9 @@ _PAGE = 200
 def listing(
     db: Database, table: str, columns: str, clause: str, params: Sequence[object], order: str = "ORDER BY seq"
 ) -> Iterator[Row]:
-    """No read stays open between rows, since SQLite's log can only grow while one is.
+    """Finds the matching rows first, then reads them a page at a time. `clause` comes from `where`.
 
-    So it reads which rows match, and then each as it is when its turn comes. `clause` is from `where`.
+    No read stays open between pages, since SQLite's log can only grow while one is open.
     """
     matching = f"SELECT seq FROM {table} {clause} {order}"
     # The CASE keeps the planner from taking any index but the primary key.
@@ -27,8 +27,8 @@ def listing(
             found = {row[0]: row[1:] for row in db.query(page, [*some], *params)}
             yield from (found[seq] for seq in some if seq in found)
 
-    newest = db.value(f"SELECT max(seq) FROM {table}") or 0  # what comes later would land in the middle
-    first = [seq for (seq,) in db.query(f"{matching} LIMIT {_FIRST}", *params)]  # most callers want no more
+    newest = db.value(f"SELECT max(seq) FROM {table}") or 0  # newer rows are left out, since they would be out of order
+    first = db.column(f"{matching} LIMIT {_FIRST}", *params)  # most callers want no more
     yield from rows(first)
     if len(first) == _FIRST:
         given = set(first)

@@ -12,12 +12,7 @@ from psycopg.sql import Identifier
 from wsctl.errors import CredentialError, InputError, StoreUnavailable, UsageError
 from wsctl.store.database import LOCK_WAIT, Database, Row
 
-_CONNECTION = {
-    "connect_timeout": 5,
-    "tcp_user_timeout": 15_000,
-    "keepalives_idle": 10,
-    "application_name": "wsctl",
-}
+_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "application_name": "wsctl"}
 
 
 class Postgres(Database):
@@ -29,10 +24,10 @@ class Postgres(Database):
 
     def __init__(self, address: str, password: str | None, schema: str) -> None:
         try:
-            self._given = conninfo_to_dict(address)
+            self._conninfo = conninfo_to_dict(address)
         except psycopg.ProgrammingError:
             raise UsageError("--store is not a valid postgresql:// address.") from None
-        if "password" in self._given or "sslpassword" in self._given:
+        if "password" in self._conninfo or "sslpassword" in self._conninfo:
             hint = "Leave it out. Use PGPASSWORD or ~/.pgpass, or type it at the prompt."
             raise UsageError("The store's address must not hold a password.", hint)
         self.address, self.password, self.schema = address, password, schema
@@ -61,10 +56,8 @@ class Postgres(Database):
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         if rows:
-            with (
-                self._connection() as db,
-                db.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy,
-            ):
+            sql = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
+            with self._connection() as db, db.cursor().copy(sql) as copy:
                 for row in rows:
                     copy.write_row(row)
 
@@ -75,10 +68,8 @@ class Postgres(Database):
             return
         with self._block():
             # The timeout frees the lock of a machine that froze.
-            self.query(
-                "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock(?)",
-                self._lock_key,
-            )
+            sql = "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock(?)"
+            self.query(sql, self._lock_key)
             self._writing = True
             try:
                 yield
@@ -151,7 +142,7 @@ class Postgres(Database):
             raise StoreUnavailable(message, "Check that PostgreSQL is up and that this role may write.") from None
 
     def _connect(self) -> psycopg.Connection[Row]:
-        defaults = {name: value for name, value in _CONNECTION.items() if name not in self._given}
+        defaults = {name: value for name, value in _DEFAULTS.items() if name not in self._conninfo}
         info = psycopg.conninfo.make_conninfo(self.address, password=self.password, **defaults)  # type: ignore[arg-type]
         db = psycopg.connect(info, autocommit=True, prepare_threshold=None, client_encoding="utf8")
         db.execute(

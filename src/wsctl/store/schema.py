@@ -11,11 +11,8 @@ MIGRATIONS: list[Callable[[Database], None]] = [format1.apply, format2.apply]
 
 def check_format(version: int, db: Database) -> None:
     if version > len(MIGRATIONS):
-        raise InputError(
-            f"{db.location} has format {version}, and this wsctl reads up to {len(MIGRATIONS)}.",
-            "Upgrade wsctl. Nothing was changed.",
-            code="format_too_new",
-        )
+        message = f"{db.location} has format {version}, and this wsctl reads up to {len(MIGRATIONS)}."
+        raise InputError(message, "Upgrade wsctl. Nothing was changed.", code="format_too_new")
 
 
 def format_version(db: Database) -> int:
@@ -44,5 +41,5 @@ def tables(version: int) -> dict[str, list[str]]:
 
     with closing(Sqlite(None)) as model:
         migrate(model, version)
-        names = [name for (name,) in model.query("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        return {name: [row[0] for row in model.query("SELECT name FROM pragma_table_info(?)", name)] for name in names}
+        names = model.column("SELECT name FROM sqlite_master WHERE type = 'table'")
+        return {name: model.column("SELECT name FROM pragma_table_info(?)", name) for name in names}

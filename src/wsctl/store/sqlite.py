@@ -1,5 +1,5 @@
-"""SQLite through APSW, which brings its own. The one in Python may be older than 3.51.3, and those can lose a
-commit when another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
+"""SQLite through APSW, which bundles its own. Python's may predate 3.51.3, and could then lose a commit when
+another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -17,7 +17,7 @@ from wsctl.store.database import LOCK_WAIT, Database, Row
 from wsctl.store.identity import Identity
 
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
-_MISTAKES = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
+_OUR_BUGS = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
 
 
 class Sqlite(Database):
@@ -36,7 +36,7 @@ class Sqlite(Database):
         self.location = str(path or "memory")
         target = path.absolute().as_uri() if path else "" if spill else ":memory:"
         with self._translated():
-            self._db = _connect(target + "?mode=ro" * read_only, identity)
+            self._db = _connect(f"{target}?mode=ro" if read_only else target, identity)
         self._identity = identity or (Identity(path) if path else None)
         self._checkpointer = Checkpointer(partial(_connect, target, self._identity))
         self._db.set_wal_hook(self._checkpointer.after_commit)
@@ -123,11 +123,11 @@ class Sqlite(Database):
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except _MISTAKES:
+        except _OUR_BUGS:
             raise
         except _DAMAGED as error:
-            hint = "Use a whole file that `wsctl profile export` made."
-            raise InputError(f"{self.location} is damaged or no wsctl profile: {error}.", hint) from None
+            hint = "Use a complete backup from `wsctl profile export`."
+            raise InputError(f"{self.location} is damaged, or is not a wsctl profile: {error}.", hint) from None
         except apsw.Error as error:
             hint = "Check the disk's free space, the file's permissions, and what else is writing to it."
             raise StoreUnavailable(f"Cannot use {self.location}: {error}.", hint) from None

@@ -1,4 +1,4 @@
-"""A second process for the database's share of the work, so that it runs beside Python's and not in turns with it."""
+"""A second process for database work, so that it does not compete with the server for Python's lock."""
 
 import asyncio
 import pickle
@@ -34,7 +34,7 @@ class Writer:
         self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         """Returns once the work is handed over, with the future of its result."""
-        message = pickle.dumps((function, args, kwargs))  # first: answers are matched to callers by their order
+        message = pickle.dumps((function, args, kwargs))  # before queueing, so a failure leaves no caller behind
         requests = (self._process or await self._spawn()).stdin
         assert requests
         self._waiting.append(result := asyncio.get_running_loop().create_future())
@@ -71,14 +71,14 @@ class Writer:
         with suppress(Exception):  # whatever breaks the exchange, its callers must hear of it
             while True:
                 size = int.from_bytes(await process.stdout.readexactly(HEADER))
-                self._settle(*pickle.loads(await process.stdout.readexactly(size)))
+                self._resolve_next(*pickle.loads(await process.stdout.readexactly(size)))
         self._process = None
         while self._waiting:
-            self._settle(None, StoreUnavailable("The process that writes to the store has ended."))
+            self._resolve_next(None, StoreUnavailable("The process that writes to the store has ended."))
         _stop(process)
         await process.wait()
 
-    def _settle(self, result: object, error: Exception | None) -> None:
+    def _resolve_next(self, result: object, error: Exception | None) -> None:
         future = self._waiting.popleft()
         if future.done():
             return
@@ -89,7 +89,7 @@ class Writer:
 
 
 def _stop(process: asyncio.subprocess.Process) -> None:
-    """Killing one that is ending by itself would reap it behind asyncio's back, which then prints a warning."""
+    """Killing a process that is already exiting would reap it before asyncio does, which prints a warning."""
     if process.stdout and not process.stdout.at_eof():
         with suppress(ProcessLookupError):
             process.kill()

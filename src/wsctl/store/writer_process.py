@@ -1,4 +1,4 @@
-"""The far end of a Writer."""
+"""The child process of a Writer."""
 
 import gc
 import pickle
@@ -11,7 +11,7 @@ HEADER = 8
 
 
 def _frame(answer: object) -> bytes:
-    """With its length first, since the parent must not block on half of it."""
+    """The length comes first, so that the parent never blocks on half an answer."""
     data = pickle.dumps(answer)
     return len(data).to_bytes(HEADER) + data
 

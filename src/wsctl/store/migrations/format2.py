@@ -1,8 +1,6 @@
-"""Format 2: transfers keep the claims that they are decided from, beside assets, addresses, nodes, rulings and an
-audit log.
+"""Format 2 adds claims to transfers, and tables for assets, addresses, nodes, rulings and the audit log.
 
-Deciding is the inbox's work. So stored transfers are set aside in `transfers_format1`, and `inbox/upgrade.py` brings
-them back in the same transaction.
+Stored transfers are set aside in `transfers_format1`, and `inbox/upgrade.py` brings them back in the same transaction.
 """
 
 from wsctl.store.database import Database
