@@ -15,7 +15,7 @@ from wsctl.inbox.repository.events import EventSummary
 from wsctl.providers.events import Facts
 from wsctl.providers.provider import CREDIT_CONFIRMED, CREDIT_PREFIX, Asset, Provider
 
-_RECENT = 86400
+_ONE_DAY = 86400
 
 
 def watched_address(facts: Facts) -> NetworkAddress | None:
@@ -31,25 +31,25 @@ def assets_of(inbox: Inbox) -> Assets:
 
 @lru_cache(maxsize=8)
 def _assets(provider: Provider, stored: tuple[Asset, ...]) -> Assets:
-    """Kept between batches, since it remembers what it has looked up."""
+    """Cached between batches, since `Assets` remembers its lookups."""
     return Assets(provider.assets, stored)
 
 
 class Batch:
-    """It reads and writes in bulk, so that it costs a handful of statements however many transfers it has.
+    """Reads and writes in bulk, so any number of transfers costs only a handful of statements.
 
-    A loaded transfer is never changed in place: put a new one in `transfers`.
+    Never change a loaded transfer in place: put a new one in `transfers`.
     """
 
     def __init__(self, inbox: Inbox) -> None:
         self.inbox, self._db = inbox, inbox.db
         self.policy = policy.load(inbox.db)
         self.transfers: dict[tuple[str, str], Transfer] = {}
-        """By id and subscription."""
+        """Keyed by transfer id and subscription id."""
         self.summaries: dict[str, list[EventSummary]] = {}
         """The stored events under each id that has been asked for."""
         self.news: dict[str, float] = {}
-        """The credit keys that the app is to hear of even if it never has, each with the time of its news."""
+        """The credit keys to forward even if the app has never heard of them, each with its message's time."""
         self.queued = 0
         self._reversals: dict[str, list[EventSummary]] = {}
         self._stored: dict[int, Transfer] = {}
@@ -69,7 +69,7 @@ class Batch:
                 self._reversals.setdefault(event.reverts or "", []).append(event)
 
     def note_event(self, event: EventSummary) -> None:
-        """One that is being stored in this transaction."""
+        """Add an event that this transaction is about to store."""
         self.summaries[event.event_id].append(event)
         if event.reverts:
             self._reversals.setdefault(event.reverts, []).append(event)
@@ -83,16 +83,16 @@ class Batch:
         hashes: Iterable[str] = (),
         senders: Collection[str] = (),
     ) -> None:
-        """These transfers, and every one that is linked to them by an id, an event or a transaction."""
+        """Load these transfers, and all that are linked to them by an id, an event or a transaction."""
         seqs, ids, event_ids, hashes = {*seqs}, {*ids}, {*event_ids}, {*map(bare_hash, hashes)}
         asked_ids, asked_events, asked_hashes = set[str](), set[str](), set[str]()
         while seqs or ids or event_ids or hashes or senders:
             self.load_events(event_ids)
             for name in event_ids:
-                ids.update(
-                    e.transfer_id for e in (*self.summaries[name], *self._reversals.get(name, ())) if e.transfer_id
-                )
-            if (ids := ids - asked_ids) or hashes or senders:
+                related = (*self.summaries[name], *self._reversals.get(name, ()))
+                ids.update(event.transfer_id for event in related if event.transfer_id)
+            ids -= asked_ids
+            if ids or hashes or senders:
                 seqs |= transfers.seqs_related_to(self._db, ids, hashes, senders)
             asked_ids, asked_events, asked_hashes = asked_ids | ids, asked_events | event_ids, asked_hashes | hashes
             found = transfers.with_seqs(self._db, seqs - self._stored.keys())
@@ -104,7 +104,7 @@ class Batch:
             hashes = {bare_hash(claim.facts.tx_hash) for claim in claims if claim.facts.tx_hash} - asked_hashes
 
     def watch(self, places: Mapping[NetworkAddress, float], senders: Iterable[str] = ()) -> set[str]:
-        """Note since when these addresses are ours, and return those for which that is news.
+        """Record since when these addresses are ours, and return the ones that are new or now have an earlier date.
 
         `senders` are looked up in the same statement, since `decide` will ask about them.
         """
@@ -151,52 +151,49 @@ class Batch:
         changed = [transfer for transfer in decided if transfer.seq and transfer != self._stored[transfer.seq]]
         transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
         transfers.update(self._db, changed)
-        self._look_again_at_reversals(changed)
+        self._rescan_reversals(changed)
         return changed
 
-    def _look_again_at_reversals(self, changed: list[Transfer]) -> None:
-        """The chain had verified these for good, and the scan may have passed them. If it still has them, a person
-        must decide."""
+    def _rescan_reversals(self, changed: list[Transfer]) -> None:
+        """When a provider takes back a verified deposit, scan it again: if the chain still has it, a person decides."""
         for transfer in changed:
-            if (
-                transfer.state in ("reverted", "failed")
-                and self._stored[transfer.seq or 0].chain_ref
-                and transfer.verdict
-            ):
+            was_verified = self._stored[transfer.seq or 0].chain_ref
+            if was_verified and transfer.verdict and transfer.state in ("reverted", "failed"):
                 chain, tx_hash, *payment = transfer.verdict.claim.money
                 nodes.postpone(self._db, chain, [Sighting(tx_hash, transfer.block_number or 0, *payment)], 0)
 
     def _announce(self, decided: list[Transfer]) -> None:
         queue, outdated, now = [], [], time.time()
-        # The app has heard of this money under another key. But a second claim on a log may be forged, and must not
-        # bring back a deposit that was credited before forwarding began.
+        # If the app has heard of a duplicate, it must hear of the key that owns the money too. The exception is a
+        # second claim on a log: it may be forged, and must not announce a deposit credited before forwarding began.
         credited = {transfer.credit_key for transfer in self._stored.values() if transfer.claimed}
         heard_of = {t.duplicate_of for t in decided if t.told and not (t.chain_status and t.duplicate_of in credited)}
-        for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
-            lead, last_told = rules.lead(sightings), max(sightings, key=lambda t: (t.told is not None, t.updates))
-            is_news = key in self.news or key in heard_of or any(transfer.withheld for transfer in sightings)
-            is_news = is_news or (last_told.told is None and self._had_to_wait(lead, now))
-            if messages.must_wait(lead, last_told.told) or not (last_told.told or lead.counted or lead.rejected):
+        for key, group in grouped(decided, lambda transfer: transfer.credit_key).items():
+            lead, last_told = rules.lead(group), max(group, key=lambda t: (t.told is not None, t.updates))
+            told = last_told.told
+            is_news = key in self.news or key in heard_of or any(transfer.withheld for transfer in group)
+            is_news = is_news or (told is None and self._had_to_wait(lead, now))
+            if messages.must_wait(lead, told) or not (told or lead.counted or lead.rejected):
                 lead.withheld = is_news and lead.chain_status is not None
                 continue
-            if last_told.told is None and not is_news:
+            if told is None and not is_news:
                 continue
-            was_told = last_told.told is not None
-            lead.told, lead.releases, lead.updates = last_told.told, last_told.releases, last_told.updates
+            lead.told, lead.releases, lead.updates = told, last_told.releases, last_told.updates
             if found := messages.announce(self.inbox, lead, self.news.get(key, now), self.policy.restored_at):
                 queue += found
-                outdated += [key] * was_told
-            for transfer in sightings:
+                if told is not None:
+                    outdated.append(key)
+            for transfer in group:
                 transfer.told, transfer.releases, transfer.updates = lead.told, lead.releases, lead.updates
                 transfer.withheld = False
         self.queued += outbox.enqueue(self._db, queue, outdated)
 
     def _had_to_wait(self, transfer: Transfer, now: float) -> bool:
-        """A webhook from just before forwarding began is no history if nobody could have credited it yet."""
+        """A deposit that was still awaiting the chain when forwarding began is forwarded: nobody has credited it."""
         before = self._stored.get(transfer.seq or 0)
         if before is None or before.why_not != "awaiting_chain" or before.claimed:
             return False
-        return now - before.first_received_at < _RECENT and any(claim.signed for claim in before.claims)
+        return now - before.first_received_at < _ONE_DAY and any(claim.signed for claim in before.claims)
 
     def _load_watched(self, wanted: set[str]) -> None:
         if wanted := wanted - self._asked_addresses:
@@ -206,9 +203,10 @@ class Batch:
     def _reused_events(self) -> dict[tuple[str, str], list[str]]:
         reused = {}
         for name, found in self.summaries.items():
-            for scope, rivals in grouped(found, lambda event: event.scope).items() if len(found) > 1 else ():
-                if len({(event.transfer_id, event.type) for event in rivals}) > 1:
-                    reused[name, scope] = [event.digest for event in rivals]
+            if len(found) > 1:
+                for scope, rivals in grouped(found, lambda event: event.scope).items():
+                    if len({(event.transfer_id, event.type) for event in rivals}) > 1:
+                        reused[name, scope] = [event.digest for event in rivals]
         return reused
 
     def _unreadable_reversals(self) -> dict[str, list[tuple[str, str]]]:

@@ -1,11 +1,11 @@
-"""Payments that a scan has seen on the chain: which of them the inbox lacks, and the transfers that those become.
+"""Findings: payments that a scan saw on the chain and that the inbox lacks.
 
-Such a transfer is named after its log. If a provider announces the same money later, only one of the two counts.
+Each becomes a transfer named after its log. If a provider announces the same money later, only one of the two counts.
 """
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -30,7 +30,7 @@ def tokens_on(inbox: Inbox, chain: str) -> Tokens:
 
 
 def unexplained(inbox: Inbox, chain: str, sightings: Sequence[Sighting]) -> tuple[list[Sighting], set[str]]:
-    """Those that no verified transfer accounts for, and the transactions that a provider still calls pending."""
+    """The sightings that no verified transfer explains, and the transactions that a provider calls pending."""
     assets, refs, pending = assets_of(inbox), dict[tuple[object, ...], set[str]](), set[str]()
     for known in waiting.announced(inbox.db, chain, {sighting.tx_hash for sighting in sightings}):
         if known.state == "pending":
@@ -48,7 +48,7 @@ def unexplained(inbox: Inbox, chain: str, sightings: Sequence[Sighting]) -> tupl
 
 
 def logs_behind(sighting: Sighting, evidence: Evidence) -> list[tuple[Receipt, Block, TokenLog]]:
-    """None at all means that the node has not shown enough, since it has said itself that there is one."""
+    """The node itself reported the sighting, so an empty list means that its evidence is incomplete."""
     receipt = evidence.receipts[sighting.tx_hash]
     if not isinstance(receipt, Receipt) or not receipt.succeeded or not (block := evidence.final_block_of(receipt)):
         return []
@@ -57,7 +57,7 @@ def logs_behind(sighting: Sighting, evidence: Evidence) -> list[tuple[Receipt, B
 
 
 def file(inbox: Inbox, chain: str, sightings: Collection[Sighting], evidence: Evidence) -> list[Transfer]:
-    """Returns the new transfers. It belongs to the caller's transaction."""
+    """Store the findings in the caller's transaction, and return them."""
     batch, now, tokens = Batch(inbox), time.time(), tokens_on(inbox, chain)
     batch.load(hashes=[sighting.tx_hash for sighting in sightings])
     _verify_announced(batch, chain, evidence, now)
@@ -69,7 +69,10 @@ def file(inbox: Inbox, chain: str, sightings: Collection[Sighting], evidence: Ev
             if (ref := log_ref(chain, receipt, log)) not in taken and log.sender != log.recipient:
                 claim = _claim(tokens[log.contract], receipt, block, log, references.get(log.recipient))
                 finding = Transfer(ref, CHAIN_SCAN, f"chain:{ref}", now, claims=(claim,), checked_at=now)
-                finding.verdict = _verdict(chain, sighting, block, evidence)
+                in_block = replace(claim_of(chain, sighting), block_number=block.number, block_hash=block.hash)
+                verdict = judge(in_block, evidence)
+                assert isinstance(verdict, Verdict)
+                finding.verdict = verdict
                 batch.transfers[ref, CHAIN_SCAN], batch.news[finding.credit_key] = finding, now
     if len(batch.transfers) > len(decided):
         decided = batch.decide()
@@ -78,7 +81,7 @@ def file(inbox: Inbox, chain: str, sightings: Collection[Sighting], evidence: Ev
 
 
 def _verify_announced(batch: Batch, chain: str, evidence: Evidence, now: float) -> None:
-    """A deposit that is yet to be checked takes its log first, so that it is not also filed as unannounced."""
+    """Verify announced deposits first, so that their logs are not also stored as findings."""
     unverified = (t for t in batch.transfers.values() if t.direction == "in" and t.chain_status != "verified")
     for transfer, claim in verdicts.questions(batch.inbox, unverified):
         if isinstance(claim, PaymentClaim) and claim.chain == chain and claim.tx_hash in evidence.receipts:
@@ -91,12 +94,6 @@ def _verify_announced(batch: Batch, chain: str, evidence: Evidence, now: float) 
 def claim_of(chain: str, sighting: Sighting) -> PaymentClaim:
     money = sighting.tx_hash, sighting.contract, sighting.recipient, sighting.amount_raw
     return PaymentClaim(chain, *money, sighting.block_number, None)
-
-
-def _verdict(chain: str, sighting: Sighting, block: Block, evidence: Evidence) -> Verdict:
-    verdict = judge(replace(claim_of(chain, sighting), block_number=block.number, block_hash=block.hash), evidence)
-    assert isinstance(verdict, Verdict)
-    return verdict
 
 
 def _claim(asset: Asset, receipt: Receipt, block: Block, log: TokenLog, reference: str | None) -> Claim:
@@ -114,15 +111,14 @@ def _claim(asset: Asset, receipt: Receipt, block: Block, log: TokenLog, referenc
         block_hash=f"0x{block.hash}" if receipt.tx_hash.startswith("0x") else block.hash,
         event_index=log.index,
     )
-    return Claim("", "", "", "final", "unannounced", 0, False, facts, reference, block.time)
+    no_event = "", "", ""
+    return Claim(*no_event, "final", "unannounced", 0, False, facts, reference=reference, occurred_at=block.time)
 
 
 def _references(inbox: Inbox, recipients: Collection[str]) -> dict[str, str]:
-    """Whose each address is, if all its subscriptions say the same."""
-
-    def unanimous() -> Iterator[tuple[str, str]]:
-        for address, watches in grouped(addresses.watches_at(inbox.db, recipients), lambda w: w.address).items():
-            if watches[0].reference and all(watch.reference == watches[0].reference for watch in watches):
-                yield address, watches[0].reference
-
-    return dict(unanimous())
+    """The reference of each address whose subscriptions all give the same one."""
+    references = {}
+    for address, watches in grouped(addresses.watches_at(inbox.db, recipients), lambda watch: watch.address).items():
+        if watches[0].reference and all(watch.reference == watches[0].reference for watch in watches):
+            references[address] = watches[0].reference
+    return references

@@ -1,6 +1,6 @@
 """What holds a transfer for a person: step 4 of `rules.py`. This is pure code.
 
-A release lifts the causes of the holds that it showed. One without causes cannot be lifted: its evidence must change.
+A release lifts the causes of the holds that it showed. A hold with no causes ends only if its evidence changes.
 """
 
 from wsctl.addresses import bare_hash, plain
@@ -14,21 +14,21 @@ STOPPED = "its subscription was stopped"
 
 
 class PaymentHolds:
-    """Those about one payment. They are gathered once, since it may have many transfers."""
+    """The holds on one payment, gathered once for all of its transfers."""
 
     def __init__(self, payment: Payment) -> None:
         self._payment = payment
         self._conflicts, self._reversals = _conflicts(payment), _unreadable_reversals(payment)
-        checks = SUSPICIONS + (() if payment.is_found or is_unproved(payment) else RIVALRIES)
+        checks = SUSPICIONS + (() if payment.is_finding or is_unproved(payment) else DOUBLE_CLAIMS)
         self._suspicions = [hold for check in checks for v in payment.versions if (hold := check(v, payment))]
-        self._of_the_chain = _chain_holds(payment, payment.proof) if payment.proof else []
-        self._manual = _manual_holds(payment)
+        self._chain_holds = _chain_holds(payment, payment.proof) if payment.proof else []
+        self._manual = [_manual_hold(ruling) for ruling in payment.rulings if ruling.action == "hold"]
 
     def holds_on(self, transfer: Transfer, why_not: WhyNot | None) -> tuple[Hold, ...]:
-        """`why_not` is what keeps it from being credited anyway."""
+        """`why_not` is the reason, if any, why the transfer is not creditable even without a hold."""
         payment = self._payment
         holds = self._conflicts + _subscription_holds(transfer, payment) + self._reversals
-        holds += self._of_the_chain if why_not in (None, "testnet") else []
+        holds += self._chain_holds if why_not in (None, "testnet") else []
         holds += ([] if why_not else self._suspicions) + self._manual
         # Once the money is reverted or rejected, nothing is left for a person to decide.
         if not holds or transfer.state == "reverted" or payment.rejected:
@@ -44,16 +44,17 @@ def _conflicts(payment: Payment) -> list[Hold]:
     holds = [Hold("conflict", payment.conflict)] if payment.conflict else []
     if reused := payment.context.reused_events:
         digests = {digest for claim in payment.claims for digest in reused.get((claim.event_id, claim.scope), ())}
-        holds += [Hold("conflict", REUSED_ID, tuple(f"event {digest}" for digest in sorted(digests)))] * bool(digests)
+        if digests:
+            holds.append(Hold("conflict", REUSED_ID, tuple(f"event {digest}" for digest in sorted(digests))))
     return holds
 
 
 def _subscription_holds(transfer: Transfer, payment: Payment) -> list[Hold]:
-    """These concern one subscription only. If it is stopped, another that is active may still credit the money."""
+    """A stopped subscription holds only its own transfer, so an active one may still credit the payment."""
     holds = []
     if late := [claim for claim in transfer.claims if claim.subscription != "active"]:
         is_known = any(claim.subscription == "stopped" for claim in late)
-        detail = "its subscription may have been stopped since the backup, and the next sync will tell"
+        detail = "its subscription may have been stopped since the backup: the next sync will check"
         causes = tuple(sorted(f"stopped {claim.key}" for claim in late))
         holds.append(Hold("subscription_stopped", STOPPED if is_known else detail, causes))
     if payment.reverted_in:
@@ -73,7 +74,7 @@ def _unreadable_reversals(payment: Payment) -> list[Hold]:
 
 
 def _reverted_under_another_id(version: Version, payment: Payment) -> Hold | None:
-    """A block can become canonical again, with a new activity id. Without two such ids, nothing shows that it did."""
+    """A reverted block can return to the chain, but only two different activity ids show that it did."""
     reverted = payment.neighbours.reverted.get(place_of(version.facts), ()) if payment.neighbours else ()
     for other in reverted:
         if other is not payment and not (has_activity_id(payment.transfers) and has_activity_id(other.transfers)):
@@ -85,9 +86,9 @@ def _reverted_under_another_id(version: Version, payment: Payment) -> Hold | Non
 def _wrong_token(version: Version, payment: Payment) -> Hold | None:
     facts, asset = version.facts, version.asset
     if facts.contract and asset.contract and plain(facts.contract) != plain(asset.contract):
-        detail = f"its contract is {plain(facts.contract)}, and that of {asset.asset} is {asset.contract}"
+        detail = f"its contract is {plain(facts.contract)}, but that of {asset.asset} is {asset.contract}"
     elif None not in (facts.decimals, asset.decimals) and facts.decimals != asset.decimals:
-        detail = f"it has {facts.decimals} decimals, and {asset.asset} has {asset.decimals}"
+        detail = f"it has {facts.decimals} decimals, but {asset.asset} has {asset.decimals}"
     elif asset.decimals is not None and version.amount and version.amount_raw is None:
         detail = f"its amount has more than the {asset.decimals} decimals of {asset.asset}"
     else:
@@ -101,7 +102,7 @@ def _inconsistent(version: Version, payment: Payment) -> Hold | None:
     if facts.recipient is not None and not (facts.recipient and sender):
         detail = "it does not name both its sender and its recipient"
     elif facts.recipient is not None and plain(facts.recipient) != address:
-        detail = f"it went to {plain(facts.recipient)}, and the watched address is {address}"
+        detail = f"it went to {plain(facts.recipient)}, not to the watched address {address}"
     elif sender and sender == address:
         detail = f"it comes from {sender}, which is also its recipient"
     else:
@@ -115,7 +116,7 @@ def _unknown_amount(version: Version, payment: Payment) -> Hold | None:
     if version.facts.asset is None:
         return Hold("unknown_amount", "its asset is not known", ("asset",))
     if version.amount is None and version.asset.min_amount:
-        return Hold("unknown_amount", "its asset has a minimum amount, and no decimals to apply it with", ("minimum",))
+        return Hold("unknown_amount", "its asset has a minimum amount, but no decimals to compare it by", ("minimum",))
     return None
 
 
@@ -132,7 +133,7 @@ def _own_sender(version: Version, payment: Payment) -> Hold | None:
 
 
 def _in_two_blocks(version: Version, payment: Payment) -> Hold | None:
-    """Where the chain has shown the logs, they settle it."""
+    """This does not apply once the chain has shown which log backs the payment."""
     if not payment.neighbours or (payment.proof and payment.proof.log) or not (ours := block_of(version.facts)):
         return None
     blocks = payment.neighbours.blocks.get((version.facts.network, payment.tx), {})
@@ -150,12 +151,12 @@ def _under_two_ids(version: Version, payment: Payment) -> Hold | None:
 
 
 SUSPICIONS = (_wrong_token, _inconsistent, _unknown_amount, _own_sender)
-RIVALRIES = (_reverted_under_another_id, _in_two_blocks, _under_two_ids)
-"""Suspicions between providers' claims. A claim that the chain has yet to back is no party to them."""
+DOUBLE_CLAIMS = (_reverted_under_another_id, _in_two_blocks, _under_two_ids)
+"""These compare one payment with another. A payment that `is_unproved` takes no part."""
 
 
 def released_rival(payment: Payment) -> Payment | None:
-    """The other side of a `mined_twice`, if a person has already taken that one for the true one."""
+    """The other payment in a `mined_twice` hold, if a person has already released that one."""
     if not (neighbours := payment.neighbours):
         return None
     blocks = neighbours.blocks.get((payment.facts.network, payment.tx), {})
@@ -165,11 +166,7 @@ def released_rival(payment: Payment) -> Payment | None:
     return next((other for other in released if other is not payment), None)
 
 
-def _manual_holds(payment: Payment) -> list[Hold]:
-    return [_placed_by(ruling) for ruling in payment.rulings if ruling.action == "hold"]
-
-
-def _placed_by(ruling: Ruling) -> Hold:
+def _manual_hold(ruling: Ruling) -> Hold:
     causes = (f"ruling {ruling.seq}",)
     if (ruling.actor, ruling.reason) == (AUTOMATIC, NOT_AT_PROVIDER):
         return Hold("not_at_provider", NOT_AT_PROVIDER, causes)
@@ -179,24 +176,24 @@ def _placed_by(ruling: Ruling) -> Hold:
 def _chain_holds(payment: Payment, proof: ChainProof) -> list[Hold]:
     if proof.verdict and proof.status == "contradicted":
         return [Hold("chain_mismatch", proof.verdict.detail, (proof.cause,))]
-    if payment.is_found:
+    if payment.is_finding:
         return [_unannounced(payment, proof)]
     sharing = (other for other in proof.rivals if other is not payment and other.proof and other.proof.log == proof.log)
     return [hold for other in sharing if proof.log for hold in _inherited_holds(other)]
 
 
 def _unannounced(payment: Payment, proof: ChainProof) -> Hold:
-    """A provider that took this very payment back may have had a reason, such as a refund, that the log cannot show."""
+    """If a provider took this payment back, it may know something that the log cannot show, such as a refund."""
     detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
     for other in proof.rivals:
         name = other.transfers[0].id
         if other.state in ("reverted", "failed") and _may_share_a_block(other, payment):
             detail = f"the chain has this payment, and the provider says that it is {other.state}, as {name}"
             causes.append(f"{other.state} {other.transfers[0].credit_key}")
-        elif (other.state == "pending" or not other.is_deposit_for_good) and len(causes) == 1:
+        elif (other.state == "pending" or not other.is_definite_deposit) and len(causes) == 1:
             word = "pending" if other.state == "pending" else "no final deposit"
             detail = f"the chain has this payment as final, and the provider still has it as {word}, as {name}"
-    return Hold("unannounced", detail, (*causes,))
+    return Hold("unannounced", detail, tuple(causes))
 
 
 def _may_share_a_block(one: Payment, other: Payment) -> bool:
@@ -205,14 +202,14 @@ def _may_share_a_block(one: Payment, other: Payment) -> bool:
 
 
 def _inherited_holds(other: Payment) -> list[Hold]:
-    """What a person has said against money still stands when its log is claimed under another id.
+    """A person's hold or rejection still stands when the same log is claimed under another id.
 
-    But to reject one side of a `mined_twice` is to choose the other.
+    A rejection that lifts a `mined_twice` is left out, since it was a choice of the other payment.
     """
-    return [
-        Hold("manual", f"{ruling.actor} {verb} it as {other.transfers[0].id}: {ruling.reason}", (cause,))
-        for ruling in other.rulings
-        if (verb := {"hold": "held", "reject": "rejected"}.get(ruling.action))
-        and not (ruling.lifts or ruling.actor == AUTOMATIC)
-        and (cause := f"ruling {ruling.seq}") not in other.lifted
-    ]
+    holds = []
+    for ruling in other.rulings:
+        verb, cause = {"hold": "held", "reject": "rejected"}.get(ruling.action), f"ruling {ruling.seq}"
+        if verb and not ruling.lifts and ruling.actor != AUTOMATIC and cause not in other.lifted:
+            detail = f"{ruling.actor} {verb} it as {other.transfers[0].id}: {ruling.reason}"
+            holds.append(Hold("manual", detail, (cause,)))
+    return holds

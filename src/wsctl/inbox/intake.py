@@ -14,7 +14,6 @@ from wsctl.inbox.holds import REUSED_ID, STOPPED
 from wsctl.inbox.model import Claim, Inbox, KeylessInbox, StoredEvent, SubscriptionStatus, Transfer, claim_of
 from wsctl.inbox.repository import addresses, events
 from wsctl.inbox.repository.addresses import NetworkAddress
-from wsctl.inbox.repository.events import EventSummary
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Event, Reader, Stage
 from wsctl.providers.signing import Request, Scheme
@@ -48,65 +47,65 @@ def read_again(reader: Reader, event: StoredEvent) -> Event:
     return reader.read(event.body, pulled=not event.signed)
 
 
-def ingest(inbox: Inbox, arrivals: Sequence[IncomingEvent]) -> list[str]:
-    """File the events, and return the state of each, or DUPLICATE."""
+def ingest(inbox: Inbox, incoming: Sequence[IncomingEvent]) -> list[str]:
+    """Store the events, and return the state of each, or DUPLICATE."""
     with inbox.db.transaction():
-        return ingest_into(Batch(inbox), arrivals)
+        return ingest_into(Batch(inbox), incoming)
 
 
 class PackedEvents(NamedTuple):
-    """Arrivals on their way to a Writer. Pickling them one by one would take several times as long."""
+    """Events on their way to a Writer, as msgpack. Pickling them would take several times as long."""
 
     provider: str
     profile: str | None
     options: Mapping[str, str]
-    """The settings that they were read under."""
-    arrivals: bytes
+    """The settings that the events were read under."""
+    incoming: bytes
 
 
-def pack(inbox: Inbox, reader: Reader, arrivals: Sequence[IncomingEvent]) -> PackedEvents:
-    return PackedEvents(inbox.provider.name, inbox.name, reader.options, msgpack.encode(arrivals))
+def pack(inbox: Inbox, reader: Reader, incoming: Sequence[IncomingEvent]) -> PackedEvents:
+    return PackedEvents(inbox.provider.name, inbox.name, reader.options, msgpack.encode(incoming))
 
 
 def ingest_packed(db: Database, packed: PackedEvents) -> list[str]:
-    provider, arrivals = PROVIDERS[packed.provider], _unpack(packed.arrivals)
+    provider, incoming = PROVIDERS[packed.provider], _unpack(packed.incoming)
     with db.transaction():
         batch = Batch(KeylessInbox(db, provider, packed.profile))
         if batch.policy.options != provider.deciding(packed.options):  # a setting has just changed
             reader = provider.reader(batch.policy.options)
-            arrivals = [replace(a, event=reader.read(a.body, pulled=a.headers is None)) for a in arrivals]
-        return ingest_into(batch, arrivals)
+            incoming = [replace(e, event=reader.read(e.body, pulled=e.headers is None)) for e in incoming]
+        return ingest_into(batch, incoming)
 
 
 _unpack = msgpack.Decoder(list[IncomingEvent]).decode
 
 
-def ingest_into(batch: Batch, arrivals: Sequence[IncomingEvent]) -> list[str]:
+def ingest_into(batch: Batch, incoming: Sequence[IncomingEvent]) -> list[str]:
     """`ingest`, for a caller that has opened the transaction and the batch."""
-    intake = _Intake(batch, arrivals)
-    outcomes = [intake.store(arrival) for arrival in arrivals]
+    intake = _Intake(batch, incoming)
+    outcomes = [intake.store(item) for item in incoming]
     intake.save()
     return outcomes
 
 
 def both_spellings(names: Sequence[str]) -> set[str]:
-    """Of what a quarantined reversal names. Each may be an id, or a hash."""
+    """A quarantined reversal may name an id or a hash, so each name is looked up as both."""
     return {*names, *map(bare_hash, names)}
 
 
 class _Intake:
-    def __init__(self, batch: Batch, arrivals: Sequence[IncomingEvent]) -> None:
-        self._batch, self._db, self._since = batch, batch.inbox.db, batch.policy.forward_since
+    def __init__(self, batch: Batch, incoming: Sequence[IncomingEvent]) -> None:
+        self._batch, self._db, self._forward_since = batch, batch.inbox.db, batch.policy.forward_since
         self._prefix = batch.credit_prefix
         self._events: list[StoredEvent] = []
         self._messages: list[messages.Message] = []
         self._signed_rank: dict[str, tuple[int, bool]] = {}
         """For each credit key, the highest state that a webhook has reported."""
-        batch.load_events(arrival.event.id for arrival in arrivals)
-        self._load([arrival for arrival in arrivals if not self._is_old_news(arrival)])
+        batch.load_events(item.event.id for item in incoming)
+        self._load([item for item in incoming if not self._can_skip(item)])
 
-    def store(self, arrival: IncomingEvent) -> str:
-        event, stage = arrival.event, arrival.event.stage
+    def store(self, item: IncomingEvent) -> str:
+        event, stage = item.event, item.event.stage
         summaries = self._batch.summaries[event.id]
         rivals = [other for other in summaries if other.scope == event.scope]
         is_repeat = bool(rivals) and any(rival.digest == event.digest for rival in rivals)
@@ -121,13 +120,13 @@ class _Intake:
             transfer_id=stage.id if stage else None,
             subscription_id=stage.subscription_id if stage else None,
             reverts=event.reverts,
-            source=arrival.source,
+            source=item.source,
             occurred_at=event.occurred_at,
-            received_at=arrival.received_at,
-            dated_at=event.occurred_at or arrival.received_at,
-            path=arrival.path,
-            headers=arrival.headers,
-            body=arrival.body,
+            received_at=item.received_at,
+            dated_at=event.occurred_at or item.received_at,
+            path=item.path,
+            headers=item.headers,
+            body=item.body,
         )
         if is_repeat:
             if stage and (transfer := self._batch.transfers.get((stage.id, stage.subscription_id))):
@@ -141,11 +140,7 @@ class _Intake:
             self._messages.append(messages.about_event(self._batch.inbox, stored, self._prefix))
         if event.may_revert:
             events.add_unreadable_reversal(self._db, stored, both_spellings(event.may_revert))
-        self._batch.note_event(
-            EventSummary(
-                event.id, stored.ordinal, event.scope, event.digest, event.type, stored.transfer_id, event.reverts
-            )
-        )
+        self._batch.note_event(events.summary_of(stored))
         self._events.append(stored)
         return stored.state
 
@@ -154,20 +149,19 @@ class _Intake:
         self._batch.save()
         outbox.enqueue(self._db, self._messages)
 
-    def _is_old_news(self, arrival: IncomingEvent) -> bool:
-        """A repeat changes no transfer. But the first webhook for what a sync has pulled is still to be forwarded."""
-        event = arrival.event
-        if not (summaries := self._batch.summaries[event.id]) or (
-            arrival.source == WEBHOOK and self._since is not None
-        ):
+    def _can_skip(self, item: IncomingEvent) -> bool:
+        """A repeat needs no transfer loaded, unless it is a webhook: a sync may have stored it without forwarding."""
+        event = item.event
+        summaries = self._batch.summaries[event.id]
+        if not summaries or (item.source == WEBHOOK and self._forward_since is not None):
             return False
         return any(other.scope == event.scope and other.digest == event.digest for other in summaries)
 
-    def _load(self, arrivals: Sequence[IncomingEvent]) -> None:
+    def _load(self, incoming: Sequence[IncomingEvent]) -> None:
         batch, stages, places = self._batch, [], dict[NetworkAddress, float]()
         named, event_ids = set[str](), set[str]()
-        for arrival in arrivals:
-            event = arrival.event
+        for item in incoming:
+            event = item.event
             event_ids.add(event.id)
             if event.reverts:
                 event_ids.add(event.reverts)
@@ -176,7 +170,7 @@ class _Intake:
             if stage := event.stage:
                 stages.append(stage)
                 if place := watched_address(stage.facts):
-                    since = min(arrival.received_at, stage.occurred_at or arrival.received_at)
+                    since = min(item.received_at, stage.occurred_at or item.received_at)
                     places[place] = min(since, places.get(place, since))
         newly_ours = batch.watch(places, (plain(stage.facts.sender) for stage in stages if stage.facts.sender))
         batch.load(
@@ -192,7 +186,7 @@ class _Intake:
                     self._raise_signed_rank(transfer.credit_key, claim)
 
     def _add_claim(self, event: StoredEvent, stage: Stage, is_snapshot: bool) -> bool:
-        """False for a snapshot that says nothing new, and is not kept."""
+        """Returns False for a snapshot that says nothing new, which is not stored."""
         claim = claim_of(event, stage, self._subscription_status(event, stage))
         if known := self._batch.transfers.get((stage.id, stage.subscription_id)):
             conflict = payments.contradiction(known.claims, claim)
@@ -200,14 +194,14 @@ class _Intake:
                 return False
             if conflict:
                 event.state, event.note = "conflict", conflict
-            if event.occurred_at is None and not conflict and not _moves_on(known, claim):
-                event.dated_at = _moment(known, stage)
+            if event.occurred_at is None and not conflict and not _advances_state(known, claim):
+                event.dated_at = stage.occurred_at or known.moment
             transfer = replace(known, claims=(*known.claims, claim))
         else:
             key = self._prefix + stage.credit_key
             transfer = Transfer(stage.id, stage.subscription_id, key, event.received_at, claims=(claim,))
             if event.occurred_at is None:
-                event.dated_at = _moment(transfer, stage)
+                event.dated_at = stage.occurred_at or transfer.moment
         if claim.subscription == "stopped" and event.state == "accepted":
             event.state, event.note = "audit_only", STOPPED
         self._batch.transfers[stage.id, stage.subscription_id] = transfer
@@ -215,7 +209,7 @@ class _Intake:
         return True
 
     def _subscription_status(self, event: StoredEvent, stage: Stage) -> SubscriptionStatus:
-        """The feed also has what a subscription saw before it was stopped, which is not late."""
+        """A pulled event may date from before the subscription was stopped, and then it is not late."""
         if stop := self._stops.get(stage.subscription_id):
             occurred_after = stop.stopped_at is not None and (event.occurred_at or 0) > stop.stopped_at
             return "stopped" if event.signed or stop.drained or occurred_after else "active"
@@ -223,28 +217,24 @@ class _Intake:
         return "unknown" if is_unknown else "active"
 
     def _note_news(self, event: StoredEvent, stage: Stage, transfer: Transfer, is_repeat: bool) -> None:
-        """A webhook that reports a state for the first time is news, whatever any clock says."""
-        if self._since is None:
+        """A webhook that reports a state for the first time is always forwarded, whatever its date."""
+        if self._forward_since is None:
             return
         is_first = event.signed and self._raise_signed_rank(transfer.credit_key, stage)
-        if (is_first and event.source == WEBHOOK) or (not is_repeat and event.dated_at >= self._since):
+        if (is_first and event.source == WEBHOOK) or (not is_repeat and event.dated_at >= self._forward_since):
             news = self._batch.news
             news[transfer.credit_key] = max(event.dated_at, news.get(transfer.credit_key, 0))
 
     def _raise_signed_rank(self, credit_key: str, stage: Stage | Claim) -> bool:
         rank = payments.RANK[stage.state], not stage.provisional
-        if is_higher := rank > self._signed_rank.get(credit_key, (-1, False)):
+        is_higher = rank > self._signed_rank.get(credit_key, (-1, False))
+        if is_higher:
             self._signed_rank[credit_key] = rank
         return is_higher
 
     def _is_news(self, event: StoredEvent) -> bool:
-        return self._since is not None and (event.source == WEBHOOK or event.dated_at >= self._since)
+        return self._forward_since is not None and (event.source == WEBHOOK or event.dated_at >= self._forward_since)
 
 
-def _moves_on(transfer: Transfer, claim: Claim) -> bool:
+def _advances_state(transfer: Transfer, claim: Claim) -> bool:
     return all(payments.RANK[claim.state] > payments.RANK[known.state] for known in transfer.claims)
-
-
-def _moment(transfer: Transfer, stage: Stage) -> float:
-    """The date for an event that has no time of its own, and moves nothing on."""
-    return stage.occurred_at or transfer.moment

@@ -24,11 +24,11 @@ NOT_AT_PROVIDER = "the provider's records do not have it as final"
 """The stored reason of the automatic hold that `reconcile` places. It identifies those holds, so it cannot change."""
 PRUNED = b'{"wsctl_pruned":"'
 CHAIN_SCAN = "chain scan"
-"""Stands for the subscription of a transfer that a scan found. No provider's id has a space, so none can pose as it."""
+"""The subscription id of a finding. No provider's id has a space, so none can pose as it."""
 
 
 class Inbox(Protocol):
-    """The part of a profile that filing and deciding need. None of it is sealed, so it takes no key."""
+    """The part of a profile that storing and deciding need. It is not encrypted, so it takes no key."""
 
     @property
     def db(self) -> Database: ...
@@ -51,7 +51,7 @@ class StoredEvent(Struct, gc=False):
 
     event_id: str
     ordinal: int
-    """Numbers the rows that have this id. Together the two are unique."""
+    """Counts the rows that share an `event_id`, which makes the pair unique."""
     scope: str
     digest: str
     type: str
@@ -64,10 +64,10 @@ class StoredEvent(Struct, gc=False):
     occurred_at: float | None
     received_at: float
     dated_at: float
-    """When it occurred, or the best guess. This tells history from news among events that were not pushed."""
+    """When the event occurred, or the best guess. A pulled event is forwarded only if this is recent."""
     path: str | None
     headers: str | None
-    """JSON. An event that was pulled has none."""
+    """The signature's headers as JSON. A pulled event has none."""
     body: bytes
     seq: int | None = None
 
@@ -104,9 +104,9 @@ class Claim(Struct, frozen=True, array_like=True, gc=False):
     occurred_at: float | None = None
     reverts: str | None = None
     signed: bool = False
-    """It came as a webhook, and not from the provider's feed."""
+    """The event came as a webhook, and not from the provider's feed."""
     subscription: SubscriptionStatus = "active"
-    """The status of its subscription when it arrived. After a restore that is unknown, until the provider is asked."""
+    """The status when the event arrived. After a restore it is unknown until the provider is asked."""
 
     @property
     def key(self) -> str:
@@ -135,7 +135,7 @@ class Hold(Struct, frozen=True, gc=False):
     code: str
     detail: str
     causes: tuple[str, ...] = ()
-    """The evidence behind it. A release lifts these causes, so new evidence holds the transfer again."""
+    """The evidence for the hold. A release lifts these causes, so new evidence holds the transfer again."""
 
 
 class Transfer(Struct, gc=False):
@@ -152,9 +152,9 @@ class Transfer(Struct, gc=False):
     why_not: WhyNot | None = "not_final"
     rejected: bool = False
     counted: bool = False
-    """Of the transfers that are the same money, this one stands for it in totals."""
+    """This transfer stands for its payment in totals."""
     claimed: bool = False
-    """It has been creditable, so the money stays under its credit key for good."""
+    """The transfer has once been creditable, so the payment keeps this credit key for good."""
     duplicate_of: str | None = None
     """The credit key that the money goes under, if that is not its own."""
     direction: str | None = None
@@ -178,12 +178,12 @@ class Transfer(Struct, gc=False):
     chain_status: ChainStatus | None = None
     chain_ref: str | None = None
 
-    # While it waits for the chain, `rules.decide` starts these, and each check that settles nothing moves them on.
+    # `rules.decide` sets these when a wait for the chain begins, and each inconclusive check updates them.
     chain_detail: str | None = None
     check_at: float | None = None
     """When to ask the node again. None if there is nothing to ask."""
     check_block: int | None = None
-    """Or sooner, once this block is final."""
+    """Ask the node before `check_at` if this block becomes final."""
 
     checked_at: float | None = None
     """When `verdict` was reached."""
@@ -192,7 +192,7 @@ class Transfer(Struct, gc=False):
     told: str | None = None
     """A summary of what the app was last told about this credit key. None if it has never heard of it."""
     withheld: bool = False
-    """It is news, which the app is to hear once the chain has spoken."""
+    """A message to the app is held back until the chain gives its verdict."""
     releases: int = 0
     updates: int = 0
 
@@ -212,7 +212,7 @@ class Transfer(Struct, gc=False):
 
     @property
     def moment(self) -> float:
-        """What --since and --until judge. PQPA gives no times."""
+        """The time that --since and --until filter by. PQPA gives no `occurred_at`."""
         return self.first_received_at if self.occurred_at is None else self.occurred_at
 
     @property
@@ -221,7 +221,7 @@ class Transfer(Struct, gc=False):
 
 
 class Ruling(Struct, frozen=True):
-    """A person's word on the money under one credit key."""
+    """A decision to hold, release or reject the payment under one credit key."""
 
     credit_key: str
     action: Literal["hold", "release", "reject"]
@@ -244,14 +244,14 @@ class BookEntry(Struct, frozen=True):
 
 
 class Assets:
-    """An exact entry of the operator's overrides a built-in one field by field, and that overrides one for `*`."""
+    """Field by field, the operator's entry overrides a built-in one, which overrides one for the network `*`."""
 
     def __init__(self, built_in: Iterable[Asset] = (), stored: Iterable[Asset] = ()) -> None:
         self._entries = [*built_in, *stored]
         self._found: dict[tuple[str | None, str | None], Asset] = {}
 
     def listed(self) -> list[Asset]:
-        """Each entry as it applies, with what it takes from the others."""
+        """Every entry, with the fields that it inherits filled in."""
         names = {(entry.network.lower(), entry.asset.lower()): entry for entry in reversed(self._entries)}
         return [self.find(entry.network, entry.asset) for _, entry in sorted(names.items())]
 
@@ -269,26 +269,25 @@ class Assets:
         return found
 
     def _chain_of(self, network: str | None) -> str | None:
-        """That of its other assets, so that naming an unknown token is no way round the chain's node."""
+        """The chain of the network's other assets, so that an unknown token cannot avoid the chain check."""
         chains = {e.chain for e in self._entries if e.chain and network and e.network.lower() == network.lower()}
         return chains.pop() if len(chains) == 1 else None
 
 
 class Context(Struct, kw_only=True):
-    """Everything but their own claims that transfers are decided from. Addresses are spelled by `plain`."""
+    """What transfers are decided from, apart from their claims. Addresses are normalised by `plain`."""
 
     assets: Assets
     credit_confirmed: bool = False
     nodes: Set[str] = frozenset()
-    """The chains that have one."""
+    """The names of the chains that have a node."""
     ours_since: Mapping[str, float] = {}
     """When each of our addresses became ours."""
     book: Mapping[str, Sequence[BookEntry]] = {}
     rulings: Mapping[str, Sequence[Ruling]] = {}
-    """By credit key."""
     reverted_events: Set[tuple[str, str]] = frozenset()
     """The id and scope of each event that another one takes back."""
     reused_events: Mapping[tuple[str, str], Sequence[str]] = {}
-    """For an id and scope that came as different events: the digest of each."""
+    """The digests of the different events that share one id and scope."""
     unreadable_reversals: Mapping[str, Sequence[tuple[str, str]]] = {}
-    """For each id or bare hash that quarantined reversals name: their event ids and digests."""
+    """The event id and digest of each quarantined reversal, by the id or bare hash that it names."""

@@ -40,7 +40,6 @@ class ForwardRecord(Struct):
 class SendResult(NamedTuple):
     message: Lease
     error: str | None
-    """None for success."""
     retry_after: float | None = None
 
 
@@ -55,47 +54,44 @@ def is_last(lease: Lease) -> bool:
 
 
 def enqueue(db: Database, messages: Sequence[Message], outdated: Collection[str] = ()) -> int:
-    """Withdraw the unsent credits of `outdated` streams. Then queue what has not been said, and count it."""
+    """Withdraw the unsent credits of `outdated` streams. Then queue the new messages, and count them."""
     if not (messages or outdated):
         return 0
     if outdated:
         queue.supersede_credits(db, outdated)
     updates = [message.update for message in messages if message.update]
-    said = queue.states_of(db, [message.id for message in (*messages, *updates)])
-    fresh = [message for message in messages if said.get(message.id, "superseded") == "superseded"]
-    fresh += [m.update for m in messages if m.update and m.id in said and m.update.id not in said]
-    _append(db, fresh, said)
+    states = queue.states_of(db, [message.id for message in (*messages, *updates)])
+    fresh = [message for message in messages if states.get(message.id, "superseded") == "superseded"]
+    fresh += [m.update for m in messages if m.update and m.id in states and m.update.id not in states]
+    _append(db, fresh, states)
     if outdated:
         queue.wake(db, outdated, time.time())
     return len(fresh)
 
 
 def send_again(db: Database, messages: Sequence[Message]) -> None:
-    """Also what the app has had. A message that is still waiting keeps its place."""
-    said = queue.states_of(db, [message.id for message in messages])
-    _append(db, [message for message in messages if said.get(message.id) not in ("pending", "dead")], said)
+    """Queue even messages that were delivered. A message that is still waiting keeps its place."""
+    states = queue.states_of(db, [message.id for message in messages])
+    _append(db, [message for message in messages if states.get(message.id) not in ("pending", "dead")], states)
     queue.wake(db, {message.stream for message in messages}, time.time())
 
 
-def _append(db: Database, messages: Sequence[Message], said: Collection[str]) -> None:
+def _append(db: Database, messages: Sequence[Message], states: Collection[str]) -> None:
     by_id = {message.id: message for message in messages}
-    if replaced := [name for name in by_id if name in said]:
+    if replaced := [name for name in by_id if name in states]:
         queue.free_ids(db, replaced)
     busy, now, rows = queue.busy_streams(db, {message.stream for message in messages}), time.time(), []
     for message in by_id.values():
         due_at = None if message.stream in busy else now
-        rows.append(
-            (message.id, message.stream, message.type, message.body, message.credits, message.id in said, now, due_at)
-        )
+        known = message.id in states
+        rows.append((message.id, message.stream, message.type, message.body, message.credits, known, now, due_at))
         busy.add(message.stream)
     queue.append(db, rows)
 
 
 def defer(db: Database) -> None:
-    """Send nothing for now, since the next page of a feed may revert what this one made final.
-
-    It ends by itself if its caller dies before `resume`.
-    """
+    """Pause sending, since the next page of a feed may revert what this page made final.
+    The pause expires, in case the caller dies before `resume`."""
     queue.defer_until(db, time.time() + _DEFERRAL)
 
 
@@ -105,7 +101,7 @@ def resume(db: Database) -> None:
 
 
 def wake_all(db: Database) -> None:
-    """A 0.1.0 `listen` that outlives the upgrade knows no superseded messages, and can leave a stream asleep."""
+    """A 0.1.0 `listen` that outlives the upgrade ignores superseded messages, and can leave a stream stuck."""
     with db.transaction():
         queue.wake(db, None, time.time())
 
@@ -119,7 +115,7 @@ def follow_clock(db: Database) -> None:
 def exchange(db: Database, attempts: Sequence[SendResult], wanted: int, lease: float) -> list[Lease]:
     """Record the attempts, and lease up to `wanted` messages that are due."""
     with db.transaction():
-        now = time.time()  # after any wait for the lock, or a lease could be born expired
+        now = time.time()  # read after the wait for the lock, or a new lease could already be expired
         queue.mark_delivered(db, [sent for sent, error, _ in attempts if error is None], now)
         failures = [
             (sent, error, None if is_last(sent) else delay(sent.attempts, retry_after))
@@ -145,7 +141,7 @@ def records(
     db: Database, state: str | None = None, ids: list[str] | None = None, newest_first: bool = False
 ) -> Iterator[ForwardRecord]:
     found = queue.find(db, state, ids, newest_first)
-    for name, kind, stream, its_state, attempts, error, created_at, due_at, body in found:
-        next_attempt_at = rfc3339(due_at) if its_state == "pending" else None
+    for name, kind, stream, row_state, attempts, error, created_at, due_at, body in found:
+        next_attempt_at = rfc3339(due_at) if row_state == "pending" else None
         raw = jsontext.decode_or_text(body)
-        yield ForwardRecord(name, kind, stream, its_state, attempts, error, rfc3339(created_at), next_attempt_at, raw)
+        yield ForwardRecord(name, kind, stream, row_state, attempts, error, rfc3339(created_at), next_attempt_at, raw)

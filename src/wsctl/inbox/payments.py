@@ -21,12 +21,12 @@ from wsctl.providers.provider import Asset
 # `failed` outranks `final` so that a contradiction errs on the side of not paying.
 RANK: dict[TransferState, int] = {"pending": 0, "final": 1, "failed": 2, "reverted": 3}
 
-# What may never change, once some event has said it.
+# These facts may never change once an event has stated them.
 FIXED = (
     *("amount", "amount_raw", "decimals", "asset", "network", "contract"),
     *("direction", "kind", "address", "sender", "recipient", "customer"),
 )
-# This is fixed too among claims that name a block by its hash. For the others, a later stage knows better.
+# These are fixed only among claims that give a block hash. Otherwise a later claim overrides an earlier one.
 PLACE = ("tx_hash", "block_hash", "block_number", "transaction_index", "event_index")
 
 _BOTH_OUTCOMES = "its events say that it is both final and failed"
@@ -36,20 +36,20 @@ _MAX_VERSIONS = 8  # a conflict holds a payment however many sides it has, and e
 def payments_in(transfers: Sequence[Transfer], context: Context) -> list["Payment"]:
     announced = [transfer for transfer in transfers if transfer.subscription_id != CHAIN_SCAN]
     scanned = [[transfer] for transfer in transfers if transfer.subscription_id == CHAIN_SCAN]
-    found = [Payment(group, context) for group in (*_same_money(announced), *scanned)]
-    share_logs(found)
-    for group in linked(found, lambda payment: payment.names):
+    payments = [Payment(group, context) for group in (*_same_money(announced), *scanned)]
+    share_logs(payments)
+    for group in linked(payments, lambda payment: payment.names):
         if len(group) > 1:
             neighbours = Neighbours(group)
             for payment in group:
                 payment.neighbours = neighbours
-    return found
+    return payments
 
 
 def _same_money(transfers: Sequence[Transfer]) -> list[list[Transfer]]:
-    """Those at one address that share an id, or of which one reverts an event of the other.
+    """Groups the transfers at one address that share an id, or where one reverts an event of another.
 
-    Without an activity id, a transfer has the id of its event.
+    A transfer that has no activity id has the id of its event.
     """
     ids = {transfer.id for transfer in transfers} | {c.reverts for t in transfers for c in t.claims if c.reverts}
 
@@ -68,8 +68,8 @@ def has_activity_id(transfers: Iterable[Transfer]) -> bool:
 
 
 def _joined_by_log(groups: list[list[Transfer]]) -> list[list[Transfer]]:
-    """Two subscriptions may see one log under different event ids. That joins them, unless the log was mined again,
-    which shows as two activities, or as two transfers of one subscription."""
+    """Joins groups that are one log, which two subscriptions saw under different event ids.
+    Two activity ids, or two transfers of one subscription, mean that the log was mined again, so those stay apart."""
 
     def log(group: list[Transfer]) -> Hashable:
         facts = group[0].claims[0].facts
@@ -84,7 +84,7 @@ def _joined_by_log(groups: list[list[Transfer]]) -> list[list[Transfer]]:
     return joined
 
 
-def standing(claim: Claim) -> tuple[int, int, str]:
+def stage_rank(claim: Claim) -> tuple[int, int, str]:
     return RANK[claim.state], claim.step, claim.provider_status
 
 
@@ -105,7 +105,7 @@ def contradiction(known: Sequence[Claim], claim: Claim) -> str | None:
 
 def adds_nothing(known: Sequence[Claim], claim: Claim) -> bool:
     return (
-        standing(claim) <= max(map(standing, known))
+        stage_rank(claim) <= max(map(stage_rank, known))
         and merged(known[0].facts, known) == merged(known[0].facts, [*known, claim])
         and claim.reference in (None, *(other.reference for other in known))
         and (claim.occurred_at is None or any((other.occurred_at or inf) <= claim.occurred_at for other in known))
@@ -113,11 +113,11 @@ def adds_nothing(known: Sequence[Claim], claim: Claim) -> bool:
 
 
 def merged(first: Facts, claims: Sequence[Claim]) -> Facts:
-    """`first`, completed by the claims that agree with it. Where they may differ, the latest stage has the word."""
+    """`first`, completed by the claims that agree with it. For facts that may change, the latest claim wins."""
     if all(claim.facts == first for claim in claims):
         return first
     facts = first
-    for claim in sorted(claims, key=lambda claim: (standing(claim), repr(claim.facts))):
+    for claim in sorted(claims, key=lambda claim: (stage_rank(claim), repr(claim.facts))):
         if claim.facts != facts and not disputed_fact([facts, claim.facts]):
             facts = replace(facts, **{name: value for name, value in asdict(claim.facts).items() if value is not None})
     return facts
@@ -142,10 +142,10 @@ def disputed_fact(accounts: Collection[Facts]) -> str | None:
 
 
 def _values(name: str, accounts: Iterable[Facts]) -> set[str]:
-    return {_plain(name, value) for facts in accounts if (value := getattr(facts, name)) is not None}
+    return {_normalised(name, value) for facts in accounts if (value := getattr(facts, name)) is not None}
 
 
-def _plain(name: str, value: object) -> str:
+def _normalised(name: str, value: object) -> str:
     text = str(value)
     return trim(text) if name == "amount" else bare_hash(text) if name.endswith("_hash") else plain(text)
 
@@ -160,7 +160,7 @@ class Version(Struct, gc=False):
     amount_raw: str | None
     address: str
     sender: str
-    """These two are spelled by `plain`, and are empty if they are not known."""
+    """`address` and `sender` are normalised by `plain`, and are empty if unknown."""
 
 
 def _version(facts: Facts, context: Context) -> Version:
@@ -169,7 +169,7 @@ def _version(facts: Facts, context: Context) -> Version:
     if asset.decimals is not None:
         if amount is None and raw is not None:
             amount = from_raw(raw, asset.decimals)
-        elif raw is None and amount is not None and _places(amount) <= asset.decimals:
+        elif raw is None and amount is not None and len(trim(amount).partition(".")[2]) <= asset.decimals:
             raw = str(to_raw(amount, asset.decimals))
     address, sender = plain(facts.address or ""), plain(facts.sender or "")
     entry = _book_entry(context.book[address], facts, asset) if address in context.book else None
@@ -177,16 +177,12 @@ def _version(facts: Facts, context: Context) -> Version:
 
 
 def _book_entry(entries: Sequence[BookEntry], facts: Facts, asset: Asset) -> BookEntry | None:
-    """The entry for its chain. While the chain is unknown, any will do if they all say the same."""
+    """The entry for the asset's chain. If the chain is unknown, any entry will do as long as all agree."""
     for entry in entries:
         if entry.chain in (asset.chain, (facts.network or "").lower()):
             return entry
     is_unanimous = len({(entry.reference, entry.role) for entry in entries}) == 1
     return entries[0] if asset.chain is None and is_unanimous else None
-
-
-def _places(amount: str) -> int:
-    return len(trim(amount).partition(".")[2])
 
 
 class Payment:
@@ -204,10 +200,9 @@ class Payment:
         self.context = context
         self.claims: list[Claim] = []
         self.reverted_in: set[str] = set()
-        """The subscriptions that saw it reverted."""
         self.occurred_at: float | None = None
         self.names: set[Hashable] = set()
-        """What it may share with other payments: its ids, and its transaction."""
+        """The ids and the transaction hash, which link this payment to others."""
         for transfer in self.transfers:
             self.claims += transfer.claims
             self.names.add(transfer.id)
@@ -228,8 +223,7 @@ class Payment:
             self.proof = proof_of(self)
 
     @property
-    def is_found(self) -> bool:
-        """By a scan of the chain, and not by a provider."""
+    def is_finding(self) -> bool:
         return self.transfers[0].subscription_id == CHAIN_SCAN
 
     @property
@@ -237,8 +231,8 @@ class Payment:
         return any(transfer.claimed for transfer in self.transfers)
 
     @property
-    def is_deposit_for_good(self) -> bool:
-        """By its provider's word: not a mint, and not merely confirmed."""
+    def is_definite_deposit(self) -> bool:
+        """The provider calls it a plain transfer, not a mint, and its status is not provisional."""
         is_certain = self.context.credit_confirmed or not self.latest(self.claims).provisional
         return is_certain and self.facts.kind in (None, "transfer")
 
@@ -253,10 +247,10 @@ class Payment:
         return not self.neighbours.outgoing.isdisjoint(names)
 
     def latest(self, claims: Sequence[Claim]) -> Claim:
-        """An overruled claim still shows how far the transfer got, unless what was overruled is that it failed."""
+        """The most advanced claim. Overruled claims count, except an overruled failure."""
         if self.failure_overruled:
             claims = [claim for claim in claims if claim.state != "failed"]
-        return claims[0] if len(claims) == 1 else max(claims, key=standing)
+        return claims[0] if len(claims) == 1 else max(claims, key=stage_rank)
 
     def _apply_rulings(self) -> list[Claim]:
         """Returns the claims that no person has overruled."""
@@ -271,7 +265,7 @@ class Payment:
         return upheld
 
     def _accounts(self, upheld: list[Claim]) -> list[Facts]:
-        """One for each side of a conflict, with the first event's first."""
+        """The facts of each side of a conflict, starting with the first event's."""
         accounts = [*dict.fromkeys(claim.facts for claim in upheld)]
         first = merged(accounts[0], upheld)
         others = [facts for facts in accounts if disputed_fact([first, facts])]
@@ -285,16 +279,18 @@ class Neighbours:
         self.blocks: dict[Hashable, dict[str, list[Payment]]] = {}
         """For each transaction, the final payments in each block."""
         self.outgoing: set[Hashable] = set()
-        """The logs that are transfers of ours to someone."""
+        """The logs of our own outgoing transfers."""
         self.deposits: dict[Hashable, dict[Payment, None]] = {}
         """For each log, the final deposits that name it."""
         self.reverted: dict[Hashable, list[Payment]] = {}
         """For each log in its block, the reverted payments that name it."""
         for payment in group:
             state = "rejected" if payment.rejected else payment.state
-            if payment.is_found or (state == "final" and is_unproved(payment)):
-                continue  # `share_logs` keeps the first from being paid twice, and the second cannot be paid at all
-            for facts in _located(payment):
+            if payment.is_finding or (state == "final" and is_unproved(payment)):
+                continue  # `share_logs` deals with findings, and an unproved payment cannot be credited
+            for facts in (version.facts for version in payment.versions):
+                if (facts.tx_hash and bare_hash(facts.tx_hash)) != payment.tx:
+                    continue  # this version names another transaction than the one that links the group
                 if state == "final" and (block := block_of(facts)):
                     self.blocks.setdefault((facts.network, payment.tx), {}).setdefault(block, []).append(payment)
                 if state == "final" and facts.direction == "in":
@@ -304,18 +300,13 @@ class Neighbours:
                     self.reverted.setdefault(place_of(facts), []).append(payment)
                 if state in ("pending", "final") and facts.direction == "out":
                     self.outgoing.update(logs_of(payment, facts) or [destination_of(payment, facts)])
-        self.doubled = {log: _doubled(found) for log, found in self.deposits.items() if len(found) > 1}
+        self.doubled = {log: _mined_twice(found) for log, found in self.deposits.items() if len(found) > 1}
         """A hold for each log that several final deposits name."""
-
-
-def _located(payment: Payment) -> list[Facts]:
-    """Its versions in the transaction that it is stored under."""
-    return [v.facts for v in payment.versions if (v.facts.tx_hash and bare_hash(v.facts.tx_hash)) == payment.tx]
 
 
 def place_of(facts: Facts) -> Hashable:
     """One log in one block, as one address sees it."""
-    return facts.network, *(_plain(name, getattr(facts, name)) for name in ("address", *PLACE))
+    return facts.network, *(_normalised(name, getattr(facts, name)) for name in ("address", *PLACE))
 
 
 def block_of(facts: Facts) -> str:
@@ -323,7 +314,7 @@ def block_of(facts: Facts) -> str:
 
 
 def logs_of(payment: Payment, facts: Facts) -> list[Hashable]:
-    """The names of its log: an activity id is one. A provider that gives no index in the block names no log."""
+    """The keys that identify the payment's log: its position and its ids. There are none without an event index."""
     if facts.event_index is None:
         return []
     ids = {transfer.id for transfer in payment.transfers}
@@ -331,11 +322,11 @@ def logs_of(payment: Payment, facts: Facts) -> list[Hashable]:
 
 
 def destination_of(payment: Payment, facts: Facts) -> Hashable:
-    """In place of a log: the same transaction, to the same address."""
+    """Stands in for `logs_of` when the provider gives no event index."""
     return facts.network, payment.tx, plain(facts.address or "")
 
 
-def _doubled(group: Iterable[Payment]) -> Hold:
+def _mined_twice(group: Iterable[Payment]) -> Hold:
     keys = sorted(payment.transfers[0].credit_key for payment in group)
     ids = sorted({payment.transfers[0].id for payment in group})
     named = f"as {' and '.join(ids[:3])}" if len(ids) > 1 else "at several addresses"

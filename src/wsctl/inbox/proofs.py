@@ -23,24 +23,25 @@ from wsctl.providers.provider import Asset
 if TYPE_CHECKING:
     from wsctl.inbox.payments import Payment
 
+Money = tuple[str, ...]  # chain, transaction, contract, address and amount
 _is_hash = re.compile(r"[0-9a-f]{64}").fullmatch
 
 
-def claim_on_chain(said: Facts | Transfer, asset: Asset, amount_raw: str | None) -> PaymentClaim | str:
+def claim_on_chain(facts: Facts | Transfer, asset: Asset, amount_raw: str | None) -> PaymentClaim | str:
     """What the chain must show, or else why it cannot be asked."""
-    if not said.tx_hash:
+    if not facts.tx_hash:
         return "the provider gives no transaction hash"
-    if not _is_hash(tx_hash := bare_hash(said.tx_hash)):
+    if not _is_hash(tx_hash := bare_hash(facts.tx_hash)):
         return "its transaction hash is not 64 hex digits"
     if not (asset.chain and asset.contract):
         return "its asset has no contract: native coins are not checked, and a token needs `assets set --contract`"
-    if not said.address:
+    if not facts.address:
         return "the provider gives no address"
     if amount_raw is None:
         return "its amount in smallest units is not known: see `assets set --decimals`"
-    block_hash = bare_hash(said.block_hash) if said.block_hash else None
-    contract, address = plain(asset.contract), plain(said.address)
-    return PaymentClaim(asset.chain, tx_hash, contract, address, amount_raw, said.block_number, block_hash)
+    block_hash = bare_hash(facts.block_hash) if facts.block_hash else None
+    contract, address = plain(asset.contract), plain(facts.address)
+    return PaymentClaim(asset.chain, tx_hash, contract, address, amount_raw, facts.block_number, block_hash)
 
 
 class ChainProof(Struct, gc=False):
@@ -58,7 +59,7 @@ class ChainProof(Struct, gc=False):
 
     @property
     def cause(self) -> str:
-        """What a release lifts. Letting a deposit skip the wait does not excuse a contradiction."""
+        """What a release lifts. It includes the status, so releasing a wait does not lift a later contradiction."""
         return f"{self.status} {fingerprint(self.claim)}"
 
 
@@ -70,32 +71,29 @@ def proof_of(payment: Payment) -> ChainProof:
         if isinstance(claim, PaymentClaim) and verdict.answers(claim):
             return ChainProof(claim, verdict.status, verdict)
     if version.asset.chain not in payment.context.nodes:
-        # With nobody to ask again, the last verdict stands, however the asset has been changed since.
-        return (
-            ChainProof(verdicts[0].claim, verdicts[0].status, verdicts[0])
-            if verdicts
-            else ChainProof(claim, None, None)
-        )
-    is_earlier = payment.was_creditable and not any(transfer.chain_status for transfer in transfers)
-    return ChainProof(claim, None if is_earlier else "waiting", None)
+        # With no node to ask again, the last verdict stands even if the asset has been changed.
+        if verdicts:
+            return ChainProof(verdicts[0].claim, verdicts[0].status, verdicts[0])
+        return ChainProof(claim, None, None)
+    predates_node = payment.was_creditable and not any(transfer.chain_status for transfer in transfers)
+    return ChainProof(claim, None if predates_node else "waiting", None)
 
 
 def is_unproved(payment: Payment) -> bool:
-    """It lacks the chain's word, nobody has vouched for it, and it was never credited. It may be a forgery, so it
-    counts for nothing against other payments."""
+    """Not verified, not released, and never creditable. It may be forged, so it must not affect other payments."""
     proof = payment.proof
     if proof is None or proof.status in (None, "verified") or payment.was_creditable:
         return False
-    return not is_vouched_for(payment, proof)
+    return not is_proof_waived(payment, proof)
 
 
-def is_vouched_for(payment: Payment, proof: ChainProof) -> bool:
+def is_proof_waived(payment: Payment, proof: ChainProof) -> bool:
     return bool(payment.lifted) and proof.cause in payment.lifted
 
 
 def share_logs(payments: Sequence[Payment]) -> None:
     """Give each payment its log, and each log its one owner."""
-    logs: dict[tuple[str, ...], dict[str, Match]] = {}
+    logs: dict[Money, dict[str, Match]] = {}
     for payment in payments:
         for transfer in payment.transfers:
             if transfer.verdict and transfer.verdict.matches:
@@ -106,13 +104,13 @@ def share_logs(payments: Sequence[Payment]) -> None:
         if payment.proof is None and payment.facts.direction == "in":  # its node has been removed
             payment.proof = proof_of(payment)
     proofs = [(payment, payment.proof) for payment in payments if payment.proof]
-    for money, claimants in grouped(proofs, lambda pair: _money(*pair, logs)).items():
+    for money, claimants in grouped(proofs, lambda pair: _money_of(*pair, logs)).items():
         if money in logs:
             _share([*logs[money].values()], claimants)
 
 
-def _money(payment: Payment, proof: ChainProof, logs: dict[tuple[str, ...], dict[str, Match]]) -> tuple[str, ...]:
-    """A claim that is credited without the chain's word is taken for what its transaction did pay to that address."""
+def _money_of(payment: Payment, proof: ChainProof, logs: dict[Money, dict[str, Match]]) -> Money:
+    """A claim that is credited unverified is matched to whatever its transaction really paid to that address."""
     if isinstance(claim := proof.claim, PaymentClaim) and (claim.money in logs or proof.status != "contradicted"):
         return claim.money
     if is_unproved(payment):
@@ -133,8 +131,7 @@ def _share(logs: list[Match], claimants: list[tuple[Payment, ChainProof]]) -> No
         for _, proof in claimants:
             proof.rivals = rivals
     by_ref, by_index = {log.ref: log for log in logs}, {log.index: log for log in logs}
-    free = by_ref.copy()
-    """The logs that no provider's transfer has taken."""
+    unclaimed = by_ref.copy()
     owners: dict[str, Payment] = {}
     for payment, proof in claimants:
         if not _takes_a_log(payment, proof):
@@ -142,15 +139,15 @@ def _share(logs: list[Match], claimants: list[tuple[Payment, ChainProof]]) -> No
         first = payment.transfers[0]
         # The index is only a preference, since a few nodes count it in their own way.
         log = by_ref.get(first.chain_ref or "") or by_index.get(payment.facts.event_index or 0, logs[0])
-        if not payment.is_found:
-            log = free.pop(log.ref if log.ref in free else next(iter(free))) if free else log
+        if unclaimed and not payment.is_finding:
+            log = unclaimed.pop(log.ref if log.ref in unclaimed else next(iter(unclaimed)))
         proof.log, payment.versions[0].sender = log, log.sender
         if (owner := owners.setdefault(log.ref, payment)) is not payment:
             proof.log_owner = owner
 
 
 def _takes_a_log(payment: Payment, proof: ChainProof) -> bool:
-    if payment.state != "final" or not (payment.was_creditable or payment.is_deposit_for_good):
+    if payment.state != "final" or not (payment.was_creditable or payment.is_definite_deposit):
         return False
     return proof.status == "verified" if payment.rejected else not is_unproved(payment)
 
@@ -160,7 +157,7 @@ def _precedence(payment: Payment) -> tuple[object, ...]:
     return (
         payment.rejected or not payment.was_creditable,
         payment.rejected or not any(transfer.creditable for transfer in payment.transfers),
-        payment.is_found,
+        payment.is_finding,
         payment.rejected,
         not payment.lifted,
         first.first_received_at,

@@ -28,7 +28,7 @@ def decide_marked(inbox: Inbox, progress: Progress) -> int:
             done, its_changes = decide_some(inbox)
             changed += its_changes
             advance(done)
-            time.sleep(0.005)  # SQLite's lock is not fair
+            time.sleep(0.005)  # let other writers in, since SQLite's lock has no queue
     return changed
 
 
@@ -56,8 +56,8 @@ def _read_again(batch: Batch, wanted: Collection[Transfer]) -> None:
             if event and (stage := read_again(reader, event).stage):
                 claim = claim_of(event, stage, claim.subscription)
             claims.append(claim)
-        if (*claims,) != transfer.claims:
-            batch.transfers[transfer.id, transfer.subscription_id] = replace(transfer, claims=(*claims,))
+        if tuple(claims) != transfer.claims:
+            batch.transfers[transfer.id, transfer.subscription_id] = replace(transfer, claims=tuple(claims))
             hashes += [claim.facts.tx_hash for claim in claims if claim.facts.tx_hash]
             for place in filter(None, (watched_address(claim.facts) for claim in claims)):
                 places[place] = min(transfer.moment, places.get(place, transfer.first_received_at))

@@ -3,13 +3,13 @@
 A webhook is a claim. `decide` takes the claims about some transfers and everything else that is known, and gives each
 transfer its state, its holds, and the reason why it is not creditable, if there is one. It works in five steps.
 
-1. Transfers that are the same money form one payment, and a doubt about one of them is a doubt about all.
+1. Transfers that are the same money form one payment, and evidence against one of them counts against all.
 
 2. The claims are merged. The state is the highest in `RANK`, so a late detection cannot undo finality, and a reversal
    that arrives first still reverts. If claims disagree on a fact, nothing is overwritten: the payment has several
    versions, and is held until a person overrules all but one.
 
-3. `DISQUALIFICATIONS` sort out what is plainly no deposit to credit. These wake nobody, so one applies only if it
+3. `DISQUALIFICATIONS` sort out what is plainly no deposit to credit. Nobody is alerted, so one applies only if it
    applies to every version.
 
 4. What is left may be held, for the reasons in `holds.py`. A conflict, a stopped subscription, a doubtful reversal or a
@@ -30,14 +30,14 @@ from msgspec.structs import replace
 
 from wsctl.inbox.holds import PaymentHolds
 from wsctl.inbox.model import Claim, Context, Transfer, WhyNot
-from wsctl.inbox.payments import RANK, Payment, Version, payments_in, standing
-from wsctl.inbox.proofs import ChainProof, is_vouched_for
+from wsctl.inbox.payments import RANK, Payment, Version, payments_in, stage_rank
+from wsctl.inbox.proofs import ChainProof, is_proof_waived
 from wsctl.providers.amounts import trim
 
 
 def decide(transfers: Sequence[Transfer], context: Context) -> list[Transfer]:
-    """The transfers as they now stand. They must include every one that shares an id or a transaction with them."""
-    return [transfer for payment in payments_in(transfers, context) for transfer in _verdicts(payment)]
+    """Returns decided copies. `transfers` must include all that share an id or a transaction with any of them."""
+    return [transfer for payment in payments_in(transfers, context) for transfer in _decide_payment(payment)]
 
 
 # 3. What is no deposit to credit
@@ -59,9 +59,8 @@ def _is_dust(version: Version, payment: Payment) -> bool:
 
 
 def _is_internal(version: Version, payment: Payment) -> bool:
-    if not version.entry or version.entry.role != "treasury":
-        return False
-    return version.sender in payment.context.ours_since or payment.is_also_outgoing(version)
+    to_treasury = version.entry is not None and version.entry.role == "treasury"
+    return to_treasury and (version.sender in payment.context.ours_since or payment.is_also_outgoing(version))
 
 
 DISQUALIFICATIONS: dict[WhyNot, Callable[[Version, Payment], bool]] = {
@@ -72,31 +71,30 @@ DISQUALIFICATIONS: dict[WhyNot, Callable[[Version, Payment], bool]] = {
 }
 
 
-# The verdict
+# The decision
 
 
-def _verdicts(payment: Payment) -> list[Transfer]:
-    disqualified, owner, holds = _disqualification(payment), _owner(payment), PaymentHolds(payment)
+def _decide_payment(payment: Payment) -> list[Transfer]:
+    disqualified, owner, holds = _disqualification(payment), _owning_key(payment), PaymentHolds(payment)
     proof, log_owner = payment.proof, payment.proof and payment.proof.log_owner
-    verdicts = [_described(transfer, payment, owner) for transfer in payment.transfers]
-    for verdict in verdicts:
-        if not _is_final(verdict, payment):
-            why_not: WhyNot | None = "not_final"
-        else:
-            why_not = disqualified or ("duplicate" if verdict.duplicate_of else None)
-        verdict.holds = holds.holds_on(verdict, why_not)
-        if log_owner and not any(hold.code == "mined_twice" for hold in verdict.holds):
-            why_not, verdict.duplicate_of = why_not or "duplicate", _owner(log_owner)
-            verdict.holds = () if payment.is_found else holds.holds_on(verdict, "duplicate")
-        is_waiting = proof and proof.status == "waiting" and not is_vouched_for(payment, proof)
-        verdict.why_not = why_not or ("held" if verdict.holds else "awaiting_chain" if is_waiting else None)
-        verdict.claimed = verdict.claimed or verdict.creditable
-        if proof or verdict.chain_status:
+    decided = [_with_facts(transfer, payment, owner) for transfer in payment.transfers]
+    for transfer in decided:
+        why_not: WhyNot | None = "not_final"
+        if _is_final(transfer, payment):
+            why_not = disqualified or ("duplicate" if transfer.duplicate_of else None)
+        transfer.holds = holds.holds_on(transfer, why_not)
+        if log_owner and not any(hold.code == "mined_twice" for hold in transfer.holds):
+            why_not, transfer.duplicate_of = why_not or "duplicate", _owning_key(log_owner)
+            transfer.holds = () if payment.is_finding else holds.holds_on(transfer, "duplicate")
+        is_waiting = proof and proof.status == "waiting" and not is_proof_waived(payment, proof)
+        transfer.why_not = why_not or ("held" if transfer.holds else "awaiting_chain" if is_waiting else None)
+        transfer.claimed = transfer.claimed or transfer.creditable
+        if proof or transfer.chain_status:
             needs_proof = disqualified in (None, "testnet") or (proof and proof.verdict)
-            _note_proof(verdict, proof if needs_proof and verdict.state in ("pending", "final") else None)
-    lead_transfer = lead(verdicts)
+            _note_proof(transfer, proof if needs_proof and transfer.state in ("pending", "final") else None)
+    lead_transfer = lead(decided)
     lead_transfer.counted = not payment.rejected and not (log_owner and lead_transfer.duplicate_of)
-    return verdicts
+    return decided
 
 
 def _note_proof(transfer: Transfer, proof: ChainProof | None) -> None:
@@ -129,8 +127,8 @@ def _disqualification(payment: Payment) -> WhyNot | None:
     return "rejected" if payment.rejected else None
 
 
-def _owner(payment: Payment) -> str:
-    """The credit key that the money goes under, if it has several. Of those that could be credited, the first."""
+def _owning_key(payment: Payment) -> str:
+    """The payment's credit key: one that has been creditable, or else the first that could be."""
 
     def preference(transfer: Transfer) -> tuple[object, ...]:
         is_late = any(claim.subscription != "active" for claim in transfer.claims)
@@ -143,18 +141,18 @@ def _owner(payment: Payment) -> str:
 
 
 def lead(transfers: Sequence[Transfer]) -> Transfer:
-    """Of decided transfers that are the same money, the one that speaks for it in totals and to the app."""
+    """The transfer that stands for its payment, in totals and in messages to the app."""
     if len(transfers) == 1:
         return transfers[0]
     return max(
-        transfers,
-        key=lambda t: (t.state == "reverted", t.creditable, bool(t.holds), not t.duplicate_of, RANK[t.state]),
+        transfers, key=lambda t: (t.state == "reverted", t.creditable, bool(t.holds), not t.duplicate_of, RANK[t.state])
     )
 
 
-def _described(transfer: Transfer, payment: Payment, owner: str) -> Transfer:
-    """A copy with its state and its facts, and no verdict yet."""
+def _with_facts(transfer: Transfer, payment: Payment, owner: str) -> Transfer:
+    """A copy of the transfer with its state and facts filled in, ready to be decided."""
     version, facts, latest = payment.versions[0], payment.facts, payment.latest(transfer.claims)
+    entry = version.entry
     taken_back = transfer.subscription_id in payment.reverted_in and latest.state != "reverted"
     return replace(
         transfer,
@@ -180,15 +178,13 @@ def _described(transfer: Transfer, payment: Payment, owner: str) -> Transfer:
         block_number=facts.block_number,
         block_hash=facts.block_hash,
         event_index=facts.event_index,
-        reference=facts.customer
-        or _reference(transfer, latest)
-        or (version.entry.reference if version.entry else None),
+        reference=facts.customer or _reference(transfer, latest) or (entry.reference if entry else None),
         occurred_at=payment.occurred_at,
     )
 
 
 def _reference(transfer: Transfer, latest: Claim) -> str | None:
-    """That of the latest stage that has one."""
+    """The reference from the latest claim that has one."""
     if len(transfer.claims) == 1:
         return latest.reference
-    return max(((standing(c), c.reference) for c in transfer.claims if c.reference), default=(None, None))[1]
+    return max(((stage_rank(c), c.reference) for c in transfer.claims if c.reference), default=(None, None))[1]

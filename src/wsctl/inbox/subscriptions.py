@@ -14,7 +14,7 @@ from wsctl.providers.records import Watch
 
 
 def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> None:
-    """`complete` says that these are all that the account has."""
+    """Store the subscriptions. `complete` means that the account has no others."""
     db, now = inbox.db, time.time()
     with db.transaction():
         batch, places = Batch(inbox), dict[NetworkAddress, float]()
@@ -37,13 +37,13 @@ def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> 
 
 
 def mark_drained(inbox: Inbox, subscription_ids: Collection[str]) -> None:
-    """The feed has been read since these were stopped. From now on, even a pulled event of theirs is late."""
+    """Record that the feed has been read since these were stopped, so even their pulled events are now late."""
     with inbox.db.transaction():
         addresses.mark_drained(inbox.db, subscription_ids)
 
 
 def _hold_late_webhooks(batch: Batch, stop_times: dict[str, float]) -> None:
-    """Those that came between a stop and the moment that wsctl heard of it."""
+    """Hold the webhooks that arrived after a stop, but before wsctl learned of it."""
     found = events.pushed_since(batch.inbox.db, stop_times, min(stop_times.values()))
     late = {(name, event_id) for name, event_id, received_at in found if received_at > stop_times[name]}
     batch.load(event_ids=[event_id for _, event_id in late])
@@ -52,7 +52,9 @@ def _hold_late_webhooks(batch: Batch, stop_times: dict[str, float]) -> None:
 
 def _settle_unknown(batch: Batch, stopped: Collection[str]) -> None:
     def status(name: str, claim: Claim) -> SubscriptionStatus:
-        return claim.subscription if claim.subscription != "unknown" else "stopped" if name in stopped else "active"
+        if claim.subscription != "unknown":
+            return claim.subscription
+        return "stopped" if name in stopped else "active"
 
     batch.load(seqs=transfers.held_seqs(batch.inbox.db))
     _set_status(batch, status)
@@ -61,6 +63,6 @@ def _settle_unknown(batch: Batch, stopped: Collection[str]) -> None:
 def _set_status(batch: Batch, status: Callable[[str, Claim], SubscriptionStatus]) -> None:
     for key, transfer in batch.transfers.items():
         claims = [replace(claim, subscription=status(transfer.subscription_id, claim)) for claim in transfer.claims]
-        batch.transfers[key] = replace(transfer, claims=(*claims,))
+        batch.transfers[key] = replace(transfer, claims=tuple(claims))
         late = [claim for claim in claims if claim.subscription == "stopped" and claim not in transfer.claims]
         events.mark_audit_only(batch.inbox.db, late, STOPPED)

@@ -48,13 +48,9 @@ class Total(Struct):
     reference: str | None = None
     address: str | None = None
     day: str | None = None
-    """These three are null unless the totals are split by them."""
+    """`reference`, `address` and `day` are null unless the totals are split by them."""
     profile: str | None = None
-    """Null if the sum is of several."""
-
-    @property
-    def complete(self) -> bool:
-        return not (self.held_count or self.unknown_count)
+    """Null if the sum covers several profiles."""
 
     @property
     def final(self) -> str | None:
@@ -78,10 +74,12 @@ def totals(
             part, is_common = by and _SPLITS[by](transfer), len(inboxes) > 1 and _is_in_real_units(transfer)
             money = (transfer.chain, transfer.symbol) if is_common else (transfer.network, transfer.asset, inbox.name)
             if (key := (part, *money, transfer.direction)) not in found:
-                found[key] = _first_total(transfer, inbox.name, {by: part} if by else {})
+                names = transfer.network, transfer.asset, transfer.direction
+                split: dict[str, Any] = {by: part} if by else {}
+                found[key] = Total(*names, chain=transfer.chain, symbol=transfer.symbol, profile=inbox.name, **split)
             _add(found[key], transfer)
             if is_common:
-                _blur(found[key], transfer, inbox.name)
+                _clear_differences(found[key], transfer, inbox.name)
                 decimals[key].add(transfer.decimals)
     for key, kinds in decimals.items():
         if len(kinds) > 1:
@@ -93,13 +91,8 @@ def _is_in_real_units(transfer: Transfer) -> bool:
     return bool(transfer.chain and transfer.symbol and (transfer.amount or transfer.decimals is not None))
 
 
-def _first_total(transfer: Transfer, profile: str | None, split: dict[str, Any]) -> Total:
-    names = transfer.network, transfer.asset, transfer.direction
-    return Total(*names, chain=transfer.chain, symbol=transfer.symbol, profile=profile, **split)
-
-
-def _blur(total: Total, transfer: Transfer, profile: str | None) -> None:
-    """What is not the same for all that a total sums is null."""
+def _clear_differences(total: Total, transfer: Transfer, profile: str | None) -> None:
+    """A field is null unless all the transfers in the total agree on it."""
     for name, value in (("network", transfer.network), ("asset", transfer.asset), ("profile", profile)):
         if getattr(total, name) != value:
             setattr(total, name, None)
@@ -108,26 +101,27 @@ def _blur(total: Total, transfer: Transfer, profile: str | None) -> None:
 def refuse_doubles(inboxes: Sequence[Inbox], since: float | None) -> None:
     if len(inboxes) > 1 and next(across_profiles(inboxes, since), None):
         message = "Two profiles count one payment, so sums across them are too high."
-        raise CheckFailed(message, "`wsctl reconcile --all` names it.", code="seen_twice")
+        raise CheckFailed(message, "Run `wsctl reconcile --all` to find the payment.", code="seen_twice")
 
 
 def across_profiles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[list[tuple[str | None, str]]]:
     """The profile and id of creditable deposits that are one payment: the same transaction, address and amount."""
     seen: set[int] = set()
     shared: set[int] = set()
-    for inbox in inboxes:  # by hashes first, so that millions fit in memory
-        own = {hash(_place(row)) for row in transfers.payments(inbox.db, since or 0)}
+    for inbox in inboxes:  # compare hashes first, so that millions of rows fit in memory
+        own = {hash(_destination(row)) for row in transfers.payments(inbox.db, since or 0)}
         shared |= seen & own
         seen |= own
     rows = ((inbox.name, row) for inbox in inboxes if shared for row in transfers.payments(inbox.db, since or 0))
-    for rivals in grouped((pair for pair in rows if hash(_place(pair[1])) in shared), lambda p: _place(p[1])).values():
+    candidates = ((name, row) for name, row in rows if hash(_destination(row)) in shared)
+    for rivals in grouped(candidates, lambda pair: _destination(pair[1])).values():
         for (one, first), (other, second) in combinations(rivals, 2):
             amounts = [(trim(a), trim(b)) for a, b in zip(first[3:], second[3:], strict=True) if a and b]
             if one != other and all(a == b for a, b in amounts[:1]):
                 yield [(one, first[0]), (other, second[0])]
 
 
-def _place(row: Row) -> tuple[str, str]:
+def _destination(row: Row) -> tuple[str, str]:
     return bare_hash(row[1]), plain(row[2] or "")
 
 

@@ -34,11 +34,11 @@ def work_ahead(inbox: Inbox) -> int:
 
 
 def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
-    db, switches = inbox.db, policy.load(inbox.db)
-    reader = inbox.provider.reader(switches.options)
+    db, stored_policy = inbox.db, policy.load(inbox.db)
+    reader = inbox.provider.reader(stored_policy.options)
     _find_unreadable_reversals(inbox, reader)
-    if switches.forward_since is None and format1.has_messages(db):
-        policy.set_forward_since(db, time.time())  # it was disabled, which now only pauses the sending
+    if stored_policy.forward_since is None and format1.has_messages(db):
+        policy.set_forward_since(db, time.time())  # disabling now only pauses sending
     if not format1.exists(db):
         return
     db.expect_bulk()
@@ -47,9 +47,9 @@ def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
         _decide_alone(inbox, reader, chunk)
         advance(len(chunk))
     format1.mark_linked(db)
-    doubted = format1.doubted_digests(db)
+    reversal_digests = format1.quarantined_reversal_digests(db)
     while seqs := transfers.take_undecided(db, _CHUNK):
-        _decide_together(inbox, [*seqs], doubted)
+        _decide_together(inbox, [*seqs], reversal_digests)
     format1.drop(db)
 
 
@@ -71,11 +71,9 @@ def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> Non
     events_of = grouped(sorted(found, key=lambda event: event.seq or 0), lambda e: (e.transfer_id, e.subscription_id))
     stopped = addresses.stops(db, {old.subscription_id for old in chunk} - {""})
     for old in chunk:
-        claims = _claims(reader, old, events_of.get((old.id, old.subscription_id), ()), old.subscription_id in stopped)
-        transfer = Transfer(
-            old.id, old.subscription_id, old.credit_key, old.first_received_at, claims=claims, seq=old.seq
-        )
-        batch.transfers[old.id, old.subscription_id] = transfer
+        key = old.id, old.subscription_id
+        claims = _claims(reader, old, events_of.get(key, ()), old.subscription_id in stopped)
+        batch.transfers[key] = Transfer(*key, old.credit_key, old.first_received_at, claims=claims, seq=old.seq)
         for place in filter(None, (watched_address(claim.facts) for claim in claims)):
             places[place] = min(old.occurred_at or old.first_received_at, places.get(place, old.first_received_at))
     batch.watch(places)
@@ -86,7 +84,7 @@ def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> Non
         old = olds[transfer.seq or 0]
         transfer.claimed = old.creditable
         app_must_hear = old.forwarded and (transfer.told != messages.summary(transfer) or not transfer.creditable)
-        if app_must_hear or old.releases or old.hold or transfer.creditable > old.creditable:
+        if app_must_hear or old.releases or old.hold or (transfer.creditable and not old.creditable):
             unsettled.append(old.seq)
     transfers.insert_with_seq(db, decided)
     format1.mark(db, unsettled)
@@ -100,8 +98,8 @@ def _claims(reader: Reader, old: OldTransfer, stored: Sequence[StoredEvent], is_
             is_late = event.state == "audit_only" or (event.state == "conflict" and is_stopped)
             claims.append(claim_of(event, stage, "stopped" if is_late else "active"))
     if claims:
-        return (*claims,)
-    # Someone has deleted its events. The row is all that is left of them.
+        return tuple(claims)
+    # The transfer's events have been deleted, so its claim is rebuilt from the row.
     event_id = old.event_ids.partition("\n")[0]
     facts = replace(_facts(old), tx_hash=old.tx_hash, testnet=None if old.testnet is None else bool(old.testnet))
     return (Claim(event_id, "", "", old.state, old.provider_status, 0, False, facts, old.reference, old.occurred_at),)
@@ -112,15 +110,15 @@ def _facts(old: OldTransfer) -> Facts:
     return Facts(**{name: getattr(old, name) for name in names})
 
 
-def _decide_together(inbox: Inbox, seqs: list[int], doubted: set[str]) -> None:
+def _decide_together(inbox: Inbox, seqs: list[int], reversal_digests: set[str]) -> None:
     db, batch = inbox.db, Batch(inbox)
     batch.load(seqs=seqs)
     olds = format1.with_seqs(db, [transfer.seq or 0 for transfer in batch.transfers.values()])
-    format1.unmark(db, olds)  # those that were drawn in from a later chunk must not be announced twice
+    format1.unmark(db, olds)  # a linked transfer from a later chunk must not be announced twice
     decided = batch.decide()
     if any(old.releases for old in olds.values()):
         for payment in payments.payments_in(decided, batch.context()):
-            if not payment.rulings and (ruling := _release(payment, olds, doubted)):
+            if not payment.rulings and (ruling := _release(payment, olds, reversal_digests)):
                 transfers.add_ruling(db, ruling)
         decided = batch.decide()
     if holds := _holds_to_keep(decided, olds):
@@ -130,15 +128,15 @@ def _decide_together(inbox: Inbox, seqs: list[int], doubted: set[str]) -> None:
     _note_what_was_told(inbox, decided, olds)
     batch.save(decided)
     by_key = grouped(decided, lambda transfer: transfer.credit_key)
-    outdated = [key for key, sightings in by_key.items() if not rules.lead(sightings).creditable]
+    outdated = [key for key, group in by_key.items() if not rules.lead(group).creditable]
     queue.supersede_credits(db, outdated)
     queue.wake(db, outdated, time.time())  # a reversal may have been waiting behind such a credit
 
 
-def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], doubted: set[str]) -> Ruling | None:
-    """A ruling that lifts what a person has lifted. It covers only the kinds of hold that 0.1.0 could show."""
+def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], reversal_digests: set[str]) -> Ruling | None:
+    """The ruling that repeats a release made in 0.1.0. It lifts only the kinds of hold that 0.1.0 could show."""
     pairs = [(transfer, olds[transfer.seq or 0]) for transfer in payment.transfers]
-    # In 0.1.0 a new dispute took the place of a hold for being late, and spread to all that share the credit key.
+    # In 0.1.0 a new conflict replaced a hold for a stopped subscription, on every transfer of the credit key.
     undisputed = [(transfer, old) for transfer, old in pairs if old.hold in (None, STOPPED)]
     if not (released := [(transfer, old) for transfer, old in undisputed if old.releases]):
         return None
@@ -150,14 +148,14 @@ def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], doubted
         for hold in transfer.holds
         for cause in hold.causes
         if (hold.code == "subscription_stopped" and not old.hold)
-        or (is_settled and (hold.code == "conflict" or cause.removeprefix("reversal ") in doubted))
+        or (is_settled and (hold.code == "conflict" or cause.removeprefix("reversal ") in reversal_digests))
     }
     overrules = None
     if payment.conflict:
-        leads = [max(sightings, key=lambda old: old.creditable) for sightings in by_key.values()]
-        overrules = (*sorted({claim for old in leads for claim in _overruled(old, payment)}),)
+        leads = [max(group, key=lambda old: old.creditable) for group in by_key.values()]
+        overrules = tuple(sorted({claim for old in leads for claim in _overruled(old, payment)}))
     reason = "It was released before the upgrade."
-    return Ruling(released[0][1].credit_key, "release", time.time(), ACTOR, reason, (*sorted(lifts),), overrules)
+    return Ruling(released[0][1].credit_key, "release", time.time(), ACTOR, reason, tuple(sorted(lifts)), overrules)
 
 
 def _overruled(old: OldTransfer, payment: payments.Payment) -> tuple[str, ...]:
@@ -169,10 +167,10 @@ def _overruled(old: OldTransfer, payment: payments.Payment) -> tuple[str, ...]:
 
 
 def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> list[Ruling]:
-    """Today's rules may see no fault where 0.1.0 did. A person decides those."""
+    """Keep a hold on what 0.1.0 would not credit and today's rules would, so that a person decides."""
     holds = []
-    for key, sightings in grouped(decided, lambda transfer: transfer.credit_key).items():
-        lead, before = rules.lead(sightings), [olds[transfer.seq or 0] for transfer in sightings]
+    for key, group in grouped(decided, lambda transfer: transfer.credit_key).items():
+        lead, before = rules.lead(group), [olds[transfer.seq or 0] for transfer in group]
         old_hold = next((old.hold for old in before if old.hold), None)
         is_freed = lead.creditable or (old_hold and not lead.holds and lead.state != "reverted")
         if is_freed and not any(old.creditable for old in before):
@@ -182,35 +180,35 @@ def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> 
 
 
 def _note_what_was_told(inbox: Inbox, decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> None:
-    """Format 1 says only that the app has heard of a key. Its last message is found by its id, if it was queued."""
+    """Set `told`. Format 1 records only that the app has heard of a key, so the last message is found by id."""
     heard = []
-    for sightings in grouped(decided, lambda transfer: transfer.credit_key).values():
-        before = [olds[transfer.seq or 0] for transfer in sightings]
+    for group in grouped(decided, lambda transfer: transfer.credit_key).values():
+        before = [olds[transfer.seq or 0] for transfer in group]
         old = max(before, key=lambda old: (old.state == "reverted", old.creditable, bool(old.hold), RANK[old.state]))
         releases = max(old.releases for old in before)  # each subscription counted its own
-        for transfer in sightings:
+        for transfer in group:
             transfer.releases, transfer.updates = releases, 0
         if any(old.forwarded for old in before):
             change = "held" if old.hold and old.state != "reverted" else old.state
             last_id = messages.message_id(old.credit_key, change, old.releases if change == "held" else old.creditable)
-            heard.append((sightings, change, old.creditable, last_id))
-    said = queue.states_of(inbox.db, [last_id for *_, last_id in heard]) if heard else {}
-    for sightings, change, creditable, last_id in heard:
-        lead = rules.lead(sightings)
-        is_up_to_date = last_id in said and (change, creditable) == (messages.change_of(lead), lead.creditable)
+            heard.append((group, change, old.creditable, last_id))
+    queued = queue.states_of(inbox.db, [last_id for *_, last_id in heard]) if heard else {}
+    for group, change, creditable, last_id in heard:
+        lead = rules.lead(group)
+        is_up_to_date = last_id in queued and (change, creditable) == (messages.change_of(lead), lead.creditable)
         if change == "held" or (lead.releases and change != "reverted"):
-            last = _last_of_holds_and_credits(inbox, lead)
+            last = _last_message(inbox, lead)
             was_held = jsontext.pick(last, "type") == "transfer.held"
             worth = [jsontext.pick(last, f"data.{name}") for name in ("creditable", "amount", "amount_raw")]
             is_up_to_date &= was_held == bool(lead.holds) and worth == [lead.creditable, lead.amount, lead.amount_raw]
             change = "held" if was_held else change
-        for transfer in sightings:
+        for transfer in group:
             transfer.told = messages.summary(lead) if is_up_to_date else f"{change} in format 1"
 
 
-def _last_of_holds_and_credits(inbox: Inbox, transfer: Transfer) -> object:
-    """Around holds, the app's last message need not be the present state. 0.1.0 dropped a hold whose id it had used,
-    and a release while forwarding was disabled, and its release spoke for one subscription only."""
+def _last_message(inbox: Inbox, transfer: Transfer) -> object:
+    """The latest hold, release or credit sent to the app, which may not be the present state: 0.1.0 dropped
+    a hold whose id it had used and a release while forwarding was off, and released one subscription at a time."""
     occasions = [(change, number) for change in ("held", "released") for number in range(transfer.releases + 1)]
     ids = [messages.message_id(transfer.credit_key, *occasion) for occasion in (*occasions, ("final", True))]
     return jsontext.decode_or_text(format1.latest_message(inbox.db, ids))

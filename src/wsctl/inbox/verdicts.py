@@ -1,4 +1,4 @@
-"""Putting stored deposits to the chain, and storing what it answers."""
+"""What to ask the chain about stored deposits, and storing its answers."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -12,14 +12,14 @@ from wsctl.inbox.model import Inbox, Transfer
 from wsctl.inbox.proofs import claim_on_chain
 from wsctl.inbox.repository import waiting
 
-_SOONEST, _LATEST_AFTER_FAILURE, _LATEST = 2, 60, 600
-"""Seconds until a deposit is asked about again. In between, it is a tenth of the time that it has waited."""
+# A deposit is checked again after a tenth of the time that it has waited, within these limits in seconds.
+_MIN_PAUSE, _MAX_PAUSE_AFTER_FAILURE, _MAX_PAUSE = 2, 60, 600
 
 
 class NodeQuestion(NamedTuple):
     transfer: Transfer
     claim: PaymentClaim | str
-    """Or why the chain cannot be asked."""
+    """A string is the reason why the chain cannot be asked."""
 
 
 class NodeAnswer(NamedTuple):
@@ -49,6 +49,6 @@ def record(inbox: Inbox, answers: Sequence[NodeAnswer]) -> None:
 
 
 def _retry(transfer: Transfer, outcome: Waiting, now: float) -> tuple[str, float, int | None, int]:
-    latest = _LATEST_AFTER_FAILURE if outcome.failed else _LATEST
-    pause = latest if outcome.for_block else min(max(_SOONEST, (now - transfer.first_received_at) / 10), latest)
+    limit = _MAX_PAUSE_AFTER_FAILURE if outcome.failed else _MAX_PAUSE
+    pause = limit if outcome.for_block else min(max(_MIN_PAUSE, (now - transfer.first_received_at) / 10), limit)
     return outcome.detail, now + pause, outcome.for_block, transfer.seq or 0

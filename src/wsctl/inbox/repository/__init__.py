@@ -1,17 +1,20 @@
-"""All of the inbox's SQL, each statement under a name. Writes belong to the caller's transaction."""
+"""All of the inbox's SQL, each statement under a name. Writes belong to the caller's transaction.
+
+Two tricks steer the query planner:
+- Index hiding. `column + 0` and `column || ''` stop it from using that column's index, where another plan is better.
+- Partial index. It uses one only if the query repeats the index's condition, so some conditions look redundant.
+"""
 
 from zlib import crc32
 
 
 def index_key(text: str) -> int:
-    """A small number to index a hash or an address by. Its index has far fewer pages to rewrite than one of the text.
-
-    A collision only brings an extra row, so callers still compare the text.
-    """
+    """A small number to index a hash or an address by, so that a commit rewrites far fewer index pages.
+    A collision only brings an extra row, so callers still compare the text."""
     return crc32(text.encode()) >> 1
 
 
 def order_by(first: str, newest_first: bool, selective: bool) -> str:
-    """`+ 0` keeps the planner from walking the time index when another index finds the few rows."""
+    """`selective` means that another index finds the few rows, so the index on `first` is hidden."""
     direction = " DESC" if newest_first else ""
-    return f"ORDER BY {first}{' + 0' * selective}{direction}, seq{direction}"
+    return f"ORDER BY {first}{' + 0' if selective else ''}{direction}, seq{direction}"

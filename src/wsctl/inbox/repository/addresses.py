@@ -1,6 +1,6 @@
 """Our addresses: the operator's book, those that subscriptions watch or deposits went to, and the subscriptions.
 
-Every address here is spelled by `plain`.
+Every address here is normalised by `plain`.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
@@ -16,12 +16,11 @@ from wsctl.store.database import Database
 NetworkAddress = tuple[str, str]
 """An address, and the provider's word for its network."""
 
-_BOOK_COLUMNS = BookEntry.__struct_fields__
+_BOOK = f"SELECT {', '.join(BookEntry.__struct_fields__)} FROM address_book"
 
 
 def book_entries(db: Database, addresses: Collection[str]) -> list[BookEntry]:
-    sql = f"SELECT {', '.join(_BOOK_COLUMNS)} FROM address_book WHERE address IN ? ORDER BY chain"
-    return [BookEntry(*row) for row in db.query(sql, [*addresses])]
+    return [BookEntry(*row) for row in db.query(f"{_BOOK} WHERE address IN ? ORDER BY chain", [*addresses])]
 
 
 def has_book(db: Database) -> bool:
@@ -39,12 +38,11 @@ def delete_from_book(db: Database, entries: Iterable[BookEntry]) -> None:
 
 
 def whole_book(db: Database) -> Iterator[BookEntry]:
-    sql = f"SELECT {', '.join(_BOOK_COLUMNS)} FROM address_book ORDER BY chain, address"
-    return (BookEntry(*row) for row in db.query(sql))
+    return (BookEntry(*row) for row in db.query(f"{_BOOK} ORDER BY chain, address"))
 
 
 def watched_only(db: Database) -> list[tuple[str, str, float]]:
-    """The address, network and time of each that the book lacks."""
+    """The watched addresses that are not in the book."""
     return db.query("""SELECT address, network, since FROM watched_addresses AS watched WHERE NOT EXISTS (
         SELECT 1 FROM address_book WHERE address = watched.address AND chain = watched.network) ORDER BY seq""")
 
@@ -69,18 +67,18 @@ def newest_watched_seq(db: Database) -> int:
 
 
 def seq_when_watched(db: Database, addresses: Collection[str]) -> int | None:
-    """The lowest `seq` by which all of these were known. None if one is not."""
+    """The lowest `seq` by which all of these addresses were watched, or None if any is not watched."""
     sql = "SELECT address, min(seq) FROM watched_addresses WHERE address_key IN ? GROUP BY address"
     first: dict[str, int] = dict(db.query(sql, [*map(index_key, addresses)]))
     return max((first[address] for address in addresses), default=0) if first.keys() >= {*addresses} else None
 
 
 def few_of_ours(db: Database, prefix: str, most: int) -> set[str] | None:
-    """All that start so, or None if there may be more than `most`."""
+    """Our addresses that start with `prefix`, or None if there may be more than `most`."""
     sql, found = "SELECT address FROM {} WHERE substr(address, 1, ?) = ? LIMIT ?", set[str]()
     for table in ("watched_addresses", "address_book"):
-        rows = db.query(sql.format(table), len(prefix), prefix, most + 1)
-        found.update(address for (address,) in rows)
+        rows = db.column(sql.format(table), len(prefix), prefix, most + 1)
+        found.update(rows)
         if max(len(rows), len(found)) > most:
             return None
     return found
@@ -96,13 +94,12 @@ _WATCHES = """SELECT s.id, network, address, created_at, stop.id IS NOT NULL, st
 
 
 def put_watches(db: Database, watches: Iterable[Watch]) -> None:
-    """A last block, once known, is kept: only the answer to the stop is sure to have it."""
+    """A known `stop_block` is kept, since only the provider's answer to the stop request is sure to have it."""
     sql = """INSERT INTO subscriptions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
         SET start_block = excluded.start_block, stop_block = coalesce(excluded.stop_block, subscriptions.stop_block)
         WHERE subscriptions.start_block IS NULL OR excluded.stop_block IS NOT NULL"""
-    db.each(
-        sql, [(w.id, w.network, w.address, w.created_at, w.reference, w.start_block, w.stop_block) for w in watches]
-    )
+    rows = [(w.id, w.network, w.address, w.created_at, w.reference, w.start_block, w.stop_block) for w in watches]
+    db.each(sql, rows)
 
 
 def watches_at(db: Database, addresses: Collection[str]) -> list[Watch]:
@@ -110,7 +107,7 @@ def watches_at(db: Database, addresses: Collection[str]) -> list[Watch]:
 
 
 def watches_with_a_stop(db: Database) -> list[Watch]:
-    """All subscriptions to the addresses of which one was stopped."""
+    """Every subscription to an address that has a stopped subscription."""
     stopped = "SELECT address FROM subscriptions WHERE id IN (SELECT id FROM stopped_subscriptions)"
     return [Watch(*row) for row in db.query(f"{_WATCHES} WHERE address IN ({stopped})")]
 

@@ -9,7 +9,7 @@ _EMPTY_MESSAGE = b'{"pruned":true}'
 
 
 def old_events(db: Database, before: float) -> Iterator[int]:
-    """Not those that may yet need a person or a check, such as quarantined ones."""
+    """Events that may still need a person or a check, such as quarantined ones, are left out."""
     sql = """SELECT seq FROM events WHERE received_at < ? AND state IN ('accepted', 'test')
         AND substr(body, 1, ?) <> ? ORDER BY seq"""
     return (seq for (seq,) in db.stream(sql, before, len(PRUNED), PRUNED))
@@ -25,12 +25,11 @@ def messages(db: Database, seqs: list[int]) -> list[tuple[str, bytes]]:
 
 
 def empty_messages(db: Database, seqs: list[int]) -> None:
-    """Their ids stay, so that none is sent again."""
+    """The ids stay, so that no message is sent again."""
     db.query("UPDATE outbox SET body = ? WHERE seq IN ? AND state = 'delivered'", _EMPTY_MESSAGE, seqs)
 
 
 def set_payloads(db: Database, payloads: Sequence[tuple[bytes, str | None, int]]) -> None:
-    """Each has the body, the headers and the `seq`."""
     db.each("UPDATE events SET body = ?, headers = ? WHERE seq = ?", payloads)
     db.set_meta("was_pruned", True)
 

@@ -24,7 +24,7 @@ class Pushed(NamedTuple):
 def unconfirmed(db: Database, since: float) -> list[Pushed]:
     """Deposits that are or may become creditable, and that only webhooks call final.
 
-    A forger chooses when a deposit occurred, so one that was received since then counts too.
+    A forger chooses when a deposit occurred, so the time of receipt counts too.
     """
     sql = f"""SELECT id, provider_status, first_received_at, claims FROM transfers AS t
         WHERE ({MOMENT} >= ? OR first_received_at >= ?) AND counted
@@ -38,7 +38,7 @@ def unconfirmed(db: Database, since: float) -> list[Pushed]:
 
 
 def confirmed_among(db: Database, transfer_ids: list[str]) -> set[str]:
-    return {name for (name,) in db.query("SELECT id FROM confirmed_transfers WHERE id IN ?", transfer_ids)}
+    return set(db.column("SELECT id FROM confirmed_transfers WHERE id IN ?", transfer_ids))
 
 
 def mention(db: Database, transfer_ids: Iterable[str]) -> None:
@@ -50,4 +50,4 @@ def forget_fetched_mentions(db: Database) -> None:
 
 
 def mentioned(db: Database) -> list[str]:
-    return [name for (name,) in db.query("SELECT id FROM mentioned_transfers ORDER BY id")]
+    return db.column("SELECT id FROM mentioned_transfers ORDER BY id")

@@ -15,7 +15,7 @@ _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM events"
 
 
 class EventSummary(Struct, gc=False):
-    """The little of a stored event that filing and deciding need."""
+    """The few columns of an event that storing and deciding need."""
 
     event_id: str
     ordinal: int
@@ -26,21 +26,24 @@ class EventSummary(Struct, gc=False):
     reverts: str | None
 
 
-_SELECT_FILED = f"SELECT {', '.join(EventSummary.__struct_fields__)} FROM events"
+_SELECT_SUMMARY = f"SELECT {', '.join(EventSummary.__struct_fields__)} FROM events"
+
+
+def summary_of(e: StoredEvent) -> EventSummary:
+    return EventSummary(e.event_id, e.ordinal, e.scope, e.digest, e.type, e.transfer_id, e.reverts)
 
 
 def summaries(db: Database, event_ids: Collection[str]) -> list[EventSummary]:
-    return [EventSummary(*row) for row in db.query(f"{_SELECT_FILED} WHERE event_id IN ?", [*event_ids])]
+    return [EventSummary(*row) for row in db.query(f"{_SELECT_SUMMARY} WHERE event_id IN ?", [*event_ids])]
 
 
 def reversals_of(db: Database, event_ids: Collection[str]) -> list[EventSummary]:
-    sql = f"{_SELECT_FILED} WHERE reverts IN ? AND reverts IS NOT NULL"
+    sql = f"{_SELECT_SUMMARY} WHERE reverts IN ? AND reverts IS NOT NULL"
     return [EventSummary(*row) for row in db.query(sql, [*event_ids])]
 
 
 def insert(db: Database, events: Iterable[StoredEvent]) -> None:
-    *columns, _seq = _COLUMNS  # the store numbers them
-    db.insert("events", columns, [astuple(event)[:-1] for event in events])
+    db.insert("events", _COLUMNS[:-1], [astuple(event)[:-1] for event in events])  # the store assigns `seq`
 
 
 def delete(db: Database, event: StoredEvent) -> None:
@@ -68,7 +71,7 @@ def find(
     clause, params = where(
         ("event_id IN ?", ids),
         ("state = ?", state),
-        ("state <> 'accepted'", state not in (None, "accepted")),  # names the partial index
+        ("state <> 'accepted'", state not in (None, "accepted")),  # partial index
         ("lower(type) = ?", type and type.lower()),
         ("source = ?", source),
         ("received_at >= ?", since),
@@ -88,19 +91,17 @@ def with_seqs(db: Database, seqs: Collection[int]) -> list[StoredEvent]:
 
 
 def quarantined_seqs(db: Database) -> list[int]:
-    sql = "SELECT seq FROM events WHERE state = 'quarantined' AND state <> 'accepted' ORDER BY seq"
-    return [seq for (seq,) in db.query(sql)]
+    return db.column("SELECT seq FROM events WHERE state = 'quarantined' AND state <> 'accepted' ORDER BY seq")
 
 
 def seqs_dated_since(db: Database, since: float, received_since: float) -> list[int]:
-    """Of the events that are about a transfer, or that the app would hear of."""
+    """Only events that concern a transfer, or that would be forwarded, count."""
     sql = """SELECT seq FROM events WHERE received_at >= ? AND dated_at >= ?
         AND (transfer_id IS NOT NULL OR state = 'accepted') ORDER BY received_at, seq"""
-    return [seq for (seq,) in db.query(sql, received_since, since)]
+    return db.column(sql, received_since, since)
 
 
 def pushed_since(db: Database, subscription_ids: Collection[str], since: float) -> list[tuple[str, str, float]]:
-    """The subscription, id and time of each signed event that came since then."""
     sql = """SELECT subscription_id, event_id, received_at FROM events
         WHERE received_at > ? AND subscription_id IN ? AND headers IS NOT NULL"""
     return db.query(sql, since, [*subscription_ids])
@@ -111,8 +112,7 @@ def last_seq(db: Database) -> int:
 
 
 def synced_after(db: Database, seq: int) -> list[str]:
-    sql = "SELECT event_id FROM events WHERE seq > ? AND source = 'sync' ORDER BY seq"
-    return [event_id for (event_id,) in db.query(sql, seq)]
+    return db.column("SELECT event_id FROM events WHERE seq > ? AND source = 'sync' ORDER BY seq", seq)
 
 
 def count_quarantined(db: Database) -> int:
@@ -135,7 +135,6 @@ def has_unreadable_reversals(db: Database) -> bool:
 
 
 def unreadable_reversals(db: Database, targets: Collection[str]) -> list[tuple[str, str, str]]:
-    """The target, event id and digest of each that names one of these."""
     return db.query("SELECT target, event_id, digest FROM unreadable_reversals WHERE target IN ?", [*targets])
 
 
@@ -145,6 +144,6 @@ def add_unreadable_reversal(db: Database, event: StoredEvent, targets: Iterable[
 
 
 def forget_unreadable_reversal(db: Database, event: StoredEvent) -> list[str]:
-    """Returns what it named."""
+    """Returns the ids and hashes that the reversal named."""
     sql = "DELETE FROM unreadable_reversals WHERE event_id = ? AND digest = ? RETURNING target"
-    return [target for (target,) in db.query(sql, event.event_id, event.digest)]
+    return db.column(sql, event.event_id, event.digest)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
+from wsctl.inbox.repository.transfers import mark_where
 from wsctl.providers.events import TransferState
 from wsctl.store.database import Database, Row
 
@@ -51,9 +52,13 @@ def count(db: Database) -> int:
 
 
 def chunks(db: Database, size: int) -> Iterator[list[OldTransfer]]:
+    return ([OldTransfer(*row) for row in rows] for rows in _pages(db, f"{_SELECT} WHERE seq > ?", size))
+
+
+def _pages(db: Database, sql: str, size: int) -> Iterator[list[Row]]:
     last = 0
-    while rows := db.query(f"{_SELECT} WHERE seq > ? ORDER BY seq LIMIT ?", last, size):
-        yield [OldTransfer(*row) for row in rows]
+    while rows := db.query(f"{sql} ORDER BY seq LIMIT ?", last, size):
+        yield rows
         last = rows[-1][0]
 
 
@@ -78,15 +83,11 @@ def mark_linked(db: Database) -> None:
         "id IN (SELECT transfer_id FROM events WHERE reverts IS NOT NULL)",
         "id IN (SELECT transfer_id FROM events WHERE state = 'conflict' AND state <> 'accepted')",
     ):
-        db.query(f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {condition} ON CONFLICT DO NOTHING")
+        mark_where(db, condition)
 
 
-def doubted_digests(db: Database) -> set[str]:
-    """Of the quarantined events that 0.1.0 already took for reversals."""
-    return {
-        digest
-        for (digest,) in db.query("SELECT digest FROM events WHERE reverts IS NOT NULL AND state = 'quarantined'")
-    }
+def quarantined_reversal_digests(db: Database) -> set[str]:
+    return set(db.column("SELECT digest FROM events WHERE reverts IS NOT NULL AND state = 'quarantined'"))
 
 
 def has_messages(db: Database) -> bool:
@@ -94,17 +95,12 @@ def has_messages(db: Database) -> bool:
 
 
 def latest_message(db: Database, ids: Collection[str]) -> bytes:
-    """The body of the one that was queued last, which is empty if none was."""
+    """The body of the last queued of these messages, or empty if none was queued."""
     return bytes(max(db.query("SELECT seq, body FROM outbox WHERE id IN ?", [*ids]), default=(0, b""))[1])
 
 
 def unsent_messages(db: Database, size: int) -> Iterator[list[Row]]:
-    """The `seq` and body of each."""
-    last = 0
-    sql = "SELECT seq, body FROM outbox WHERE seq > ? AND state <> 'delivered' ORDER BY seq LIMIT ?"
-    while rows := db.query(sql, last, size):
-        yield rows
-        last = rows[-1][0]
+    return _pages(db, "SELECT seq, body FROM outbox WHERE seq > ? AND state <> 'delivered'", size)
 
 
 def mark_credits(db: Database, seqs: Collection[int]) -> None:

@@ -4,7 +4,6 @@ import os
 import socket
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from wsctl.store.database import Database
@@ -12,7 +11,7 @@ from wsctl.store.database import Database
 BEAT = 10
 _MISSED_AFTER = 3 * BEAT
 _FORGOTTEN_AFTER = 7 * 86400
-_OURS = "name LIKE 'listener %'"
+_IS_HEARTBEAT = "name LIKE 'listener %'"
 
 
 def beat(db: Database, pid: int) -> None:
@@ -23,7 +22,7 @@ def beat(db: Database, pid: int) -> None:
 
 
 def forget(db: Database) -> None:
-    db.query(f"DELETE FROM meta WHERE {_OURS}")
+    db.query(f"DELETE FROM meta WHERE {_IS_HEARTBEAT}")
 
 
 def last_seen(db: Database) -> tuple[int, float] | None:
@@ -35,23 +34,24 @@ def last_seen(db: Database) -> tuple[int, float] | None:
 
 
 def _beats(db: Database) -> list[tuple[str, float]]:
-    return [(name, float(at)) for name, at in db.query(f"SELECT name, value FROM meta WHERE {_OURS}")]
+    return [(name, float(at)) for name, at in db.query(f"SELECT name, value FROM meta WHERE {_IS_HEARTBEAT}")]
 
 
 def _has_ended(name: str) -> bool:
-    """On this machine, that shows at once."""
+    """A process on this machine can be seen to have ended without waiting for missed heartbeats."""
     place, _, pid = name.rpartition(" ")
     if sys.platform == "win32" or place != f"listener {_machine()}":
         return False
     try:
-        with suppress(PermissionError):
-            os.kill(int(pid), 0)
+        os.kill(int(pid), 0)
+    except PermissionError:
+        return False
     except ProcessLookupError:
         return True
     return False
 
 
 def _machine() -> str:
-    """Containers may share a host name, and still number their processes apart."""
+    """Containers may share a host name but not process ids, so the PID namespace is part of the name."""
     numbering = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()} {numbering.stat().st_ino if numbering.exists() else 0}"

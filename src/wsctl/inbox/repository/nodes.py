@@ -22,7 +22,6 @@ class NodeState(NamedTuple):
     added_at: float
     final_block: int
     final_block_at: float
-    """That block's own time."""
     scanned_block: int
     """The scan's cursor."""
     caught_up_at: float
@@ -38,7 +37,7 @@ class NodeState(NamedTuple):
 
 
 def names(db: Database) -> frozenset[str]:
-    return frozenset(name for (name,) in db.query("SELECT name FROM nodes"))
+    return frozenset(db.column("SELECT name FROM nodes"))
 
 
 def states(db: Database) -> dict[str, NodeState]:
@@ -69,7 +68,7 @@ def set_scan_problem(db: Database, chain: str, problem: str | None) -> None:
 
 
 def advance_cursor(db: Database, chain: str, first: int, last: int) -> None:
-    """Only over blocks that follow on from it, so that two scans at once can skip nothing."""
+    """The cursor moves only if `first` follows on from it, so that two scans at once cannot skip a block."""
     sql = "UPDATE nodes SET scanned_block = ?, scan_problem = NULL WHERE name = ? AND scanned_block BETWEEN ? AND ?"
     db.query(sql, last, chain, first - 1, last)
 
@@ -86,9 +85,7 @@ def add_scanned(db: Database, chain: str, first: int, last: int, watched_seq: in
     extend = """UPDATE scanned_blocks SET last_block = ? WHERE chain = ? AND last_block = ? AND watched_seq = ?
         RETURNING 1"""
     if not db.query(extend, last, chain, first - 1, watched_seq):
-        db.insert(
-            "scanned_blocks", ("chain", "first_block", "last_block", "watched_seq"), [(chain, first, last, watched_seq)]
-        )
+        db.query("INSERT INTO scanned_blocks VALUES (?, ?, ?, ?)", chain, first, last, watched_seq)
 
 
 def last_scanned(db: Database, chain: str) -> int | None:
@@ -97,7 +94,7 @@ def last_scanned(db: Database, chain: str) -> int | None:
 
 
 def scanned_within(db: Database, chain: str, first: int, last: int, watched_seq: int) -> list[tuple[int, int]]:
-    """The ranges that overlap these blocks, of scans that knew that watched address."""
+    """The scanned ranges that overlap these blocks, from scans that knew the address `watched_seq`."""
     sql = """SELECT first_block, last_block FROM scanned_blocks
         WHERE chain = ? AND last_block >= ? AND first_block <= ? AND watched_seq >= ? ORDER BY first_block"""
     return db.query(sql, chain, first, last, watched_seq)
@@ -120,9 +117,10 @@ def drop_postponed(db: Database, chain: str, hashes: Collection[str]) -> None:
 
 
 def take_watch(db: Database, holder: str, now: float, seconds: float) -> bool:
-    """A lease on watching the chains, which its holder renews and another machine takes over once it has run out."""
+    """Take or renew the lease on watching the chains. Another machine can take it once it has expired."""
     with db.transaction():
         other, _, until = (db.meta("chain_watch") or " 0").partition(" ")
-        if is_ours := other == holder or not now < float(until) < now + 10 * seconds:  # or a clock was far ahead
+        is_live = now < float(until) < now + 10 * seconds  # a lease that ends much later came from a wrong clock
+        if is_ours := other == holder or not is_live:
             db.set_meta("chain_watch", f"{holder} {now + seconds}")
     return is_ours

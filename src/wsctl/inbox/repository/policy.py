@@ -1,4 +1,4 @@
-"""The switches that filing depends on. Each transaction reads them, so a change applies to the very next event."""
+"""The settings that storing depends on. Each transaction reads them, so a change applies to the next event."""
 
 from typing import NamedTuple
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wsctl.store.database import Database, Row, where
 from wsctl.store.listing import listing
 
-# The first condition names the partial index. A superseded message holds up its stream only while it is in flight.
+# The first condition selects the partial index. A superseded message blocks its stream only while in flight.
 _OPEN = "state <> 'delivered' AND (state <> 'superseded' OR leased)"
 _UNSENT = "state <> 'delivered' AND state <> 'superseded'"
 
@@ -36,18 +36,17 @@ def stream_of(db: Database, message_id: str) -> str | None:
 
 
 def busy_streams(db: Database, streams: Collection[str]) -> set[str]:
-    return {stream for (stream,) in db.query(f"SELECT stream FROM outbox WHERE stream IN ? AND {_OPEN}", [*streams])}
+    return set(db.column(f"SELECT stream FROM outbox WHERE stream IN ? AND {_OPEN}", [*streams]))
 
 
 def append(db: Database, rows: Sequence[Row]) -> None:
-    """Each row has the id, stream, type and body, whether it credits, whether the app may know its id already, and
-    when it was made and is due."""
+    """`known` means that the app may have had this id already."""
     columns = ("id", "stream", "type", "body", "credits", "known", "created_at", "due_at", "state", "attempts")
     db.insert("outbox", columns, [(*row, "pending", 0) for row in rows])
 
 
 def free_ids(db: Database, ids: Collection[str]) -> None:
-    """For messages that are queued anew. One in flight stays under another id, since the next must wait for it."""
+    """Let these ids be queued again. A message in flight is renamed, since the next must still wait for it."""
     db.query("DELETE FROM outbox WHERE id IN ? AND NOT leased", [*ids])
     db.query("UPDATE outbox SET id = id || '.' || seq WHERE id IN ?", [*ids])
 
@@ -57,7 +56,7 @@ def mark_unsent_as_known(db: Database) -> None:
 
 
 def supersede_credits(db: Database, streams: Collection[str]) -> None:
-    """One whose id the app cannot know is forgotten. The id of any other stays on record."""
+    """An unsent credit is deleted if the app cannot know its id, and is otherwise kept as `superseded`."""
     unsent_credits = f"stream IN ? AND {_UNSENT} AND credits"
     db.query(f"DELETE FROM outbox WHERE {unsent_credits} AND attempts = 0 AND error IS NULL AND NOT known", [*streams])
     sql = f"UPDATE outbox SET state = 'superseded', due_at = CASE WHEN leased THEN due_at END WHERE {unsent_credits}"
@@ -65,10 +64,9 @@ def supersede_credits(db: Database, streams: Collection[str]) -> None:
 
 
 def streams_delivered_since(db: Database, since: float) -> list[str]:
-    sql = (
-        "SELECT DISTINCT stream FROM outbox WHERE coalesce(delivered_at, created_at) >= ? AND type <> 'provider.event'"
-    )
-    return [stream for (stream,) in db.query(sql, since)]
+    sql = """SELECT DISTINCT stream FROM outbox
+        WHERE coalesce(delivered_at, created_at) >= ? AND type <> 'provider.event'"""
+    return db.column(sql, since)
 
 
 def wake(db: Database, streams: Collection[str] | None, now: float) -> None:
@@ -93,7 +91,7 @@ def mark_delivered(db: Database, leases: Iterable[Lease], now: float) -> None:
 
 
 def mark_failed(db: Database, failures: Iterable[tuple[Lease, str, float | None]], now: float) -> None:
-    """Each has its error, and the seconds until its next attempt, or None if it is dead.
+    """A failure is a lease, an error, and the seconds until the next attempt, or None if the message is dead.
 
     A failure that is reported late must not overrule a newer lease, which has more attempts.
     """
@@ -109,24 +107,24 @@ def mark_failed(db: Database, failures: Iterable[tuple[Lease, str, float | None]
 
 
 def shorten_waits(db: Database, now: float, slack: float) -> None:
-    """For those that are due later than their `wait` from now."""
+    """Bring forward the messages that are due more than their `wait` from now."""
     db.query("UPDATE outbox SET due_at = ? + wait WHERE due_at > ? AND due_at - wait > ?", now, now, now + slack)
 
 
 def end_superseded_leases(db: Database, now: float) -> list[str]:
-    """For those whose sender died. Returns their streams."""
+    """End the expired leases of superseded messages, whose sender must have died. Returns their streams."""
     sql = """UPDATE outbox SET leased = FALSE, due_at = NULL WHERE seq IN (
         SELECT seq FROM outbox WHERE state = 'superseded' AND leased AND due_at <= ?) RETURNING stream"""
-    return [stream for (stream,) in db.query(sql, now)]
+    return db.column(sql, now)
 
 
 def stuck_ids(db: Database) -> list[str]:
-    """Of dead and failing messages."""
-    return [name for (name,) in db.query(f"SELECT id FROM outbox WHERE {_UNSENT} AND error IS NOT NULL")]
+    """The ids of dead and failing messages."""
+    return db.column(f"SELECT id FROM outbox WHERE {_UNSENT} AND error IS NOT NULL")
 
 
 def revive(db: Database, ids: Collection[str], now: float) -> None:
-    """Not one that is in flight, since a second copy could overtake it, and the next message too."""
+    """A message in flight is skipped: a second copy could overtake it, and so could the next message."""
     sql = f"""UPDATE outbox SET state = 'pending', attempts = 0, due_at = ?, wait = 0
         WHERE id IN ? AND {_UNSENT} AND error IS NOT NULL AND NOT leased"""
     db.query(sql, now, [*ids])

@@ -21,7 +21,7 @@ store is, where random keys would touch a page each. A search probes once for ea
 _NEEDS_A_PERSON = "hold IS NOT NULL AND why_not NOT IN ('testnet', 'dust', 'internal', 'duplicate')"
 _UNTOLD = "payable AND told IS NULL"
 
-*_PLAIN, _, _, _, _ = Transfer.__struct_fields__
+_PLAIN = Transfer.__struct_fields__[:-4]  # all but verdict, holds, claims and seq
 _SELECT = f"SELECT {', '.join(_PLAIN)}, verdict, holds, claims, seq FROM transfers"
 _WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, NULL, holds, NULL, seq"
 # `payable` and `hold` are what the manual's SQL example selects by.
@@ -73,27 +73,27 @@ def with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
 
 
 def records_with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
-    """Without their claims and verdicts."""
+    """The transfers come without their claims and verdicts."""
     sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq IN ? ORDER BY seq"
     return [*map(_transfer, db.query(sql, [*seqs]))]
 
 
 def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str], senders: Iterable[str]) -> set[int]:
-    """Hashes and senders are spelled by `bare_hash` and `plain`."""
+    """Hashes and senders must be normalised by `bare_hash` and `plain`."""
     sql = """SELECT seq FROM transfers WHERE id IN ?
         UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?
         UNION ALL SELECT seq FROM transfers WHERE sender_key IN ?"""
-    return {seq for (seq,) in db.query(sql, [*ids], [*map(index_key, hashes)], [*map(index_key, senders)])}
+    return set(db.column(sql, [*ids], [*map(index_key, hashes)], [*map(index_key, senders)]))
 
 
 def named(db: Database, name: str) -> list[Transfer]:
-    """By id or by credit key."""
+    """The transfers that have this id or credit key."""
     sql = f"{_SELECT} WHERE id IN ? AND (id = ? OR credit_key = ?) ORDER BY seq"
-    return [*map(_transfer, db.query(sql, _endings(name), name, name))]
+    return [*map(_transfer, db.query(sql, _possible_ids(name), name, name))]
 
 
-def _endings(credit_key: str) -> list[str]:
-    """One of these is its transfer's id, which spares the keys an index."""
+def _possible_ids(credit_key: str) -> list[str]:
+    """A credit key ends with its transfer's id, so a search by these ids needs no index on credit keys."""
     parts = credit_key.split(":")
     return [":".join(parts[start:]) for start in range(len(parts))]
 
@@ -114,7 +114,7 @@ def find(
     until: float | None = None,
     newest_first: bool = False,
 ) -> Iterator[Transfer]:
-    """Without their claims."""
+    """The transfers come without their claims and verdicts."""
     tx_hash = tx_hash and bare_hash(tx_hash)
     by_generation = tx_hash is None and (address is not None or reference is not None)
     held = held or needs_a_person or why_not == "held"
@@ -126,8 +126,8 @@ def find(
         (f"seq / {_GENERATION} IN ?", _generations(db) if by_generation else None),
         *_at_address(address),
         ("reference = ?", reference),
-        ("state || '' = ?" if selective else "state = ?", state),  # `|| ''` hides it from the index by state
-        ("state <> 'final'", unusual and not selective),  # names that partial index
+        ("state || '' = ?" if selective else "state = ?", state),  # index hiding
+        ("state <> 'final'", unusual and not selective),  # partial index
         ("payable", creditable),
         ("why_not = ?", why_not),
         ("hold IS NOT NULL", held),
@@ -144,6 +144,7 @@ def _at_address(address: str | None) -> list[tuple[str, object]]:
     if address is None:
         return []
     return [
+        # The index holds only the last six characters of an address.
         ("lower(substr(address, length(address) - 5)) = ?", address.lower()[-6:] if len(address) >= 6 else None),
         ("lower(address) = ?", address.lower()),
         ("address = ?", None if plain(address).startswith("0x") else address),
@@ -151,7 +152,7 @@ def _at_address(address: str | None) -> list[tuple[str, object]]:
 
 
 def _generations(db: Database) -> list[int]:
-    return list(range((db.value("SELECT max(seq) FROM transfers") or 0) // _GENERATION + 2))
+    return list(range(count(db) // _GENERATION + 2))
 
 
 def counted(db: Database, since: float | None, until: float | None) -> Iterator[Transfer]:
@@ -174,7 +175,7 @@ def _owner(transfer: Transfer) -> str:
 
 
 def incoming(db: Database, since: float) -> Iterator[Row]:
-    """Of each deposit that is or may become creditable, what matching it with an order takes."""
+    """The columns needed to match orders, for each deposit that is or may become creditable."""
     sql = f"""SELECT id, amount, {MOMENT}, chain, network, reference, payable, address, symbol, asset FROM transfers
         WHERE {MOMENT} + 0 >= ? AND counted AND direction = 'in' AND state IN ('pending', 'final')
         AND testnet IS NOT TRUE AND coalesce(why_not, '') IN ('', 'not_final', 'held', 'awaiting_chain')"""
@@ -190,12 +191,11 @@ def payments(db: Database, since: float) -> Iterator[Row]:
 
 def shared_tx_keys(db: Database) -> set[int]:
     """The `index_key` of each transaction that has several transfers."""
-    sql = "SELECT tx_key FROM transfers WHERE tx_key IS NOT NULL GROUP BY tx_key HAVING count(*) > 1"
-    return {key for (key,) in db.query(sql)}
+    return set(db.column("SELECT tx_key FROM transfers WHERE tx_key IS NOT NULL GROUP BY tx_key HAVING count(*) > 1"))
 
 
 def count(db: Database) -> int:
-    """About, and at no cost."""
+    """An estimate, which needs no scan."""
     return int(db.value("SELECT max(seq) FROM transfers") or 0)
 
 
@@ -204,39 +204,38 @@ def has_real_money(db: Database) -> bool:
 
 
 def unsettled_ids(db: Database) -> list[str]:
-    """Those that the provider may know more about: pending ones, and deposits without an amount."""
+    """The transfers that the provider may know more about: pending ones, and deposits without an amount."""
     sql = """SELECT id FROM transfers WHERE state = 'pending' AND state <> 'final' AND NOT rejected UNION
         SELECT id FROM transfers WHERE hold IS NOT NULL AND (asset IS NULL OR coalesce(amount, amount_raw) IS NULL)"""
-    return [name for (name,) in db.query(sql)]
+    return db.column(sql)
 
 
 def uncreditable_ids(db: Database, since: float | None) -> list[str]:
-    """Real money that came in for good, and is no deposit by the provider's word."""
+    """Final incoming transfers of real money that the provider does not call a definite deposit."""
     sql = f"""SELECT id FROM transfers WHERE {MOMENT} >= ? AND state = 'final' AND direction = 'in' AND counted
         AND testnet IS NOT TRUE AND why_not IN ('not_final', 'not_a_deposit')"""
-    return [name for (name,) in db.query(sql, since or 0)]
+    return db.column(sql, since or 0)
 
 
 def untold_ids(db: Database, received_since: float | None) -> list[str]:
     """The creditable deposits that the app has never been told of."""
     sql = f"SELECT id FROM transfers WHERE {_UNTOLD} AND counted AND first_received_at >= ? ORDER BY first_received_at"
-    return [name for (name,) in db.query(sql, received_since or 0)]
+    return db.column(sql, received_since or 0)
 
 
 def told_seqs(db: Database, since: float) -> dict[str, int]:
     """A transfer for each credit key that the app has been told of, and that occurred since then."""
-    sql = f"SELECT credit_key, seq FROM transfers WHERE told IS NOT NULL AND {MOMENT} >= ?"
-    return dict(db.query(sql, since))
+    return dict(db.query(f"SELECT credit_key, seq FROM transfers WHERE told IS NOT NULL AND {MOMENT} >= ?", since))
 
 
 def seqs_of_keys(db: Database, credit_keys: Collection[str]) -> dict[str, int]:
-    ids = [ending for key in credit_keys for ending in _endings(key)]
+    ids = [ending for key in credit_keys for ending in _possible_ids(key)]
     sql = "SELECT credit_key, seq FROM transfers WHERE id IN ? AND credit_key IN ?"
     return dict(db.query(sql, ids, [*credit_keys]))
 
 
 def held_seqs(db: Database) -> list[int]:
-    return [seq for (seq,) in db.query("SELECT seq FROM transfers WHERE hold IS NOT NULL")]
+    return db.column("SELECT seq FROM transfers WHERE hold IS NOT NULL")
 
 
 def count_needing_a_person(db: Database) -> int:
@@ -270,30 +269,30 @@ def add_ruling(db: Database, ruling: Ruling) -> None:
 
 
 def mark_all(db: Database) -> None:
-    """Their events are to be read again too."""
+    """Mark every transfer, and have its events read again too."""
     db.query("DELETE FROM undecided")
     db.query("INSERT INTO undecided SELECT seq, TRUE FROM transfers")
 
 
 def mark_asset(db: Database, network: str, asset: str) -> None:
-    _mark(db, "lower(asset) = lower(?) AND (? OR lower(network) = lower(?))", asset, network == ANY_NETWORK, network)
+    mark_where(
+        db, "lower(asset) = lower(?) AND (? OR lower(network) = lower(?))", asset, network == ANY_NETWORK, network
+    )
 
 
 def mark_addresses(db: Database, addresses: Collection[str]) -> None:
-    """The transfers to or from these, which are spelled by `plain`."""
-    keys, lowered = [*map(index_key, addresses)], [address.lower() for address in addresses]
-    _mark(db, "sender_key IN ?", keys)
+    """Mark the transfers to or from these addresses, which must be normalised by `plain`."""
+    mark_where(db, "sender_key IN ?", [*map(index_key, addresses)])
     if len(addresses) == 1:
         clause, params = where((f"seq / {_GENERATION} IN ?", _generations(db)), *_at_address(*addresses))
-        _mark(db, clause.removeprefix("WHERE "), *params)
+        mark_where(db, clause.removeprefix("WHERE "), *params)
     else:
-        _mark(db, "lower(address) IN ?", lowered)
+        mark_where(db, "lower(address) IN ?", [address.lower() for address in addresses])
 
 
-def _mark(db: Database, condition: str, *params: object) -> None:
-    db.query(
-        f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {condition} ON CONFLICT DO NOTHING", *params
-    )
+def mark_where(db: Database, condition: str, *params: object) -> None:
+    sql = f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {condition} ON CONFLICT DO NOTHING"
+    db.query(sql, *params)
 
 
 def count_undecided(db: Database) -> int:
@@ -305,7 +304,7 @@ def has_undecided(db: Database) -> bool:
 
 
 def take_undecided(db: Database, limit: int) -> dict[int, bool]:
-    """Takes some off the list. Each `seq` says whether its events are to be read again."""
+    """Remove up to `limit` transfers from the list. Maps each `seq` to whether its events must be read again."""
     sql = """DELETE FROM undecided WHERE transfer_seq IN (SELECT transfer_seq FROM undecided ORDER BY 1 LIMIT ?)
         RETURNING transfer_seq, read_again"""
     return dict(db.query(sql, limit))

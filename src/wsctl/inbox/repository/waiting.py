@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wsctl.inbox.repository import index_key
-from wsctl.inbox.repository.transfers import MOMENT
+from wsctl.inbox.repository.transfers import MOMENT, mark_where
 from wsctl.store.database import Database
 
-_WAITING = "chain_status = 'waiting'"
-"""This names a partial index."""
+_WAITING = "chain_status = 'waiting'"  # partial index
 
 
 class ChainBacklog(NamedTuple):
@@ -18,25 +17,24 @@ class ChainBacklog(NamedTuple):
 
 def due_seqs(db: Database, chain: str, now: float, limit: int) -> list[int]:
     sql = f"SELECT seq FROM transfers WHERE {_WAITING} AND chain = ? AND check_at <= ? ORDER BY check_at LIMIT ?"
-    return [seq for (seq,) in db.query(sql, chain, now, limit)]
+    return db.column(sql, chain, now, limit)
 
 
 def waiting_seqs(db: Database, chain: str) -> list[int]:
-    """Also those that cannot be checked, and without those that their provider still calls pending."""
-    sql = f"SELECT seq FROM transfers WHERE {_WAITING} AND chain = ? AND state = 'final'"
-    return [seq for (seq,) in db.query(sql, chain)]
+    """The final deposits that wait, including those that cannot be checked."""
+    return db.column(f"SELECT seq FROM transfers WHERE {_WAITING} AND chain = ? AND state = 'final'", chain)
 
 
 def deposit_seqs(db: Database, chain: str, since: float, checked_before: float) -> list[int]:
-    """Without those that have been verified since `checked_before`."""
+    """The final deposits, except those verified since `checked_before`."""
     sql = f"""SELECT seq FROM transfers WHERE {MOMENT} >= ? AND chain = ? AND state = 'final' AND direction = 'in'
         AND coalesce(why_not, '') NOT IN ('not_a_deposit', 'dust', 'internal', 'rejected')
         AND (coalesce(checked_at, 0) < ? OR chain_status <> 'verified')"""
-    return [seq for (seq,) in db.query(sql, since, chain, checked_before)]
+    return db.column(sql, since, chain, checked_before)
 
 
 def put_off(db: Database, retries: Iterable[tuple[str, float, int | None, int]]) -> None:
-    """Each has the reason, when to ask again at the latest, a block that is worth asking after, and the `seq`."""
+    """Each retry is a `chain_detail`, a `check_at`, a `check_block` and the transfer's `seq`."""
     sql = "UPDATE transfers SET chain_detail = ?, check_at = ?, check_block = ? WHERE seq = ? AND check_at IS NOT NULL"
     db.each(sql, [*retries])
 
@@ -49,7 +47,7 @@ def lowest_awaited_block(db: Database, chain: str, received_since: float) -> int
 
 
 def wake(db: Database, chain: str, final_block: int) -> None:
-    """Make due those that waited for a block which is final now."""
+    """Check at once the deposits that waited for a block which is now final."""
     sql = """UPDATE transfers SET check_at = 0, check_block = NULL
         WHERE check_block IS NOT NULL AND chain = ? AND check_block <= ?"""
     db.query(sql, chain, final_block)
@@ -66,16 +64,14 @@ def backlog(db: Database, chain: str) -> ChainBacklog:
 
 
 def overdue(db: Database, chain: str, received_before: float, limit: int) -> list[tuple[str, str]]:
-    """The id and the reason of the oldest that have waited that long, or that no node can ever settle."""
+    """The id and reason of the oldest deposits that have waited too long, or that no node can check."""
     sql = f"""SELECT id, chain_detail FROM transfers WHERE {_WAITING} AND chain = ? AND why_not = 'awaiting_chain'
         AND counted AND (first_received_at < ? OR check_at IS NULL) ORDER BY first_received_at LIMIT ?"""
     return db.query(sql, chain, received_before, limit)
 
 
 def mark_waiting(db: Database, chain: str) -> None:
-    """To be decided again."""
-    sql = f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {_WAITING} AND chain = ?"
-    db.query(f"{sql} ON CONFLICT DO NOTHING", chain)
+    mark_where(db, f"{_WAITING} AND chain = ?", chain)
 
 
 def credited_without_node(db: Database, since: float) -> list[tuple[str | None, str | None, int]]:
