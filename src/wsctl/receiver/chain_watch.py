@@ -1,4 +1,4 @@
-"""Keeping the process that watches a profile's chains alive, and passing on what it has to say."""
+"""Runs the process that watches a profile's chains, and logs what it reports."""
 
 import asyncio
 import time
@@ -11,11 +11,11 @@ from wsctl.store.writer import Writer
 
 _TICK = 0.5
 _BUSY = 500
-"""Webhooks a second from which the chains have to wait their turn."""
+"""Above this many webhooks a second, chain work gives way to them."""
 
 
 async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> None:
-    """A profile without a node pays for no process."""
+    """The process starts only once the profile has a node."""
     while not service.config.nodes:
         await asyncio.sleep(_TICK)
     from wsctl.operations.chain.watching import WatchOptions, tick
@@ -27,10 +27,9 @@ async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> 
                 is_busy = service.received - received > _BUSY * (time.monotonic() - counted_at)
                 received, counted_at = service.received, time.monotonic()
                 nodes = service.config.nodes if service.healthy else {}
-                with suppress(Error):  # the service reports the store's troubles, and a dead process is started again
-                    report = await process.call(
-                        tick, WatchOptions(service.profile.provider.name, service.name, nodes, scan_every, is_busy)
-                    )
+                options = WatchOptions(service.profile.provider.name, service.name, nodes, scan_every, is_busy)
+                with suppress(Error):  # the service reports store errors, and a dead process is restarted
+                    report = await process.call(tick, options)
                     for job, problem in report.problems.items():
                         log.condition(service.name, job, problem)
                     for alarm in report.alarms:

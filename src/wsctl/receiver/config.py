@@ -16,11 +16,11 @@ from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.log import Log
 from wsctl.store.identity import Overwritten
 
-_PATIENCE = 8
+_RELOAD_TIMEOUT = 8
 
 
 class LiveConfig:
-    """What was read last stays in force, but no commit is made under keys that have changed since: see `stamp`."""
+    """The last values read stay in use. `stamp` lets a commit check that the keys have not changed since."""
 
     def __init__(self, profile: Profile, log: Log) -> None:
         self._profile, self._log = profile, log
@@ -40,17 +40,17 @@ class LiveConfig:
         return replace(self._trust, paths=(*own, *self.paths))
 
     async def reload(self) -> bool:
-        """False if it failed. Requests that ask at the same time share one read."""
+        """Returns False on failure. Requests that ask at the same time share one read."""
         asked_at, problem = time.monotonic(), None
         try:
-            async with asyncio.timeout(_PATIENCE), self._reloading:
+            async with asyncio.timeout(_RELOAD_TIMEOUT), self._reloading:
                 if self._loaded_at < asked_at:
                     await asyncio.get_running_loop().run_in_executor(self._thread, self._load)
         except Error as error:
             problem = error.with_hint
             self.note(error)
         except TimeoutError:
-            problem = f"The store has not answered for {_PATIENCE} s."
+            problem = f"The store has not answered for {_RELOAD_TIMEOUT} s."
         self._log.condition(self._profile.name, "Reading the keys", problem)
         self.is_readable = problem is None
         return self.is_readable

@@ -17,7 +17,7 @@ READ_TIMEOUT = 10
 """Seconds for a request's headers, then again for its body. It also ends idle connections."""
 MAX_HEAD = 64 * 1024
 MAX_BUFFERED = 16 * MAX_BODY
-_SMALL = 8 * 1024  # any real event with its headers, so that large requests cannot crowd one out
+_SMALL = 8 * 1024  # every real event fits, and is accepted even when large requests fill the buffers
 _MAX_HEADERS = 128
 _MAX_PIPELINED = 32
 _LINGER = 2
@@ -30,7 +30,7 @@ class Response(NamedTuple):
 
 
 Handler = Callable[[Request], Awaitable[Response | None]]
-"""Returning None breaks the connection off, so that the client gets no whole answer."""
+"""A handler that returns None breaks the connection off in mid-answer."""
 
 _MALFORMED = Response(400, b"this is not an HTTP/1.1 request")
 _TOO_SLOW = Response(408, b"the body came too slowly")
@@ -45,7 +45,7 @@ class Site:
     def __init__(self, handle: Handler, max_connections: int) -> None:
         self.handle, self.max_connections = handle, max_connections
         self.connections: dict[Connection, None] = {}
-        """The one that was answered longest ago comes first."""
+        """An ordered set: the connection that was answered longest ago comes first."""
         self.buffered = 0
         self.stopping = False
 
@@ -70,7 +70,6 @@ class Connection(asyncio.Protocol):
 
     @property
     def is_busy(self) -> bool:
-        """Its request is being worked on."""
         return self._answering is not None and self._writable is None
 
     @property
@@ -178,7 +177,7 @@ class Connection(asyncio.Protocol):
                     self._stop_reading(_HEAD_TOO_LARGE)
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 with every request. The parser then skips the body, so it starts again."""
+        """Java's client offers HTTP/2 with every request. The parser then skips the body, so parse it again."""
         assert self._parser
         lines = [f"{name}: {value}\r\n" for name, value in self._pairs if name.lower() not in ("upgrade", "expect")]
         if "upgrade" not in (self._headers or ()):  # CONNECT
@@ -196,7 +195,7 @@ class Connection(asyncio.Protocol):
     def _stop_reading(self, refusal: Response | None = None) -> None:
         if refusal and self._parser:
             self._queue(refusal)
-        self._parser = None  # it refers back to this connection, and cycles are collected rarely
+        self._parser = None  # the parser refers back to this connection, and cycles are rarely collected
         self._forget_request()
         if not self._answering:
             self._release_buffers()
@@ -255,5 +254,8 @@ class Connection(asyncio.Protocol):
 @lru_cache(maxsize=64)
 def _head(status: int, headers: tuple[tuple[str, str], ...], length: int, second: int, is_last: bool) -> bytes:
     lines = [f"HTTP/1.1 {status} {responses.get(status, '')}", f"date: {formatdate(second, usegmt=True)}"]
-    lines += [f"content-length: {length}"] * (status != 204) + ["connection: close"] * is_last
+    if status != 204:
+        lines.append(f"content-length: {length}")
+    if is_last:
+        lines.append("connection: close")
     return "\r\n".join([*lines, *(f"{name}: {value}" for name, value in headers), "", ""]).encode("latin-1")

@@ -24,37 +24,32 @@ _GONE = 410
 
 class Forwarder:
     def __init__(
-        self,
-        service: ProfileService,
-        log: Log,
-        timeout: float,
-        stopping: asyncio.Event,
-        services: Sequence[ProfileService],
+        self, service: ProfileService, log: Log, timeout: float, stop: asyncio.Event, peers: Sequence[ProfileService]
     ) -> None:
-        self._services = services
+        self._peers = peers
         self._service, self._log, self._timeout = service, log, timeout
         self._sending: set[asyncio.Task[None]] = set()
         self._results: list[outbox.SendResult] = []
         self._throttled_until = self._next_clock_check = 0.0
         self._gone_url: str | None = None
-        self._stopping = stopping
+        self._stopping = stop
 
     async def run(self) -> None:
-        """Until `stopping` is set, and then until what is in flight is recorded."""
+        """Send until asked to stop, then record the results of what is still in flight."""
         with suppress(Error):
             await self._service.writer.call(outbox.wake_all)
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
                 with self._service.watchdog.watching("forward"):
                     await self._start_due(sender)
-                await self._rest()
+                await self._wait_for_work()
             await asyncio.gather(*self._sending)
             await self._exchange(0)
 
     async def _start_due(self, sender: Sender) -> None:
         await self._pause_if_gone()
         await self._follow_clock()
-        clash = self._service.key_clash(self._services)
+        clash = self._service.key_clash(self._peers)
         self._log.condition(self._service.name, "Forwarding", clash.with_hint if clash else None)
         must_wait = clash or self._gone_url or not self._service.healthy or time.monotonic() < self._throttled_until
         target = None if must_wait else self._service.config.destination
@@ -79,7 +74,7 @@ class Forwarder:
                     self._gone_url = None
 
     async def _follow_clock(self) -> None:
-        """It looks at every waiting message, so it runs more rarely the longer that takes."""
+        """This reads every waiting message, so the longer it takes, the less often it runs."""
         if (started := time.monotonic()) >= self._next_clock_check:
             with suppress(Error):
                 await self._service.writer.call(outbox.follow_clock)
@@ -97,7 +92,7 @@ class Forwarder:
             await asyncio.sleep(1)
             return []
 
-    async def _rest(self) -> None:
+    async def _wait_for_work(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_IDLE):
                 await self._service.may_have_messages.wait()
@@ -110,15 +105,14 @@ class Forwarder:
         outcome = "delivered" if error is None else "dead" if outbox.is_last(message) else "failed"
         self._log.forwards[self._service.name, outcome] += 1
         if error:
-            self._log.problem(
-                self._service.name, f"Forwarding {message.id}, attempt {message.attempts}: {error}", "warning"
-            )
-            self._heed(answer, target)
+            line = f"Forwarding {message.id} failed on attempt {message.attempts}: {error}"
+            self._log.problem(self._service.name, line, "warning")
+            self._back_off(answer, target)
         self._results.append(outbox.SendResult(message, error, answer.retry_after))
         self._service.may_have_messages.set()
 
-    def _heed(self, answer: Answer, target: Destination) -> None:
-        """What Standard Webhooks has an answer say about the app as a whole, and not about one message."""
+    def _back_off(self, answer: Answer, target: Destination) -> None:
+        """In Standard Webhooks, these statuses concern the whole app and not just one message."""
         if answer.status == _GONE:
             self._gone_url = target.url
         elif answer.status in _OVERLOADED or (answer.status == 503 and answer.retry_after):

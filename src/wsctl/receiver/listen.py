@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from wsctl.providers.api import Api
 
 
-_RETRY = 15
+_SYNC_RETRY = 15
 
 
 class ListenOptions(NamedTuple):
@@ -47,20 +47,19 @@ async def listen(
     services = [ProfileService(profile, log) for profile in profiles]
     for profile in profiles:
         for need, command in profile.missing(profile.provider.needs_to_receive).items():
-            log.problem(profile.name, f"Webhooks are refused until there is a {need}: `{command}`", "warning")
-    if clash := next(filter(None, (service.key_clash(services) for service in services)), None):
-        raise clash
-    webhooks = Webhooks(
-        services, log, options.drills, Rejected(options.save_rejected) if options.save_rejected else None
-    )
+            log.problem(profile.name, f"Webhooks are refused until there is a {need}. Run `{command}`", "warning")
+    for service in services:
+        if clash := service.key_clash(services):
+            raise clash
+    rejected = Rejected(options.save_rejected) if options.save_rejected else None
+    webhooks = Webhooks(services, log, options.drills, rejected)
     await asyncio.gather(*(service.open() for service in services))
     stopping = asyncio.Event()
     signalled = asyncio.create_task(until_signalled())
     jobs = [asyncio.create_task(job) for service in services for job in service.jobs()]
     watchers = [asyncio.create_task(watch_chains(service, log, options.scan_every)) for service in services]
-    forwarders = [
-        asyncio.create_task(_forward(service, services, log, options.forward_timeout, stopping)) for service in services
-    ]
+    timeout = options.forward_timeout
+    forwarders = [asyncio.create_task(_forward(service, services, log, timeout, stopping)) for service in services]
     async with AsyncExitStack() as servers:
         url = await servers.enter_async_context(serving(webhooks, options.host, options.port, options.tls))
         if options.metrics:
@@ -72,7 +71,7 @@ async def listen(
             threading.Thread(target=_keep_syncing, args=(service, api_of, options.sync_every, log), daemon=True).start()
         gc.freeze()
         log.info(None, f"Listening on {url} for {', '.join(service.name for service in services)}", url)
-        # Only the signal should end. If another task does, its fault stops the process, for a supervisor to see.
+        # Only `signalled` should end. If another task does, its exception stops the process for a supervisor to see.
         tasks = [signalled, *jobs, *watchers, *forwarders]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in done:
@@ -81,7 +80,7 @@ async def listen(
         stopping.set()
     for watcher in watchers:
         watcher.cancel()
-    await asyncio.wait([*watchers, *forwarders], timeout=options.forward_timeout + 5)
+    await asyncio.wait([*watchers, *forwarders], timeout=timeout + 5)
     await asyncio.gather(*(service.writer.close() for service in services))
     return signalled.result()
 
@@ -98,19 +97,18 @@ async def _forward(
 
 
 def _keep_syncing(service: ProfileService, api_of: Callable[[Profile], "Api"], every: float, log: Log) -> None:
-    """It may be cut off at any moment, which a sync is made for.
+    """This thread may be killed at any moment, which a sync survives.
 
-    Nothing is forwarded from a restored profile until a sync has worked. So that one runs even with no interval.
+    A restored profile forwards nothing until a sync has worked, so that sync runs even if `every` is 0.
     """
+    interval = every or _SYNC_RETRY
     while True:
         is_urgent = True
         try:
             profile = service.profile.reopen()
-            with (
-                closing(profile.db),
-                service.watchdog.watching("sync", max(every or _RETRY, PATIENCE)) as note_progress,
-            ):
-                if (is_urgent := policy.load(profile.db).awaits_sync) or every:
+            with closing(profile.db), service.watchdog.watching("sync", max(interval, PATIENCE)) as note_progress:
+                is_urgent = policy.load(profile.db).awaits_sync
+                if is_urgent or every:
                     _sync(profile, api_of, log, note_progress)
             if not every:
                 return
@@ -119,12 +117,12 @@ def _keep_syncing(service: ProfileService, api_of: Callable[[Profile], "Api"], e
             log.problem(service.name, f"Sync failed: {error.with_hint}")
         except Exception as fault:
             log.problem(service.name, f"Sync failed: {fault!r}")
-        time.sleep(min(every or _RETRY, _RETRY) if is_urgent else every or _RETRY)
+        time.sleep(min(interval, _SYNC_RETRY) if is_urgent else interval)
 
 
 def _sync(profile: Profile, api_of: Callable[[Profile], "Api"], log: Log, note_progress: Callable[[], None]) -> None:
     if profile.missing(profile.provider.needs_to_manage):
-        policy.stop_awaiting_sync(profile.db)  # none can come
+        policy.stop_awaiting_sync(profile.db)  # without API credentials, no sync can ever run
         return
     from wsctl.operations.sync import sync
 

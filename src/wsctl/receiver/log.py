@@ -12,7 +12,7 @@ from wsctl.providers.events import Event
 
 _MAX_BACKLOG = 50_000
 _MAX_DETAIL = 200  # it may quote what a stranger sent
-_LEVELS = dict.fromkeys(("accepted", "duplicate", "test", "audit_only"), "info")
+_ROUTINE = {"accepted", "duplicate", "test", "audit_only"}
 
 
 class Line(Struct, omit_defaults=True, gc=False):
@@ -45,13 +45,12 @@ class Log:
         self._thread.start()
 
     def events(self, profile: str, status: int, events: list[tuple[str, Event]]) -> None:
-        """Each event with how it was filed."""
+        """Each event comes with the outcome of storing it."""
         now, lines = datetime.now(UTC), []
         self.requests.update([(profile, status, outcome) for outcome, _ in events])
         for outcome, event in events:
-            line = Line(
-                now, _LEVELS.get(outcome, "warning"), profile, status, outcome, event.type, event.id, event.note
-            )
+            level = "info" if outcome in _ROUTINE else "warning"
+            line = Line(now, level, profile, status, outcome, event.type, event.id, event.note)
             if stage := event.stage:
                 line.transfer_id, line.amount, line.asset = stage.id, stage.facts.amount, stage.facts.asset
             lines.append(line)
@@ -71,11 +70,10 @@ class Log:
         """Says once that something fails, and once that it works again."""
         if self._conditions.get((profile, activity)) != problem:
             self._conditions[profile, activity] = problem
-            self.problem(
-                profile,
-                f"{activity} {f'fails: {problem}' if problem else 'works again.'}",
-                "error" if problem else "info",
-            )
+            if problem:
+                self.problem(profile, f"{activity} fails: {problem}")
+            else:
+                self.info(profile, f"{activity} works again.")
 
     def close(self) -> bool:
         """False if the log's reader has stalled."""

@@ -23,7 +23,7 @@ _CAUSES = (
 _GAUGES = {
     "store_up": "1 if the store can be written, and its keys read",
     "last_event_timestamp_seconds": "When the newest webhook was stored",
-    "disk_free_bytes": "Where a SQLite profile is",
+    "disk_free_bytes": "Free space on a SQLite profile's disk",
     "last_sync_timestamp_seconds": "When the last complete sync started",
     "held_transfers": "Transfers that wait for an operator",
     "quarantined_events": "Authentic events that could not be interpreted",
@@ -35,10 +35,10 @@ _CHAIN_GAUGES = {
     "node_up": "1 if the node answered the last question for its final block",
     "node_wrong_chain": "1 if the node is on another chain",
     "chain_final_block": "The newest final block that the node has shown",
-    "chain_final_block_timestamp_seconds": "That block's own time",
+    "chain_final_block_timestamp_seconds": "The time of the newest final block",
     "chain_scanned_block": "How far the chain has been scanned",
     "chain_waiting_deposits": "Deposits that wait for the chain's verdict",
-    "chain_oldest_waiting_timestamp_seconds": "When the oldest of them was first received",
+    "chain_oldest_waiting_timestamp_seconds": "When the oldest waiting deposit was first received",
 }
 
 
@@ -59,16 +59,8 @@ class Metrics:
         forwards = CounterMetricFamily("wsctl_forward_attempts", "Attempts to forward", labels=["profile", "outcome"])
         for labels, count in dict(self._log.forwards).items():
             forwards.add_metric(labels, count)
-        dropped = CounterMetricFamily(
-            "wsctl_log_lines_dropped", "Lines that the log's reader missed", self._log.dropped
-        )
-        gauges = {
-            name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=["profile"]) for name, meaning in _GAUGES.items()
-        }
-        chain_gauges = {
-            name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=["profile", "chain"])
-            for name, meaning in _CHAIN_GAUGES.items()
-        }
+        dropped = CounterMetricFamily("wsctl_log_lines_dropped", "Lines lost to a slow reader", self._log.dropped)
+        gauges, chain_gauges = _families(_GAUGES, ["profile"]), _families(_CHAIN_GAUGES, ["profile", "chain"])
         stalled = GaugeMetricFamily("wsctl_job_stalled", "1 if a job makes no progress", labels=["profile", "job_name"])
         for service in self._services:
             for job in JOBS:
@@ -80,6 +72,10 @@ class Metrics:
                 if value is not None:
                     chain_gauges[name].add_metric([service.name, chain], value)
         yield from (requests, forwards, dropped, stalled, *gauges.values(), *chain_gauges.values())
+
+
+def _families(meanings: dict[str, str], labels: list[str]) -> dict[str, GaugeMetricFamily]:
+    return {name: GaugeMetricFamily(f"wsctl_{name}", meaning, labels=labels) for name, meaning in meanings.items()}
 
 
 def _failures_of(service: ProfileService) -> list[tuple[int, str]]:
@@ -105,7 +101,7 @@ def _readings(service: ProfileService) -> dict[str, float | None]:
 
 
 def _chain_readings(service: ProfileService) -> Iterator[tuple[str, str, float | None]]:
-    """They come from the store, so every receiver shows them, and not only the one that does the work."""
+    """These come from the store, so every receiver shows them, not only the one that watches the chains."""
     if not service.config.nodes:
         return
     with suppress(Error), closing(service.profile.db.reopen()) as db:

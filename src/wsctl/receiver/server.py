@@ -17,10 +17,10 @@ from wsctl.receiver.connection import READ_TIMEOUT, Connection, Handler, Site
 T = TypeVar("T")
 MAX_CONNECTIONS = 4096
 MAX_TLS_CONNECTIONS = 96
-"""Its buffers make each of these cost up to 300 KB. As many again may be in their handshake."""
+"""A TLS connection's buffers cost up to 300 KB. As many connections again may be in their handshake."""
 _BACKLOG = 1024
 _OTHER_FILES = 256
-"""Kept free for the store, the forwarder and the metrics, however many connections strangers open."""
+"""File descriptors kept free for the store, the forwarder and the metrics."""
 
 
 class Tls(NamedTuple):
@@ -58,13 +58,13 @@ async def serving(
 
 
 async def _accept_with_tls(listener: socket.socket, context: ssl.SSLContext, site: Site) -> None:
-    """asyncio's own server would hide a connection until its handshake is done, and so leave those without a limit."""
+    """asyncio's own server hides a connection until its handshake is done, so handshakes would have no limit."""
     loop, handshakes = asyncio.get_running_loop(), dict[asyncio.Task[None], None]()
 
-    async def shake_hands(link: socket.socket) -> None:
+    async def shake_hands(client: socket.socket) -> None:
         with suppress(OSError):
             await loop.connect_accepted_socket(
-                lambda: Connection(site), link, ssl=context, ssl_handshake_timeout=READ_TIMEOUT
+                lambda: Connection(site), client, ssl=context, ssl_handshake_timeout=READ_TIMEOUT
             )
 
     with listener:
@@ -73,16 +73,16 @@ async def _accept_with_tls(listener: socket.socket, context: ssl.SSLContext, sit
         listener.listen(_BACKLOG)
         while True:
             try:
-                link, _ = await loop.sock_accept(listener)
+                client, _ = await loop.sock_accept(listener)
             except OSError:  # the client has gone already, or no file can be opened
                 await asyncio.sleep(0.01)
                 continue
-            handshakes[task := asyncio.create_task(shake_hands(link))] = None
+            handshakes[task := asyncio.create_task(shake_hands(client))] = None
             task.add_done_callback(lambda done: handshakes.pop(done, None))
             if len(handshakes) > site.max_connections:
                 del handshakes[oldest := next(iter(handshakes))]
                 oldest.cancel()
-            await asyncio.sleep(0)  # accepting need not wait, and would then let nothing else run
+            await asyncio.sleep(0)  # `sock_accept` may never block, and other tasks must run too
 
 
 async def _expire_forever(site: Site) -> None:

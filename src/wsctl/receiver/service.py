@@ -23,13 +23,13 @@ StoreResult = Literal["stored", "not_stored", "keys_changed"]
 COMMIT_DEADLINE = 8
 """The providers wait 10 seconds, and a 503 is a better answer than none."""
 MAX_QUEUED = 2000
-_OVERDUE = f"No commit came within {COMMIT_DEADLINE} s."
+_OVERDUE = f"No commit finished within {COMMIT_DEADLINE} s."
 
 
 class _Batch:
     def __init__(self, config: LiveConfig, on_overdue: Callable[["_Batch"], None]) -> None:
         self.reader, self.stamp = config.reader, config.stamp
-        self.arrivals: list[IncomingEvent] = []
+        self.events: list[IncomingEvent] = []
         self.results: asyncio.Future[list[StoreResult]] = asyncio.get_running_loop().create_future()
         self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, on_overdue, self)
 
@@ -61,63 +61,63 @@ class ProfileService:
 
     async def open(self) -> None:
         await self._attempt(self.writer.call(probe_disk))
-        await self._beat()
+        await self._heartbeat()
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
         """Two commits are under way at once, so the writer never waits for its next batch."""
         commits = [self._commit_forever(), self._commit_forever()]
         watching = [self._probe_forever(), self.config.watch_forever(), self.watchdog.report_forever()]
-        return [*commits, *watching, self._decide_forever(), self._beat_forever()]
+        return [*commits, *watching, self._decide_forever(), self._heartbeat_forever()]
 
     def key_clash(self, services: Sequence["ProfileService"]) -> Error | None:
-        """If another of these would send the app the same credit keys as this one."""
+        """The error to report if another profile would send the app the same credit keys as this one."""
         space = self.config.key_space
-        twins = [service.profile for service in services if space and service.config.key_space == space]
-        return key_clash(twins[0], twins[1]) if len(twins) > 1 else None
+        clashing = [service.profile for service in services if space and service.config.key_space == space]
+        return key_clash(clashing[0], clashing[1]) if len(clashing) > 1 else None
 
     async def store(self, request: Request, received_at: float) -> StoreResult:
-        """`stored` once the event is on disk. Call it straight after verifying, under the same keys."""
+        """Returns `stored` once the event is on disk. Call it straight after verifying, under the same keys."""
         if self.config.overwritten:
             return "not_stored"
         if (batch := self._waiting) is None or batch.results.done():
             batch = self._waiting = _Batch(self.config, self._give_up)
             self._work.set()
-        if (index := len(batch.arrivals)) >= MAX_QUEUED:
+        if (index := len(batch.events)) >= MAX_QUEUED:
             return "not_stored"
-        # It is read here and not in the writer, which evens out the two processes' work.
-        batch.arrivals.append(pushed(self.scheme, batch.reader, request, WEBHOOK, received_at))
+        # The event is parsed here and not in the writer, which evens out the two processes' work.
+        batch.events.append(pushed(self.scheme, batch.reader, request, WEBHOOK, received_at))
         return (await batch.results)[index]
 
     async def _commit_forever(self) -> None:
-        """While one batch is being synced the next one gathers, so the busier it is, the more share a sync."""
+        """The next batch gathers while one is being committed, so more load means more events in each commit."""
         while True:
             await self._work.wait()
             self._work.clear()
             batch, self._waiting = self._waiting, None
             if batch and not batch.results.done():
-                self.received += len(batch.arrivals)
-                batch.settle(await self._commit(batch, batch.arrivals))
+                self.received += len(batch.events)
+                batch.settle(await self._commit(batch, batch.events))
                 self.may_have_messages.set()
 
-    async def _commit(self, batch: _Batch, arrivals: list[IncomingEvent]) -> list[StoreResult]:
+    async def _commit(self, batch: _Batch, events: list[IncomingEvent]) -> list[StoreResult]:
         try:
-            packed = pack(self.profile, batch.reader, arrivals)
+            packed = pack(self.profile, batch.reader, events)
             if not (outcomes := await self._attempt(self.writer.call(commit, packed, batch.stamp))):
-                return ["not_stored"] * len(arrivals)
+                return ["not_stored"] * len(events)
         except KeysChanged:
-            return ["keys_changed"] * len(arrivals)
+            return ["keys_changed"] * len(events)
         except Exception as fault:
-            if len(arrivals) > 1:  # one bad event must not fail the others
-                return [(await self._commit(batch, [arrival]))[0] for arrival in arrivals]
+            if len(events) > 1:  # one bad event must not fail the others
+                return [(await self._commit(batch, [event]))[0] for event in events]
             why = fault.with_hint if isinstance(fault, Error) else repr(fault)
             self._log.problem(self.name, f"Cannot store an event: {why}")
             return ["not_stored"]
         if not batch.results.done():
-            self._log.events(self.name, 200, [(o, a.event) for o, a in zip(outcomes, arrivals, strict=True)])
-        return ["stored"] * len(arrivals)
+            self._log.events(self.name, 200, [(o, e.event) for o, e in zip(outcomes, events, strict=True)])
+        return ["stored"] * len(events)
 
     async def _probe_forever(self) -> None:
-        """No request shows that an idle store has failed, and a load balancer sends none to show that it is back."""
+        """Requests cannot show the store's health when there are none, as after a load balancer has given up."""
         while True:
             await asyncio.sleep(1)
             if self.config.overwritten:
@@ -136,12 +136,12 @@ class ProfileService:
                 if is_recovering:
                     self._set_health(None)
 
-    async def _beat_forever(self) -> None:
+    async def _heartbeat_forever(self) -> None:
         while True:
             await asyncio.sleep(listeners.BEAT)
-            await self._beat()
+            await self._heartbeat()
 
-    async def _beat(self) -> None:
+    async def _heartbeat(self) -> None:
         if self.healthy and not self.config.overwritten:
             with suppress(Error):  # the probe reports the store's troubles
                 await self.writer.call(listeners.beat, os.getpid())
@@ -171,7 +171,7 @@ class ProfileService:
         self._set_health(error.with_hint)
 
     def _give_up(self, batch: _Batch) -> None:
-        batch.settle(["not_stored"] * len(batch.arrivals))
+        batch.settle(["not_stored"] * len(batch.events))
         self._set_health(_OVERDUE)
 
     def _set_health(self, problem: str | None) -> None:

@@ -1,4 +1,4 @@
-"""What `listen` has its Writer do."""
+"""The functions that `listen` runs in its Writer."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,11 @@ from wsctl.store.identity import Overwritten
 from wsctl.store.sqlite import Sqlite
 
 _newest_committed = [0, 0]
-"""A writer process serves one store."""
+"""The highest `seq` committed to `events` and to `audit`. It can be global, since a process serves one store."""
 
 
 class KeysChanged(Exception):
-    """Since the events were verified. Nothing was stored."""
+    """The keys changed after the events were verified, so nothing was stored."""
 
 
 def commit(db: Database, packed: PackedEvents, stamp: list[Row]) -> list[str]:

@@ -20,7 +20,7 @@ class Watchdog:
 
     @contextmanager
     def watching(self, job: Job, patience: float = PATIENCE) -> Iterator[Callable[[], None]]:
-        """The job is stalled if `patience` seconds pass inside the block without a call of what this yields."""
+        """Yields a function that reports progress. The job is stalled after `patience` seconds without a call."""
 
         def note_progress() -> None:
             self._due[job] = time.monotonic() + patience

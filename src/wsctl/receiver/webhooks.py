@@ -14,7 +14,7 @@ from wsctl.receiver.service import ProfileService
 # No refusal is a 200: PQPA takes any 200 with "ok" in it, as in "token", for an acknowledgement.
 _TRY_LATER = Response(503, b"cannot store it now", [("retry-after", "5")])
 _JSON = [("content-type", "application/json")]
-_MENDED_BY_NEW_KEYS = ("unknown_key_id", "signature_mismatch", "key_expired", "wrong_tenant")
+_FIXED_BY_NEW_KEYS = ("unknown_key_id", "signature_mismatch", "key_expired", "wrong_tenant")
 
 
 class _Refused(NamedTuple):
@@ -48,12 +48,12 @@ class Webhooks:
                 if owners.setdefault(_route(path), service.name) != service.name:
                     raise UsageError(
                         f"The profiles {owners[_route(path)]} and {service.name} both have the callback path {path}.",
-                        f"Give one another: `{service.profile.command('profile set --callback-path PATH')}`.",
+                        f"Change one with `{service.profile.command('profile set --callback-path PATH')}`.",
                     )
 
     async def __call__(self, request: Request) -> Response | None:
         if request.method != "POST":
-            return self._other(request)
+            return self._answer_non_post(request)
         service = self._services[0] if len(self._services) == 1 else self._find(request)
         if service is None:
             self._log.refusal("", 404, "unknown_path", f"No profile has the callback path {_route(request.path)}.")
@@ -63,7 +63,7 @@ class Webhooks:
     async def _receive(self, service: ProfileService, request: Request, may_repeat: bool) -> Response | None:
         now = time.time()
         refusal, keys_are_current = _refusal(service, request, now), True
-        if refusal and refusal.cause in _MENDED_BY_NEW_KEYS:  # one may have been stored a moment ago
+        if refusal and refusal.cause in _FIXED_BY_NEW_KEYS:  # a key may have been stored a moment ago
             keys_are_current = await service.config.reload()
             refusal = _refusal(service, request, now)
         if refusal:
@@ -79,7 +79,7 @@ class Webhooks:
             return self._not_stored(service, request, result)
         if is_drill and self._drills.drop:
             self._drills.drop = False
-            self._log.info(service.name, "Dropped that answer on purpose.")
+            self._log.info(service.name, "Dropped the answer on purpose, for --drop-after-commit.")
             return None
         return self._acks[service]
 
@@ -98,11 +98,9 @@ class Webhooks:
 
     def _find(self, request: Request) -> ProfileService | None:
         route = _route(request.path)
-        return next(
-            (service for service in self._services if any(_route(path) == route for path in service.config.paths)), None
-        )
+        return next((service for service in self._services if route in map(_route, service.config.paths)), None)
 
-    def _other(self, request: Request) -> Response:
+    def _answer_non_post(self, request: Request) -> Response:
         if _route(request.path) != "/healthz":
             return Response(405, b"webhooks are sent with POST", [("allow", "POST")])
         if not all(service.is_writable for service in self._services):
