@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from tests.support.sandbox import receiver_running
 from wsctl.chains import evm, tron
-from wsctl.chains.access import Access
+from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, connect
 from wsctl.chains.evidence import gather
 from wsctl.chains.judging import PaymentClaim, judge
@@ -81,7 +81,7 @@ def tron_node():
         found = block(json.loads(request.body)["num"]) if found is None else found
         return found if isinstance(found, tuple) else (200, json.dumps(found))
 
-    with receiver_running(handler) as server, closing(connect(KNOWN["tron-mainnet"], Access(server.url))) as node:
+    with receiver_running(handler) as server, closing(connect(KNOWN["tron-mainnet"], NodeAccess(server.url))) as node:
         yield node, answers
 
 

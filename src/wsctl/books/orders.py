@@ -77,7 +77,7 @@ class OrderMatch:
         if not self._count:
             raise InputError(f"{path} has no rows below its header.")
 
-    def remarks(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """Warns of what may have made orders look unpaid or on time. Call it after `outcomes`."""
         if unknown := sorted((self._assets | self._chains) - self._names_in_use)[:5]:
             yield f"No asset or deposit has {' or '.join(map(repr, unknown))}, so those orders cannot be paid."

@@ -31,7 +31,7 @@ class Diagnoser:
     def explain(self, capture: Capture, trust: Trust) -> tuple[str, str]:
         """The cause and the detail, for a capture whose signature is well formed and does not match."""
         scheme, request = capture.provider.scheme, capture.request
-        claim = scheme.claim(request.headers)
+        claim = scheme.parse_headers(request.headers)
         key = trust.key(claim.key_id)
         assert key, "without a key there is no mismatch"
         paths = scheme.signed_paths(request, trust)

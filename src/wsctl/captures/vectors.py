@@ -123,7 +123,7 @@ def make_vector(capture: Capture, trust: Trust) -> dict[str, Any]:
         raise InputError(f"The body in {capture.source} is not UTF-8, which a vector cannot hold.") from None
     if scheme.symmetric and any(key.secret in body for key in trust.keys.values()):
         raise InputError(f"The body in {capture.source} holds the real secret, so no vector is made of it.")
-    claim = scheme.claim(request.headers)
+    claim = scheme.parse_headers(request.headers)
     key = Key(claim.key_id, scheme.new_secret())
     now = int(claim.timestamp) // scheme.ticks_per_second
     path = scheme.signed_paths(request, trust)[0]
@@ -145,7 +145,7 @@ def _key_field(provider: Provider) -> str:
 
 
 def _copies(provider: Provider, request: Request) -> dict[str, str]:
-    claim = provider.scheme.claim(request.headers)
+    claim = provider.scheme.parse_headers(request.headers)
     return {
         "timestamp": claim.timestamp,
         **({"key_id": claim.key_id} if claim.key_id != ANY_KEY else {}),

@@ -14,7 +14,7 @@ _MAX_HEADERS = 20
 _MAX_QUOTED_WORDS = 24
 
 
-class Access(Struct, frozen=True):
+class NodeAccess(Struct, frozen=True):
     url: str
     headers: dict[str, str] = {}
 
@@ -47,7 +47,7 @@ def _decoded(header: str) -> str:
     return header
 
 
-def parse_access(text: str) -> Access:
+def parse_access(text: str) -> NodeAccess:
     """Reads a URL and then one header a line. An error never quotes a line."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
@@ -62,7 +62,7 @@ def parse_access(text: str) -> Access:
             hint = "Give one URL, and then one header on each line."
             raise UsageError(f"Line {number} after the URL is not a header of the form `Name: value`.", hint)
         headers[header[1]] = header[2]
-    return Access(url, headers)
+    return NodeAccess(url, headers)
 
 
 def _without_login(url: str) -> tuple[str, dict[str, str]]:

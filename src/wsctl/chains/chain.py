@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from wsctl.providers.walletshield.networks import NETWORKS
 
 if TYPE_CHECKING:
-    from wsctl.chains.access import Access
+    from wsctl.chains.access import NodeAccess
     from wsctl.chains.node import Node, Trace
 
 Kind = Literal["evm", "tron"]
@@ -32,7 +32,7 @@ KNOWN = {
 }
 
 
-def connect(chain: Chain, access: Access, trace: Trace | None = None) -> Node:
+def connect(chain: Chain, access: NodeAccess, trace: Trace | None = None) -> Node:
     """Makes no request. The clients are imported late, since they are slow to load."""
     from wsctl.chains import evm, tron
     from wsctl.chains.client import NodeClient

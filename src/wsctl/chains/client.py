@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from wsctl.chains.access import Access
+from wsctl.chains.access import NodeAccess
 from wsctl.chains.node import NodeError, Trace
 from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
 from wsctl.wire.headers import retry_after
@@ -28,7 +28,7 @@ class TimedOut(NodeError):
 
 
 class NodeClient:
-    def __init__(self, access: Access, trace: Trace | None, throttling: Collection[int] = (429,)) -> None:
+    def __init__(self, access: NodeAccess, trace: Trace | None, throttling: Collection[int] = (429,)) -> None:
         self.access = access
         self._origin = Origin(access.url, _DEADLINE)
         self._trace, self._throttling = trace, throttling
@@ -92,7 +92,7 @@ def decoded(answer: bytes | msgspec.Raw | NodeError, decoder: "msgspec.json.Deco
         raise NodeError(f"the node's answer is not {what}") from None
 
 
-def attempt(ask: Callable[..., T], *args: object) -> T | NodeError:
+def result_or_error(ask: Callable[..., T], *args: object) -> T | NodeError:
     try:
         return ask(*args)
     except NodeError as error:

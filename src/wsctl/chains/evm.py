@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
 
-from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, attempt, decoded
+from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, decoded, result_or_error
 from wsctl.chains.json_rpc import AdaptiveSize, BatchRefused, Call, JsonRpc, Result
 from wsctl.chains.node import (
     MAX_RECIPIENTS,
@@ -21,7 +21,7 @@ from wsctl.chains.node import (
     NoFinality,
     Receipt,
     Scanned,
-    Sighting,
+    ScannedTransfer,
     TokenLog,
     amount_in,
     is_transfer,
@@ -96,17 +96,17 @@ class EvmNode(Node):
 
     def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:
         results = self._rpc.results([("eth_getTransactionReceipt", [f"0x{name}"]) for name in hashes])
-        return [attempt(read_receipt, result, name) for name, result in zip(hashes, results, strict=True)]
+        return [result_or_error(read_receipt, result, name) for name, result in zip(hashes, results, strict=True)]
 
     def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
         calls: list[Call] = [("eth_getBlockByNumber", [hex(number), False]) for number in numbers]
         blocks: list[Block | NodeError | None] = []
         for head_results, results in self._rpc.batches(calls, lead=self._head_calls):
-            if isinstance(head := attempt(self._head, head_results), NodeError):
+            if isinstance(head := result_or_error(self._head, head_results), NodeError):
                 blocks += [head] * len(results)
                 continue
             for result, number in zip(results, numbers[len(blocks) :], strict=False):
-                blocks.append(attempt(read_block, result, number) if number <= head.number else None)
+                blocks.append(result_or_error(read_block, result, number) if number <= head.number else None)
         return blocks
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
@@ -201,7 +201,7 @@ def read_block(result: Result, number: int) -> Block:
     return Block(number, found.hash[2:].lower(), int(found.timestamp, 16), transactions)
 
 
-def read_logs(result: Result, first: int, last: int) -> list[Sighting]:
+def read_logs(result: Result, first: int, last: int) -> list[ScannedTransfer]:
     sightings = []
     for log in decoded(result, _LOGS, "a list of logs"):
         if log.removed or not first <= (number := int(log.block_number, 16)) <= last:
@@ -210,7 +210,7 @@ def read_logs(result: Result, first: int, last: int) -> list[Sighting]:
             if (amount := amount_in(log.data)) is None:
                 raise NodeError("the node sent a transfer without an amount")
             tx_hash, recipient = log.transaction_hash[2:].lower(), _address_in(log.topics[2])
-            sightings.append(Sighting(tx_hash, number, log.address.lower(), recipient, amount))
+            sightings.append(ScannedTransfer(tx_hash, number, log.address.lower(), recipient, amount))
     return sightings
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, json
 
-from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, attempt, decoded
+from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, decoded, result_or_error
 from wsctl.chains.node import NodeError
 
 Call = tuple[str, list[Any]]
@@ -87,7 +87,7 @@ class JsonRpc:
         while start < len(calls):
             room = self.batch.size - len(lead)
             batch = [*lead, *(calls[start : start + room] if room > 0 else calls[start:])]
-            results = attempt(self.call_batch, batch) if room > 0 else self._one_by_one(batch)
+            results = result_or_error(self.call_batch, batch) if room > 0 else self._one_by_one(batch)
             if isinstance(results, BatchRefused | TimedOut):
                 self.batch.refused(len(batch))
             if isinstance(results, BatchRefused):
@@ -102,7 +102,7 @@ class JsonRpc:
 
     def accepts_batch(self, calls: Sequence[Call]) -> bool:
         """Tells a node that refuses all batches from a node that refused one batch's content."""
-        refused = isinstance(attempt(self.call_batch, calls), BatchRefused)
+        refused = isinstance(result_or_error(self.call_batch, calls), BatchRefused)
         if refused:
             self.batch.refused(len(calls))
         return not refused
@@ -110,7 +110,7 @@ class JsonRpc:
     def _one_by_one(self, calls: Sequence[Call]) -> list[Result]:
         results: list[Result] = []
         for call in calls:
-            if isinstance(found := attempt(self.call_batch, [call]), NodeError):
+            if isinstance(found := result_or_error(self.call_batch, [call]), NodeError):
                 return results + [found] * (len(calls) - len(results))
             results += found
         return results

@@ -74,7 +74,7 @@ class Receipt(Struct, gc=False):
     """Only its token transfers."""
 
 
-class Sighting(Struct, frozen=True, gc=False):
+class ScannedTransfer(Struct, frozen=True, gc=False):
     """A token transfer in a final block, as a scan sees it. Only the receipt gives its position."""
 
     tx_hash: str
@@ -87,7 +87,7 @@ class Sighting(Struct, frozen=True, gc=False):
 class Scanned(NamedTuple):
     through: int
     """The node is known to have every block up to this one."""
-    sightings: list[Sighting]
+    sightings: list[ScannedTransfer]
 
 
 def is_transfer(topics: Sequence[str]) -> bool:

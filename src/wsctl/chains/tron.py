@@ -8,8 +8,19 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, Struct, field, json
 
 from wsctl.addresses import tron_address
-from wsctl.chains.client import NodeClient, attempt, decoded
-from wsctl.chains.node import Block, Head, Node, NodeError, Receipt, Scanned, Sighting, TokenLog, amount_in, is_transfer
+from wsctl.chains.client import NodeClient, decoded, result_or_error
+from wsctl.chains.node import (
+    Block,
+    Head,
+    Node,
+    NodeError,
+    Receipt,
+    Scanned,
+    ScannedTransfer,
+    TokenLog,
+    amount_in,
+    is_transfer,
+)
 from wsctl.urls import is_loopback
 
 T = TypeVar("T")
@@ -100,7 +111,7 @@ class TronNode(Node):
     def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
         if not numbers:
             return []
-        if isinstance(head := attempt(self.head), NodeError):
+        if isinstance(head := result_or_error(self.head), NodeError):
             return [head] * len(numbers)
         return _each(lambda number: self._block(number) if number <= head.number else None, numbers)
 
@@ -119,7 +130,7 @@ class TronNode(Node):
     def close(self) -> None:
         self._client.close()
 
-    def _sightings(self, number: int, contracts: Collection[str]) -> list[Sighting]:
+    def _sightings(self, number: int, contracts: Collection[str]) -> list[ScannedTransfer]:
         receipts = self._ask("gettransactioninfobyblocknum", {"num": number}, _read_receipts) or []
         # An empty block and a missing one get the same answer, so the block itself must show that it is empty.
         if not receipts and self._block(number).transactions:
@@ -127,7 +138,7 @@ class TronNode(Node):
         if any(receipt.block_number != number for receipt in receipts):
             raise NodeError("the node sent the receipts of another block")
         return [
-            Sighting(receipt.tx_hash, number, log.contract, log.recipient, log.amount_raw)
+            ScannedTransfer(receipt.tx_hash, number, log.contract, log.recipient, log.amount_raw)
             for receipt in receipts
             for log in receipt.logs
             if receipt.succeeded and log.contract in contracts and log.amount_raw
@@ -189,5 +200,5 @@ def _each(ask: Callable[[K], T], keys: Sequence[K]) -> list[T | NodeError]:
     results: list[T | NodeError] = []
     for key in keys:
         has_given_up = len(results) >= 3 and all(isinstance(result, NodeError) for result in results[-3:])
-        results.append(results[-1] if has_given_up else attempt(ask, key))
+        results.append(results[-1] if has_given_up else result_or_error(ask, key))
     return results

@@ -9,7 +9,7 @@ from itertools import islice
 
 from wsctl.checks.report import attempt
 from wsctl.operations.deliveries import Filter, await_test, died_since, find, send_test
-from wsctl.operations.endpoints import left_out
+from wsctl.operations.endpoints import filter_warning
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import CoverageApi, DeliveriesApi, EndpointsApi
@@ -81,7 +81,7 @@ class AccountChecks:
 
     def _endpoints(self, api: EndpointsApi, paused: list[str]) -> Check:
         for endpoint in self._active:
-            if omission := left_out(api, endpoint):
+            if omission := filter_warning(api, endpoint):
                 return Check("endpoints", "warn", omission, f"wsctl webhooks update {endpoint.id} --event all")
         if urls := ", ".join(endpoint.url for endpoint in self._active):
             return Check("endpoints", "pass", f"Active: {urls}." + (f" {len(paused)} paused." if paused else ""))

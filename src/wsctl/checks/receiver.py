@@ -99,7 +99,7 @@ class ReceiverSmoke:
         tampered.body = tampered.body.replace(b"wsctl smoke 1", b"wsctl smoke 2")
         unsigned, malformed = self._signed(self._body()), self._signed(self._body())
         del unsigned.headers[self._provider.marker_headers[0]]
-        claim = scheme.claim(malformed.headers)
+        claim = scheme.parse_headers(malformed.headers)
         short = scheme.headers(replace(claim, signature=claim.signature[:4]), malformed.body)
         malformed.headers[self._provider.marker_headers[0]] = short[self._provider.marker_headers[0]]
         other_key = self._signed(self._body(), key=Key(self._key.id, scheme.new_secret()))

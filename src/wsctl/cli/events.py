@@ -67,7 +67,7 @@ def show(
     """Show one event with its whole payload."""
     from wsctl.inbox.records import event_record
     from wsctl.inbox.repository import events
-    from wsctl.operations.finding import freshness
+    from wsctl.operations.history import freshness
 
     profile = cli.stored_profile("events")
     found = [event for event in events.find(profile.db, ids=[event_id]) if seq in (None, event.seq)]

@@ -48,6 +48,6 @@ def match(
     cli.out.rows(OrderOutcome, outcomes(), "order_id status expected received transfer_ids~")
     if cli.out.format == "table":
         cli.out.note(", ".join(f"{count} {status}" for status, count in statuses.most_common()) + ".")
-    for remark in run.remarks():
+    for remark in run.warnings():
         cli.out.warn(remark)
     raise typer.Exit(exit_code and {*statuses} != {"paid"})

@@ -132,9 +132,9 @@ def remove(
 
     A PostgreSQL store stays for the other machines, unless --delete-events is given.
     """
-    from wsctl.profile.removal import doomed_events, remove_profile
+    from wsctl.profile.removal import events_to_delete, remove_profile
 
-    events = doomed_events(cli.home, name, delete_events)
+    events = events_to_delete(cli.home, name, delete_events)
     if not dry_run:
         cli.out.confirm(
             f"Delete the profile {name}, its keys and {'all its' if events is None else events} events?", yes

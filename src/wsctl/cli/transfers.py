@@ -93,7 +93,7 @@ def list_(
     """Find transfers, newest first."""
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.inbox.repository import transfers
-    from wsctl.operations.finding import freshness
+    from wsctl.operations.history import freshness
 
     def found_in(profile: "Profile") -> Iterator[tuple[float, TransferRecord]]:
         found = transfers.find(
@@ -129,15 +129,15 @@ def show(
 
     from wsctl.inbox.records import transfer_record
     from wsctl.inbox.repository.transfers import named
-    from wsctl.operations import finding
+    from wsctl.operations import history
 
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     if not (having := [profile for profile in selected.profiles if named(profile.db, transfer_id)]):
         selected.raise_failures()
     profile, *other_profiles = having or selected.profiles
-    found = finding.find_transfers(profile, transfer_id, subscription)
-    transfer = finding.one_to_show(found)
-    timeline, rulings = finding.timeline(profile.db, transfer), finding.rulings(profile.db, transfer)
+    found = history.find_transfers(profile, transfer_id, subscription)
+    transfer = history.one_to_show(found)
+    timeline, rulings = history.timeline(profile.db, transfer), history.rulings(profile.db, transfer)
     record = asdict(transfer_record(profile, transfer))
     if cli.out.format != "table":
         cli.out.record(record | {"timeline": timeline, "rulings": rulings})
@@ -146,10 +146,10 @@ def show(
         if timeline:  # a transfer that a scan found has no event
             cli.out.write("\n")
             columns = "seq stage state occurred received value? source? event_id?"
-            cli.out.rows(finding.TimelineRow, timeline, columns, derived=_EXACT_TIMES)
+            cli.out.rows(history.TimelineRow, timeline, columns, derived=_EXACT_TIMES)
         if rulings:
             cli.out.write("\n")
-            cli.out.rows(finding.RulingRecord, rulings, "at action actor reason~")
+            cli.out.rows(history.RulingRecord, rulings, "at action actor reason~")
     if transfer.duplicate_of:
         cli.out.note(f"This money is credited under the key {transfer.duplicate_of}.")
     if others := [f"--subscription {other.subscription_id}" for other in found if other is not transfer]:

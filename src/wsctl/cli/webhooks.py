@@ -176,10 +176,10 @@ def _set_status(cli: Cli, endpoint_id: str, status: str) -> "Endpoint":
 
 
 def _report(cli: Cli, endpoint: "Endpoint", verb: str) -> None:
-    from wsctl.operations.endpoints import left_out
+    from wsctl.operations.endpoints import filter_warning
 
     cli.out.done(endpoint, f"{verb} {endpoint.id} for {endpoint.url} in {cli.where}.")
-    if omission := left_out(_api(cli), endpoint):
+    if omission := filter_warning(_api(cli), endpoint):
         cli.out.warn(f"{omission} To get every type: `wsctl webhooks update {endpoint.id} --event all`")
 
 

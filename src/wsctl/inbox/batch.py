@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from wsctl.addresses import bare_hash, plain
-from wsctl.chains.node import Sighting
+from wsctl.chains.node import ScannedTransfer
 from wsctl.grouping import grouped
 from wsctl.inbox import messages, outbox, rules
 from wsctl.inbox.model import Assets, Context, Inbox, Transfer
@@ -160,7 +160,7 @@ class Batch:
             was_verified = self._stored[transfer.seq or 0].chain_ref
             if was_verified and transfer.verdict and transfer.state in ("reverted", "failed"):
                 chain, tx_hash, *payment = transfer.verdict.claim.money
-                nodes.postpone(self._db, chain, [Sighting(tx_hash, transfer.block_number or 0, *payment)], 0)
+                nodes.postpone(self._db, chain, [ScannedTransfer(tx_hash, transfer.block_number or 0, *payment)], 0)
 
     def _announce(self, decided: list[Transfer]) -> None:
         queue, outdated, now = [], [], time.time()

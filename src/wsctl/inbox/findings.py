@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.chains.judging import Evidence, PaymentClaim, Verdict, judge, log_ref
-from wsctl.chains.node import Block, Receipt, Sighting, TokenLog
+from wsctl.chains.node import Block, Receipt, ScannedTransfer, TokenLog
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
 from wsctl.inbox.batch import Batch, assets_of
@@ -29,7 +29,9 @@ def tokens_on(inbox: Inbox, chain: str) -> Tokens:
     return {plain(asset.contract): asset for asset in found if asset.chain == chain and asset.contract}
 
 
-def unexplained(inbox: Inbox, chain: str, sightings: Sequence[Sighting]) -> tuple[list[Sighting], set[str]]:
+def unexplained(
+    inbox: Inbox, chain: str, sightings: Sequence[ScannedTransfer]
+) -> tuple[list[ScannedTransfer], set[str]]:
     """The sightings that no verified transfer explains, and the transactions that a provider calls pending."""
     assets, refs, pending = assets_of(inbox), dict[tuple[object, ...], set[str]](), set[str]()
     for known in waiting.announced(inbox.db, chain, {sighting.tx_hash for sighting in sightings}):
@@ -47,7 +49,7 @@ def unexplained(inbox: Inbox, chain: str, sightings: Sequence[Sighting]) -> tupl
     return left, pending
 
 
-def logs_behind(sighting: Sighting, evidence: Evidence) -> list[tuple[Receipt, Block, TokenLog]]:
+def logs_behind(sighting: ScannedTransfer, evidence: Evidence) -> list[tuple[Receipt, Block, TokenLog]]:
     """The node itself reported the sighting, so an empty list means that its evidence is incomplete."""
     receipt = evidence.receipts[sighting.tx_hash]
     if not isinstance(receipt, Receipt) or not receipt.succeeded or not (block := evidence.final_block_of(receipt)):
@@ -56,7 +58,7 @@ def logs_behind(sighting: Sighting, evidence: Evidence) -> list[tuple[Receipt, B
     return [(receipt, block, log) for log in receipt.logs if (log.contract, log.recipient, log.amount_raw) == wanted]
 
 
-def file(inbox: Inbox, chain: str, sightings: Collection[Sighting], evidence: Evidence) -> list[Transfer]:
+def store(inbox: Inbox, chain: str, sightings: Collection[ScannedTransfer], evidence: Evidence) -> list[Transfer]:
     """Store the findings in the caller's transaction, and return them."""
     batch, now, tokens = Batch(inbox), time.time(), tokens_on(inbox, chain)
     batch.load(hashes=[sighting.tx_hash for sighting in sightings])
@@ -69,7 +71,7 @@ def file(inbox: Inbox, chain: str, sightings: Collection[Sighting], evidence: Ev
             if (ref := log_ref(chain, receipt, log)) not in taken and log.sender != log.recipient:
                 claim = _claim(tokens[log.contract], receipt, block, log, references.get(log.recipient))
                 finding = Transfer(ref, CHAIN_SCAN, f"chain:{ref}", now, claims=(claim,), checked_at=now)
-                in_block = replace(claim_of(chain, sighting), block_number=block.number, block_hash=block.hash)
+                in_block = replace(chain_claim_of(chain, sighting), block_number=block.number, block_hash=block.hash)
                 verdict = judge(in_block, evidence)
                 assert isinstance(verdict, Verdict)
                 finding.verdict = verdict
@@ -91,7 +93,7 @@ def _verify_announced(batch: Batch, chain: str, evidence: Evidence, now: float) 
                 batch.transfers[key] = replace(transfer, verdict=verdict, checked_at=now)
 
 
-def claim_of(chain: str, sighting: Sighting) -> PaymentClaim:
+def chain_claim_of(chain: str, sighting: ScannedTransfer) -> PaymentClaim:
     money = sighting.tx_hash, sighting.contract, sighting.recipient, sighting.amount_raw
     return PaymentClaim(chain, *money, sighting.block_number, None)
 

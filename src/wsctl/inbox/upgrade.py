@@ -29,7 +29,7 @@ ACTOR = "wsctl upgrade"
 _CHUNK = 2000
 
 
-def work_ahead(inbox: Inbox) -> int:
+def count_old_transfers(inbox: Inbox) -> int:
     return format1.count(inbox.db) if format1.exists(inbox.db) else 0
 
 

@@ -38,7 +38,7 @@ def record(inbox: Inbox, answers: Sequence[NodeAnswer]) -> None:
     verdicts = {transfer.seq or 0: outcome for transfer, outcome in answers if isinstance(outcome, Verdict)}
     retries = [_retry(transfer, outcome, now) for transfer, outcome in answers if isinstance(outcome, Waiting)]
     with inbox.db.transaction():
-        waiting.put_off(inbox.db, retries)
+        waiting.reschedule(inbox.db, retries)
         if verdicts:
             batch = Batch(inbox)
             batch.load(seqs=verdicts)

@@ -147,7 +147,7 @@ def _change(
     return endpoint
 
 
-def left_out(api: EndpointsApi, endpoint: Endpoint) -> str | None:
+def filter_warning(api: EndpointsApi, endpoint: Endpoint) -> str | None:
     """A warning, if the endpoint's filter leaves out events that move money."""
     if missed := [name for name in api.money_types if endpoint.events and name not in endpoint.events]:
         return f"{endpoint.id} is not sent {' or '.join(missed)}, and so misses money."

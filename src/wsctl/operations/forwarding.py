@@ -16,7 +16,7 @@ from wsctl.grouping import grouped
 from wsctl.inbox import messages, outbox, rules
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import events, policy, queue, transfers
-from wsctl.operations.finding import find_transfers
+from wsctl.operations.history import find_transfers
 from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile

@@ -74,10 +74,10 @@ class Importer:
     def take_captures(self, captures: Iterable[Capture]) -> None:
         self.take(self._authentic(captures))
 
-    def take(self, arrivals: Iterable[IncomingEvent]) -> None:
+    def take(self, incoming: Iterable[IncomingEvent]) -> None:
         """One batch is stored while the next is read, once there are enough to pay for a second process."""
         # A scratch store's commits cost nothing, so there large batches would only take memory.
-        batches = _growing_batches(arrivals, _LARGE if self._profile.name else _SMALL)
+        batches = _growing_batches(incoming, _LARGE if self._profile.name else _SMALL)
         first = next(batches)
         packs = (pack(self._profile, self._reader, batch) for batch in chain([first], batches))
         if self._profile.name is not None and len(first) == _SMALL:
@@ -128,12 +128,12 @@ def _store(db: Database, packed: PackedEvents) -> list[str]:
         return ingest_packed(db, packed)
 
 
-def _growing_batches(arrivals: Iterable[IncomingEvent], largest: int) -> Iterator[list[IncomingEvent]]:
+def _growing_batches(incoming: Iterable[IncomingEvent], largest: int) -> Iterator[list[IncomingEvent]]:
     """Small ones get the writer started, and large ones commit more cheaply. None is over about 20 MiB."""
     batch, size, limit = [], 0, _SMALL
-    for arrival in arrivals:
-        batch.append(arrival)
-        size += len(arrival.body)
+    for event in incoming:
+        batch.append(event)
+        size += len(event.body)
         if len(batch) == limit or size > 16 * MIB:
             yield batch
             batch, size, limit = [], 0, min(limit + _SMALL // 2, largest)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wsctl.batches import batched
 from wsctl.inbox.model import NOT_AT_PROVIDER
 from wsctl.inbox.repository import confirmations, events, transfers
-from wsctl.inbox.repository.confirmations import Pushed
+from wsctl.inbox.repository.confirmations import UnconfirmedDeposit
 from wsctl.inbox.tally import Tally
 from wsctl.operations.rulings import hold_once, lift_own_holds
 from wsctl.operations.sync import PageWriter
@@ -38,7 +38,7 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     # List them before asking the provider, so that a deposit which arrives meanwhile does not count as absent.
     pushed = confirmations.unconfirmed(db, since or 0)
 
-    def unconfirmed() -> Iterator[Pushed]:
+    def unconfirmed() -> Iterator[UnconfirmedDeposit]:
         for chunk in batched(pushed, 5000):
             confirmed = confirmations.confirmed_among(db, [deposit.id for deposit in chunk])
             yield from (deposit for deposit in chunk if deposit.id not in confirmed)

@@ -14,7 +14,7 @@ from wsctl.inbox.holds import released_rival
 from wsctl.inbox.model import AUTOMATIC, Claim, Hold, Ruling, Transfer
 from wsctl.inbox.payments import Payment
 from wsctl.inbox.repository import events, transfers
-from wsctl.operations.finding import find_transfers
+from wsctl.operations.history import find_transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 

@@ -69,5 +69,5 @@ class Signer:
 
     def _claimed_id(self, capture: Request | None) -> str:
         with suppress(Refusal):
-            return self.scheme.claim(capture.headers if capture else {}).key_id
+            return self.scheme.parse_headers(capture.headers if capture else {}).key_id
         return self.scheme.example_key.id

@@ -77,9 +77,9 @@ def _pull(
     db, name, writer = profile.db, cursor_name(filters), PageWriter(profile, result)
     cursor = profile.cursors.get(name)
     for page in api.feed(filters, cursor, lambda: [*transfers.unsettled_ids(db), *confirmations.mentioned(db)]):
-        arrivals = writer.arrivals(page)
+        incoming = writer.incoming(page)
         with db.transaction():
-            writer.store(page, arrivals)
+            writer.store(page, incoming)
             kept_cursor = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
         result.unknown_to_provider += page.unknown
         advance(len(page.rows))
@@ -95,14 +95,14 @@ class PageWriter:
     def __init__(self, profile: Profile, tally: Tally) -> None:
         self._profile, self._tally, self._reader, self._is_deferred = profile, tally, profile.reader(), False
 
-    def arrivals(self, page: FeedPage) -> list[IncomingEvent]:
+    def incoming(self, page: FeedPage) -> list[IncomingEvent]:
         now = time.time()
         return [pulled(self._reader, row, "sync", now) for row in page.rows]
 
-    def store(self, page: FeedPage, arrivals: list[IncomingEvent]) -> None:
-        db, stages = self._profile.db, (arrival.event.stage for arrival in arrivals)
+    def store(self, page: FeedPage, incoming: list[IncomingEvent]) -> None:
+        db, stages = self._profile.db, (arrival.event.stage for arrival in incoming)
         with db.transaction():
-            self._tally.add(ingest(self._profile, arrivals) if arrivals else [])
+            self._tally.add(ingest(self._profile, incoming) if incoming else [])
             confirmations.confirm(db, {s.id for s in stages if s and s.state != "pending"})
             if page.has_more:
                 outbox.defer(db)
@@ -112,7 +112,7 @@ class PageWriter:
 
     def store_all(self, pages: Iterable[FeedPage]) -> None:
         for page in pages:
-            self.store(page, self.arrivals(page))
+            self.store(page, self.incoming(page))
 
 
 def note_mentions(profile: Profile) -> None:

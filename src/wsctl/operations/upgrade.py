@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wsctl.errors import Error
 from wsctl.inbox.repository import listeners, policy, queue
-from wsctl.inbox.upgrade import carry_over, work_ahead
+from wsctl.inbox.upgrade import carry_over, count_old_transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
@@ -25,7 +25,7 @@ def upgrade(profile: Profile, progress: Progress) -> None:
         before = schema.format_version(db)
         schema.migrate(db)
         profile.settings = profile.settings  # The setter also stores the unsealed copy that format 2 added.
-        with progress(f"Upgrading {profile.name}", work_ahead(profile)) as advance:
+        with progress(f"Upgrading {profile.name}", count_old_transfers(profile)) as advance:
             carry_over(profile, advance)
         detail = f"from format {before} to {schema.format_version(db)}"
         audit.record(db, "profile.upgrade", profile.name or "", detail=detail)

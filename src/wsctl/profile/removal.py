@@ -13,7 +13,7 @@ from wsctl.store.sqlite import Sqlite
 from wsctl.words import counted
 
 
-def doomed_events(home: Home, name: str, delete_events: bool) -> int | None:
+def events_to_delete(home: Home, name: str, delete_events: bool) -> int | None:
     """How many events `remove_profile` would destroy, or None if the file is too damaged to say."""
     if (db := _store_to_erase(home, name, delete_events)) is None:
         return None

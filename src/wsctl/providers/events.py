@@ -90,7 +90,7 @@ class Event(Struct, array_like=True, gc=False):
     """For a quarantined event that may be a reversal: the transfers, events or transactions that it names."""
 
     @property
-    def rehearsal(self) -> bool:
+    def is_test(self) -> bool:
         return self.state == "test" or bool(self.stage and self.stage.facts.testnet)
 
     @property

@@ -103,7 +103,7 @@ class Scheme(ABC):
     ticks_per_second = 1
     ack_rule = "with any 2xx"
     ack_body = '{"ok":true}'
-    passing_causes: frozenset[str] = frozenset()
+    temporary_causes: frozenset[str] = frozenset()
     """Causes of refusal that may be temporary, and must not get a 4xx that stops the provider's retries."""
 
     @cached_property
@@ -111,11 +111,11 @@ class Scheme(ABC):
         return tuple(name.lower() for name in self.header_names)
 
     @abstractmethod
-    def claim(self, headers: Mapping[str, str]) -> Signature: ...
+    def parse_headers(self, headers: Mapping[str, str]) -> Signature: ...
 
     @abstractmethod
     def headers(self, claim: Signature, body: bytes) -> dict[str, str]:
-        """The inverse of `claim`."""
+        """The inverse of `parse_headers`."""
 
     def message(self, claim: Signature, path: str, body: bytes) -> bytes:
         return b"%b.%b" % (claim.timestamp.encode(), body)
@@ -154,7 +154,7 @@ class Scheme(ABC):
 
     def verify(self, request: Request, trust: Trust, now: float | None, tolerance: float = TOLERANCE) -> Key:
         """The key that signed the request. Without `now`, freshness and expiry are not judged."""
-        claim = self.claim(request.headers)
+        claim = self.parse_headers(request.headers)
         key = trust.key(claim.key_id)
         if key is None:
             raise Refusal("unknown_key_id", f"No key has the id {claim.key_id}.")
@@ -179,7 +179,7 @@ class Scheme(ABC):
         return key
 
     def signed_at(self, request: Request) -> float:
-        return int(self.claim(request.headers).timestamp) / self.ticks_per_second
+        return int(self.parse_headers(request.headers).timestamp) / self.ticks_per_second
 
     def is_signed(self, request: Request) -> bool:
         return any(name in request.headers for name in self.header_keys)

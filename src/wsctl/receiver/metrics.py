@@ -79,7 +79,7 @@ def _families(meanings: dict[str, str], labels: list[str]) -> dict[str, GaugeMet
 
 
 def _failures_of(service: ProfileService) -> list[tuple[int, str]]:
-    refusals = [(503 if cause in service.scheme.passing_causes else 401, cause) for cause in _CAUSES]
+    refusals = [(503 if cause in service.scheme.temporary_causes else 401, cause) for cause in _CAUSES]
     return [*refusals, (503, "not_stored"), (503, "keys_changed")]
 
 

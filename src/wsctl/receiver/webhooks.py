@@ -68,7 +68,7 @@ class Webhooks:
             refusal = _refusal(service, request, now)
         if refusal:
             return self._refuse(service, request, refusal, keys_are_current, now)
-        is_drill = self._drills.armed and service.config.reader.read(request.body).rehearsal
+        is_drill = self._drills.armed and service.config.reader.read(request.body).is_test
         if is_drill and self._drills.failures_left:
             self._drills.failures_left -= 1
             return self._not_stored(service, request, "failed_on_purpose")
@@ -90,7 +90,7 @@ class Webhooks:
     def _refuse(
         self, service: ProfileService, request: Request, refusal: _Refused, keys_are_current: bool, now: float
     ) -> Response:
-        status = 401 if keys_are_current and refusal.cause not in service.scheme.passing_causes else 503
+        status = 401 if keys_are_current and refusal.cause not in service.scheme.temporary_causes else 503
         self._log.refusal(service.name, status, refusal.cause, refusal.detail)
         if self._rejected:
             self._rejected.keep(service.profile.provider, request, refusal.cause, now)

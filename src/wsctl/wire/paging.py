@@ -9,7 +9,7 @@ MAX_EMPTY_PAGES = 100
 _MAX_EXCESS = 10
 
 
-class Progress:
+class PagingGuard:
     """Finds a cycle of any length while it remembers only two pages, by Brent's algorithm."""
 
     def __init__(self, what: str) -> None:

@@ -15,13 +15,13 @@ def has_any(db: Database) -> bool:
     return bool(db.query("SELECT 1 FROM confirmed_transfers LIMIT 1"))
 
 
-class Pushed(NamedTuple):
+class UnconfirmedDeposit(NamedTuple):
     id: str
     provider_status: str
     received_at: float
 
 
-def unconfirmed(db: Database, since: float) -> list[Pushed]:
+def unconfirmed(db: Database, since: float) -> list[UnconfirmedDeposit]:
     """Deposits that are or may become creditable, and that only webhooks call final.
 
     A forger chooses when a deposit occurred, so the time of receipt counts too.
@@ -31,7 +31,7 @@ def unconfirmed(db: Database, since: float) -> list[Pushed]:
         AND state = 'final' AND direction = 'in' AND coalesce(why_not, '') IN ('', 'held', 'awaiting_chain')
         AND NOT EXISTS (SELECT 1 FROM confirmed_transfers WHERE id = t.id)"""
     return [
-        Pushed(*deposit)
+        UnconfirmedDeposit(*deposit)
         for *deposit, claims in db.stream(sql, since, since)
         if all(claim.signed or claim.state == "pending" for claim in decode_claims(claims))
     ]

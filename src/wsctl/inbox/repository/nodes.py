@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from wsctl.chains.chain import Chain, Kind
-from wsctl.chains.node import Head, NodeError, Sighting
+from wsctl.chains.node import Head, NodeError, ScannedTransfer
 from wsctl.store.database import Database
 
-_SIGHTING = Sighting.__struct_fields__
+_SIGHTING = ScannedTransfer.__struct_fields__
 
 
 class NodeState(NamedTuple):
@@ -103,13 +103,13 @@ def scanned_within(db: Database, chain: str, first: int, last: int, watched_seq:
 # Payments that a scan has seen, and whose final webhook is still expected
 
 
-def postpone(db: Database, chain: str, sightings: Iterable[Sighting], due_at: float) -> None:
+def postpone(db: Database, chain: str, sightings: Iterable[ScannedTransfer], due_at: float) -> None:
     db.insert("postponed_logs", ("chain", "due_at", *_SIGHTING), [(chain, due_at, *astuple(s)) for s in sightings])
 
 
-def postponed(db: Database, chain: str, due_by: float) -> list[Sighting]:
+def postponed(db: Database, chain: str, due_by: float) -> list[ScannedTransfer]:
     sql = f"SELECT {', '.join(_SIGHTING)} FROM postponed_logs WHERE chain = ? AND due_at <= ? ORDER BY block_number"
-    return [Sighting(*row) for row in db.query(sql, chain, due_by)]
+    return [ScannedTransfer(*row) for row in db.query(sql, chain, due_by)]
 
 
 def drop_postponed(db: Database, chain: str, hashes: Collection[str]) -> None:

@@ -33,7 +33,7 @@ def deposit_seqs(db: Database, chain: str, since: float, checked_before: float) 
     return db.column(sql, since, chain, checked_before)
 
 
-def put_off(db: Database, retries: Iterable[tuple[str, float, int | None, int]]) -> None:
+def reschedule(db: Database, retries: Iterable[tuple[str, float, int | None, int]]) -> None:
     """Each retry is a `chain_detail`, a `check_at`, a `check_block` and the transfer's `seq`."""
     sql = "UPDATE transfers SET chain_detail = ?, check_at = ?, check_block = ? WHERE seq = ? AND check_at IS NOT NULL"
     db.each(sql, [*retries])

@@ -16,7 +16,7 @@ from wsctl.inbox import verdicts
 from wsctl.inbox.repository import transfers, waiting
 from wsctl.inbox.verdicts import NodeAnswer, NodeQuestion
 from wsctl.operations.chain import nodes
-from wsctl.operations.finding import find_transfers
+from wsctl.operations.history import find_transfers
 from wsctl.profile.profile import Profile
 
 CHUNK = {"evm": 500, "tron": 25}

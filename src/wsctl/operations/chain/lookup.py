@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from wsctl.addresses import bare_hash, hash_in, plain
 from wsctl.chains.chain import Chain
-from wsctl.chains.client import attempt
+from wsctl.chains.client import result_or_error
 from wsctl.chains.evidence import gather
 from wsctl.chains.judging import log_ref
 from wsctl.chains.node import NodeError, Receipt, TokenLog, Trace
@@ -56,7 +56,7 @@ def look_up(profile: Profile, given: str, chain_name: str | None, trace: Trace |
         raise UsageError("A transaction's hash is 64 hex digits, with or without 0x.")
     chains, failures = [state.chain for state in nodes.chosen(profile.db, chain_name)], []
     for chain in chains:
-        found = attempt(_receipt, profile, chain, tx_hash, trace)
+        found = result_or_error(_receipt, profile, chain, tx_hash, trace)
         if isinstance(found, NodeError):
             failures.append(f"{chain.name}: {found.problem}")
         elif found:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 from msgspec import Struct
 
-from wsctl.chains.access import Access
+from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, Chain, Kind, connect
 from wsctl.chains.node import Head, Node, NodeError, NoFinality, Trace, WrongChain
 from wsctl.errors import UsageError
@@ -65,7 +65,7 @@ def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, 
     return known if confirmations is None else known._replace(confirmations=confirmations)
 
 
-def add(profile: Profile, chain: Chain, access: Access, reason: str | None, trace: Trace | None) -> NodeState:
+def add(profile: Profile, chain: Chain, access: NodeAccess, reason: str | None, trace: Trace | None) -> NodeState:
     """A node that replaces another takes over its scan's cursor."""
     try:
         with closing(connect(chain, access, trace)) as node:
@@ -115,14 +115,14 @@ def chosen(db: Database, name: str | None) -> list[NodeState]:
     return found
 
 
-def accesses(profile: Profile) -> dict[Chain, Access]:
+def accesses(profile: Profile) -> dict[Chain, NodeAccess]:
     states = nodes.states(profile.db)
-    return {states[name].chain: access for name, access in profile.vault.items(_SEALED, Access) if name in states}
+    return {states[name].chain: access for name, access in profile.vault.items(_SEALED, NodeAccess) if name in states}
 
 
 @contextmanager
 def connected(profile: Profile, chain: Chain, trace: Trace | None) -> Iterator[Node]:
-    if (access := profile.vault.get(_SEALED + chain.name, Access)) is None:
+    if (access := profile.vault.get(_SEALED + chain.name, NodeAccess)) is None:
         raise UsageError(f"The URL of the node of {chain.name} is lost.", f"Run `wsctl chain add {chain.name}` again.")
     with closing(connect(chain, access, trace)) as node:
         yield node

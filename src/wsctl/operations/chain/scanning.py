@@ -9,7 +9,7 @@ from wsctl.batches import batched
 from wsctl.chains.chain import Chain
 from wsctl.chains.evidence import gather
 from wsctl.chains.judging import Evidence, Verdict, judge
-from wsctl.chains.node import MAX_RECIPIENTS, Node, NodeError, Receipt, Sighting
+from wsctl.chains.node import MAX_RECIPIENTS, Node, NodeError, Receipt, ScannedTransfer
 from wsctl.inbox import findings
 from wsctl.inbox.model import Inbox, Transfer
 from wsctl.inbox.repository import addresses, nodes
@@ -73,17 +73,17 @@ class Scanner:
         return found
 
     def _store(
-        self, sightings: Sequence[Sighting], *, may_be_gone: bool = False
+        self, sightings: Sequence[ScannedTransfer], *, may_be_gone: bool = False
     ) -> tuple[list[Transfer], tuple[int, NodeError] | None]:
         """Returns the new transfers, and the first block that lacks evidence, with the reason."""
         found: list[Transfer] = []
         name, ordered = self._chain.name, sorted(sightings, key=lambda sighting: sighting.block_number)
         # The first chunk is small, so that retrying a block at which the scan is stuck costs little.
         for chunk in filter(None, [ordered[:_FIRST_CHUNK], *batched(ordered[_FIRST_CHUNK:], CHUNK[self._chain.kind])]):
-            claims = {sighting: findings.claim_of(name, sighting) for sighting in chunk}
+            claims = {sighting: findings.chain_claim_of(name, sighting) for sighting in chunk}
             evidence = gather(self._node, [sighting.tx_hash for sighting in chunk], claims.values())
             with self._db.transaction():
-                found += findings.file(self._inbox, name, chunk, evidence)
+                found += findings.store(self._inbox, name, chunk, evidence)
             for sighting, claim in claims.items():
                 is_gone = may_be_gone and isinstance(judge(claim, evidence), Verdict)
                 if not (is_gone or findings.logs_behind(sighting, evidence)):
@@ -91,7 +91,7 @@ class Scanner:
         return found, None
 
 
-def _why_unsettled(sighting: Sighting, evidence: Evidence) -> NodeError:
+def _why_unsettled(sighting: ScannedTransfer, evidence: Evidence) -> NodeError:
     answer = evidence.receipts[sighting.tx_hash]
     failure = evidence.blocks[answer.block_number] if isinstance(answer, Receipt) else answer
     if isinstance(failure, NodeError):

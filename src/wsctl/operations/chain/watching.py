@@ -12,7 +12,7 @@ from math import inf
 from threading import Event, Thread
 from typing import NamedTuple
 
-from wsctl.chains.access import Access
+from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import Chain, connect
 from wsctl.chains.judging import Verdict
 from wsctl.chains.node import Node, NodeError
@@ -42,7 +42,7 @@ _ROUNDS_OF_PATIENCE = 60
 class WatchOptions(NamedTuple):
     provider: str
     profile: str
-    nodes: Mapping[Chain, Access]
+    nodes: Mapping[Chain, NodeAccess]
     scan_every: float
     is_busy: bool
 
@@ -89,7 +89,7 @@ def tick(db: Database, options: WatchOptions) -> WatchReport:
 class _Job(ABC):
     verb: str
 
-    def __init__(self, db: Database, chain: Chain, access: Access) -> None:
+    def __init__(self, db: Database, chain: Chain, access: NodeAccess) -> None:
         self.title, self.stopped = f"{self.verb} {chain.name}", Event()
         self.problem: str | None = None
         self._chain, self._round_began = chain, inf
@@ -106,7 +106,7 @@ class _Job(ABC):
     def _longest_backoff(self) -> float:
         return _LONGEST_BACKOFF
 
-    def _run(self, db: Database, access: Access) -> None:
+    def _run(self, db: Database, access: NodeAccess) -> None:
         pause, backoff, inbox = 0.0, _IDLE, None
         with closing(connect(self._chain, access)) as node:
             while not self.stopped.wait(pause):
@@ -159,7 +159,7 @@ class _Checking(_Job):
         except NodeError as error:
             if seqs := [transfer.seq or 0 for transfer in due if transfer.chain_detail != error.problem]:
                 with db.transaction():
-                    waiting.put_off(db, [(error.problem, 0, None, seq) for seq in seqs])
+                    waiting.reschedule(db, [(error.problem, 0, None, seq) for seq in seqs])
             raise
 
 

@@ -18,7 +18,7 @@ from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.providers.provider import pairs
 from wsctl.providers.records import Check, Delivery, DeliveryStatus, FeedPage, utc
 from wsctl.wire.http import Reply, segment
-from wsctl.wire.paging import Progress
+from wsctl.wire.paging import PagingGuard
 
 RETRIES = 10
 _says_absent = re.compile(r"(?i)404|not.?(found|exist)|no such|不存在|未找到").search
@@ -88,7 +88,7 @@ class PqpaApi(DeliveriesApi):
 
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
         route, items, _, _ = self._require(*_TASK_SETTINGS)
-        progress = Progress("callback tasks")
+        progress = PagingGuard("callback tasks")
         for number in count(1):
             tasks = parse(self._call(route, "page", str(number)), lambda doc: [*map(self._task, _array(doc, items))])
             # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.

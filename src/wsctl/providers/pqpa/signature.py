@@ -20,7 +20,7 @@ class PqpaScheme(Scheme):
     ack_rule = 'with exactly HTTP 200 and {"code":0}'
     ack_body = '{"code":0}'
 
-    def claim(self, headers: Mapping[str, str]) -> Signature:
+    def parse_headers(self, headers: Mapping[str, str]) -> Signature:
         signature = bytes.fromhex(SIGNATURE.read(headers))
         return Signature(ANY_KEY, TIMESTAMP.read(headers), signature, NONCE.read(headers))
 

@@ -17,7 +17,7 @@ from wsctl.providers.signing import Key
 from wsctl.providers.waas.events import transaction_paths
 from wsctl.times import rfc3339
 from wsctl.wire.http import Params, Reply, segment
-from wsctl.wire.paging import Progress, check_rows
+from wsctl.wire.paging import PagingGuard, check_rows
 
 PAGE = 200
 OVERLAP = 15 * 60
@@ -112,7 +112,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         return [parse(self.http.request("GET", "/v1/webhooks/public_key"), _key)]
 
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
-        before, progress = None, Progress("deliveries")
+        before, progress = None, PagingGuard("deliveries")
         while True:
             page = self._deliveries({"status": status, "endpointId": endpoint_id, "limit": PAGE, "before": before})
             progress.advance(delivery.id for delivery in page[-1:])
@@ -230,7 +230,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         items = self.options.get("transactions-items", "items")
         page_param = self.options.get("transactions-page-param", "before")
         previous: set[str] = set()
-        last_id, progress = None, Progress("transactions")
+        last_id, progress = None, PagingGuard("transactions")
         while True:
             params: Params = {"createdFrom": rfc3339(since), "limit": PAGE, page_param: last_id}
             reply = self.http.request("GET", "/v1/transactions", params=params)

@@ -72,7 +72,7 @@ class WaasScheme(Scheme):
     symmetric = False
     shared_between_tenants = True
 
-    def claim(self, headers: Mapping[str, str]) -> Signature:
+    def parse_headers(self, headers: Mapping[str, str]) -> Signature:
         pairs = [part.strip().partition("=") for part in SIGNATURE.read(headers).split(",")]
         parts = {name: value for name, _, value in pairs}
         if len(parts) < len(pairs) or not parts.get("keyId") or not _is_signature(parts.get("sig", "")):

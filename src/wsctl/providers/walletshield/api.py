@@ -14,7 +14,7 @@ from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import NetworkState, Raw, Subscription
 from wsctl.times import within, zoned_time
 from wsctl.wire.http import Params, Reply, segment
-from wsctl.wire.paging import Progress, check_rows
+from wsctl.wire.paging import PagingGuard, check_rows
 
 T = TypeVar("T")
 _MAX_LOOKUPS = 20
@@ -257,7 +257,7 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         return parse(reply, lambda answer: make(answer["data"]))
 
     def _pages(self, path: str, params: Params, cursor: str | None = None) -> Iterator[tuple[_Page, Reply]]:
-        progress = Progress(path)
+        progress = PagingGuard(path)
         while True:
             reply = self.http.request("GET", path, params={"limit": PAGE, **params, "cursor": cursor})
             try:

@@ -28,9 +28,9 @@ class WalletShieldScheme(Scheme):
     header_names = tuple(h.name for h in (TIMESTAMP, KEY_ID, SIGNATURE, EVENT_ID, DELIVERY_ID, ATTEMPT_ID))
     example_key = Key("key_example_001", "whsec_example_NOT_A_REAL_SECRET")
     # A rotation takes effect before its answer arrives, and a wrong clock can be corrected.
-    passing_causes = frozenset({"unknown_key_id", "timestamp_stale", "timestamp_unit"})
+    temporary_causes = frozenset({"unknown_key_id", "timestamp_stale", "timestamp_unit"})
 
-    def claim(self, headers: Mapping[str, str]) -> Signature:
+    def parse_headers(self, headers: Mapping[str, str]) -> Signature:
         signature = bytes.fromhex(SIGNATURE.read(headers)[3:])
         return Signature(KEY_ID.read(headers), TIMESTAMP.read(headers), signature)
 
