@@ -75,7 +75,7 @@ class Importer:
         self.take(self._authentic(captures))
 
     def take(self, incoming: Iterable[IncomingEvent]) -> None:
-        """One batch is stored while the next is read, once there are enough to pay for a second process."""
+        """A large import stores each batch in a second process while it reads the next, to save a fifth of the time."""
         # A scratch store's commits cost nothing, so there large batches would only take memory.
         batches = _growing_batches(incoming, _LARGE if self._profile.name else _SMALL)
         first = next(batches)

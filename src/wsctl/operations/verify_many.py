@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_WORKERS = 16
 _SLOT = BLOCK + BLOCK // 2  # a part runs on to the end of its last line
 _shared: list[memoryview] = []
-"""In a worker, the ring."""
+"""Each worker process keeps its view of the shared buffer here."""
 
 
 class _Checked(Struct):
@@ -39,7 +39,10 @@ class _Checked(Struct):
 
 
 class _Workers:
-    """Parts reach them through a ring of shared memory. A pipe would take a fifth of the whole run."""
+    """Parts of the file reach the workers through a ring buffer in shared memory, with a slot for each part in flight.
+
+    Sending them through the pool's pipe instead makes a large run take about a quarter longer.
+    """
 
     def __init__(self, count: int, slots: int) -> None:
         from concurrent.futures import ProcessPoolExecutor
@@ -48,7 +51,7 @@ class _Workers:
         ring = RawArray("B", slots * _SLOT)
         self._ring = memoryview(ring).cast("B")
         self._starts = cycle(range(0, slots * _SLOT, _SLOT))
-        self.pool = ProcessPoolExecutor(count, initializer=_serve, initargs=(ring,))
+        self.pool = ProcessPoolExecutor(count, initializer=_set_up_worker, initargs=(ring,))
 
     def check(self, part: Part, verifier: Verifier) -> Future[bytes | None]:
         start = next(self._starts)
@@ -97,7 +100,7 @@ def _finished(part: Part, done: bytes | None, reader: CaptureReader, verifier: V
     return iter(checked.verdicts)
 
 
-def _serve(ring: Any) -> None:
+def _set_up_worker(ring: Any) -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that is killed."""
     from multiprocessing import parent_process
     from threading import Thread
@@ -113,7 +116,7 @@ def _serve(ring: Any) -> None:
 
 
 def _check(name: str, line: int, place: slice, trusts: dict[str, Trust], now: float | None) -> bytes | None:
-    """None hands the part back."""
+    """Runs in a worker. None leaves the part to the main process, which can ask for keys and report errors."""
     reader = CaptureReader([])
     verdicts: list[VerifyResult] = []
     mismatches = {}

@@ -146,7 +146,7 @@ class WaasReader(Reader):
             state=self.states.get(row.status.upper(), "pending"),
             provider_status=row.status,
             facts=facts,
-            step=_STEPS.get(row.status, _LATE),
+            step=_STEPS.get(row.status.upper(), _LATE),
             occurred_at=zoned_time(row.created_at) or occurred_at,
         )
 

@@ -37,7 +37,7 @@ def _collection_on(name: str, network: NetworkState | None, watches: list[Subscr
     if stalled or network.health == "unavailable":
         return Check(name, "fail", f"Collection has stalled: {detail}.", fix)
     healthy = network.health == "available" and covering == len(watches)
-    return Check(name, "pass" if healthy else "warn", f"{detail.capitalize()}.", None if healthy else fix)
+    return Check(name, "pass" if healthy else "warn", f"It is {detail}.", None if healthy else fix)
 
 
 def processing(networks: Iterable[NetworkState]) -> Check:
