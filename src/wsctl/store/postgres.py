@@ -13,6 +13,10 @@ from wsctl.errors import CredentialError, InputError, StoreUnavailable, UsageErr
 from wsctl.store.database import LOCK_WAIT, Database, Row
 
 _DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "application_name": "wsctl"}
+# The timeout frees the lock of a machine that froze. A table that is growing fast has statistics that say it is small,
+# and without the second setting each lookup would scan all of it.
+_BEGIN_WRITING = """SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
+    set_config('enable_seqscan', 'off', true), pg_advisory_xact_lock(?)"""
 
 
 class Postgres(Database):
@@ -40,8 +44,8 @@ class Postgres(Database):
 
     def query(self, sql: str, *params: object) -> list[Row]:
         with self._connection() as db:
-            # A prepared plan that was made while the tables were small would scan them once they are large.
-            cursor = db.execute(_dialect(sql), params, prepare=False)
+            # A plan that was prepared while the tables were small is safe only where scans are off: in a transaction.
+            cursor = db.execute(_dialect(sql), params, prepare=None if self._writing else False)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
@@ -67,9 +71,7 @@ class Postgres(Database):
             yield
             return
         with self._block():
-            # The timeout frees the lock of a machine that froze.
-            sql = "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock(?)"
-            self.query(sql, self._lock_key)
+            self.query(_BEGIN_WRITING, self._lock_key)
             self._writing = True
             try:
                 yield
@@ -144,12 +146,12 @@ class Postgres(Database):
     def _connect(self) -> psycopg.Connection[Row]:
         defaults = {name: value for name, value in _DEFAULTS.items() if name not in self._conninfo}
         info = psycopg.conninfo.make_conninfo(self.address, password=self.password, **defaults)  # type: ignore[arg-type]
-        db = psycopg.connect(info, autocommit=True, prepare_threshold=None, client_encoding="utf8")
+        db = psycopg.connect(info, autocommit=True, client_encoding="utf8")
         db.execute(
             "SELECT set_config('search_path', %s, false), set_config('lock_timeout', %s, false),"
             " set_config('default_transaction_isolation', 'read committed', false),"
             # Before a table is analysed, a lookup by ids looks large enough for workers, which take 7 ms to start.
-            " set_config('max_parallel_workers_per_gather', '0', false),"
+            " set_config('max_parallel_workers_per_gather', '0', false), set_config('jit', 'off', false),"
             # An acknowledged event must be on disk, whatever the server's default.
             " set_config('synchronous_commit',"
             " replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
