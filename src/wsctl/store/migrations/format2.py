@@ -16,6 +16,7 @@ def apply(db: Database) -> None:
     db.query("ALTER TABLE outbox ADD COLUMN delivered_at DOUBLE PRECISION")
     db.query("ALTER TABLE outbox ADD COLUMN wait DOUBLE PRECISION NOT NULL DEFAULT 0")
     db.query("CREATE INDEX outbox_superseded ON outbox (due_at) WHERE state = 'superseded' AND leased")
+    db.query("CREATE INDEX events_by_source ON events (source, received_at)")
     db.query(f"""CREATE TABLE audit (
         seq {db.serial_type},
         at DOUBLE PRECISION NOT NULL,
