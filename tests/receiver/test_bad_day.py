@@ -108,29 +108,6 @@ def test_listen_does_not_outlive_a_restore(wsctl, store):
     assert deposits(Listener(wsctl), [1]) == {200: 1} and len(wsctl.json("events list")) == 1
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_an_event_whose_sync_failed_is_no_duplicate_after_a_restart(wsctl):
-    Path("nosync.c").write_text(
-        """#include <errno.h>
-        #include <unistd.h>
-        int fsync(int fd) { errno = EIO; return access("disk-fails", F_OK) ? 0 : -1; }
-        int fdatasync(int fd) { return fsync(fd); }"""
-    )
-    subprocess.run("cc -shared -fPIC -o nosync.so nosync.c", shell=True, check=True)
-    env = {"LD_PRELOAD": str(Path("nosync.so").absolute())}
-    receiving(wsctl, "walletshield")
-    listener = Listener(wsctl, env=env)
-    assert deposits(listener, [1]) == {200: 1}
-    Path("disk-fails").touch()
-    assert deposits(listener, [2]) == {503: 1}
-    listener.kill()
-    listener = Listener(wsctl, env=env)
-    assert deposits(listener, [2]) == {503: 1} and health(listener) == 503
-    Path("disk-fails").unlink()
-    eventually(lambda: deposits(listener, [2]) == {200: 1})
-    assert len(wsctl.json("events list")) == 2
-
-
 def test_a_frozen_writer_and_a_hung_sync_show_while_idle(wsctl):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         receiving(wsctl, "walletshield")

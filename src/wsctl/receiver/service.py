@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Coroutine, Sequence
 from contextlib import suppress
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from wsctl.errors import Error
 from wsctl.inbox.intake import WEBHOOK, IncomingEvent, pack, pushed
@@ -12,6 +12,7 @@ from wsctl.inbox.repository import listeners
 from wsctl.operations.forwarding import key_clash
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request
+from wsctl.receiver.batching import COMMIT_DEADLINE, BatchQueue, CommitBatch, StoreResult
 from wsctl.receiver.config import LiveConfig
 from wsctl.receiver.log import Log
 from wsctl.receiver.transactions import KeysChanged, commit, decide_leftovers, probe_disk, probe_lock
@@ -19,24 +20,7 @@ from wsctl.receiver.watchdog import Watchdog
 from wsctl.store.writer import Writer
 
 T = TypeVar("T")
-StoreResult = Literal["stored", "not_stored", "keys_changed"]
-COMMIT_DEADLINE = 8
-"""The providers wait 10 seconds, and a 503 is a better answer than none."""
-MAX_QUEUED = 2000
 _OVERDUE = f"No commit finished within {COMMIT_DEADLINE} s."
-
-
-class _Batch:
-    def __init__(self, config: LiveConfig, on_overdue: Callable[["_Batch"], None]) -> None:
-        self.reader, self.stamp = config.reader, config.stamp
-        self.events: list[IncomingEvent] = []
-        self.results: asyncio.Future[list[StoreResult]] = asyncio.get_running_loop().create_future()
-        self._deadline = asyncio.get_running_loop().call_later(COMMIT_DEADLINE, on_overdue, self)
-
-    def settle(self, results: list[StoreResult]) -> None:
-        self._deadline.cancel()
-        if not self.results.done():
-            self.results.set_result(results)
 
 
 class ProfileService:
@@ -45,15 +29,14 @@ class ProfileService:
         self.name = profile.name or ""
         self.scheme = profile.provider.scheme
         self.config = LiveConfig(profile, log)
-        self.writer = Writer(profile.db)
+        self.writer = Writer(profile.db, defers_syncs=True)
         self.watchdog = Watchdog(self.name, log)
         self.is_writable = True
         self.received = 0
         self.may_have_messages = asyncio.Event()
         """Set when the forwarder may have work."""
         self._log = log
-        self._waiting: _Batch | None = None
-        self._work = asyncio.Event()
+        self._batches = BatchQueue(self.writer, not profile.db.is_shared, lambda: self._set_health(_OVERDUE))
 
     @property
     def healthy(self) -> bool:
@@ -64,10 +47,8 @@ class ProfileService:
         await self._heartbeat()
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
-        """Two commits are under way at once, so the writer never waits for its next batch."""
-        commits = [self._commit_forever(), self._commit_forever()]
         watching = [self._probe_forever(), self.config.watch_forever(), self.watchdog.report_forever()]
-        return [*commits, *watching, self._decide_forever(), self._heartbeat_forever()]
+        return [self._commit_forever(), *watching, self._decide_forever(), self._heartbeat_forever()]
 
     def key_clash(self, services: Sequence["ProfileService"]) -> Error | None:
         """The error to report if another profile would send the app the same credit keys as this one."""
@@ -79,27 +60,22 @@ class ProfileService:
         """Returns `stored` once the event is on disk. Call it straight after verifying, under the same keys."""
         if self.config.overwritten:
             return "not_stored"
-        if (batch := self._waiting) is None or batch.results.done():
-            batch = self._waiting = _Batch(self.config, self._give_up)
-            self._work.set()
-        if (index := len(batch.events)) >= MAX_QUEUED:
-            return "not_stored"
         # The event is parsed here and not in the writer, which evens out the two processes' work.
-        batch.events.append(pushed(self.scheme, batch.reader, request, WEBHOOK, received_at))
-        return (await batch.results)[index]
+        event = pushed(self.scheme, self.config.reader, request, WEBHOOK, received_at)
+        return await self._batches.store(event, self.config)
 
     async def _commit_forever(self) -> None:
-        """The next batch gathers while one is being committed, so more load means more events in each commit."""
-        while True:
-            await self._work.wait()
-            self._work.clear()
-            batch, self._waiting = self._waiting, None
-            if batch and not batch.results.done():
-                self.received += len(batch.events)
-                batch.settle(await self._commit(batch, batch.events))
-                self.may_have_messages.set()
+        async with asyncio.TaskGroup() as commits:
+            while True:
+                commits.create_task(self._commit_and_settle(await self._batches.next_batch()))
+                await asyncio.sleep(0)  # lets that task hand its batch to the writer
 
-    async def _commit(self, batch: _Batch, events: list[IncomingEvent]) -> list[StoreResult]:
+    async def _commit_and_settle(self, batch: CommitBatch) -> None:
+        self.received += len(batch.events)
+        self._batches.settle(batch, await self._commit(batch, batch.events))
+        self.may_have_messages.set()
+
+    async def _commit(self, batch: CommitBatch, events: list[IncomingEvent]) -> list[StoreResult]:
         try:
             packed = pack(self.profile, batch.reader, events)
             if not (outcomes := await self._attempt(self.writer.call(commit, packed, batch.stamp))):
@@ -169,10 +145,6 @@ class ProfileService:
     def _fail(self, error: Error) -> None:
         self.config.note(error)
         self._set_health(error.with_hint)
-
-    def _give_up(self, batch: _Batch) -> None:
-        batch.settle(["not_stored"] * len(batch.events))
-        self._set_health(_OVERDUE)
 
     def _set_health(self, problem: str | None) -> None:
         self.is_writable = problem is None

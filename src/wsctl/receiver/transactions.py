@@ -52,7 +52,6 @@ def probe_lock(db: Database) -> None:
 
 
 def probe_disk(db: Database) -> None:
-    db.flush()
     with db.transaction():
         _force_sync(db)
 

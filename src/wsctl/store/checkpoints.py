@@ -20,7 +20,7 @@ class Checkpointer:
         self._copying: Thread | None = None
         self._due = _PAGES_PER_COPY
 
-    def after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
+    def after_commit(self, db: apsw.Connection, pages_in_log: int) -> None:
         if self._copying is None or not self._copying.is_alive():
             just_copied, self._copying = self._copying, None
             if just_copied and pages_in_log >= _PAGES_PER_LOG:
@@ -31,7 +31,6 @@ class Checkpointer:
                 self._due = pages_in_log + _PAGES_PER_COPY
                 self._start_copying()
         self._due = min(self._due, pages_in_log + _PAGES_PER_COPY)  # the log may have started over
-        return apsw.SQLITE_OK
 
     def wait(self) -> None:
         if self._copying:

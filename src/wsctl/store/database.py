@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from wsctl.errors import Error
+
 Row = tuple[Any, ...]
 LOCK_WAIT = 30
 
@@ -49,8 +51,12 @@ class Database(ABC):
     def expect_bulk(self) -> None:  # noqa: B027
         """Spend more memory on this connection, since large batches are coming."""
 
-    def flush(self) -> None:  # noqa: B027
-        """Put on disk whatever can be read, even if it is from a commit that failed."""
+    def defer_syncs(self) -> None:  # noqa: B027
+        """Let the next commits return before they are on disk, if the engine can. Follow them with `when_durable`."""
+
+    def when_durable(self, then: Callable[[Error | None], None]) -> None:
+        """Call `then` once every commit so far is on disk, or with the reason why not. It may run on another thread."""
+        then(None)
 
     @abstractmethod
     def compact(self) -> None:

@@ -6,15 +6,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from shutil import disk_usage
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import apsw
 
 from wsctl import jsontext
-from wsctl.errors import InputError, StoreUnavailable
+from wsctl.errors import Error, InputError, StoreUnavailable
 from wsctl.store.checkpoints import Checkpointer
 from wsctl.store.database import LOCK_WAIT, Database, Row
 from wsctl.store.identity import Identity
+
+if TYPE_CHECKING:
+    from wsctl.store.log_sync import LogSync
 
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 _OUR_BUGS = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
@@ -38,8 +41,9 @@ class Sqlite(Database):
         with self._translated():
             self._db = _connect(f"{target}?mode=ro" if read_only else target, identity)
         self._identity = identity or (Identity(path) if path else None)
+        self._log_sync: LogSync | None = None
         self._checkpointer = Checkpointer(partial(_connect, target, self._identity))
-        self._db.set_wal_hook(self._checkpointer.after_commit)
+        self._db.set_wal_hook(self._after_commit)
 
     def use_write_ahead_log(self) -> None:
         self.query("PRAGMA journal_mode = WAL")
@@ -72,11 +76,24 @@ class Sqlite(Database):
     def expect_bulk(self) -> None:
         self.query("PRAGMA cache_size = -96000")
 
-    def flush(self) -> None:
-        # After a failed sync the log's end may be in memory only, where a later sync of the log would leave it.
-        with self._translated():
-            self._check_identity()
-            self._db.wal_checkpoint()
+    def defer_syncs(self) -> None:
+        from wsctl.store.log_sync import LogSync
+
+        if self._log_sync:
+            if not self._log_sync.failure:
+                return
+            self._log_sync.close()
+        if self.value("PRAGMA journal_mode") == "wal":
+            with self.transaction(), self._translated():
+                self._log_sync = LogSync(Path(self._db.filename_wal))
+            # NORMAL still syncs around checkpoints, so a crash never damages the file.
+            self.query("PRAGMA synchronous = NORMAL")
+
+    def when_durable(self, then: Callable[[Error | None], None]) -> None:
+        if self._log_sync:
+            self._log_sync.when_durable(then)
+        else:
+            then(None)
 
     def compact(self) -> None:
         self.query("VACUUM")
@@ -93,6 +110,12 @@ class Sqlite(Database):
     def close(self) -> None:
         self._checkpointer.wait()
         self._db.close()
+
+    def _after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
+        if self._log_sync:
+            self._log_sync.has_new_commits = True
+        self._checkpointer.after_commit(db, pages_in_log)
+        return apsw.SQLITE_OK
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[None]:
@@ -128,7 +151,7 @@ class Sqlite(Database):
         except _DAMAGED as error:
             hint = "Use a complete backup from `wsctl profile export`."
             raise InputError(f"{self.location} is damaged, or is not a wsctl profile: {error}.", hint) from None
-        except apsw.Error as error:
+        except (apsw.Error, OSError) as error:
             hint = "Check the disk's free space, the file's permissions, and what else is writing to it."
             raise StoreUnavailable(f"Cannot use {self.location}: {error}.", hint) from None
 

@@ -5,33 +5,59 @@ import pickle
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
+from threading import Lock
 from typing import BinaryIO
 
 HEADER = 8
+"""Each frame starts with its length, so that the parent never blocks on half of one."""
+_HAS_RUN = bytes(HEADER)
+"""An empty frame says that a function has run. Its answer follows when its commits are on disk."""
 
 
-def _frame(answer: object) -> bytes:
-    """The length comes first, so that the parent never blocks on half an answer."""
-    data = pickle.dumps(answer)
-    return len(data).to_bytes(HEADER) + data
+class _Parent:
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe, self._lock = pipe, Lock()
+        self.unreported = 0
+        """How many functions have run since the last frame."""
+
+    def answer(self, data: bytes, failure: Exception | None) -> None:
+        data = pickle.dumps((None, failure)) if failure else data
+        self.send(len(data).to_bytes(HEADER) + data)
+
+    def send(self, frame: bytes = b"") -> None:
+        with self._lock:
+            self._pipe.write(_HAS_RUN * self.unreported + frame)
+            self._pipe.flush()
+            self.unreported = 0
+
+    def note_run(self) -> None:
+        with self._lock:
+            self.unreported += 1
 
 
-def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
+def _serve(requests: BinaryIO, parent: _Parent) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when the work is done
         signal.signal(number, signal.SIG_IGN)
     gc.set_threshold(100_000)
-    connect, db = pickle.load(requests), None
+    (connect, defers_syncs), db = pickle.load(requests), None
     while True:
         function, args, kwargs = pickle.load(requests)
         try:
             db = db or connect()
-            answer = _frame((function(db, *args, **kwargs), None))
+            if defers_syncs:
+                db.defer_syncs()
+            answer = pickle.dumps((function(db, *args, **kwargs), None))
         except Exception as error:
-            answer = _frame((None, error))
-        answers.write(answer)
-        answers.flush()
+            answer = pickle.dumps((None, error))
+        parent.note_run()
+        if db:
+            db.when_durable(partial(parent.answer, answer))
+        else:
+            parent.answer(answer, None)
+        parent.send()
 
 
 if __name__ == "__main__":
     with suppress(EOFError, OSError, pickle.UnpicklingError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
-        _serve(sys.stdin.buffer, out)
+        _serve(sys.stdin.buffer, _Parent(out))
