@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from benchmarks import books, chain, hostile, inbox, managing, offline, receiving, startup
+from benchmarks import books, chain, hostile, inbox, managing, million, offline, receiving, slow_disk, startup
 from benchmarks.harness import Bench
 
 SUITES = {
@@ -17,12 +17,14 @@ SUITES = {
     "offline": offline.run,
     "inbox": inbox.run,
     "receiving": receiving.run,
+    "slow-disk": slow_disk.run,
     "postgres": receiving.on_postgres,
     "forwarding": receiving.forwarding,
     "books": books.run,
     "chain": chain.run,
     "hostile": hostile.run,
-    "million": receiving.with_a_million,
+    "million": million.on_sqlite,
+    "million-postgres": million.on_postgres,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

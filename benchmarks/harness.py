@@ -64,13 +64,13 @@ class Bench:
         return done.stdout
 
     def time(self, command, runs=1, env=None, status=0):
-        """The best of several runs. A string is a wsctl command."""
+        """The best of several runs. A string is a wsctl command. `status=None` also allows a failed check."""
         timings = []
         for _ in range(runs):
             measure = [sys.executable, "-S", "-c", _MEASURE, *self._command(command)]
             done = subprocess.run(measure, **self._where(env), capture_output=True, text=True)
             seconds, megabytes, code = map(float, done.stdout.split())
-            assert code == status, f"{command} exited with {code}: {done.stderr}"
+            assert code in ((0, 1) if status is None else (status,)), f"{command} exited with {code}: {done.stderr}"
             timings.append(Timing(seconds, megabytes))
         return min(timings)
 
@@ -107,10 +107,10 @@ class Bench:
             self.wsctl(f"walletshield subscriptions create {watch}")
             yield process
 
-    def connect(self, sandbox, base_url=None):
+    def connect(self, sandbox, base_url=None, options=""):
         from tests.support.accounts import API_KEYS
 
-        name = self.profile("walletshield", f"--base-url {base_url or sandbox.base_url}")
+        name = self.profile("walletshield", f"--base-url {base_url or sandbox.base_url} {options}")
         self.wsctl("keys set api-key", API_KEYS["walletshield"])
         self.env["PEER_API_KEY"] = API_KEYS["walletshield"]
         return name

@@ -6,9 +6,9 @@ from tests.support.judges import walletshield_code
 from wsctl import jsontext
 
 
-def write_page(path, count):
+def write_page(path, count, **spec):
     """A saved page of WalletShield's feed. Returns its events."""
-    events = list(deposits("walletshield", count))
+    events = list(deposits("walletshield", count, **spec))
     for event in events:
         del event["delivery_id"]
     path.write_bytes(jsontext.encode({"data": events, "next_cursor": "end", "has_more": False}))

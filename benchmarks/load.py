@@ -23,12 +23,12 @@ class Load(NamedTuple):
         return f"{self.per_second:,.0f}/s, p99 {self.p99_ms:.1f} ms"
 
 
-def deposits(provider, count, seed=None):
+def deposits(provider, count, seed=None, **spec):
     """Final deposits, each with its own ids, hash, address and reference: the worst case for the indexes."""
     rng, fixtures = random.Random(seed), PROVIDERS[provider].fixtures
-    network = "bsc-mainnet" if provider == "walletshield" else None
+    spec.setdefault("network", "bsc-mainnet" if provider == "walletshield" else None)
     for _ in range(count):
-        yield fixtures.deposit(EventSpec(rng, network=network, reference=f"order-{rng.getrandbits(48):x}"))[-1]
+        yield fixtures.deposit(EventSpec(rng, reference=f"order-{rng.getrandbits(48):x}", **spec))[-1]
 
 
 def signed(provider, event):

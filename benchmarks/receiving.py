@@ -7,7 +7,7 @@ import time
 import httpx
 import pytest
 
-from benchmarks.harness import compare, peak_megabytes, peer, row
+from benchmarks.harness import peak_megabytes, peer, row
 from benchmarks.inbox import write_page
 from benchmarks.load import deposits, flood, signed, wire
 from tests.support import eventually, free_port
@@ -35,9 +35,9 @@ def listen(bench, provider, count, connections=64):
         return whole(receiver.url, batch, connections), peak_megabytes(receiver)
 
 
-def sample(bench, connections=64):
+def sample(bench, connections=64, count=3000):
     with walletshield_sample(bench.folder, {KEY.id: KEY.secret}) as receiver:
-        return whole(receiver.url, requests("walletshield", 3000), connections)
+        return whole(receiver.url, requests("walletshield", count), connections)
 
 
 def beside(case, ours, name, theirs):
@@ -109,18 +109,3 @@ def drain(bench, engine, size, options=""):
             eventually(lambda: client.get(app.url).json() == size, 600)
             rate = size / (time.perf_counter() - started)
             row(f"forwarding from {engine}, {size:,}", f"{rate:,.0f}/s", peak_megabytes(receiver))
-
-
-def with_a_million(bench):
-    bench.profile("walletshield")
-    empty, _ = listen(bench, "walletshield", USUAL)
-    bench.profile("walletshield")
-    nothing = bench.time("transfers list --reference none", 10)
-    for _ in range(10):
-        event = write_page(bench.folder / "page.json", 100_000)[0]
-        bench.wsctl("events import page.json --trust")
-    subprocess.run(["sync"], check=True)
-    beside("`listen` with 1,000,000 stored", listen(bench, "walletshield", USUAL), "an empty inbox", empty)
-    for option, field in (("tx-hash", "tx_hash"), ("address", "address"), ("reference", "client_reference")):
-        found = bench.time(f"transfers list --{option} {event[field]}", 10)
-        compare(f"`transfers list --{option}` in 1,000,000", found, "an empty inbox", nothing)
