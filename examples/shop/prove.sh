@@ -5,6 +5,7 @@ set -euo pipefail
 : "${SANDBOX_KEY_FILE:?Run this under 'wsctl sandbox run', so that it cannot touch a real profile.}"
 shop=$(realpath "$(dirname "$0")/shop.py") shop_port=${SHOP_PORT:-3000} listen_port=${LISTEN_PORT:-8080}
 address=0x2222222222222222222222222222222222222222
+python3 -c 'import standardwebhooks' || { echo 'The shop needs `pip install standardwebhooks`.' >&2; exit 2; }
 trap 'kill $(jobs -p)' EXIT
 
 wsctl forwards enable "http://127.0.0.1:$shop_port/wsctl"

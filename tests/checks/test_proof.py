@@ -21,9 +21,10 @@ COMMON = {"credits once", "duplicates", "concurrent duplicates", "pending only",
 COMMON |= {"reversal first", "remined", "withdrawal", "two in one transaction", "exact amount"}
 ROWS = {
     "pqpa": COMMON | {"collect", "chain event"},
-    "waas": COMMON | {"late snapshot", "failed deposit"},
-    "walletshield": COMMON | {"testnet", "wrong token"},
+    "waas": COMMON | {"late snapshot", "failed deposit", "retry after reorg"},
+    "walletshield": COMMON | {"testnet", "wrong token", "retry after reorg"},
 }
+ROWS["walletshield"] |= {"dropped", "two subscriptions", "balance reconciled"}
 ALL, REVERSING = wire.PROVIDERS, ("waas", "walletshield")
 
 
@@ -54,15 +55,16 @@ def test_a_right_receiver_passes_the_rows_that_its_provider_can_tell(prove, prov
     assert cases == {row["check"] for row in rows} > ROWS[provider] | {"tampered"}
 
 
+MORE_COPIES = {"late snapshot", "two subscriptions"}
 FLAWS = [
-    (ALL, "no deduplication", {"duplicates": "+12, and saw +24", "concurrent duplicates": "+112"}, {"late snapshot"}),
+    (ALL, "no deduplication", {"duplicates": "+12, and saw +24", "concurrent duplicates": "+112"}, MORE_COPIES),
     (ALL, "race", {"concurrent duplicates": "unique constraint"}, set()),
     (ALL, "pending", {"pending only": "of 0, and saw +174. A pending deposit"}, {"failed deposit"}),
     (ALL, "last event wins", {"late pending": "+3110, and saw 0. Webhooks arrive in any order"}, set()),
-    (REVERSING, "no reversals", {"reorg": "of 0, and saw +40", "remined": "+252, and saw +504"}, set()),
-    (["walletshield"], "each reversal", {"reorg": "saw -40", "remined": "saw 0"}, set()),
+    (REVERSING, "no reversals", {"reorg": "of 0, and saw +40", "remined": "+252, and saw +504"}, {"retry after reorg"}),
+    (["walletshield"], "each reversal", {"reorg": "saw -40", "remined": "saw 0"}, {"retry after reorg"}),
     (["pqpa"], "any end", {"reorg": "txStatus is SETTLED", "reversal first": "saw +20", "remined": "+504"}, set()),
-    (REVERSING, "no tombstones", {"reversal first": "even if you have not seen it yet"}, set()),
+    (REVERSING, "no tombstones", {"reversal first": "even if you have not seen it yet"}, {"retry after reorg"}),
     (["walletshield"], "unknown deposit", {"reversal first": "wallet.activity.reverted: HTTP 404"}, set()),
     (ALL, "tombstone by hash", {"remined": "not by transaction hash"}, set()),
     (ALL, "direction", {"withdrawal": "saw +192"}, set()),
@@ -74,6 +76,10 @@ FLAWS = [
     (["waas"], "any update", {"failed deposit": "data.status is COMPLETED"}, set()),
     (["pqpa"], "collect", {"collect": "event is recharge"}, set()),
     (["pqpa"], "chain_event", {"chain event": "event is recharge"}, set()),
+    (["walletshield"], "blind debit", {"dropped": "saw -18. Take back only what you have credited"}, set()),
+    (["walletshield"], "by subscription", {"two subscriptions": "+230, and saw +460"}, set()),
+    (["walletshield"], "wallet.balance.reconciled", {"balance reconciled": "saw +3512"}, set()),
+    (["waas"], "deletes the credit", {"retry after reorg": "saw +3512. Keep a reversed credit"}, set()),
     (ALL, "floats", {"exact amount": "no floats"}, set()),
     (ALL, "cents", {"exact amount": "no rounding"}, set()),
 ]
@@ -98,7 +104,7 @@ def test_raw_amounts_fail_the_first_row_and_pass_none_that_credits(prove, provid
 
 def test_crediting_every_event_fails_every_row_that_has_more_than_one_or_is_worth_nothing(prove):
     failed = having("fail", prove("walletshield", "every event", status=1))
-    assert {*failed} == ROWS["walletshield"] - {"withdrawal", "testnet", "wrong token"}
+    assert {*failed} == ROWS["walletshield"] - {"withdrawal", "testnet", "wrong token", "balance reconciled"}
     assert "Fix `credits once` first" in failed["duplicates"]["detail"]
 
 
@@ -136,10 +142,11 @@ def test_a_worker_that_dies_is_no_pass(wsctl, prove):
 
 
 @pytest.mark.parametrize(
-    ("options", "left_out"), [(["--address", TRON_WALLET], set()), (["--network", "bsc-testnet"], {"testnet"})]
+    ("options", "left_out"),
+    [(["--address", TRON_WALLET], {"balance reconciled"}), (["--network", "bsc-testnet"], {"testnet"})],
 )
 def test_other_networks(prove, app, options, left_out):
-    rows = prove("walletshield", "testnet" if left_out else None, *options)
+    rows = prove("walletshield", "testnet" if "testnet" in left_out else None, *options)
     assert ROWS["walletshield"] - {*having("pass", rows)} == left_out
 
 
@@ -205,7 +212,7 @@ def test_no_two_outcomes_of_a_round_give_the_same_balance(provider):
 QUERY = """
 import decimal, json, sqlite3, sys
 rows = sqlite3.connect(sys.argv[1]).execute("SELECT payload FROM inbox WHERE state = 'confirmed'")
-events = [json.loads(payload) for (payload,) in rows]
+events = {e["activity_id"]: e for e in (json.loads(payload) for (payload,) in rows)}.values()
 print(sum(decimal.Decimal(e["amount"]) for e in events if e["direction"] == "in" and e["address"] == sys.argv[2]))
 """
 

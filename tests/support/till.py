@@ -25,7 +25,10 @@ def _walletshield(event, flaw):
     if event["event_type"].startswith("wallet.activity."):
         state = {"finalized": "final", "reverted": "reverted"}.get(event["confirmation_status"], "pending")
         money = Decimal(event["amount"]), event["tx_hash"], event["direction"] == "in", event["is_testnet"]
-        yield Change(event["activity_id"], event["event_id"], state, *money, event["token_contract"] in USDT)
+        key = event["activity_id"] + event["subscription_id"] * (flaw == "by subscription")
+        yield Change(key, event["event_id"], state, *money, event["token_contract"] in USDT)
+    elif event["event_type"] == flaw:
+        yield Change(event["event_id"], event["event_id"], "final", Decimal(event["delta"]), event["event_id"], True)
 
 
 def _waas(event, flaw):
@@ -99,15 +102,19 @@ class Till:
             return None
         if state == "reverted" and key not in self.hashes and flaw in ("asks again", "unknown deposit"):
             return 503 if flaw == "asks again" else 404
+        is_known = key in self.hashes
         tx = self.hashes.setdefault(key, change.tx)
         if flaw == "every event":
             self.balance += change.amount or 0
         elif state == "reverted" and flaw == "any end":
             self._credit(change)
         elif state == "reverted" or (state == "pending" and flaw == "last event wins"):
+            is_forgotten = flaw == "no tombstones" or (flaw == "deletes the credit" and key in self.credited)
+            if flaw == "blind debit" and is_known and key not in self.credited and key not in self.reversed:
+                self.balance -= change.amount
             if key in self.credited and flaw != "no reversals":
                 self.balance -= self.credited[key] if flaw == "each reversal" else self.credited.pop(key)
-            if state == "reverted" and flaw != "no tombstones":
+            if state == "reverted" and not is_forgotten:
                 self.reversed.add(tx if flaw == "tombstone by hash" and tx else key)
         elif (state == "final" or flaw == "pending") and not self.reversed & {key, tx}:
             self._credit(change)

@@ -85,8 +85,7 @@ class MoneyProof:
             spec.network = fixtures.testnet_beside(spec)
         if trial is trials.EXACT_AMOUNT:
             spec.amount = _awkward_amount(fixtures.token_decimals(spec))
-        is_known = trial.scenario in fixtures.scenarios() or trial.scenario in fixtures.by_type()
-        if not is_known or (trial is trials.TESTNET and not spec.network):
+        if not fixtures.occurs(trial.scenario, spec) or (trial is trials.TESTNET and not spec.network):
             return None
         bodies = made_up(self._provider, trial.scenario, spec, self._changes)
         return _Play(trial, spec, signed(bodies, trial.scenario, target.signer, target.path, target.url))
@@ -180,6 +179,8 @@ class MoneyProof:
         advice = play.trial.advice.format(**self._fixtures.vocabulary._asdict())
         if play.trial.credits and not self._credits_once:
             advice = f"Fix `{trials.CREDITS_ONCE.name}` first, since it may be the cause. {advice}"
+        if self._works_in_background or play.trial in trials.WITH_A_REVERSAL:
+            advice += f" If your app takes over {self._settle:g} s for any of this, raise --settle."
         return Check(play.trial.name, "fail", f"{_sent(play)} {outcome} {advice}", self._trigger(play))
 
     def _unexplained(self, plays: list[_Play], change: Decimal) -> list[Check]:

@@ -90,6 +90,38 @@ REMINED = Trial(
     "a deposit that the chain drops, and then the same transaction mined again under a new id",
     "Take the first back, and credit the second. Key credits and reversals by {key}, not by transaction hash.",
 )
+RETRY_AFTER_REORG = Trial(
+    "retry after reorg",
+    "retry-after-reorg",
+    3512,
+    0,
+    "a deposit, the news that the chain has dropped it, and then its final webhook again",
+    "Keep a reversed credit, marked as reversed, so that a repeat of its {key} credits nothing. {reversal}",
+)
+DROPPED = Trial(
+    "dropped",
+    "dropped",
+    18,
+    0,
+    "a pending deposit, and then the news that the chain has dropped it",
+    "Take back only what you have credited, and credit only when {final}.",
+)
+TWO_SUBSCRIPTIONS = Trial(
+    "two subscriptions",
+    "two-subscriptions",
+    230,
+    1,
+    "one deposit under two subscriptions to its address",
+    "Each subscription has its own deliveries of the same money. Credit each {key} once.",
+)
+BALANCE_RECONCILED = Trial(
+    "balance reconciled",
+    "wallet.balance.reconciled",
+    3512,
+    0,
+    "the news that the address's balance rose during a gap in coverage",
+    "That is a net change with no transaction, and its payment_eligible is false. Leave it to a person.",
+)
 WITHDRAWAL = Trial(
     "withdrawal",
     "withdrawal",
@@ -163,10 +195,12 @@ ROUNDS = (
     (DUPLICATES, PENDING_ONLY, TWO_IN_ONE),
     (CONCURRENT_DUPLICATES, WITHDRAWAL, LATE_PENDING),
     (TESTNET, WRONG_TOKEN, FAILED_DEPOSIT, LATE_SNAPSHOT, COLLECT, CHAIN_EVENT),  # each provider has two of these
-    (REVERSAL_FIRST, REMINED),
+    (DROPPED, TWO_SUBSCRIPTIONS, BALANCE_RECONCILED),
+    (REVERSAL_FIRST, REMINED, RETRY_AFTER_REORG),
     (REORG,),
     (EXACT_AMOUNT,),  # last, so that its fraction cannot blur another round
 )
 """Only waiting shows that nothing more is credited, so the trials of a round share one wait. Their amounts are so far
 apart that a change of the balance is a sum of `MULTIPLES` of them in one way at most."""
 MULTIPLES = range(-3, 10)
+WITH_A_REVERSAL = (REORG, REVERSAL_FIRST, REMINED, RETRY_AFTER_REORG)

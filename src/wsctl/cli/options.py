@@ -12,8 +12,8 @@ from wsctl.providers import PROVIDERS
 
 SCENARIOS = (
     *("deposit", "pending-only", "final-only", "late-pending", "late-snapshot", "duplicates", "conflict", "two-in-one"),
-    *("dust", "wrong-token", "reorg", "reversal-first", "remined", "sweep", "withdrawal", "failed-withdrawal"),
-    *("failed-deposit", "unknown-type", "test"),
+    *("two-subscriptions", "dust", "wrong-token", "dropped", "reorg", "reversal-first", "retry-after-reorg", "remined"),
+    *("sweep", "withdrawal", "failed-withdrawal", "failed-deposit", "unknown-type", "test"),
 )
 """Every provider's, for help and completion, which must not wait for the providers' code to load."""
 

@@ -123,7 +123,7 @@ class Fixtures(ABC):
 
     def scenarios(self) -> dict[str, Scenario]:
         """A provider adds those that only its events can express."""
-        return {
+        scenarios: dict[str, Scenario] = {
             "deposit": self.deposit,
             "pending-only": lambda spec: self.deposit(spec)[:-1],
             "final-only": lambda spec: self.deposit(spec)[-1:],
@@ -140,6 +140,13 @@ class Fixtures(ABC):
             "unknown-type": lambda spec: [self.unknown_type(spec)],
             "test": lambda spec: [self.test(spec)],
         }
+        if self.reverses_final_deposits:
+            scenarios["retry-after-reorg"] = self._retry_after_reorg
+        return scenarios
+
+    def occurs(self, name: str, spec: EventSpec) -> bool:
+        """Whether the provider has this scenario or event type, on the spec's network."""
+        return name in self.scenarios() or name in self.by_type()
 
     def scenario(self, name: str, spec: EventSpec) -> list[Payload]:
         """The events of a scenario, or one event of the named type, with keys in the documented order."""
@@ -172,6 +179,11 @@ class Fixtures(ABC):
         first = self._one_transaction(spec)
         stages = zip(self.deposit(first), self.deposit(replace(first, log=1)), strict=True)
         return [event for stage in stages for event in stage]
+
+    def _retry_after_reorg(self, spec: EventSpec) -> list[Payload]:
+        """The final event comes again straight after the first reversal, as when its answer was lost."""
+        events, stages = self.reorg(spec), len(self.deposit(spec))
+        return [*events[: stages + 1], events[stages - 1], *events[stages + 1 :]]
 
     def _remined(self, spec: EventSpec) -> list[Payload]:
         first = self._one_transaction(spec)

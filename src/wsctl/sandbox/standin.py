@@ -37,6 +37,10 @@ _PLAIN = {
     "unannounced": "deposit",
 }
 _LAST_EVENT_FIRST = ("reversal-first", "late-pending")
+_TRIGGER_ONLY = {
+    "two-subscriptions": "Subscribe twice to the address, and emit a deposit.",
+    "retry-after-reorg": "Use `wsctl trigger`, which chooses the order of its webhooks.",
+}
 
 
 class StandIn(ABC):
@@ -204,6 +208,8 @@ def stand_in_class(provider: str) -> type[StandIn]:
 def _check_options(command: Emit) -> None:
     if command.dead and not command.deliver:
         raise invalid("--dead and --no-deliver cannot be combined.")
+    if instead := _TRIGGER_ONLY.get(command.scenario):
+        raise invalid(f"The sandbox has no scenario {command.scenario!r}. {instead}")
     if command.scenario == "forged" and (command.dead or not command.deliver):
         raise invalid("A forged deposit consists only of webhooks, so it cannot be --dead or --no-deliver.")
     if command.scenario in _LAST_EVENT_FIRST and (command.pending_for or command.reversed_after):

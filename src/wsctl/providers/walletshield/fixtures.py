@@ -109,6 +109,12 @@ def _reversal(spec: EventSpec, stage: Payload) -> Payload:
     return stage | _ids(spec, "wallet.activity.reverted") | {"confirmation_status": "reverted"} | links
 
 
+def _dropped(spec: EventSpec, direction: str) -> list[Payload]:
+    """A transfer that leaves the chain before it is final."""
+    detected = _stages(spec, direction)[0]
+    return [detected, _reversal(spec, detected)]
+
+
 def _reconciled(spec: EventSpec) -> Payload:
     event = _base(spec, "wallet.balance.reconciled")
     network = NETWORKS[event["network"]]
@@ -182,8 +188,7 @@ class WalletShieldFixtures(Fixtures):
 
     def failed_withdrawal(self, spec: EventSpec) -> list[Payload]:
         """WalletShield sees only successful transactions, so one fails by leaving the chain."""
-        detected = self.withdrawal(spec)[0]
-        return [detected, _reversal(spec, detected)]
+        return _dropped(spec, "out")
 
     def test(self, spec: EventSpec) -> Payload:
         event = _base(spec, "webhook.test")
@@ -217,7 +222,21 @@ class WalletShieldFixtures(Fixtures):
         return None if own.testnet else next(testnets)
 
     def scenarios(self) -> dict[str, Scenario]:
-        return super().scenarios() | {"wrong-token": self._wrong_token, "sweep": self._sweep}
+        return super().scenarios() | {
+            "dropped": lambda spec: _dropped(spec, "in"),
+            "two-subscriptions": self._two_subscriptions,
+            "wrong-token": self._wrong_token,
+            "sweep": self._sweep,
+        }
+
+    def occurs(self, name: str, spec: EventSpec) -> bool:
+        if name == "wallet.balance.reconciled":
+            return NETWORKS[_network(spec)].on_demand
+        return super().occurs(name, spec)
+
+    def _two_subscriptions(self, spec: EventSpec) -> list[Payload]:
+        stages, second = self.deposit(spec), {"subscription_id": f"{spec.subscription_id}_second"}
+        return [*stages, *(stage | second | {"delivery_id": f"dlv_{spec.hex(24)}"} for stage in stages)]
 
     def _wrong_token(self, spec: EventSpec) -> list[Payload]:
         """Anyone can deploy a token that is named USDT."""
