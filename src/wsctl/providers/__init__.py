@@ -11,6 +11,6 @@ PROVIDERS: dict[str, Provider] = {p.name: p for p in (waas.PROVIDER, pqpa.PROVID
 def recognise(headers: Mapping[str, str]) -> Provider | None:
     """The provider that sent these lower-cased headers. Any two markers suffice, so a lost one can be diagnosed."""
     for provider in PROVIDERS.values():
-        if provider.marker_headers[0] in headers and provider.marker_headers[1] in headers:
+        if all(name in headers for name in provider.marker_headers[:2]):
             return provider
     return next((p for p in PROVIDERS.values() if sum(name in headers for name in p.marker_headers) >= 2), None)
