@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support import DATA, wire
 from tests.support.inbox import push, receiving, subscribed
 from tests.support.terminal import on_terminal
 from wsctl import __version__
+from wsctl.cli.table import Table
 from wsctl.times import parse_time, rfc3339
 
 HOSTILE = "=1+1 [bold]x[/bold] \x1b[2J \x9b \u202e"
@@ -170,12 +172,25 @@ def test_the_list_of_transfers_says_who_paid_how_much_when_and_whether_it_counts
     assert re.search(r"act_2 +transfer.held +pending +\d+s ago.*act_1", screen, re.S)
 
 
+def test_no_optional_column_takes_the_place_of_the_verdict():
+    row = SimpleNamespace(amount="1" * 20, creditable="no: not_a_deposit", status="verified")
+    table = Table("amount creditable status?", [row], 36, False, {})
+    assert table.header().split() == ["AMOUNT"] and "creditable: no: not_a_deposit" in table.row(row)
+
+
+def test_profile_set_alone_lists_the_settings(wsctl):
+    receiving(wsctl, "walletshield")
+    assert "credit-confirmed" in wsctl.json("profile set")
+
+
 def test_a_change_is_one_line_that_names_the_profile(wsctl, sandbox, dead):
     endpoint = wsctl.json("webhooks list")[0]["id"]
     for line, words in {
         "keys set api-secret": "Stored the api-secret",
         "keys remove api-secret --dry-run": "Would have deleted the api-secret",
         "profile set credit-confirmed=true": "Set credit-confirmed",
+        "profile set credit-confirmed=": "Removed credit-confirmed",
+        "forwards disable --yes": "it was not enabled",
         "assets set bsc-mainnet USDT --min-amount 1": "Set USDT on bsc-mainnet",
         f"addresses set {wire.WALLET} --chain bsc-mainnet": wire.WALLET,
         f"webhooks pause {endpoint}": f"Paused {endpoint}",

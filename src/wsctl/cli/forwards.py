@@ -59,11 +59,14 @@ def disable(cli: Cli, dry_run: DryRun = False, yes: Yes = False) -> None:
 
     profile = cli.stored_profile("the queue")
     backlog = queue.backlog(profile.db)
+    is_enabled = forwarding.destination(profile) is not None
     if not dry_run:
         cli.out.confirm("Your app will hear of no deposit until you enable it again. Pause forwarding?", yes)
         forwarding.disable(profile)
     unsent = backlog.pending + backlog.dead
     sentence = f"Paused forwarding from {cli.where}, with {counted(unsent, 'message')} unsent."
+    if not is_enabled:
+        sentence = f"Left forwarding from {cli.where} off: it was not enabled."
     cli.out.done({"disabled": not dry_run, "unsent": unsent}, sentence, dry_run)
 
 

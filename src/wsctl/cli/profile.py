@@ -9,7 +9,6 @@ from msgspec import Struct
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Yes, assignments, choice_option, offer, profile_names
-from wsctl.errors import UsageError
 from wsctl.words import counted
 
 if TYPE_CHECKING:
@@ -110,12 +109,15 @@ def set_(
     values = _given(base_url, tenant_id, auth_recipe) | assignments(words, "A setting")
     profile = cli.open(named) if named else cli.stored_profile("settings")
     if not values and not callback_paths:
-        error = UsageError("Name a setting, as in SETTING=VALUE. Besides base-url and callback-path, there are:")
-        error.items = [f"{name}: {option.meaning}" for name, option in profile.provider.options.items()]
-        raise error
+        meanings = {name: option.meaning for name, option in profile.provider.options.items()}
+        cli.out.record(meanings)
+        cli.out.note("Change one with SETTING=VALUE. There are also --base-url and --callback-path.")
+        return
     changes = change_settings(profile, values, callback_paths or (), cli.out.progress)
-    names = [*values, "callback-path"] if callback_paths else values
-    _show(cli, profile, f"Set {', '.join(names)} in profile {profile.name}.")
+    names = [*(name for name, value in values.items() if value), *["callback-path"] * bool(callback_paths)]
+    changed = {"set": names, "removed": [name for name, value in values.items() if not value]}
+    summary = " and ".join(f"{verb} {', '.join(some)}" for verb, some in changed.items() if some)
+    _show(cli, profile, f"{summary[0].upper()}{summary[1:]} in profile {profile.name}.")
     if changes:
         cli.out.note(f"That changed {counted(changes, 'stored transfer')}.")
 

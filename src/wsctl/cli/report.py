@@ -137,5 +137,5 @@ def _condensed(rows: list[Check]) -> list[Check]:
     passed = grouped((row for row in rows if row.status == "pass"), lambda row: row.profile)
     return [
         *(row for row in rows if row.status in _SEVERITY or (row.status == "skip" and (row.fix or row.items))),
-        *(Check("", "pass", ", ".join(row.check for row in some), profile=name) for name, some in passed.items()),
+        *(Check("", "pass", "; ".join(row.check for row in some), profile=name) for name, some in passed.items()),
     ]

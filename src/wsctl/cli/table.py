@@ -136,11 +136,15 @@ def _narrowest(spec: str, width: int, texts: Iterable[str]) -> int:
 
 
 def _fitting(needs: dict[str, int], room: int) -> list[str]:
-    """Unmarked columns get the room first. At least one column is always shown."""
-    chosen: list[str] = []
+    """Unmarked columns get the room first, and if one does not fit, no optional column is shown in its place."""
+    chosen, left_out = list[str](), False
     for spec in sorted(needs, key=lambda spec: "^~?".find(spec[-1])):
+        if left_out and spec.endswith("?"):
+            break
         if not chosen or _span([needs[name] for name in (*chosen, spec)]) <= room:
             chosen.append(spec)
+        elif spec == _name(spec):
+            left_out = True
     return [spec for spec in needs if spec in chosen]
 
 

@@ -81,7 +81,10 @@ def list_(
     ] = None,
     held: Annotated[bool, typer.Option("--held", help="Only transfers on hold.")] = False,
     creditable: Annotated[bool, typer.Option("--creditable", help="Only creditable deposits.")] = False,
-    why_not: Annotated[WhyNot | None, choice_option("Only transfers that are not creditable for this reason.")] = None,
+    why_not: Annotated[
+        WhyNot | None,
+        choice_option("Only transfers not creditable for this reason. For pending, failed or reverted, use --state."),
+    ] = None,
     not_forwarded: Annotated[
         bool, typer.Option("--not-forwarded", help="Only creditable deposits that your app was never told of.")
     ] = False,
@@ -182,6 +185,8 @@ def totals(
     columns = f"{by or ''} {money} direction count final reverted pending_count? held_count? uncreditable_count?"
     empty = "No transfers." if testnets else "No transfers of real money. --testnets sums the others."
     cli.out.rows(Total, found, columns, empty=empty)
+    if pending := sum(total.pending_count for total in found):
+        cli.out.note(f"Left out as still pending: {counted(pending, 'transfer')}.")
     if uncreditable := sum(total.uncreditable_count for total in found):
         cli.out.warn(f"Left out as not creditable: {counted(uncreditable, 'final incoming transfer')}.")
     if quarantined := sum(count_quarantined(profile.db) for profile in selected.profiles):
@@ -190,8 +195,10 @@ def totals(
     refuse_doubles(selected.profiles, since)
     held, unknown = sum(total.held_count for total in found), sum(total.unknown_count for total in found)
     if held or unknown:
+        causes = {"on hold": held, "with no known amount": unknown}
+        lacking = ", and ".join(f"{counted(count, 'transfer')} {cause}" for cause, count in causes.items() if count)
         raise CheckFailed(
-            f"The sums are incomplete: {counted(held, 'transfer')} on hold, and {unknown} with no known amount.",
+            f"The sums are incomplete: {lacking}.",
             "See `wsctl transfers list --held`." if held else "`wsctl events sync` may bring the amounts.",
             code="incomplete",
         )
@@ -264,7 +271,8 @@ def _rule(
     effect = rule(profile, request, agree)
     record = transfer_record(profile, effect.after)
     verb = {"hold": "Held", "release": "Released", "reject": "Rejected"}[request.action]
-    outcome = "It is then creditable." if record.creditable else f"It is then not creditable ({record.why_not})."
+    verdict = "creditable" if record.creditable else f"not creditable ({record.why_not})"
+    outcome = f"It would be {verdict}." if dry_run else f"It is now {verdict}."
     cli.out.done(record, f"{verb} {record.id} ({_worth(effect)}) in {cli.where}. {outcome}", dry_run)
 
 

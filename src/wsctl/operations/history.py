@@ -44,7 +44,8 @@ def freshness(db: Database) -> str:
 def find_transfers(inbox: Inbox, name: str, subscription: str | None = None) -> list[Transfer]:
     """Look up by id or credit key. There is one transfer for each subscription that saw the money."""
     if not (found := transfers.named(inbox.db, name)):
-        raise CheckFailed(f"The inbox has no transfer {name}.", freshness(inbox.db), code="not_found")
+        whose = f" of profile {inbox.name}" if inbox.name else ""
+        raise CheckFailed(f"The inbox{whose} has no transfer {name}.", freshness(inbox.db), code="not_found")
     if not (found := [transfer for transfer in found if subscription in (None, transfer.subscription_id)]):
         hint = f"`wsctl transfers show {name}` lists the subscriptions that did."
         raise CheckFailed(f"The subscription {subscription} did not see {name}.", hint, code="not_found")
