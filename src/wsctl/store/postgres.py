@@ -1,3 +1,4 @@
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -17,6 +18,9 @@ _DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle"
 # and without the second setting each lookup would scan all of it.
 _BEGIN_WRITING = """SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
     set_config('enable_seqscan', 'off', true), pg_advisory_xact_lock(?)"""
+_PLAN_SECONDS = 1
+"""Write transactions prepare their statements. A plan that suited small tables can be very slow once they have grown,
+so none is kept for longer than this."""
 
 
 class Postgres(Database):
@@ -41,10 +45,10 @@ class Postgres(Database):
         self._open_blocks = 0
         self._writing = False
         self._cursors = count()
+        self._planned_at = time.monotonic()
 
     def query(self, sql: str, *params: object) -> list[Row]:
         with self._connection() as db:
-            # A plan that was prepared while the tables were small is safe only where scans are off: in a transaction.
             cursor = db.execute(_dialect(sql), params, prepare=None if self._writing else False)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
@@ -70,6 +74,9 @@ class Postgres(Database):
         if self._writing:
             yield
             return
+        if time.monotonic() - self._planned_at > _PLAN_SECONDS:
+            self.query("DISCARD PLANS")
+            self._planned_at = time.monotonic()
         with self._block():
             self.query(_BEGIN_WRITING, self._lock_key)
             self._writing = True
