@@ -1,10 +1,12 @@
 """Nothing is acknowledged or forwarded before its commit is on disk, although the next commit does not wait for it."""
 
+import asyncio
 import errno
 import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,10 @@ from tests.support import eventually
 from tests.support.disk import odd_disk
 from tests.support.inbox import Listener, receiving, sql
 from tests.support.wire import activity
+from wsctl.receiver.transactions import probe_disk
 from wsctl.store import log_sync
+from wsctl.store.sqlite import Sqlite
+from wsctl.store.writer import Writer
 
 QUICK_AND_SLOW = pytest.mark.parametrize("milliseconds", [0, 5])
 
@@ -100,3 +105,30 @@ def test_a_sync_that_succeeds_does_not_count_while_an_earlier_one_may_still_fail
     commit("third", lambda _file: None)
     syncs.close()
     assert answers == [("slow", True), ("first", False), ("second", False), ("third", False)]
+
+
+def test_without_threads_it_syncs_in_turn(log, monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(log_sync, "_sync", lambda _file: time.sleep(0.002))
+    syncs, answers = log_sync.LogSync(log), []
+    for _ in range(3):
+        syncs.has_new_commits = True
+        syncs.when_durable(answers.append)
+    syncs.close()
+    assert answers == [None] * 3
+
+
+def test_a_writer_that_is_closed_still_answers_for_the_syncs_under_way(wsctl, monkeypatch):
+    async def start_three_and_close(db):
+        writer = Writer(db, defers_syncs=True)
+        results = [await writer.start(probe_disk) for _ in range(3)]
+        await writer.close()
+        return await asyncio.gather(*results)
+
+    receiving(wsctl, "walletshield")
+    monkeypatch.setenv("LD_PRELOAD", odd_disk(Path(), 20)["LD_PRELOAD"])
+    with closing(Sqlite(Path("home/walletshield.db"))) as db:
+        assert asyncio.run(start_three_and_close(db)) == [None] * 3

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from io import FileIO
 from pathlib import Path
+from threading import Event
 
 from wsctl.errors import StoreUnavailable
 from wsctl.files import MIB
@@ -33,7 +34,6 @@ class LogSync:
         self.failure: StoreUnavailable | None = None
         self.has_new_commits = False
         self._log, self._is_quick = log, True
-        self._threads = ThreadPoolExecutor(_CONCURRENT_SYNCS)
         self._under_way: deque[Future[None]] = deque()
         # Concurrent syncs need a file each, since the system reports an error only once for each open file.
         self._idle_files = deque(FileIO(log, "r+") for _ in range(_CONCURRENT_SYNCS))
@@ -42,6 +42,7 @@ class LogSync:
                 file.seek(-len(chunk), os.SEEK_CUR)
                 file.write(chunk)
         _sync(self._idle_files[0])
+        self._threads = _started_threads()
 
     def when_durable(self, then: WhenDurable) -> None:
         """Call `then` once every commit so far is on disk, or with the failure. Callers are served in order."""
@@ -49,14 +50,15 @@ class LogSync:
             self._under_way.popleft().result()
         must_sync, self.has_new_commits = self.has_new_commits, False
         previous = self._under_way[-1] if self._under_way else None
-        if self._is_quick or not (must_sync or previous):
+        if self._is_quick or not self._threads or not (must_sync or previous):
             self._finish(must_sync, previous, then)
         else:
             self._under_way.append(self._threads.submit(self._finish, must_sync, previous, then))
 
     def close(self) -> None:
         """Returns once every caller has been served."""
-        self._threads.shutdown()
+        if self._threads:
+            self._threads.shutdown()
         for file in self._idle_files:
             file.close()
 
@@ -72,6 +74,19 @@ class LogSync:
         if previous:
             previous.result()
         then(self.failure)
+
+
+def _started_threads() -> ThreadPoolExecutor | None:
+    """None if the system allows no more threads. Found out later, that would leave a job queued and its caller lost."""
+    threads, all_started = ThreadPoolExecutor(_CONCURRENT_SYNCS), Event()
+    try:
+        for _ in range(_CONCURRENT_SYNCS):
+            threads.submit(all_started.wait)
+    except RuntimeError:
+        return None
+    finally:
+        all_started.set()
+    return threads
 
 
 def _sync(file: FileIO) -> None:

@@ -108,6 +108,8 @@ class Sqlite(Database):
         return partial(Sqlite, self.path.absolute(), identity=self._identity)
 
     def close(self) -> None:
+        if self._log_sync:
+            self._log_sync.close()
         self._checkpointer.wait()
         self._db.close()
 

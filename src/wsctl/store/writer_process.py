@@ -6,8 +6,9 @@ import signal
 import sys
 from contextlib import suppress
 from functools import partial
+from io import BufferedReader
 from threading import Lock
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 HEADER = 8
 """Each frame starts with its length, so that the parent never blocks on half of one."""
@@ -36,12 +37,12 @@ class _Parent:
             self.unreported += 1
 
 
-def _serve(requests: BinaryIO, parent: _Parent) -> None:
+def _serve(requests: BufferedReader, parent: _Parent) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when the work is done
         signal.signal(number, signal.SIG_IGN)
     gc.set_threshold(100_000)
     (connect, defers_syncs), db = pickle.load(requests), None
-    while True:
+    while requests.peek(1):
         function, args, kwargs = pickle.load(requests)
         try:
             db = db or connect()
@@ -56,8 +57,10 @@ def _serve(requests: BinaryIO, parent: _Parent) -> None:
         else:
             parent.answer(answer, None)
         parent.send()
+    if db:
+        db.close()  # waits for the answers whose syncs are under way
 
 
 if __name__ == "__main__":
     with suppress(EOFError, OSError, pickle.UnpicklingError), open(sys.stdout.fileno(), "wb", closefd=False) as out:
-        _serve(sys.stdin.buffer, _Parent(out))
+        _serve(cast(BufferedReader, sys.stdin.buffer), _Parent(out))
