@@ -14,8 +14,8 @@ from tests.support.inbox import BACKUP_PASSPHRASE, Listener
 RUNBOOKS = re.findall(r"^## (.*)", (ROOT / "docs" / "runbooks.md").read_text("utf-8"), re.M)
 
 
-SHOWN = ["2 delivered", "body_whitespace", "finalized", "webhook-key", "unreadable rows, doubled"]
-SHOWN += ["missed webhooks, ", "keys.remove", "profile.import"]
+SHOWN = ["2 delivered", "body_whitespace", "finalized", "webhook-key", "unreadable rows; doubled"]
+SHOWN += ["missed webhooks; ", "keys.remove", "profile.import"]
 
 
 @pytest.mark.parametrize(("runbook", "shows"), [*zip(RUNBOOKS, SHOWN, strict=True)])

@@ -251,7 +251,7 @@ def test_a_form_without_the_exact_bytes_says_so(wsctl, content, words):
         pytest.param("curl " + "x" * 2**23, "limit of 8 MiB", id="long command"),
         pytest.param(pqpa() | {"extra": json.loads("[" * 64 + "]" * 64)}, "deeper than 64", id="65 levels"),
         ([[[[pqpa()]]]], "deeper than 3"),
-        pytest.param("[" * 100_000, "deeper than 64", id="deep"),
+        pytest.param("[" * 1_000_000, "deeper than 64", id="deep"),
         pytest.param(pqpa(b"x" * (2**20 + 1)), "limit of 1 MiB", id="long body"),
         pytest.param(raw(BODY, ["X: " + "x" * 70_000]), "limit of 64 KiB", id="long head"),
     ],

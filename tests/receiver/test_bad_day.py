@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.load import flood
 from tests.support import eventually, free_port, wire
+from tests.support.disk import odd_disk
 from tests.support.inbox import BACKUP_PASSPHRASE, Listener, push, receiving, restore, sql
 from tests.support.postgres import postgres_running
 from tests.support.wire import activity
@@ -69,11 +70,13 @@ def test_a_deleted_log_is_noticed_while_idle_and_its_events_are_saved(wsctl, is_
     path = wsctl.home / "walletshield.db"
     if is_linked:
         path.symlink_to(path.rename(Path("elsewhere.db").absolute()))
-    listener = Listener(wsctl)
+    listener = Listener(wsctl, env=odd_disk(Path(), 100))
     assert deposits(listener, range(5)) == {200: 5}
     Path(f"{path.resolve()}-wal").unlink()
     eventually(lambda: health(listener) == 503)
     assert deposits(listener, [5]) == {503: 1}
+    # Either process may be the one that is saving the log, and each reports only when it has tried.
+    eventually(lambda: any("Reading the keys fails" in line.get("message", "") for line in listener.lines()))
     listener.kill()
     assert len(wsctl.json("events list")) == 5
 

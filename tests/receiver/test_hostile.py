@@ -54,6 +54,7 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
     receiving(wsctl, "walletshield")
     listener, context = Listener(wsctl, *tls_options()), ssl.create_default_context(cafile="cert.pem")
     allow_many_files()
+    at_rest = peak_megabytes(listener.process)
     with ExitStack() as stack:
         for _ in range(3000):
             stack.enter_context(connect(listener))
@@ -63,7 +64,7 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
                 link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
         assert listener.send("walletshield", activity("finalized")) == 200
         assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 2 * 96 + 64
-        assert peak_megabytes(listener.process) < 150
+        assert peak_megabytes(listener.process) - at_rest < 70
     listener.stop()
 
 

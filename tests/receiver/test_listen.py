@@ -126,7 +126,7 @@ def test_a_removed_key_pays_for_no_further_event(wsctl, store):
 def test_a_damaged_waas_event_is_kept_only_for_its_own_tenant(wsctl):
     listener = listening(wsctl, "waas")
     ours, theirs = f'"tenantId":"{wire.TENANT}"', '"tenantId":"another"'
-    deep = "[" * 5000 + "]" * 5000
+    deep = "[" * 500_000 + "]" * 500_000  # too deep for the parser under any Python
     for fields, status in (
         (f'{ours},"memo":"\\ud800"', 200),
         (f'"memo":"]}}\\"","fee":NaN,{ours}', 200),
