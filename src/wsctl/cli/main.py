@@ -117,4 +117,5 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(20_000)  # bulk work makes millions of objects, and hardly any cycle
+    gc.freeze()  # the collections at exit then skip what is imported so far, which saves a few milliseconds
     sys.exit(run(sys.argv[1:]))
