@@ -12,7 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OUTSIDE = ("WSCTL_", "WS_WEBHOOK_", "WAAS_", "PQPA_", "PG", "NO_COLOR", "COLUMNS")
+OUTSIDE = ("WSCTL_", "WS_WEBHOOK_", "WAAS_", "PQPA_", "PG", "NO_COLOR", "COLUMNS", "PYTHONDONTWRITEBYTECODE")
 
 
 @pytest.fixture

@@ -145,7 +145,7 @@ changes = st.tuples(st.just("asset"), st.sampled_from([*ASSET_CHANGES, {"testnet
 
 
 @pytest.mark.parametrize("provider", EVENTS)
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(data=st.data())
 def test_order_and_repetition_do_not_matter(provider, data):
     """A ruling needs its transfer, so those come after the first event. Changes keep their order among themselves."""

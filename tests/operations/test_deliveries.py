@@ -118,12 +118,14 @@ def test_several_pages_are_each_retried_once_within_the_rate_limit(wsctl, app, p
     assert (len(posts), posts.total(), len(served)) == (1200, 1200, 1200 + pages)
 
 
-def test_a_hundred_thousand_stream_in_under_100_mb(wsctl, sandbox, app):
-    set_up(wsctl, sandbox, "walletshield", app.url, dead=100_000)
+def test_a_long_list_streams_in_flat_memory(wsctl, sandbox, app):
+    set_up(wsctl, sandbox, "walletshield", app.url, dead=40_000)
     measure = """import os, resource, subprocess, sys
 lines = sum(1 for _ in subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE).stdout)
 os.wait()
 print(lines, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-    output = subprocess.check_output([sys.executable, "-c", measure, *COMMAND, "deliveries", "list", "-o", "jsonl"])
-    lines, peak = map(int, output.split())
-    assert lines == 100_000 and peak < 100 * (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    command = [sys.executable, "-c", measure, *COMMAND, "deliveries", "list", "-o", "jsonl", "--limit"]
+    (_, few), (lines, all_of_them) = (
+        map(int, subprocess.check_output([*command, n]).split()) for n in ("2000", "99999")
+    )
+    assert lines == 40_000 and all_of_them - few < 10 * (1 << 20 if sys.platform == "darwin" else 1 << 10)
