@@ -79,6 +79,7 @@ class World:
     def __init__(self, provider):
         self.profile = Profile.scratch(PROVIDERS[provider], Settings())
         self.seen, self.credits, self.in_flight = set(), {}, []
+        self.has_ruled = False
         forwarding.enable(self.profile, "http://127.0.0.1:9/", 0, forwarding.new_secret())
 
     def file(self, batch):
@@ -101,6 +102,7 @@ class World:
     def rule(self, ruling):
         with suppress(UsageError, CheckFailed):
             rulings.rule(self.profile, rulings.RulingRequest(*ruling, "why"), lambda outcome: True)
+            self.has_ruled = True
 
     def deliver(self, fate):
         """Reports the attempts under way, and starts the next. The app may get a message whose answer is lost."""
@@ -156,8 +158,11 @@ def test_order_and_repetition_do_not_matter(provider, data):
         steps.insert(data.draw(st.integers(0, len(steps))), ruling)
     delivered = [event for action, batch in steps if action == "file" for event, _ in batch]
     each_once = [("file", [(event, False)]) for event in EVENTS[provider] if event in delivered]
-    tidy = [first, *(step for step in steps if step[0] != "file"), *each_once]
-    assert World(provider).play([first, *steps]).verdicts() == World(provider).play(tidy).verdicts()
+    world = World(provider).play([first, *steps])
+    # A hold that comes after a reversal is refused, with an error, so the tidy order must not have it either.
+    left_out = {"file"} if world.has_ruled else {"file", "rule"}
+    tidy = [first, *(step for step in steps if step[0] not in left_out), *each_once]
+    assert world.verdicts() == World(provider).play(tidy).verdicts()
 
 
 @pytest.mark.parametrize("provider", EVENTS)
