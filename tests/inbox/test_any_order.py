@@ -129,6 +129,8 @@ class World:
         found = Counter()
         for group in transfers.by_payment(self.profile.db):
             lead, codes = group[0], frozenset(hold.code for t in group for hold in t.holds)
+            if "reverted_elsewhere" in codes:  # nothing releases it, and suspicions show only on the key with the money
+                codes = frozenset({"reverted_elsewhere"})
             amounts = () if "conflict" in codes or lead.state == "reverted" else (lead.amount, lead.amount_raw)
             states = frozenset((t.id, t.subscription_id, t.state, t.provider_status) for t in group)
             found[states, any(t.creditable for t in group), codes, amounts] += 1
