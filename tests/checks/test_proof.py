@@ -62,7 +62,7 @@ FLAWS = [
     (ALL, "pending", {"pending only": "of 0, and saw +174. A pending deposit"}, {"failed deposit"}),
     (ALL, "last event wins", {"late pending": "+3110, and saw 0. Webhooks arrive in any order"}, set()),
     (REVERSING, "no reversals", {"reorg": "of 0, and saw +40", "remined": "+252, and saw +504"}, {"retry after reorg"}),
-    (["walletshield"], "each reversal", {"reorg": "saw -40", "remined": "saw 0"}, {"retry after reorg"}),
+    (["walletshield"], "each reversal", {"reorg": "saw -40", "remined": "saw 0"}, set()),
     (["pqpa"], "any end", {"reorg": "txStatus is SETTLED", "reversal first": "saw +20", "remined": "+504"}, set()),
     (REVERSING, "no tombstones", {"reversal first": "even if you have not seen it yet"}, {"retry after reorg"}),
     (["walletshield"], "unknown deposit", {"reversal first": "wallet.activity.reverted: HTTP 404"}, set()),
@@ -79,7 +79,7 @@ FLAWS = [
     (["walletshield"], "blind debit", {"dropped": "saw -18. Take back only what you have credited"}, set()),
     (["walletshield"], "by subscription", {"two subscriptions": "+230, and saw +460"}, set()),
     (["walletshield"], "wallet.balance.reconciled", {"balance reconciled": "saw +3512"}, set()),
-    (["waas"], "deletes the credit", {"retry after reorg": "saw +3512. Keep a reversed credit"}, set()),
+    (REVERSING, "deletes the credit", {"retry after reorg": "saw +3512. Keep a reversed credit"}, set()),
     (ALL, "floats", {"exact amount": "no floats"}, set()),
     (ALL, "cents", {"exact amount": "no rounding"}, set()),
 ]

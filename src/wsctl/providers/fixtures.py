@@ -181,9 +181,10 @@ class Fixtures(ABC):
         return [event for stage in stages for event in stage]
 
     def _retry_after_reorg(self, spec: EventSpec) -> list[Payload]:
-        """The final event comes again straight after the first reversal, as when its answer was lost."""
+        """As when the final event's answer was lost. With no pending stage, no second reversal can hide a mistake."""
         events, stages = self.reorg(spec), len(self.deposit(spec))
-        return [*events[: stages + 1], events[stages - 1], *events[stages + 1 :]]
+        final, reversal = events[stages - 1], events[-1]
+        return [final, reversal, final]
 
     def _remined(self, spec: EventSpec) -> list[Payload]:
         first = self._one_transaction(spec)
