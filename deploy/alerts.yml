@@ -34,6 +34,14 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations: {summary: "A transfer is held, or an event is in quarantine."}
+      - alert: WsctlCreditInDispute
+        expr: max by (profile) (wsctl_disputed_credits) > 0
+        labels: {severity: page}
+        annotations: {summary: "The provider contradicts a credit that the chain backs. A signing key may have leaked."}
+      - alert: WsctlDepositsLackProof
+        expr: max by (profile) (wsctl_unprovable_deposits) > 0
+        labels: {severity: page}
+        annotations: {summary: "Deposits cannot be credited. `wsctl status` names the missing asset or node."}
       - alert: WsctlAppTakesNoMessages
         expr: wsctl_forwards_dead > 0 or time() - wsctl_forwards_oldest_timestamp_seconds > 300
         labels: {severity: page}

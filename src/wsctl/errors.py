@@ -93,3 +93,13 @@ class OutcomeUnknown(Unavailable):
 
 class StoreUnavailable(Unavailable):
     code = "store_unavailable"
+
+
+class NodeError(Unavailable):
+    """The node gave no usable answer. This never verifies or contradicts anything."""
+
+    code = "node_unavailable"
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem[0].upper()}{problem[1:]}.")
+        self.problem = problem

@@ -26,7 +26,7 @@ def checked(wsctl, proxy):
     """Makes an active profile that has the wallet in its book, and the node behind the proxy."""
 
     def make(provider="walletshield", *options):
-        receiving(wsctl, provider, *options)
+        receiving(wsctl, provider, *options, trusting=False)
         if provider != "walletshield":
             asset = {"pqpa": "chain:11 token:50", "waas": "'*' USDT"}[provider]
             wsctl(f"assets set {asset} --chain bsc-mainnet --contract {USDT} --decimals 18")

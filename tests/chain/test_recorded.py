@@ -13,8 +13,9 @@ from wsctl.chains import evm, tron
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, connect
 from wsctl.chains.evidence import gather
-from wsctl.chains.judging import PaymentClaim, judge
-from wsctl.chains.node import NodeError, TokenLog
+from wsctl.money.judging import PaymentClaim, judge
+from wsctl.errors import NodeError
+from wsctl.money.judging import TokenLog
 
 TRON_USDT = "TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t"
 

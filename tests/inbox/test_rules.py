@@ -5,9 +5,11 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from wsctl.inbox import payments, rules
+from wsctl.inbox import payments
+from wsctl.money import rules
 from wsctl.inbox.holds import released_rival
-from wsctl.inbox.model import Assets, BookEntry, Claim, Context, Ruling, Transfer
+from wsctl.money.assets import Assets
+from wsctl.money.model import BookEntry, Claim, Context, Ruling, Transfer
 from wsctl.providers.events import Facts
 from wsctl.providers.provider import Asset
 

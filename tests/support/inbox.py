@@ -18,14 +18,29 @@ BACKUP_PASSPHRASE = {"WSCTL_EXPORT_PASSPHRASE": "for the backup"}
 _numbers = count()
 
 
-def receiving(wsctl, provider, *options, name=None):
-    """Makes an active profile that trusts the example key and has no API to talk to."""
+TRUSTED = {
+    "walletshield": [(network, "USDT") for network in ("ethereum-mainnet", "bsc-mainnet", "tron-mainnet")],
+    "waas": [(network, "USDT", "--decimals", 6) for network in ("*", "ethereum")],
+    "pqpa": [("chain:11", "token:50")],
+}
+
+
+def trust(wsctl, provider, name=None):
+    """Lets the profile credit the assets of the samples and the sandbox on the provider's word."""
+    for asset in TRUSTED[provider]:
+        wsctl("assets set --trust-provider -p", name or provider, *asset)
+
+
+def receiving(wsctl, provider, *options, name=None, trusting=True):
+    """Makes an active profile that has the example key and no API to talk to."""
     name = name or provider
     tenant = ["--tenant-id", wire.TENANT] if provider == "waas" else []
     wsctl("profile add", name, "--provider", provider, "--base-url", "http://127.0.0.1:9", *tenant, *options)
     wsctl("profile use", name)
     slot = ["api-secret"] if provider == "pqpa" else ["webhook-key", "--key-id", wire.KEY_IDS[provider]]
     wsctl("keys set", *slot, stdin=wire.KEYS[provider])
+    if trusting:
+        trust(wsctl, provider, name)
     return name
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from tests.support.inbox import trust
 from wsctl.providers import PROVIDERS
 from wsctl.providers.signing import Request, fold_headers
 from wsctl.sandbox.environment import account
@@ -37,7 +38,7 @@ class Sandbox(Remote):
         values = self.account(provider)
         return {variable: values[name] for name, variable in PROVIDERS[provider].variables.items()}
 
-    def add_profile(self, wsctl, provider, name=None, *extra_args):
+    def add_profile(self, wsctl, provider, name=None, *extra_args, trusting=True):
         """Returns the profile's name, which is the provider's unless given."""
         name, values = name or provider, self.account(provider)
         options = [f"--{key}={values[key]}" for key in ("base-url", "tenant-id", "auth-recipe") if key in values]
@@ -47,6 +48,8 @@ class Sandbox(Remote):
                 wsctl("keys set", key, "-p", name, stdin=values[key])
         if settings := stand_in_class(provider).profile_options:
             wsctl("profile set", name, *(f"{key}={value}" for key, value in settings.items()))
+        if trusting:
+            trust(wsctl, provider, name)
         return name
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from wsctl.addresses import bare_hash
 from wsctl.books.credits import Credit, Credits, RowId, damage_to, format_id, parse_id
-from wsctl.inbox.model import Transfer
+from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import index_key, transfers
-from wsctl.inbox.rules import lead
+from wsctl.money.model import Transfer
+from wsctl.money.rules import lead
 from wsctl.progress import Progress, tracked
 from wsctl.providers.amounts import readable, trim
 from wsctl.samples import Sample
@@ -32,10 +33,16 @@ class Comparison:
         # Test money counts only if asked for, or if there is no other.
         self._testnets = self._testnets or not any(map(transfers.has_real_money, stores))
         deferred: list[tuple[Transfer, RowId]] = []
+        logs, in_several = SharedLogs(stores), dict[str | None, list[Transfer]]()
         for db in stores:
             shared = transfers.shared_tx_keys(db)
             for group in tracked(transfers.by_payment(db), progress, "Comparing", transfers.count(db)):
-                deferred += self._compare(group, shared, len(stores) > 1)
+                if (log := lead(group).chain_ref) in logs:
+                    in_several.setdefault(log, []).extend(group)
+                else:
+                    deferred += self._compare(group, shared, len(stores) > 1)
+        for group in in_several.values():
+            deferred += self._compare(group, set(), many_stores=True)
         for deposit, tx in deferred:
             if not (tx in self._credits and self._take_by_hash(deposit, tx, must_agree=False)):
                 self._note_missing(deposit)
@@ -118,6 +125,8 @@ class Comparison:
 def _ids(group: list[Transfer], event_ids: set[str]) -> set[RowId]:
     """Everything but the hash that the operator may have noted for this money."""
     names = {name.lower() for transfer in group for name in (transfer.id, transfer.credit_key)} | event_ids
+    # After a restore, the app may have the money under the key that a scan gave it.
+    names.update(f"{prefix}{t.chain_ref.lower()}" for t in group if t.chain_ref for prefix in ("", "chain:"))
     if group[0].direction == "in" and group[0].id.count(":") == 1:
         names.add(group[0].id.partition(":")[2].lower())  # This is the provider's own number, without the kind.
     return {parse_id(name) if len(name) in _HASH_LENGTHS else name for name in names if name}

@@ -20,6 +20,7 @@ from wsctl.books.matching import Deposit, Order, OrderOutcome, match
 from wsctl.errors import InputError
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import Inbox
+from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import transfers
 from wsctl.progress import Progress, tracked
 from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
@@ -89,11 +90,12 @@ class OrderMatch:
 
     def outcomes(self, inboxes: Sequence[Inbox], tolerance: Decimal) -> Iterator[OrderOutcome]:
         with closing(self._scratch) as scratch:
+            logs = SharedLogs([inbox.db for inbox in inboxes])
             for inbox in inboxes:
                 for known in assets_of(inbox).listed():
                     names = known.network, known.asset, known.chain, known.symbol
                     self._names_in_use.update(name.lower() for name in names if name is not None)
-                self._fill("deposits", _DEPOSIT, self._deposits(inbox.db))
+                self._fill("deposits", _DEPOSIT, self._deposits(inbox.db, logs))
             if self._any_address and self._any_reference:  # Use a deposit's reference if no order has its address.
                 sql = "UPDATE deposits SET payee = other_payee WHERE other_payee IS NOT NULL AND payee NOT IN"
                 scratch.query(f"{sql} (SELECT payee FROM orders)")
@@ -142,9 +144,11 @@ class OrderMatch:
             period = created_at or -inf, expires_at or inf
             yield payee, get("order_id"), amount, chain, reference or None, *period, row.line
 
-    def _deposits(self, db: Database) -> Iterator[Row]:
+    def _deposits(self, db: Database, logs: SharedLogs) -> Iterator[Row]:
         found = tracked(transfers.incoming(db, self._start), self._progress, "Reading deposits", transfers.count(db))
-        for id_, amount, at, chain, network, reference, is_creditable, address, symbol, asset in found:
+        for id_, amount, at, chain, network, reference, is_creditable, address, symbol, asset, log in found:
+            if logs.counts_elsewhere(db, log):
+                continue
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
             network = network and network.lower()
             self._names_in_use.update((asset, chain, network))

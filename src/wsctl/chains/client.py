@@ -7,7 +7,8 @@ from typing import TypeVar
 import msgspec
 
 from wsctl.chains.access import NodeAccess
-from wsctl.chains.node import NodeError, Trace
+from wsctl.chains.node import Trace
+from wsctl.errors import NodeError
 from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
 from wsctl.wire.headers import retry_after
 

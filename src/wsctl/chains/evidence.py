@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from wsctl.chains.judging import Evidence, PaymentClaim
-from wsctl.chains.node import Node, NodeError, Receipt
+from wsctl.chains.node import Node
+from wsctl.errors import NodeError
+from wsctl.money.judging import Evidence, PaymentClaim, Receipt
 
 
 def gather(node: Node, hashes: Iterable[str], claims: Collection[PaymentClaim] = ()) -> Evidence:

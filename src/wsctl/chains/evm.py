@@ -14,18 +14,17 @@ from wsctl.chains.json_rpc import AdaptiveSize, BatchRefused, Call, JsonRpc, Res
 from wsctl.chains.node import (
     MAX_RECIPIENTS,
     TRANSFER_TOPIC,
-    Block,
     Head,
     Node,
-    NodeError,
     NoFinality,
-    Receipt,
     Scanned,
     ScannedTransfer,
-    TokenLog,
     amount_in,
+    decimals_in,
     is_transfer,
 )
+from wsctl.errors import NodeError
+from wsctl.money.judging import Block, Receipt, TokenLog
 
 _Number = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{1,15}\Z")]
 _Address = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{40}\Z")]
@@ -37,6 +36,8 @@ _FEW_LOGS = 3000
 _RANGE_SIZES = 100, 10_000
 """The first and the largest size of a range of blocks."""
 _BLOCKS_BY_HASH = 10
+_DECIMALS = "0x313ce567"
+"""The selector of `decimals()`."""
 
 
 class _Log(Struct, rename="camel", gc=False, kw_only=True):
@@ -76,6 +77,7 @@ class _Block(_Header):
 
 
 _CHAIN_ID = json.Decoder(_Number)
+_RETURNED = json.Decoder(_Data)
 _HEADER = json.Decoder(_Header | None)
 _BLOCK = json.Decoder(_Block | None)
 _RECEIPT = json.Decoder(_Receipt | None)
@@ -135,6 +137,12 @@ class EvmNode(Node):
                 else:
                     raise
         return self._scan_by_hash(first, min(last, first + _BLOCKS_BY_HASH - 1), _log_filter(contracts, recipients))
+
+    def decimals(self, contract: str) -> int | None:
+        [result] = self._rpc.call_batch([("eth_call", [{"to": contract, "data": _DECIMALS}, "latest"])])
+        if isinstance(result, NodeRefused):
+            return None
+        return decimals_in(decoded(result, _RETURNED, "a contract's answer"))
 
     def close(self) -> None:
         self._rpc.client.close()

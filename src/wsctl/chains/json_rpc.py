@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw, Struct, json
 
 from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, decoded, result_or_error
-from wsctl.chains.node import NodeError
+from wsctl.errors import NodeError
 
 Call = tuple[str, list[Any]]
 """A method and its parameters."""

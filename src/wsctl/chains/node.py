@@ -9,23 +9,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from wsctl.errors import Unavailable
+from wsctl.errors import NodeError
+from wsctl.money.judging import Block, Receipt
 
 TRANSFER_TOPIC = "ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 """The Keccak-256 of `Transfer(address,address,uint256)`."""
 Trace = Callable[[str], None]
 MAX_RECIPIENTS = 1000
 """The most addresses that a node is asked to filter by. geth takes no more."""
-
-
-class NodeError(Unavailable):
-    """The node gave no usable answer. This never verifies or contradicts anything."""
-
-    code = "node_unavailable"
-
-    def __init__(self, problem: str) -> None:
-        super().__init__(f"{problem[0].upper()}{problem[1:]}.")
-        self.problem = problem
 
 
 class WrongChain(NodeError):
@@ -41,37 +32,6 @@ class Head(NamedTuple):
 
     number: int
     time: int
-
-
-class Block(Struct, gc=False):
-    """A final, canonical block."""
-
-    number: int
-    hash: str
-    time: int
-    transactions: Collection[str]
-
-
-class TokenLog(Struct, gc=False):
-    position: int
-    """Among all the logs of its transaction, from 0."""
-    index: int
-    """As the chain's explorers count it: across the block on EVM, and within the transaction on TRON."""
-    contract: str
-    sender: str
-    recipient: str
-    amount_raw: str | None
-    """None if the log's data is not one number."""
-
-
-class Receipt(Struct, gc=False):
-    tx_hash: str
-    """As this chain writes it, with or without 0x."""
-    block_number: int
-    block_hash: str | None
-    succeeded: bool
-    logs: list[TokenLog]
-    """Only its token transfers."""
 
 
 class ScannedTransfer(Struct, frozen=True, gc=False):
@@ -100,6 +60,12 @@ def amount_in(data: str) -> str | None:
     return str(int(digits, 16)) if len(digits) == 64 else None
 
 
+def decimals_in(returned: str) -> int | None:
+    """An address with no contract returns nothing."""
+    number = amount_in(returned)
+    return int(number) if number and int(number) < 256 else None
+
+
 class Node(ABC):
     """Not thread-safe. If one item of a list fails, its error is returned in that item's place."""
 
@@ -126,6 +92,10 @@ class Node(ABC):
 
         `recipients` lets the node send less. Transfers to others may come too.
         """
+
+    @abstractmethod
+    def decimals(self, contract: str) -> int | None:
+        """What the token's own `decimals()` returns. None if it has no such function."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -9,18 +9,9 @@ from msgspec import Meta, Struct, field, json
 
 from wsctl.addresses import tron_address
 from wsctl.chains.client import NodeClient, decoded, result_or_error
-from wsctl.chains.node import (
-    Block,
-    Head,
-    Node,
-    NodeError,
-    Receipt,
-    Scanned,
-    ScannedTransfer,
-    TokenLog,
-    amount_in,
-    is_transfer,
-)
+from wsctl.chains.node import Head, Node, Scanned, ScannedTransfer, amount_in, decimals_in, is_transfer
+from wsctl.errors import NodeError
+from wsctl.money.judging import Block, Receipt, TokenLog
 from wsctl.urls import is_loopback
 
 T = TypeVar("T")
@@ -76,12 +67,16 @@ class _Block(Struct, gc=False):
     transactions: list[_Transaction] = []
 
 
+class _Call(Struct):
+    constant_result: list[Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]*\Z")]] = []
+
+
 class _Failure(Struct):
     error: Any = field(name="Error")
 
 
 _INFO, _INFOS, _BLOCK = json.Decoder(_Info), json.Decoder(list[_Info]), json.Decoder(_Block)
-_FAILURE = json.Decoder(_Failure)
+_CALL, _FAILURE = json.Decoder(_Call), json.Decoder(_Failure)
 
 
 class TronNode(Node):
@@ -127,6 +122,11 @@ class TronNode(Node):
                 raise
         return scanned
 
+    def decimals(self, contract: str) -> int | None:
+        call = {"owner_address": contract, "contract_address": contract, "function_selector": "decimals()"}
+        returned = self._ask("triggerconstantcontract", call | {"visible": True}, _read_returned)
+        return decimals_in(returned[0]) if returned else None
+
     def close(self) -> None:
         self._client.close()
 
@@ -169,6 +169,10 @@ def read_receipt(body: bytes) -> Receipt:
 
 def _read_receipts(body: bytes) -> list[Receipt]:
     return [_receipt(info) for info in decoded(body, _INFOS, "a list of receipts")]
+
+
+def _read_returned(body: bytes) -> list[str]:
+    return decoded(body, _CALL, "a contract's answer").constant_result
 
 
 def read_block(body: bytes) -> Block:

@@ -1,10 +1,11 @@
 """How the nodes are doing, what waits for them, and how far each chain has been scanned."""
 
+import shlex
 import time
 from collections.abc import Iterator
 
-from wsctl.chains.node import NodeError
 from wsctl.checks.report import findings
+from wsctl.errors import NodeError
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState
 from wsctl.operations.chain.nodes import connected
@@ -29,12 +30,21 @@ def chains(profile: Profile) -> Iterator[Check]:
         yield from (row, _waiting(profile, state.name), _scan(profile, state, final))
 
 
-def unchecked_deposits(profile: Profile, since: float | None) -> Iterator[Check]:
-    """Once other chains have nodes, a forger would pick a chain that has none."""
-    if found := waiting.credited_without_node(profile.db, since or 0):
+def proof(profile: Profile) -> Iterator[Check]:
+    """Waiting does not help these deposits, so each cause fails at once."""
+    for reason, count, name in waiting.impossible_to_check(profile.db):
+        problem, _, command = reason.partition(": `")
+        deposits = name if count == 1 else f"{counted(count, 'deposit')}, such as {name},"
+        detail = f"{deposits} cannot be credited: {problem}."
+        yield Check("proof", "fail", detail, command.rstrip("`").replace("release ID", f"release {shlex.quote(name)}"))
+
+
+def trusted_deposits(profile: Profile, since: float | None) -> Iterator[Check]:
+    """Once other chains have nodes, a forger would pick an asset that is trusted."""
+    if found := waiting.credited_on_trust(profile.db, since or 0):
         items = [f"{count} × {asset} on {network}" for network, asset, count in found]
         status: CheckStatus = "warn" if nodes.names(profile.db) else "skip"
-        problem = "Not checked on any chain, and creditable on the provider's word"
+        problem = "Not checked on any chain, and credited on the provider's word"
         yield findings("without a node", items, status, problem, "", "wsctl chain add CHAIN")
 
 
@@ -61,7 +71,7 @@ def _waiting(profile: Profile, chain: str) -> Check:
     detail = f"{counted(backlog.deposits, 'deposit')} waiting, the oldest for {span(now - backlog.oldest_at)}"
     overdue = [f"{name} ({reason})" for name, reason in waiting.overdue(profile.db, chain, now - _SLOW, _MAX_LISTED)]
     fix = "wsctl transfers list --why-not awaiting_chain"
-    return findings(name, overdue, "fail", f"{detail}. Overdue, or impossible to check", f"{detail}.", fix)
+    return findings(name, overdue, "fail", f"{detail}. Overdue", f"{detail}.", fix)
 
 
 def _scan(profile: Profile, state: NodeState, final: int) -> Check:

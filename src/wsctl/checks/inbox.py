@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from wsctl.checks.report import findings
 from wsctl.inbox import outbox
+from wsctl.inbox.overlap import doubles
 from wsctl.inbox.repository import events, policy, queue, transfers
-from wsctl.inbox.totals import across_profiles
 from wsctl.operations.forwarding import destination, was_paused_by_app
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check
@@ -22,6 +22,19 @@ def holds(profile: Profile) -> Check:
     held = [f"{transfer.id} ({'; '.join(hold.detail for hold in transfer.holds)})" for transfer in found]
     fix = "wsctl transfers list --held"
     return findings("holds", held, "fail", "On hold until you release or reject them", "No transfer is on hold.", fix)
+
+
+def disputes(profile: Profile) -> Check:
+    found = [f"{t.id} ({'; '.join(dispute.detail for dispute in t.disputes)})" for t in transfers.disputed(profile.db)]
+    problem = "Credits that the chain backs and the provider contradicts. They stand until you release or reject them"
+    return findings("disputes", found, "fail", problem, "No credit is in dispute.", "wsctl transfers show ID")
+
+
+def restored(profile: Profile) -> Iterator[Check]:
+    if (stored := policy.load(profile.db)).awaits_comparison and stored.restored_at:
+        age = span(time.time() - stored.restored_at)
+        detail = f"The profile was restored {age} ago, and your app may know of later rulings. Compare the two."
+        yield Check("restore", "warn", detail, "wsctl reconcile --against credited.csv --since TIME")
 
 
 def quarantine(profile: Profile) -> Check:
@@ -64,11 +77,11 @@ def alarms(profile: Profile) -> Iterator[Check]:
 
 
 def seen_twice(profiles: Sequence[Profile], since: float | None) -> Check:
-    pairs = across_profiles(profiles, since)
+    pairs = (double.names for double in doubles(profiles, since) if not double.is_one_message)
     found = [" and ".join(f"{name} in {profile}" for profile, name in pair) for pair in pairs]
     problem = "Payments that two profiles could credit"
     fix = "Keep one of each, and `wsctl transfers reject` the other in its profile."
-    return findings("seen twice", found, "fail", problem, "No payment is in two profiles.", fix)
+    return findings("seen twice", found, "fail", problem, "No payment is credited twice.", fix)
 
 
 def accepted_gaps(profile: Profile, since: float | None) -> Check:

@@ -30,6 +30,8 @@ def reconcile(
     yield from attempt("dead deliveries", lambda: _dead(profile, api.require(DeliveriesApi), since))
     yield inbox.stuck(profile, stuck_after)
     yield inbox.holds(profile)
+    yield inbox.disputes(profile)
+    yield from chain.proof(profile)
     yield inbox.quarantine(profile)
     yield from inbox.uncredited(profile, since)
     yield from inbox.not_forwarded(profile, since)
@@ -38,7 +40,7 @@ def reconcile(
     yield from coverage.uncovered_blocks(profile, since)
     yield from coverage.balance_changes(profile, since)
     yield from chain.chains(profile)
-    yield from chain.unchecked_deposits(profile, since)
+    yield from chain.trusted_deposits(profile, since)
     if isinstance(api, CoverageApi):
         yield from attempt("collection gaps", lambda: api.coverage(since, lambda gap: not unscanned(profile, [gap])))
     yield from attempt("token contracts", lambda: _contracts(profile, api))
@@ -71,7 +73,7 @@ def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: boo
         problem = "The provider knows none of the deposits, so none was held"
         yield findings(name, found.absent, "fail", problem, "", "Check that the API key is this account's.")
     elif found.absent or not found.out_of_reach:
-        problem = "Deposits that the provider lacks, held since they may be forged"
+        problem = "Deposits that the provider lacks, held or in dispute since they may be forged"
         clean = "The provider has a record of every pushed deposit that nobody has ruled on."
         fix = f"wsctl transfers reject {shlex.quote(found.absent[0])} --reason forged" if found.absent else None
         yield findings(name, found.absent, "fail", problem, clean, fix)

@@ -7,7 +7,7 @@ from wsctl.checks.account import AccountChecks
 from wsctl.checks.machine import machine
 from wsctl.checks.report import attempt
 from wsctl.errors import Error
-from wsctl.inbox.repository import events, nodes
+from wsctl.inbox.repository import events, nodes, transfers
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import EndpointsApi
@@ -36,15 +36,18 @@ def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check
 def _local_checks(profile: Profile, since: float) -> Iterator[Check]:
     yield from machine(profile)
     yield from inbox.recency(profile)
-    if events.last_seq(profile.db):
-        yield from (inbox.holds(profile), inbox.quarantine(profile), inbox.stuck(profile, 3600))
+    if events.last_seq(profile.db) or transfers.count(profile.db):
+        yield from (inbox.holds(profile), inbox.disputes(profile))
+        yield from chain.proof(profile)
+        yield from (inbox.quarantine(profile), inbox.stuck(profile, 3600))
         yield from inbox.alarms(profile)
     yield from coverage.uncovered_blocks(profile, since)
     yield from coverage.balance_changes(profile, since)
     if nodes.names(profile.db):
         yield from chain.chains(profile)
-        yield from chain.unchecked_deposits(profile, since)
+        yield from chain.trusted_deposits(profile, since)
     yield from inbox.forwards(profile)
     yield from inbox.not_forwarded(profile, since)
+    yield from inbox.restored(profile)
     yield from inbox.expiring_keys(profile)
     yield from inbox.unfinished(profile)

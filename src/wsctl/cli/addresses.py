@@ -80,7 +80,7 @@ def remove(
     profile = cli.stored_profile("addresses")
     entries = address_book.in_book(profile, address, chain)
     if not dry_run:
-        cli.out.confirm(f"Forget {entries[0].address}, and decide its transfers again?", yes)
+        cli.out.confirm(f"Forget {entries[0].address}? Its past credits stand.", yes)
         address_book.remove(profile, entries, reason)
     record = {"address": entries[0].address, "chains": [entry.chain for entry in entries], "removed": not dry_run}
     cli.decide_again(record, f"Removed {entries[0].address} from {cli.where}.", dry_run)

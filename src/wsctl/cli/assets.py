@@ -10,7 +10,9 @@ group = Group("Describe the provider's tokens: their chain, contract, decimals a
 
 Network = Annotated[
     str,
-    typer.Argument(autocompletion=offer(network_names), help="As `transfers list` shows it, or '*' for any."),
+    typer.Argument(
+        autocompletion=offer(network_names), help="As `transfers list` shows it, or '*' for events that name none."
+    ),
 ]
 AssetName = Annotated[str, typer.Argument(help="As `transfers list` shows it, such as USDT or token:50.")]
 
@@ -20,14 +22,14 @@ def list_(cli: Cli) -> None:
     """List the assets, the built-in ones too."""
     from wsctl.operations.assets import AssetRecord, listed
 
-    columns = "network asset decimals min_amount contract chain? symbol? testnet? built_in?"
+    columns = "network asset decimals min_amount contract trust_provider chain? symbol? testnet? built_in?"
     cli.out.rows(AssetRecord, listed(cli.profile), columns, empty="No assets yet: see `wsctl assets set --help`.")
 
 
 @group.command(
     "set",
     "wsctl assets set bsc-mainnet USDT --min-amount 1",
-    "wsctl assets set chain:11 token:50 --chain bsc-mainnet --symbol USDT --decimals 18",
+    "wsctl assets set chain:11 token:50 --chain bsc-mainnet --symbol USDT --decimals 18 --trust-provider",
 )
 def set_(
     cli: Cli,
@@ -45,18 +47,31 @@ def set_(
         str | None, typer.Option(metavar="DECIMAL", help="A smaller deposit is dust, and not creditable.")
     ] = None,
     testnet: Annotated[bool | None, typer.Option(help="Whether it is test money.", show_default=False)] = None,
+    trust_provider: Annotated[
+        bool | None,
+        typer.Option(help="Credit it on the provider's word. A native coin needs this.", show_default=False),
+    ] = None,
     reason: Reason = None,
 ) -> None:
     """Describe an asset. Options that you leave out keep their values.
 
-    Its stored transfers are decided again, earlier deposits too, and your app hears of each change.
+    It applies to deposits that are not credited yet. To apply it to past credits, use `transfers restate`.
     """
     from wsctl.operations.assets import set_asset
+    from wsctl.operations.chain.nodes import decimals_of
     from wsctl.providers.provider import Asset
 
-    given = Asset(network, asset, chain, symbol, contract, decimals, min_amount, testnet)
-    record = set_asset(cli.stored_profile("assets"), given, reason)
+    def check_decimals(asset: Asset) -> int | None:
+        if (found := decimals_of(profile, asset, cli.trace)) is None and asset.decimals is not None:
+            cli.out.warn(f"No table or node could confirm that it has {asset.decimals} decimals. Check that twice.")
+        return found
+
+    profile = cli.stored_profile("assets")
+    given = Asset(network, asset, chain, symbol, contract, decimals, min_amount, testnet, trust_provider)
+    record = set_asset(profile, given, reason, check_decimals)
     cli.decide_again(record, f"Set {record.asset} on {record.network} in {cli.where}.")
+    if record.network == "*":
+        cli.out.note("It serves only events that name no network.")
 
 
 @group.command("remove", "wsctl assets remove chain:11 token:50")
@@ -69,7 +84,7 @@ def remove(
     profile = cli.stored_profile("assets")
     entry = stored_entry(profile, network, asset)
     if not dry_run:
-        cli.out.confirm(f"Forget {entry.asset} on {entry.network}, and decide its transfers again?", yes)
+        cli.out.confirm(f"Forget {entry.asset} on {entry.network}? Its past credits stand.", yes)
         remove_asset(profile, entry, reason)
     record = {"network": entry.network, "asset": entry.asset, "removed": not dry_run}
     cli.decide_again(record, f"Removed {entry.asset} on {entry.network} from {cli.where}.", dry_run)

@@ -60,12 +60,14 @@ def add(
     ] = None,
     reason: Reason = None,
 ) -> None:
-    """Give a chain its node, or replace it. From then on its deposits are creditable only once the chain agrees.
+    """Give a chain its node, or replace it. This ends the trust in its tokens: they are credited once the chain agrees.
 
     The URL is a secret, and comes from stdin or a hidden prompt. Further lines are headers, `Name: value`.
     """
     from wsctl.chains.access import parse_access
+    from wsctl.inbox.batch import assets_of
     from wsctl.inbox.findings import tokens_on
+    from wsctl.inbox.redecide import decide_marked
     from wsctl.inbox.repository.nodes import last_scanned, names
     from wsctl.operations.chain import nodes
 
@@ -76,9 +78,18 @@ def add(
     wanted = nodes.described(profile.db, chain, kind, chain_id, confirmations)
     access = parse_access(_ask_for_access() if sys.stdin.isatty() else read_text(Path("-")))
     is_new = wanted.name not in names(profile.db)
-    state = nodes.add(profile, wanted, access, reason, cli.trace)
+    state, untrusted, unchecked = nodes.add(profile, wanted, access, reason, cli.trace)
+    decide_marked(profile, cli.out.progress)
     sentence = f"Set the node of {state.name} in {cli.where}. Its final block is {state.final_block}."
     cli.out.done(nodes.record_of(profile.db, state), sentence)
+    for token in untrusted:
+        cli.out.note(f"{token.asset} on {token.network} is no longer credited on the provider's word.")
+    for token in unchecked:
+        cli.out.warn(f"The contract of {token.asset} on {token.network} does not give its decimals. Check them twice.")
+    for asset in assets_of(profile).listed():
+        if asset.chain == state.name and asset.trust_provider:
+            still = f"{asset.asset} on {asset.network} is still credited on the provider's word"
+            cli.out.warn(f"{still}: it has no contract, as if it were the chain's own coin.")
     if is_new and (last := last_scanned(profile.db, state.name)) and last < state.scanned_block:
         scan = f"wsctl chain scan --chain {state.name} --from-block {last + 1} --to-block {state.scanned_block}"
         cli.out.warn(f"The blocks since its last node was removed have not been scanned: `{scan}`")
@@ -109,18 +120,13 @@ def list_(cli: Cli) -> None:
 
 @group.command("remove", "wsctl chain remove bsc-mainnet")
 def remove(cli: Cli, chain: ChainName, reason: Reason = None, dry_run: DryRun = False, yes: Yes = False) -> None:
-    """Forget a chain's node. Verdicts stay, and its other deposits are creditable on the provider's word again.
-
-    To change the node, use `chain add`, which lets no deposit through meanwhile.
-    """
+    """Forget a chain's node. Its credits stand, and its new deposits wait until it has a node or is trusted again."""
     from wsctl.operations.chain import nodes
 
     profile = cli.stored_profile("a node")
     record = nodes.record_of(profile.db, *nodes.chosen(profile.db, chain))
     if not dry_run:
-        waiting = counted(record.waiting, "waiting deposit")
-        effect = f"This lets {waiting} be credited unchecked. " if record.waiting else ""
-        cli.out.confirm(f"{effect}Stop checking deposits on {record.chain}?", yes)
+        cli.out.confirm(f"No more deposits on {record.chain} will be checked or credited. Remove its node?", yes)
         nodes.remove(profile, record.chain, reason)
     outcome = {"chain": record.chain, "removed": not dry_run, "waiting": record.waiting}
     cli.decide_again(outcome, f"Removed the node of {record.chain} from {cli.where}.", dry_run)
@@ -189,7 +195,7 @@ def scan(
 
     Each is held as `unannounced` until you release it, or its webhook comes.
     """
-    from wsctl.chains.node import NodeError
+    from wsctl.errors import NodeError
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.operations.chain import nodes
     from wsctl.operations.chain.ranges import Scan, ScanRange

@@ -47,6 +47,7 @@ def reconcile(
     from wsctl.checks.against import against as rows_of
     from wsctl.checks.inbox import seen_twice
     from wsctl.checks.reconcile import reconcile
+    from wsctl.inbox.repository.policy import note_comparison
 
     if against and since is None:
         raise UsageError("--against needs --since: the time from which the file is complete.")
@@ -68,6 +69,8 @@ def reconcile(
         comparison = Comparison(credits, since, until, testnets)
         comparison.run([profile.db for profile in profiles], cli.out.progress)
         report.add(rows_of(comparison, credits, len(complete) == len(profiles) and not report.error))
+        for profile in profiles:
+            note_comparison(profile.db)
     report.finish(strict, junit)
 
 

@@ -21,7 +21,7 @@ from wsctl.cli.options import (
     time_option,
 )
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
-from wsctl.errors import CheckFailed, Unavailable
+from wsctl.errors import CheckFailed, Error, Unavailable
 from wsctl.words import counted
 
 if TYPE_CHECKING:
@@ -172,6 +172,7 @@ def import_(
         cli.out.warn(f"Webhooks are held until a sync has worked: {problem}")
     importer = Importer(profile, trust, vouched, cli.out.warn)
     tell_skipped(cli, importer.take_files(paths))
+    _look_up_subscriptions(cli, profile)
     result = importer.result
     cli.out.done(result, f"Imported events into {cli.where}: {_summary(result)}.")
     raise typer.Exit(bool(result.refused))
@@ -249,3 +250,15 @@ def _summary(tally: "Tally") -> str:
         for name, value in shown.items()
         if name != "profile"
     )
+
+
+def _look_up_subscriptions(cli: Cli, profile: "Profile") -> None:
+    from wsctl.inbox.repository.transfers import unknown_subscriptions
+
+    if unknown_subscriptions(profile.db) and not profile.missing(profile.provider.needs_to_manage):
+        from wsctl.operations.sync import look_up_subscriptions
+
+        try:
+            look_up_subscriptions(profile, cli.api_of(profile))
+        except Error as error:
+            cli.out.warn(f"Deposits under unknown subscriptions are held until a sync has worked: {error.message}")

@@ -128,8 +128,10 @@ def resend(
 ) -> None:
     """Send the present state of transfers again, under the same webhook-id, for an app that lost its data.
 
-    A transfer that you name is sent even if it was never forwarded.
+    A transfer that you name is sent even if it was never forwarded. After a restore and `reconcile --against`, each is
+    also sent under a new id.
     """
+    from wsctl.inbox.repository import policy
     from wsctl.operations import forwarding
 
     if bool(names) == (since is not None):
@@ -142,6 +144,11 @@ def resend(
             forwarding.resend(profile, seqs, advance)
     sentence = f"Queued {counted(len(seqs), 'transfer')} to be sent again from {cli.where}."
     cli.out.done({"transfers": len(seqs), "queued": not dry_run}, sentence, dry_run)
+    if policy.load(profile.db).awaits_comparison:
+        cli.out.warn(
+            "The profile was restored, and your app may know of later rulings, so it may drop these as repeats. "
+            "To overrule it, run `wsctl reconcile --against FILE --since TIME`, and then resend."
+        )
 
 
 @group.command("test", "wsctl forwards test")

@@ -37,6 +37,7 @@ COMMANDS: dict[str, dict[str, tuple[Any, ...]]] = {
     },
     "Follow the money": {
         "transfers": ("transfers:group", "List, total, hold and release transfers."),
+        "ledger": ("ledger:group", "See every credit and reversal."),
         "chain": ("chain:group", "Check deposits on the chain, and find missed ones."),
         "orders": ("orders:group", "See which of your orders are paid."),
         "assets": ("assets:group", "Describe tokens: chain, contract and decimals."),

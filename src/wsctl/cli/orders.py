@@ -31,7 +31,7 @@ def match(
     """
     from wsctl.books.matching import OrderOutcome
     from wsctl.books.orders import OrderMatch
-    from wsctl.inbox.totals import refuse_doubles
+    from wsctl.inbox.overlap import refuse_doubles
 
     if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", tolerance):
         raise UsageError("--tolerance is in whole tokens, with a point and no separators, such as 0.5.")

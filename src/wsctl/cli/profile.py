@@ -205,6 +205,7 @@ def _contents(counts: Mapping[str, int]) -> str:
 
 
 def _show(cli: Cli, profile: "Profile", change: str | None = None) -> None:
+    from wsctl.inbox.repository import assets, nodes
     from wsctl.profile.vault import lock_of
 
     provider, settings = profile.provider, profile.settings
@@ -228,3 +229,6 @@ def _show(cli: Cli, profile: "Profile", change: str | None = None) -> None:
         cli.out.record(fields, omit=[name for name, value in fields.items() if not value and name != "active"])
     for need, command in missing.items():
         cli.out.note(f"It still needs its {need}: `{command}`")
+    if profile.name and not nodes.names(profile.db) and not any(a.trust_provider for a in assets.stored(profile.db)):
+        node, trust = profile.command("chain add CHAIN"), profile.command("assets set NETWORK ASSET --trust-provider")
+        cli.out.note(f"To credit deposits, it still needs a node: `{node}`. Or take the provider's word: `{trust}`")

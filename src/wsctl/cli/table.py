@@ -20,6 +20,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 _COLOURS = {
     **dict.fromkeys(("pass", "active", "delivered", "final", "accepted", "available", "valid"), "32"),
     **dict.fromkeys(("warn", "paused", "pending", "queued", "quarantined", "degraded", "initializing"), "33"),
+    "yes: disputed": "33",
     **dict.fromkeys(("fail", "no: held", "dead", "failed", "reverted", "conflict", "unavailable", "refused"), "31"),
     **dict.fromkeys(("skip", "skipped", "cancelled", "stopped", "idle", "duplicate", "-"), "2"),
 }

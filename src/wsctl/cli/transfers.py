@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from heapq import merge
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,7 +8,7 @@ import typer
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import DryRun, Limit, Reason, Since, Until, Yes, choice_option
+from wsctl.cli.options import Limit, Since, Until, choice_option
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.cli.table import Derived
 from wsctl.errors import CheckFailed
@@ -17,7 +17,6 @@ from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.inbox.records import TransferRecord
-    from wsctl.operations.rulings import RulingEffect, RulingRequest
     from wsctl.profile.profile import Profile
 
 group = Group("Deposits and withdrawals, and whether each may be credited.")
@@ -25,7 +24,6 @@ group = Group("Deposits and withdrawals, and whether each may be credited.")
 COLUMNS = "id^ payer amount asset when creditable chain_status? network? tx_hash? why~"
 TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer's id, or its credit key.")]
 Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Pick one, if several subscriptions saw it.")]
-RequiredReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 WhyNot = Literal[
     "not_final", "not_a_deposit", "testnet", "dust", "internal", "rejected", "duplicate", "held", "awaiting_chain"
 ]
@@ -44,11 +42,13 @@ def _short(address: str | None) -> str | None:
 
 def _creditable(transfer: "TransferRecord") -> str:
     is_open_or_void = transfer.why_not == "not_final" and transfer.state != "final"
-    return "yes" if transfer.creditable else f"no: {transfer.state if is_open_or_void else transfer.why_not}"
+    if transfer.creditable:
+        return "yes: disputed" if transfer.disputes else "yes"
+    return f"no: {transfer.state if is_open_or_void else transfer.why_not}"
 
 
 def _why(transfer: "TransferRecord") -> str | None:
-    holds = "; ".join(f"{hold['code']}: {hold['detail']}" for hold in transfer.holds)
+    holds = "; ".join(f"{hold['code']}: {hold['detail']}" for hold in (*transfer.holds, *transfer.disputes))
     return holds or (transfer.chain_detail if transfer.why_not == "awaiting_chain" else None)
 
 
@@ -176,8 +176,9 @@ def totals(
 
     Reversals are summed apart. It exits 1 if a hold or an unknown amount makes a sum incomplete.
     """
+    from wsctl.inbox.overlap import refuse_doubles
     from wsctl.inbox.repository.events import count_quarantined
-    from wsctl.inbox.totals import Total, refuse_doubles, totals
+    from wsctl.inbox.totals import Total, totals
 
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     found = totals(selected.profiles, since, until, testnets, by)
@@ -204,85 +205,19 @@ def totals(
         )
 
 
-@group.command("hold", "wsctl transfers hold act_123 --reason 'Compliance review'")
-def hold(cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False) -> None:
-    """Keep a transfer from being credited until someone releases it."""
-    from wsctl.operations.rulings import RulingRequest
-
-    _rule(cli, RulingRequest("hold", transfer_id, reason), dry_run, lambda _: None, yes=True)
-
-
-@group.command(
-    "release",
-    "wsctl transfers release act_123 --reason 'Seen on the chain'",
-    "wsctl transfers release act_123 --use 812",
-)
-def release(
-    cli: Cli,
-    transfer_id: TransferId,
-    reason: Reason = None,
-    subscription: Subscription = None,
-    use: Annotated[
-        int | None,
-        typer.Option(metavar="SEQ", help="If its events conflict: the one that is right. By default, the one shown."),
-    ] = None,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-) -> None:
-    """Lift a transfer's holds, or end its wait for the chain. New evidence can hold it again."""
-    from wsctl.operations.rulings import RulingRequest
-
-    def question(outcome: "RulingEffect") -> str:
-        after = outcome.after
-        verdict = "creditable" if after.creditable else f"not creditable ({after.why_not})"
-        return f"Release it as {after.state}, {_worth(outcome)}, {verdict}?"
-
-    _rule(cli, RulingRequest("release", transfer_id, reason, subscription, use), dry_run, question, yes)
-
-
-@group.command("reject", "wsctl transfers reject act_123 --reason 'Fake token'")
-def reject(
-    cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False, yes: Yes = False
-) -> None:
-    """Refuse a transfer for good. It no longer counts in totals or alarms, and cannot be released."""
-    from wsctl.operations.rulings import RulingRequest
-
-    def question(outcome: "RulingEffect") -> str:
-        warning = " It has been creditable, so your app may have to take it back." * bool(outcome.before.claimed)
-        return f"This cannot be undone.{warning} Reject {_worth(outcome)}?"
-
-    _rule(cli, RulingRequest("reject", transfer_id, reason), dry_run, question, yes)
-
-
-def _rule(
-    cli: Cli, request: "RulingRequest", dry_run: bool, question: Callable[["RulingEffect"], str | None], yes: bool
-) -> None:
-    from wsctl.inbox.records import transfer_record
-    from wsctl.operations.rulings import rule
-
-    def agree(outcome: "RulingEffect") -> bool:
-        for hold in outcome.holds:
-            cli.out.note(f"Held as {hold.code}: {hold.detail}.")
-        if not dry_run:
-            cli.out.confirm(question(outcome) or "", yes)
-        return not dry_run
-
-    profile = cli.stored_profile("transfers")
-    effect = rule(profile, request, agree)
-    record = transfer_record(profile, effect.after)
-    verb = {"hold": "Held", "release": "Released", "reject": "Rejected"}[request.action]
-    verdict = "creditable" if record.creditable else f"not creditable ({record.why_not})"
-    outcome = f"It would be {verdict}." if dry_run else f"It is now {verdict}."
-    cli.out.done(record, f"{verb} {record.id} ({_worth(effect)}) in {cli.where}. {outcome}", dry_run)
-
-
-def _worth(outcome: "RulingEffect") -> str:
-    after = outcome.after
-    return f"{readable(after.amount, after.amount_raw) or 'an unknown amount of'} {after.asset or 'an unknown asset'}"
-
-
 def _show_record(cli: Cli, record: dict[str, Any]) -> None:
-    """With each hold on a line of its own, and without the fields that are empty or only repeat a hold."""
-    holds = {f"hold {number}": f"{hold['code']}: {hold['detail']}" for number, hold in enumerate(record["holds"], 1)}
+    """With each hold and dispute on a line of its own, and without the fields that are empty or only repeat a hold."""
+    lines = {
+        f"{kind} {number}": f"{hold['code']}: {hold['detail']}"
+        for kind in ("hold", "dispute")
+        for number, hold in enumerate(record[f"{kind}s"], 1)
+    }
     repeated = [None, *(hold["detail"] for hold in record["holds"])]
-    cli.out.record(record | holds, omit=["holds", *(name for name, value in record.items() if value in repeated)])
+    omit = ["holds", "disputes", *(name for name, value in record.items() if value in repeated)]
+    cli.out.record(record | lines, omit=omit + ["taken_back"] * (not record["taken_back"]))
+
+
+group.mount("hold", "rulings:hold", "Keep a transfer from being credited.")
+group.mount("release", "rulings:release", "Lift a transfer's holds, settle its disputes, or end its wait.")
+group.mount("reject", "rulings:reject", "Refuse a transfer for good.")
+group.mount("restate", "rulings:restate", "Apply today's settings to past credits.")

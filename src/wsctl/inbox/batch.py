@@ -1,28 +1,24 @@
 """The transfers that one transaction works on: load them with all that bears on them, decide, and save."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.chains.node import ScannedTransfer
 from wsctl.grouping import grouped
-from wsctl.inbox import messages, outbox, rules
-from wsctl.inbox.model import Assets, Context, Inbox, Transfer
-from wsctl.inbox.repository import addresses, assets, events, nodes, policy, transfers
+from wsctl.inbox.announcing import News, announce
+from wsctl.inbox.model import Inbox
+from wsctl.inbox.repository import addresses, assets, events, ledger, nodes, policy, transfers
 from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.events import EventSummary
-from wsctl.providers.events import Facts
+from wsctl.money import rules
+from wsctl.money.assets import Assets
+from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, Context, Transfer
+from wsctl.money.payments import Payment, payments_in
+from wsctl.money.rules import Decision
 from wsctl.providers.provider import CREDIT_CONFIRMED, CREDIT_PREFIX, Asset, Provider
-
-_ONE_DAY = 86400
-
-
-def watched_address(facts: Facts) -> NetworkAddress | None:
-    """The address of ours that an event shows: where money came in, or the watched one that it left."""
-    if facts.address and (facts.direction == "in" or facts.recipient is not None):
-        return plain(facts.address), facts.network or ""
-    return None
+from wsctl.providers.records import Watch
 
 
 def assets_of(inbox: Inbox) -> Assets:
@@ -48,8 +44,13 @@ class Batch:
         """Keyed by transfer id and subscription id."""
         self.summaries: dict[str, list[EventSummary]] = {}
         """The stored events under each id that has been asked for."""
-        self.news: dict[str, float] = {}
-        """The credit keys to forward even if the app has never heard of them, each with its message's time."""
+        self.news: dict[str, News] = {}
+        """The credit keys to forward even if the app has never heard of them."""
+        self.takes_word = inbox.name is None
+        self.restating: frozenset[str] = frozenset()
+        self.actor: str = AUTOMATIC
+        self.reason: str | None = None
+        """These four are passed on to the rules: see `Context`."""
         self.queued = 0
         self._reversals: dict[str, list[EventSummary]] = {}
         self._stored: dict[int, Transfer] = {}
@@ -81,119 +82,113 @@ class Batch:
         ids: Iterable[str] = (),
         event_ids: Iterable[str] = (),
         hashes: Iterable[str] = (),
-        senders: Collection[str] = (),
     ) -> None:
         """Load these transfers, and all that are linked to them by an id, an event or a transaction."""
         seqs, ids, event_ids, hashes = {*seqs}, {*ids}, {*event_ids}, {*map(bare_hash, hashes)}
         asked_ids, asked_events, asked_hashes = set[str](), set[str](), set[str]()
-        while seqs or ids or event_ids or hashes or senders:
+        while seqs or ids or event_ids or hashes:
             self.load_events(event_ids)
             for name in event_ids:
                 related = (*self.summaries[name], *self._reversals.get(name, ()))
                 ids.update(event.transfer_id for event in related if event.transfer_id)
             ids -= asked_ids
-            if ids or hashes or senders:
-                seqs |= transfers.seqs_related_to(self._db, ids, hashes, senders)
+            if ids or hashes:
+                seqs |= transfers.seqs_related_to(self._db, ids, hashes)
             asked_ids, asked_events, asked_hashes = asked_ids | ids, asked_events | event_ids, asked_hashes | hashes
             found = transfers.with_seqs(self._db, seqs - self._stored.keys())
             for transfer in found:
                 self._stored[transfer.seq or 0] = self.transfers[transfer.id, transfer.subscription_id] = transfer
             claims = [claim for transfer in found for claim in transfer.claims]
-            seqs, senders, ids = set(), (), {transfer.id for transfer in found}
+            seqs, ids = set(), {transfer.id for transfer in found}
             event_ids = {name for claim in claims for name in (claim.event_id, claim.reverts) if name} - asked_events
-            hashes = {bare_hash(claim.facts.tx_hash) for claim in claims if claim.facts.tx_hash} - asked_hashes
+            named = {*(claim.facts.tx_hash for claim in claims), *(transfer.tx_hash for transfer in found)}
+            hashes = {bare_hash(tx_hash) for tx_hash in named if tx_hash} - asked_hashes
 
-    def watch(self, places: Mapping[NetworkAddress, float], senders: Iterable[str] = ()) -> set[str]:
-        """Record since when these addresses are ours, and return the ones that are new or now have an earlier date.
+    def note_news(self, credit_key: str, at: float) -> None:
+        self.news[credit_key] = max(News(at), self.news.get(credit_key, News(0)))
 
-        `senders` are looked up in the same statement, since `decide` will ask about them.
-        """
-        self._load_watched({*senders, *(address for address, _ in places)})
+    def note_addresses(self, places: Mapping[NetworkAddress, float]) -> None:
+        """Record since when these addresses are ours."""
+        self._load_watched({address for address, _ in places})
         new = {place: since for place, since in places.items() if place not in self._watched}
         earlier = {place: since for place, since in places.items() if since < self._watched.get(place, since)}
         addresses.add_watched(self._db, new)
         addresses.backdate_watched(self._db, earlier)
         self._watched |= new | earlier
-        return {address for address, _ in (*new, *earlier)}
 
     def context(self) -> Context:
-        claims = [claim for transfer in self.transfers.values() for claim in transfer.claims]
-        senders = {plain(claim.facts.sender) for claim in claims if claim.facts.sender}
-        senders.update(log.sender for t in self.transfers.values() if t.verdict for log in t.verdict.matches)
-        self._load_watched(senders)
-        book = []
-        if addresses.has_book(self._db):
-            book = addresses.book_entries(self._db, senders | {plain(claim.facts.address or "") for claim in claims})
+        loaded, stored = self.transfers.values(), self._stored.values()
+        facts = [claim.facts for transfer in loaded for claim in transfer.claims]
+        senders = {plain(one.sender) for one in facts if one.sender}
+        senders.update(log.sender for transfer in loaded for verdict in transfer.verdicts for log in verdict.matches)
+        parties = senders | {plain(one.address) for one in facts if one.address}
+        self._load_watched(parties)
+        book = addresses.book_entries(self._db, parties) if addresses.has_book(self._db) else []
         ours_since: dict[str, float] = {}
         for (address, _), since in (*self._watched.items(), *(((e.address, e.chain), e.since) for e in book)):
             ours_since[address] = min(since, ours_since.get(address, since))
-        keys = {transfer.credit_key for transfer in self._stored.values()}
+        keys, credited = {t.credit_key for t in stored}, {t.credit_key for t in stored if t.claimed}
         return Context(
             assets=assets_of(self.inbox),
+            ledger=grouped(ledger.under(self._db, credited), lambda entry: entry.credit_key),
+            rulings=grouped(transfers.rulings_on(self._db, keys) if keys else (), lambda ruling: ruling.credit_key),
+            nodes=nodes.added_at(self._db),
             credit_confirmed=self.policy.options.get(CREDIT_CONFIRMED) == "true",
-            nodes=nodes.names(self._db),
+            takes_word=self.takes_word,
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),
-            rulings=grouped(transfers.rulings_on(self._db, keys) if keys else (), lambda ruling: ruling.credit_key),
+            subscriptions=self._subscriptions(),
             reverted_events={(name, event.scope) for name, found in self._reversals.items() for event in found},
             reused_events=self._reused_events(),
             unreadable_reversals=self._unreadable_reversals(),
+            restating=self.restating,
+            now=time.time(),
+            actor=self.actor,
+            reason=self.reason,
         )
 
-    def decide(self) -> list[Transfer]:
-        return rules.decide([*self.transfers.values()], self.context()) if self.transfers else []
+    def payments(self) -> list[Payment]:
+        return payments_in([*self.transfers.values()], self.context())
 
-    def save(self, decided: list[Transfer] | None = None) -> list[Transfer]:
-        """Store the decisions, with the messages that they call for. Returns the stored transfers that changed."""
-        decided = self.decide() if decided is None else decided
+    def decide(self) -> Decision:
+        if not self.transfers:
+            return Decision([], [])
+        decision = rules.decide([*self.transfers.values()], self.context())
+        for transfer in decision.transfers:
+            if transfer.seq:
+                _carry_over(self.transfers[transfer.id, transfer.subscription_id], transfer)
+        return decision
+
+    def save(self, decision: Decision | None = None) -> list[Transfer]:
+        """Store the decision, with the messages that it calls for. Returns the stored transfers that changed."""
+        decided, entries = decision = decision or self.decide()
         if self.policy.forward_since is not None:
-            self._announce(decided)
+            self.queued += announce(self.inbox, self.policy, decision, self._stored, self.news)
         changed = [transfer for transfer in decided if transfer.seq and transfer != self._stored[transfer.seq]]
-        transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
+        lost_log = [old for new in changed if (old := self._stored[new.seq or 0]).chain_ref and _gives_up(old, new)]
+        transfers.give_up_logs(self._db, [transfer.seq or 0 for transfer in lost_log if transfer.creditable])
         transfers.update(self._db, changed)
-        self._rescan_reversals(changed)
+        transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
+        if not self.takes_word:
+            ledger.append(self._db, entries)
+        self.note_addresses(decision.addresses())
+        self._scan_again(lost_log, {transfer.chain_ref for transfer in decided})
         return changed
 
-    def _rescan_reversals(self, changed: list[Transfer]) -> None:
-        """When a provider takes back a verified deposit, scan it again: if the chain still has it, a person decides."""
-        for transfer in changed:
-            was_verified = self._stored[transfer.seq or 0].chain_ref
-            if was_verified and transfer.verdict and transfer.state in ("reverted", "failed"):
-                chain, tx_hash, *payment = transfer.verdict.claim.money
-                nodes.postpone(self._db, chain, [ScannedTransfer(tx_hash, transfer.block_number or 0, *payment)], 0)
+    def _scan_again(self, former_owners: list[Transfer], owned: set[str | None]) -> None:
+        """A scan passed over these logs because a transfer explained them. If none does now, a person must see them."""
+        for transfer in former_owners:
+            for verdict in transfer.verdicts if transfer.chain_ref not in owned else ():
+                if any(log.ref == transfer.chain_ref for log in verdict.matches):
+                    chain, tx_hash, *payment = verdict.claim.money
+                    block = verdict.block_number or transfer.block_number or 0
+                    nodes.postpone(self._db, chain, [ScannedTransfer(tx_hash, block, *payment)], 0)
 
-    def _announce(self, decided: list[Transfer]) -> None:
-        queue, outdated, now = [], [], time.time()
-        # If the app has heard of a duplicate, it must hear of the key that owns the money too. The exception is a
-        # second claim on a log: it may be forged, and must not announce a deposit credited before forwarding began.
-        credited = {transfer.credit_key for transfer in self._stored.values() if transfer.claimed}
-        heard_of = {t.duplicate_of for t in decided if t.told and not (t.chain_status and t.duplicate_of in credited)}
-        for key, group in grouped(decided, lambda transfer: transfer.credit_key).items():
-            lead, last_told = rules.lead(group), max(group, key=lambda t: (t.told is not None, t.updates))
-            told = last_told.told
-            is_news = key in self.news or key in heard_of or any(transfer.withheld for transfer in group)
-            is_news = is_news or (told is None and self._had_to_wait(lead, now))
-            if messages.must_wait(lead, told) or not (told or lead.counted or lead.rejected):
-                lead.withheld = is_news and lead.chain_status is not None
-                continue
-            if told is None and not is_news:
-                continue
-            lead.told, lead.releases, lead.updates = told, last_told.releases, last_told.updates
-            if found := messages.announce(self.inbox, lead, self.news.get(key, now), self.policy.restored_at):
-                queue += found
-                if told is not None:
-                    outdated.append(key)
-            for transfer in group:
-                transfer.told, transfer.releases, transfer.updates = lead.told, lead.releases, lead.updates
-                transfer.withheld = False
-        self.queued += outbox.enqueue(self._db, queue, outdated)
-
-    def _had_to_wait(self, transfer: Transfer, now: float) -> bool:
-        """A deposit that was still awaiting the chain when forwarding began is forwarded: nobody has credited it."""
-        before = self._stored.get(transfer.seq or 0)
-        if before is None or before.why_not != "awaiting_chain" or before.claimed:
-            return False
-        return now - before.first_received_at < _ONE_DAY and any(claim.signed for claim in before.claims)
+    def _subscriptions(self) -> dict[str, Watch | None]:
+        if self.takes_word or not (names := {subscription for _, subscription in self.transfers} - {"", CHAIN_SCAN}):
+            return {}
+        unknown = {name: None for name in names if self.policy.looks_up(name)}
+        return {**unknown, **{watch.id: watch for watch in addresses.watches_named(self._db, names)}}
 
     def _load_watched(self, wanted: set[str]) -> None:
         if wanted := wanted - self._asked_addresses:
@@ -218,3 +213,24 @@ class Batch:
                 names |= {transfer.id, claim.event_id, bare_hash(claim.facts.tx_hash or "")}
         found = grouped(events.unreadable_reversals(self._db, names), lambda row: row[0])
         return {name: [(event_id, digest) for _, event_id, digest in rows] for name, rows in found.items()}
+
+
+def _carry_over(loaded: Transfer, decided: Transfer) -> None:
+    """Keep what the rules know nothing of: what the app has been told, and how the wait for the chain is going."""
+    decided.told, decided.withheld = loaded.told, loaded.withheld
+    decided.claimed = decided.claimed or bool(loaded.claimed)  # an earlier release may have taken a credit back
+    decided.releases, decided.updates, decided.checked_at = loaded.releases, loaded.updates, loaded.checked_at
+    if None not in (loaded.check_at, decided.check_at) and _question(loaded) == _question(decided):
+        decided.check_at, decided.check_block = loaded.check_at, loaded.check_block
+        decided.chain_detail = loaded.chain_detail
+
+
+def _question(transfer: Transfer) -> tuple[object, ...]:
+    """If any of this changes, the chain is asked again at once."""
+    place = transfer.chain, transfer.tx_hash, transfer.block_number, transfer.block_hash
+    return *place, transfer.address, transfer.amount_raw, transfer.chain_status, transfer.holds, transfer.disputes
+
+
+def _gives_up(old: Transfer, new: Transfer) -> bool:
+    """Whether a transfer that had a log has lost it, or is no longer the one that is paid by it."""
+    return (old.chain_ref, old.creditable, old.counted) != (new.chain_ref, new.creditable, new.counted)

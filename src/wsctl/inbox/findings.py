@@ -10,13 +10,15 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from wsctl.addresses import bare_hash, plain
-from wsctl.chains.judging import Evidence, PaymentClaim, Verdict, judge, log_ref
-from wsctl.chains.node import Block, Receipt, ScannedTransfer, TokenLog
+from wsctl.chains.node import ScannedTransfer
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
 from wsctl.inbox.batch import Batch, assets_of
-from wsctl.inbox.model import ANY_NETWORK, CHAIN_SCAN, Claim, Inbox, Transfer
+from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, waiting
+from wsctl.money.assets import ANY_NETWORK
+from wsctl.money.judging import Block, Evidence, PaymentClaim, Receipt, TokenLog, Verdict, judge, log_ref
+from wsctl.money.model import CHAIN_SCAN, Claim, Transfer
 from wsctl.providers.events import Facts
 from wsctl.providers.provider import Asset
 
@@ -63,34 +65,34 @@ def store(inbox: Inbox, chain: str, sightings: Collection[ScannedTransfer], evid
     batch, now, tokens = Batch(inbox), time.time(), tokens_on(inbox, chain)
     batch.load(hashes=[sighting.tx_hash for sighting in sightings])
     _verify_announced(batch, chain, evidence, now)
-    decided = batch.decide()
-    taken = {transfer.chain_ref for transfer in decided} | {t.id for t in decided if t.subscription_id == CHAIN_SCAN}
+    decision = batch.decide()
+    taken = {t.id if t.subscription_id == CHAIN_SCAN else t.chain_ref for t in decision.transfers}
     references = _references(inbox, {sighting.recipient for sighting in sightings})
     for sighting in sightings:
         for receipt, block, log in logs_behind(sighting, evidence) if sighting.contract in tokens else ():
             if (ref := log_ref(chain, receipt, log)) not in taken and log.sender != log.recipient:
                 claim = _claim(tokens[log.contract], receipt, block, log, references.get(log.recipient))
-                finding = Transfer(ref, CHAIN_SCAN, f"chain:{ref}", now, claims=(claim,), checked_at=now)
                 in_block = replace(chain_claim_of(chain, sighting), block_number=block.number, block_hash=block.hash)
                 verdict = judge(in_block, evidence)
                 assert isinstance(verdict, Verdict)
-                finding.verdict = verdict
-                batch.transfers[ref, CHAIN_SCAN], batch.news[finding.credit_key] = finding, now
-    if len(batch.transfers) > len(decided):
-        decided = batch.decide()
-    batch.save(decided)
-    return [transfer for transfer in decided if transfer.seq is None]
+                finding = Transfer(ref, CHAIN_SCAN, f"chain:{ref}", now, verdicts=(verdict,), claims=(claim,))
+                batch.transfers[ref, CHAIN_SCAN] = finding
+                batch.note_news(finding.credit_key, now)
+    if len(batch.transfers) > len(decision.transfers):
+        decision = batch.decide()
+    batch.save(decision)
+    return [transfer for transfer in decision.transfers if transfer.seq is None]
 
 
 def _verify_announced(batch: Batch, chain: str, evidence: Evidence, now: float) -> None:
     """Verify announced deposits first, so that their logs are not also stored as findings."""
-    unverified = (t for t in batch.transfers.values() if t.direction == "in" and t.chain_status != "verified")
-    for transfer, claim in verdicts.questions(batch.inbox, unverified):
-        if isinstance(claim, PaymentClaim) and claim.chain == chain and claim.tx_hash in evidence.receipts:
-            verdict = judge(claim, evidence)
-            if isinstance(verdict, Verdict) and verdict.status == "verified":
-                key = transfer.id, transfer.subscription_id
-                batch.transfers[key] = replace(transfer, verdict=verdict, checked_at=now)
+    found: dict[str, list[Verdict]] = {}
+    for payment in batch.payments() if batch.transfers else ():
+        for claim in verdicts.claims_of(payment, chain) if not payment.version.is_verified else ():
+            verdict = judge(claim, evidence) if evidence.covers(claim) else None
+            if isinstance(verdict, Verdict):
+                found.setdefault(payment.credit_key, []).append(verdict)
+    verdicts.add(batch, found, now)
 
 
 def chain_claim_of(chain: str, sighting: ScannedTransfer) -> PaymentClaim:

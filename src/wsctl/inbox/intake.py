@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from wsctl import jsontext
 from wsctl.addresses import bare_hash, plain
-from wsctl.inbox import messages, outbox, payments
-from wsctl.inbox.batch import Batch, watched_address
-from wsctl.inbox.holds import REUSED_ID, STOPPED
-from wsctl.inbox.model import Claim, Inbox, KeylessInbox, StoredEvent, SubscriptionStatus, Transfer, claim_of
-from wsctl.inbox.repository import addresses, events
-from wsctl.inbox.repository.addresses import NetworkAddress
+from wsctl.inbox import messages, outbox
+from wsctl.inbox.batch import Batch
+from wsctl.inbox.model import Inbox, KeylessInbox, StoredEvent, claim_of
+from wsctl.inbox.repository import addresses, events, transfers
+from wsctl.money import claims
+from wsctl.money.holds import REUSED_ID, STOPPED
+from wsctl.money.model import Claim, SubscriptionStatus, Transfer
 from wsctl.providers import PROVIDERS
-from wsctl.providers.events import Event, Reader, Stage
+from wsctl.providers.events import Event, Reader, Stage, fingerprint
 from wsctl.providers.signing import Request, Scheme
 from wsctl.store.database import Database
 
@@ -102,18 +103,21 @@ class _Intake:
         self._signed_rank: dict[str, tuple[int, bool]] = {}
         """For each credit key, the highest state that a webhook has reported."""
         batch.load_events(item.event.id for item in incoming)
+        seen = {item.event.stage.id for item in incoming if item.event.stage and batch.summaries[item.event.id]}
+        self._seen_before = {(t.id, t.subscription_id): t for t in transfers.with_ids(self._db, seen)}
         self._load([item for item in incoming if not self._can_skip(item)])
 
     def store(self, item: IncomingEvent) -> str:
         event, stage = item.event, item.event.stage
         summaries = self._batch.summaries[event.id]
         rivals = [other for other in summaries if other.scope == event.scope]
-        is_repeat = bool(rivals) and any(rival.digest == event.digest for rival in rivals)
+        digest = self._digest(event) if rivals else event.digest
+        is_repeat = bool(rivals) and any(rival.digest == digest for rival in rivals)
         stored = StoredEvent(
             event_id=event.id,
             ordinal=max(other.ordinal for other in summaries) + 1 if summaries else 1,
             scope=event.scope,
-            digest=event.digest,
+            digest=digest,
             type=event.type,
             state=event.state,
             note=event.note,
@@ -131,6 +135,8 @@ class _Intake:
         if is_repeat:
             if stage and (transfer := self._batch.transfers.get((stage.id, stage.subscription_id))):
                 self._note_news(stored, stage, transfer, is_repeat)
+                if not stored.signed:
+                    self._note_pulled(transfer, stored)
             return DUPLICATE
         if rivals and any(not stage or (rival.transfer_id, rival.type) != (stage.id, event.type) for rival in rivals):
             stored.state, stored.note = "conflict", REUSED_ID
@@ -138,6 +144,8 @@ class _Intake:
             return DUPLICATE
         if not stage and stored.state == "accepted" and self._is_news(stored):
             self._messages.append(messages.about_event(self._batch.inbox, stored, self._prefix))
+        if event.new_address:
+            self._batch.note_addresses({(plain(event.new_address), ""): min(stored.dated_at, item.received_at)})
         if event.may_revert:
             events.add_unreadable_reversal(self._db, stored, both_spellings(event.may_revert))
         self._batch.note_event(events.summary_of(stored))
@@ -149,16 +157,43 @@ class _Intake:
         self._batch.save()
         outbox.enqueue(self._db, self._messages)
 
+    def _digest(self, event: Event) -> str:
+        """A provider's digest leaves some facts out, such as the customer. A copy that differs in one is no repeat:
+        if it were dropped, an untrue event that came first would hide the true one."""
+        if not (stage := event.stage):
+            return event.digest
+        name = stage.id, stage.subscription_id
+        transfer = self._batch.transfers.get(name) or self._seen_before.get(name)
+        copies = [c for c in transfer.claims if (c.event_id, c.scope) == (event.id, event.scope)] if transfer else []
+        for claim in copies:
+            if claims.says_the_same(claim, stage.facts, stage.reference):
+                return claim.digest
+        is_taken = any(claim.digest == event.digest for claim in copies)
+        return fingerprint(event.digest, stage.facts, stage.reference) if is_taken else event.digest
+
     def _can_skip(self, item: IncomingEvent) -> bool:
-        """A repeat needs no transfer loaded, unless it is a webhook: a sync may have stored it without forwarding."""
+        """A repeat needs no deciding, with two exceptions. A sync may have stored a webhook's event without forwarding
+        it. And the feed may vouch for a webhook that is held."""
         event = item.event
         summaries = self._batch.summaries[event.id]
         if not summaries or (item.source == WEBHOOK and self._forward_since is not None):
             return False
-        return any(other.scope == event.scope and other.digest == event.digest for other in summaries)
+        known = event.stage and self._seen_before.get((event.stage.id, event.stage.subscription_id))
+        if known and known.holds and item.headers is None:
+            return False
+        digest = self._digest(event)
+        return any(other.scope == event.scope and other.digest == digest for other in summaries)
+
+    def _note_pulled(self, transfer: Transfer, event: StoredEvent) -> None:
+        key = event.event_id, event.scope, event.digest
+        vouched = (
+            replace(c, pulled_too=True) if c.signed and (c.event_id, c.scope, c.digest) == key else c
+            for c in transfer.claims
+        )
+        self._batch.transfers[transfer.id, transfer.subscription_id] = replace(transfer, claims=(*vouched,))
 
     def _load(self, incoming: Sequence[IncomingEvent]) -> None:
-        batch, stages, places = self._batch, [], dict[NetworkAddress, float]()
+        batch, stages = self._batch, []
         named, event_ids = set[str](), set[str]()
         for item in incoming:
             event = item.event
@@ -169,15 +204,10 @@ class _Intake:
                 named |= both_spellings(event.may_revert)
             if stage := event.stage:
                 stages.append(stage)
-                if place := watched_address(stage.facts):
-                    since = min(item.received_at, stage.occurred_at or item.received_at)
-                    places[place] = min(since, places.get(place, since))
-        newly_ours = batch.watch(places, (plain(stage.facts.sender) for stage in stages if stage.facts.sender))
         batch.load(
             ids=named.union(stage.id for stage in stages),
             event_ids=named | event_ids,
             hashes=named.union(stage.facts.tx_hash for stage in stages if stage.facts.tx_hash),
-            senders=newly_ours,
         )
         self._stops = addresses.stops(self._db, {stage.subscription_id for stage in stages} - {""})
         for transfer in batch.transfers.values():
@@ -189,8 +219,8 @@ class _Intake:
         """Returns False for a snapshot that says nothing new, which is not stored."""
         claim = claim_of(event, stage, self._subscription_status(event, stage))
         if known := self._batch.transfers.get((stage.id, stage.subscription_id)):
-            conflict = payments.contradiction(known.claims, claim)
-            if is_snapshot and not conflict and payments.adds_nothing(known.claims, claim):
+            conflict = claims.contradiction(known.claims, claim)
+            if is_snapshot and not conflict and claims.adds_nothing(known.claims, claim):
                 return False
             if conflict:
                 event.state, event.note = "conflict", conflict
@@ -222,11 +252,10 @@ class _Intake:
             return
         is_first = event.signed and self._raise_signed_rank(transfer.credit_key, stage)
         if (is_first and event.source == WEBHOOK) or (not is_repeat and event.dated_at >= self._forward_since):
-            news = self._batch.news
-            news[transfer.credit_key] = max(event.dated_at, news.get(transfer.credit_key, 0))
+            self._batch.note_news(transfer.credit_key, event.dated_at)
 
     def _raise_signed_rank(self, credit_key: str, stage: Stage | Claim) -> bool:
-        rank = payments.RANK[stage.state], not stage.provisional
+        rank = claims.RANK[stage.state], not stage.provisional
         is_higher = rank > self._signed_rank.get(credit_key, (-1, False))
         if is_higher:
             self._signed_rank[credit_key] = rank
@@ -237,4 +266,4 @@ class _Intake:
 
 
 def _advances_state(transfer: Transfer, claim: Claim) -> bool:
-    return all(payments.RANK[claim.state] > payments.RANK[known.state] for known in transfer.claims)
+    return all(claims.RANK[claim.state] > claims.RANK[known.state] for known in transfer.claims)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from wsctl import jsontext
 from wsctl.addresses import plain
-from wsctl.inbox.model import Inbox, StoredEvent, Transfer
+from wsctl.inbox.model import Inbox, StoredEvent
 from wsctl.inbox.records import event_record, transfer_record
+from wsctl.money.model import Transfer
 from wsctl.providers.amounts import trim
 from wsctl.providers.events import fingerprint
 from wsctl.times import rfc3339
@@ -25,6 +26,15 @@ class Message(NamedTuple):
     """The body says `creditable: true`, so it must not be sent once that is out of date."""
     update: "Message | None" = None
     """The `transfer.updated` to send if the app may have had this id, and would drop it as a repeat."""
+
+
+class Occasion(NamedTuple):
+    at: float
+    log_id: str | None
+    """The id for a credit, if that is named after its log."""
+    is_first_credit: bool
+    restored_at: float | None
+    """Set if the app may have heard of the transfer from a store that has since been restored."""
 
 
 def change_of(transfer: Transfer) -> str:
@@ -43,39 +53,49 @@ def summary(transfer: Transfer) -> str:
     return f"{change} {fingerprint(worth, decision, plain(transfer.address or ''), transfer.reference)}"
 
 
-def must_wait(transfer: Transfer, told: str | None) -> bool:
-    """The app hears `transfer.final` only once the chain agrees, unless it has a credit that it must take back."""
-    return transfer.why_not == "awaiting_chain" and not (told or "").startswith("final")
-
-
-def announce(inbox: Inbox, transfer: Transfer, at: float, restored_at: float | None) -> list[Message]:
+def announce(inbox: Inbox, transfer: Transfer, occasion: Occasion) -> list[Message]:
     """Returns the messages that bring the app up to date, and records them in `transfer.told`."""
     before, transfer.told = transfer.told, summary(transfer)
     if before == transfer.told:
         return []
-    if before is None:
-        return [present_state(inbox, transfer, at)]
+    state = present_state(inbox, transfer, occasion.at, occasion.log_id)
+    # Another profile may have credited this log. Its id stops a second credit only if no other message carries one.
+    if before is None or (occasion.is_first_credit and occasion.log_id):
+        transfer.releases += (before or "").startswith("held")
+        return [state]
     change = change_of(transfer)
     is_released = before.startswith("held") and change not in ("held", "reverted", "rejected")
-    transfer.updates += 1
-    queue = []
-    if is_released:
-        transfer.releases += 1
-        queue.append(_transfer_message(inbox, transfer, "released", transfer.releases, at))
-    queue.append(present_state(inbox, transfer, at))
-
+    transfer.releases += is_released
+    queue = [_transfer_message(inbox, transfer, "released", transfer.releases, occasion.at)] * is_released + [state]
+    update = next_update(inbox, transfer, occasion.at, occasion.restored_at)
     # A restore turns the counts of releases and updates back, so the app may know these ids from other changes.
-    restore = restored_at if restored_at and transfer.moment <= restored_at else None
-    update = _transfer_message(inbox, transfer, "updated", [transfer.updates, transfer.told, restore], at)
-    if restore and (is_released or change == "held" or (before.startswith("final") and change == "final")):
+    if occasion.restored_at and (is_released or change == "held" or (before.startswith("final") and change == "final")):
         return [*queue, update]
-    return queue if is_released else [queue[0]._replace(update=update)]
+    return queue if is_released else [state._replace(update=update)]
 
 
-def present_state(inbox: Inbox, transfer: Transfer, at: float) -> Message:
+def present_state(inbox: Inbox, transfer: Transfer, at: float, log_id: str | None) -> Message:
     change = change_of(transfer)
-    occasion = transfer.releases if change == "held" else transfer.creditable
-    return _transfer_message(inbox, transfer, change, occasion, at)
+    message = _transfer_message(
+        inbox, transfer, change, transfer.releases if change == "held" else transfer.creditable, at
+    )
+    return message._replace(id=log_id) if log_id else message
+
+
+def next_update(inbox: Inbox, transfer: Transfer, at: float, restored_at: float | None) -> Message:
+    """The present state, under an id that the app has not seen."""
+    transfer.updates += 1
+    return _transfer_message(inbox, transfer, "updated", [transfer.updates, transfer.told, restored_at], at)
+
+
+def log_id(chain_ref: str) -> str:
+    """The id of the message that credits a log. It is the same in every profile, and after every restore."""
+    return message_id("log", chain_ref)
+
+
+def key_id(credit_key: str) -> str:
+    """The id of the message that credits any other deposit."""
+    return message_id(credit_key, "final", True)
 
 
 def about_event(inbox: Inbox, event: StoredEvent, prefix: str) -> Message:

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from wsctl import jsontext
-from wsctl.inbox.model import CHAIN_SCAN, Inbox, StoredEvent, Transfer
+from wsctl.inbox.model import Inbox, StoredEvent
+from wsctl.money.model import CHAIN_SCAN, Basis, Entry, Transfer
 from wsctl.times import rfc3339
 
 
@@ -77,6 +78,9 @@ class TransferRecord(Struct):
     chain_status: str | None
     chain_ref: str | None
     chain_detail: str | None
+    basis: Basis | None
+    disputes: list[dict[str, str]]
+    taken_back: bool
 
 
 def transfer_record(inbox: Inbox, transfer: Transfer) -> TransferRecord:
@@ -114,4 +118,33 @@ def transfer_record(inbox: Inbox, transfer: Transfer) -> TransferRecord:
         chain_status=transfer.chain_status,
         chain_ref=transfer.chain_ref,
         chain_detail=transfer.chain_detail,
+        basis=transfer.basis,
+        disputes=[{"code": dispute.code, "detail": dispute.detail} for dispute in transfer.disputes],
+        taken_back=bool(transfer.claimed and not transfer.creditable),
     )
+
+
+class EntryRecord(Struct):
+    seq: int | None
+    at: str
+    kind: str
+    credit_key: str
+    transfer_id: str
+    amount: str | None
+    amount_raw: str | None
+    chain: str | None
+    symbol: str | None
+    address: str | None
+    reference: str | None
+    basis: Basis
+    chain_ref: str | None
+    reason: str | None
+    actor: str
+    profile: str | None
+
+
+def entry_record(inbox: Inbox, entry: Entry) -> EntryRecord:
+    """An asset that has no symbol goes by the provider's name for it."""
+    fields: dict[str, Any] = {name: getattr(entry, name) for name in EntryRecord.__struct_fields__[:-1]}
+    fields.update(at=rfc3339(entry.at), symbol=entry.symbol or entry.asset)
+    return EntryRecord(**fields, profile=inbox.name)

@@ -10,11 +10,11 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from wsctl.inbox.batch import Batch, watched_address
+from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import read_again
-from wsctl.inbox.model import Inbox, Transfer, claim_of
+from wsctl.inbox.model import Inbox, claim_of
 from wsctl.inbox.repository import events, transfers
-from wsctl.inbox.repository.addresses import NetworkAddress
+from wsctl.money.model import Transfer
 from wsctl.progress import Progress
 
 _CHUNK = 1000
@@ -37,28 +37,31 @@ def decide_some(inbox: Inbox) -> tuple[int, int]:
     with inbox.db.transaction():
         marked, batch = transfers.take_undecided(inbox.db, _CHUNK), Batch(inbox)
         batch.load(seqs=marked)
-        _read_again(batch, [transfer for transfer in batch.transfers.values() if marked.get(transfer.seq or 0)])
+        read_events_again(batch, [transfer for transfer in batch.transfers.values() if marked.get(transfer.seq or 0)])
         return len(marked), len(batch.save())
 
 
-def _read_again(batch: Batch, wanted: Collection[Transfer]) -> None:
-    """An event that cannot be read under today's settings keeps the claim that it had."""
+def read_events_again(batch: Batch, wanted: Collection[Transfer]) -> None:
+    """An event that cannot be read under today's settings keeps the claim that it had.
+
+    A credited transfer's events also keep their states, unless it is being restated: no setting takes a credit back.
+    """
     if not wanted:
         return
     reader = batch.inbox.provider.reader(batch.policy.options)
     found = events.with_ids(batch.inbox.db, {name for transfer in wanted for name in transfer.event_ids})
     stored = {(event.event_id, event.scope, event.digest): event for event in found}
-    places, hashes = dict[NetworkAddress, float](), []
+    hashes = []
     for transfer in wanted:
-        claims = []
-        for claim in transfer.claims:
-            event = stored.get((claim.event_id, claim.scope, claim.digest))
+        claims, keeps_states = [], transfer.creditable and transfer.credit_key not in batch.restating
+        for old in transfer.claims:
+            event = stored.get((old.event_id, old.scope, old.digest))
             if event and (stage := read_again(reader, event).stage):
-                claim = claim_of(event, stage, claim.subscription)
-            claims.append(claim)
+                state = old.state if keeps_states else stage.state
+                claims.append(replace(claim_of(event, stage, old.subscription), state=state, pulled_too=old.pulled_too))
+            else:
+                claims.append(old)
         if tuple(claims) != transfer.claims:
             batch.transfers[transfer.id, transfer.subscription_id] = replace(transfer, claims=tuple(claims))
             hashes += [claim.facts.tx_hash for claim in claims if claim.facts.tx_hash]
-            for place in filter(None, (watched_address(claim.facts) for claim in claims)):
-                places[place] = min(transfer.moment, places.get(place, transfer.first_received_at))
-    batch.load(hashes=hashes, senders=batch.watch(places))
+    batch.load(hashes=hashes)

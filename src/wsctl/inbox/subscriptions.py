@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec.structs import replace
 
 from wsctl.inbox.batch import Batch
-from wsctl.inbox.holds import STOPPED
-from wsctl.inbox.model import Claim, Inbox, SubscriptionStatus
+from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, events, policy, transfers
 from wsctl.inbox.repository.addresses import NetworkAddress
+from wsctl.money.holds import STOPPED
+from wsctl.money.model import Claim, SubscriptionStatus
 from wsctl.providers.records import Watch
 
 
@@ -21,7 +22,9 @@ def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> 
         for watch in watches:
             place = watch.address, watch.network
             places[place] = min(watch.created_at or now, places.get(place, now))
-        batch.load(senders=batch.watch(places))
+        batch.note_addresses(places)
+        if looked_for := transfers.unknown_subscriptions(db) & {watch.id for watch in watches}:
+            batch.load(seqs=transfers.held_seqs_of(db, looked_for))
         addresses.put_watches(db, watches)
 
         stopped = {watch.id: watch.stopped_at for watch in watches if watch.stopped}

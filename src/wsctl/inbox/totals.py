@@ -1,20 +1,18 @@
 """Exact sums. Money that two subscriptions saw counts once, and nothing adds across chains or assets."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from itertools import combinations
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from wsctl.addresses import bare_hash, plain
-from wsctl.errors import CheckFailed
-from wsctl.grouping import grouped
-from wsctl.inbox.model import Inbox, Transfer
+from wsctl.addresses import plain
+from wsctl.inbox.model import Inbox
+from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import transfers
+from wsctl.money.model import Transfer
 from wsctl.providers.amounts import EXACT, readable, trim
-from wsctl.store.database import Row
 from wsctl.times import rfc3339
 
 Split = Literal["reference", "address", "day"]
@@ -67,8 +65,11 @@ def totals(
     """Across profiles, only real units of one symbol on one chain add up."""
     found: dict[tuple[str | None, ...], Total] = {}
     decimals: defaultdict[tuple[str | None, ...], set[int | None]] = defaultdict(set)
+    logs = SharedLogs([inbox.db for inbox in inboxes])
     for inbox in inboxes:
         for transfer in transfers.counted(inbox.db, since, until):
+            if logs.counts_elsewhere(inbox.db, transfer.chain_ref):
+                continue
             if bool(transfer.testnet) != testnets or (transfer.state == "failed" and not transfer.hold):
                 continue
             part, is_common = by and _SPLITS[by](transfer), len(inboxes) > 1 and _is_in_real_units(transfer)
@@ -96,33 +97,6 @@ def _clear_differences(total: Total, transfer: Transfer, profile: str | None) ->
     for name, value in (("network", transfer.network), ("asset", transfer.asset), ("profile", profile)):
         if getattr(total, name) != value:
             setattr(total, name, None)
-
-
-def refuse_doubles(inboxes: Sequence[Inbox], since: float | None) -> None:
-    if len(inboxes) > 1 and next(across_profiles(inboxes, since), None):
-        message = "Two profiles count one payment, so sums across them are too high."
-        raise CheckFailed(message, "Run `wsctl reconcile --all` to find the payment.", code="seen_twice")
-
-
-def across_profiles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[list[tuple[str | None, str]]]:
-    """The profile and id of creditable deposits that are one payment: the same transaction, address and amount."""
-    seen: set[int] = set()
-    shared: set[int] = set()
-    for inbox in inboxes:  # compare hashes first, so that millions of rows fit in memory
-        own = {hash(_destination(row)) for row in transfers.payments(inbox.db, since or 0)}
-        shared |= seen & own
-        seen |= own
-    rows = ((inbox.name, row) for inbox in inboxes if shared for row in transfers.payments(inbox.db, since or 0))
-    candidates = ((name, row) for name, row in rows if hash(_destination(row)) in shared)
-    for rivals in grouped(candidates, lambda pair: _destination(pair[1])).values():
-        for (one, first), (other, second) in combinations(rivals, 2):
-            amounts = [(trim(a), trim(b)) for a, b in zip(first[3:], second[3:], strict=True) if a and b]
-            if one != other and all(a == b for a, b in amounts[:1]):
-                yield [(one, first[0]), (other, second[0])]
-
-
-def _destination(row: Row) -> tuple[str, str]:
-    return bare_hash(row[1]), plain(row[2] or "")
 
 
 def _add(total: Total, transfer: Transfer) -> None:

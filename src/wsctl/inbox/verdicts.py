@@ -1,19 +1,21 @@
 """What to ask the chain about stored deposits, and storing its answers."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wsctl.chains.judging import PaymentClaim, Verdict, Waiting
-from wsctl.inbox.batch import Batch, assets_of
-from wsctl.inbox.model import Inbox, Transfer
-from wsctl.inbox.proofs import claim_on_chain
+from wsctl.inbox.batch import Batch
+from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import waiting
+from wsctl.money.judging import PaymentClaim, Verdict, Waiting
+from wsctl.money.model import Transfer
+from wsctl.money.payments import Payment
 
 # A deposit is checked again after a tenth of the time that it has waited, within these limits in seconds.
 _MIN_PAUSE, _MAX_PAUSE_AFTER_FAILURE, _MAX_PAUSE = 2, 60, 600
+_MAX_VERDICTS = 16
 
 
 class NodeQuestion(NamedTuple):
@@ -27,25 +29,54 @@ class NodeAnswer(NamedTuple):
     outcome: Verdict | Waiting
 
 
-def questions(inbox: Inbox, transfers: Iterable[Transfer]) -> list[NodeQuestion]:
-    assets = assets_of(inbox)
-    return [NodeQuestion(t, claim_on_chain(t, assets.find(t.network, t.asset), t.amount_raw)) for t in transfers]
+def questions(inbox: Inbox, chain: str, seqs: Collection[int]) -> list[NodeQuestion]:
+    """A transfer whose events conflict has one for each version."""
+    with inbox.db.snapshot():
+        batch, wanted = Batch(inbox), {*seqs}
+        batch.load(seqs=wanted)
+        payments = batch.payments()
+    asked = [(t, payment) for payment in payments for t in payment.transfers if t.seq in wanted]
+    asked.sort(key=lambda pair: pair[0].seq or 0)
+    found = []
+    for transfer, payment in asked:
+        claims: Sequence[PaymentClaim | str] = claims_of(payment, chain) or (str(payment.version.lack),)
+        found += [NodeQuestion(transfer, claim) for claim in claims]
+    return found
+
+
+def claims_of(payment: Payment, chain: str) -> list[PaymentClaim]:
+    """A credit is asked about as it was credited, whatever its events say now."""
+    versions = [payment.version] if payment.credit else payment.versions
+    return [*dict.fromkeys(v.question for v in versions if v.question and v.question.chain == chain)]
 
 
 def record(inbox: Inbox, answers: Sequence[NodeAnswer]) -> None:
     """A verdict counts only for the claim that it answers, so an event that came meanwhile is checked afresh."""
-    now = time.time()
-    verdicts = {transfer.seq or 0: outcome for transfer, outcome in answers if isinstance(outcome, Verdict)}
-    retries = [_retry(transfer, outcome, now) for transfer, outcome in answers if isinstance(outcome, Waiting)]
+    now, verdicts = time.time(), dict[str, list[Verdict]]()
+    for transfer, outcome in answers:
+        if isinstance(outcome, Verdict):
+            verdicts.setdefault(transfer.credit_key, []).append(outcome)
+    retries = {t.seq: _retry(t, outcome, now) for t, outcome in answers if isinstance(outcome, Waiting)}
     with inbox.db.transaction():
-        waiting.reschedule(inbox.db, retries)
         if verdicts:
             batch = Batch(inbox)
-            batch.load(seqs=verdicts)
-            for key, transfer in batch.transfers.items():
-                if verdict := verdicts.get(transfer.seq or 0):
-                    batch.transfers[key] = replace(transfer, verdict=verdict, checked_at=now)
+            batch.load(seqs=[transfer.seq or 0 for transfer, outcome in answers if isinstance(outcome, Verdict)])
+            add(batch, verdicts, now)
             batch.save()
+        waiting.reschedule(inbox.db, retries.values())
+
+
+def add(batch: Batch, verdicts: Mapping[str, Sequence[Verdict]], now: float) -> None:
+    """`verdicts` is by credit key. A new verdict also replaces an older one of the same claim under any other key."""
+    newest = {verdict.claim: verdict for found in verdicts.values() for verdict in found}
+    for name, transfer in batch.transfers.items():
+        own = verdicts.get(transfer.credit_key, ())
+        kept = dict.fromkeys([*own, *(newest.get(old.claim, old) for old in transfer.verdicts)])
+        if own or (*kept,) != transfer.verdicts:
+            # A dispute is checked again from time to time, since the provider may have seen a reorg before the node.
+            check_at = now + _MAX_PAUSE if transfer.disputes else None
+            found = (*kept,)[:_MAX_VERDICTS]
+            batch.transfers[name] = replace(transfer, verdicts=found, checked_at=now, check_at=check_at)
 
 
 def _retry(transfer: Transfer, outcome: Waiting, now: float) -> tuple[str, float, int | None, int]:

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.errors import UsageError
-from wsctl.inbox.model import BookEntry
 from wsctl.inbox.repository import addresses, transfers
+from wsctl.money.model import BookEntry
 from wsctl.operations.assets import address_on, checked_chain
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -87,6 +87,8 @@ def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:
             old = stored.get((row.address, row.chain))
             base = old or BookEntry(row.address, row.chain, None, "deposit", now)
             entry = replace(base, reference=row.reference or base.reference, role=row.role or base.role)
+            if old and old.reference not in (None, entry.reference):
+                entry = replace(entry, reassigned_at=now)
             if old is None:
                 result.added.append(entry)
             else:

@@ -1,18 +1,17 @@
 """Telling the profile what the provider's assets really are."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
 from wsctl import addresses
 from wsctl.errors import UsageError
 from wsctl.inbox.batch import assets_of
-from wsctl.inbox.model import ANY_NETWORK, Assets
 from wsctl.inbox.repository import assets, transfers
+from wsctl.money.assets import ANY_NETWORK, KNOWN_TOKENS, Assets
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
-from wsctl.providers import PROVIDERS
 from wsctl.providers.amounts import trim
 from wsctl.providers.provider import Asset
 
@@ -27,27 +26,44 @@ class AssetRecord(Struct):
     min_amount: str | None
     testnet: bool | None
     built_in: bool
+    trust_provider: bool
 
 
 def listed(profile: Profile) -> list[AssetRecord]:
-    built_in = {entry[:2] for entry in profile.provider.assets}
-    return [AssetRecord(*entry, entry[:2] in built_in) for entry in assets_of(profile).listed()]
+    return [_record(profile, entry) for entry in assets_of(profile).listed()]
 
 
-def set_asset(profile: Profile, given: Asset, reason: str | None) -> AssetRecord:
-    """Changes only the fields that are given, and marks the asset's transfers to be decided again."""
-    db, given = profile.db, _checked(profile, given)
-    with db.transaction():
-        stored = assets.stored(db)
-        entry = next((old for old in stored if old.is_named(given.network, given.asset)), given).updated(given)
-        applied = Assets(profile.provider.assets, [*stored, entry]).find(entry.network, entry.asset)
-        if applied.contract and applied.chain:
-            _check_address(applied.contract, applied.chain, "--contract")
-        assets.put(db, entry)
-        transfers.mark_asset(db, entry.network, entry.asset)
-        changes = ", ".join(f"{name}={value}" for name, value in [*given._asdict().items()][2:] if value is not None)
-        audit.record(db, "assets.set", f"{entry.network} {entry.asset}", reason, changes)
-    return AssetRecord(*applied, any(e.is_named(entry.network, entry.asset) for e in profile.provider.assets))
+def _record(profile: Profile, entry: Asset) -> AssetRecord:
+    is_built_in = any(known.is_named(entry.network, entry.asset) for known in profile.provider.assets)
+    return AssetRecord(*entry[:-1], is_built_in, bool(entry.trust_provider))
+
+
+def set_asset(
+    profile: Profile, given: Asset, reason: str | None, check_decimals: Callable[[Asset], int | None]
+) -> AssetRecord:
+    """Changes only the fields that are given. `check_decimals` returns the token's true decimals, or raises."""
+    given = _checked(profile, given)
+    whole = Assets(profile.provider.assets, [*assets.stored(profile.db), given]).find(given.network, given.asset)
+    if whole.contract and whole.chain:
+        _check_address(whole.contract, whole.chain, "--contract")
+    if (given.chain, given.symbol, given.contract, given.decimals) != (None,) * 4:
+        stated = whole._replace(decimals=whole.decimals if given.decimals is None else given.decimals)
+        if (decimals := check_decimals(stated)) is not None and stated.decimals is None:
+            given = given._replace(decimals=decimals)
+    with profile.db.transaction():
+        change_asset(profile, given, reason)
+    return _record(profile, assets_of(profile).find(given.network, given.asset))
+
+
+def change_asset(profile: Profile, change: Asset, reason: str | None) -> None:
+    """Marks the asset's transfers to be decided again."""
+    assets.update(profile.db, change)
+    transfers.mark_asset(profile.db, change.asset)
+    audit.record(profile.db, "assets.set", f"{change.network} {change.asset}", reason, described_change(change))
+
+
+def described_change(change: Asset) -> str:
+    return ", ".join(f"{name}={value}" for name, value in [*change._asdict().items()][2:] if value is not None)
 
 
 def stored_entry(profile: Profile, network: str, asset: str) -> Asset:
@@ -60,7 +76,7 @@ def stored_entry(profile: Profile, network: str, asset: str) -> Asset:
 def remove_asset(profile: Profile, entry: Asset, reason: str | None) -> None:
     with profile.db.transaction():
         assets.delete(profile.db, entry)
-        transfers.mark_asset(profile.db, entry.network, entry.asset)
+        transfers.mark_asset(profile.db, entry.asset)
         audit.record(profile.db, "assets.remove", f"{entry.network} {entry.asset}", reason)
 
 
@@ -79,8 +95,7 @@ def checked_chain(name: str) -> str:
 
 def address_on(chain: str | None, address: str) -> str:
     """Raises ValueError, with the reason, for an address that is mistyped or belongs to another kind of chain."""
-    built_in = (asset for provider in PROVIDERS.values() for asset in provider.assets)
-    like = next((asset.contract for asset in built_in if asset.chain == chain), None)
+    like = next((asset.contract for asset in KNOWN_TOKENS if asset.chain == chain), None)
     try:
         return addresses.checked(address.strip(), like)
     except ValueError as problem:
@@ -100,8 +115,8 @@ def _checked(profile: Profile, given: Asset) -> Asset:
         raise UsageError("Nothing to set.", "Give one of the options in `wsctl assets set --help`.")
     if any(len(text or "") > 128 or not (text or "").isprintable() for text in (network, asset, given.symbol)):
         raise UsageError("A network, an asset and a symbol are each one line of at most 128 characters.")
-    if networks and network.lower() not in (ANY_NETWORK, *networks):
-        hint = f"Choose * or: {', '.join(networks)}."
+    if networks and network.lower() not in networks:
+        hint = f"Each of its events names one of these: {', '.join(networks)}."
         raise UsageError(f"{profile.provider.title} has no network {network!r}.", hint)
     if (names := {known.asset for known in profile.provider.assets}) and asset.upper() not in map(str.upper, names):
         raise UsageError(f"{profile.provider.title} has no asset {asset!r}.", f"It has: {', '.join(sorted(names))}.")

@@ -13,9 +13,11 @@ from urllib.parse import urlsplit
 from wsctl.batches import batched
 from wsctl.errors import InputError, UsageError
 from wsctl.grouping import grouped
-from wsctl.inbox import messages, outbox, rules
+from wsctl.inbox import messages, outbox
+from wsctl.inbox.announcing import News, credit_ids, must_wait
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import events, policy, queue, transfers
+from wsctl.money.rules import lead
 from wsctl.operations.history import find_transfers
 from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
@@ -128,7 +130,7 @@ def to_resend(profile: Profile, names: Sequence[str], since: float | None) -> li
         for keys in batched(queue.streams_delivered_since(db, since), _CHUNK):
             seqs |= transfers.seqs_of_keys(db, keys)
     for name in names:
-        found = find_transfers(profile, queue.stream_of(db, name) or name)
+        found = find_transfers(profile, queue.streams_of(db, [name]).get(name, name))
         seqs |= {t.credit_key: t.seq or 0 for t in found if t.told or t.counted or t.rejected}
     return sorted(seqs.values())
 
@@ -141,13 +143,18 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
             batch, now = Batch(profile), time.time()
             batch.load(seqs=chunk)
             wanted = {*chunk}
-            batch.news = {t.credit_key: now for t in batch.transfers.values() if t.seq in wanted}
-            batch.save(decided := batch.decide())
-            by_key = grouped(decided, lambda transfer: transfer.credit_key)
-            leads = [rules.lead(by_key[key]) for key in batch.news]
-            leads = [lead for lead in leads if lead.told and not messages.must_wait(lead, lead.told)]
-            outbox.send_again(db, [messages.present_state(profile, lead, now) for lead in leads])
-            audit.record_many(db, "forwards.resend", [(lead.id, None) for lead in leads], None)
+            batch.news = {t.credit_key: News(now, True) for t in batch.transfers.values() if t.seq in wanted}
+            batch.save(decision := batch.decide())
+            by_key = grouped(decision.transfers, lambda transfer: transfer.credit_key)
+            leads = [first for key in batch.news if (first := lead(by_key[key])).told and not must_wait(first)]
+            log_ids = credit_ids(db, leads)
+            found = [messages.present_state(profile, first, now, log_ids.get(first.credit_key)) for first in leads]
+            if batch.policy.restored_at and not batch.policy.awaits_comparison:
+                # The app may have had these ids, and later ones, from the store that the backup replaced.
+                found += [messages.next_update(profile, first, now, batch.policy.restored_at) for first in leads]
+                transfers.update(db, leads)
+            outbox.send_again(db, found)
+            audit.record_many(db, "forwards.resend", [(first.id, None) for first in leads], None)
         advance(len(chunk))
         yield_write_lock()
 
@@ -188,7 +195,7 @@ def _queue_stored(profile: Profile, since: float) -> int:
             batch.load(ids=[event.transfer_id for event in found if event.transfer_id])
             for event in found:
                 if transfer := batch.transfers.get((event.transfer_id or "", event.subscription_id or "")):
-                    batch.news[transfer.credit_key] = max(event.dated_at, batch.news.get(transfer.credit_key, 0))
+                    batch.note_news(transfer.credit_key, event.dated_at)
             batch.save()
             without_transfer = (event for event in found if event.transfer_id is None and not event.is_pruned)
             others = [messages.about_event(profile, event, batch.credit_prefix) for event in without_transfer]

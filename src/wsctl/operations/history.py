@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from wsctl.addresses import plain
 from wsctl.errors import CheckFailed
-from wsctl.inbox import rules
-from wsctl.inbox.model import Inbox, Transfer
+from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import events, policy, transfers
+from wsctl.money import rules
+from wsctl.money.model import Transfer
 from wsctl.providers.amounts import readable
 from wsctl.store.database import Database
 from wsctl.times import rfc3339, span

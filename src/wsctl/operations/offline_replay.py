@@ -43,6 +43,6 @@ class OfflineReplay:
         self._stores.append(store := Profile.scratch(provider, real.settings if real else Settings(), spill=True))
         if real:
             for asset in assets.stored(real.db):
-                assets.put(store.db, asset)
+                assets.update(store.db, asset)
             addresses.put_in_book(store.db, addresses.whole_book(real.db))
         return store

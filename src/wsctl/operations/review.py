@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wsctl.batches import batched
-from wsctl.inbox.model import NOT_AT_PROVIDER
 from wsctl.inbox.repository import confirmations, events, transfers
 from wsctl.inbox.repository.confirmations import UnconfirmedDeposit
 from wsctl.inbox.tally import Tally
+from wsctl.money.model import NOT_AT_PROVIDER
 from wsctl.operations.rulings import hold_once, lift_own_holds
 from wsctl.operations.sync import PageWriter
 from wsctl.profile.profile import Profile
@@ -58,7 +58,8 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
     if len(absent) > _PLAUSIBLE_FORGERIES and not confirmations.has_any(db):
         return Review(absent, True, out_of_reach, lost)
     hold_once(profile, {*absent}, NOT_AT_PROVIDER)
-    held = {t.id for t in transfers.find(db, held=True) if any(h.code == "not_at_provider" for h in t.holds)}
+    doubted = (*transfers.find(db, held=True), *transfers.disputed(db))
+    held = {t.id for t in doubted if any(hold.code == "not_at_provider" for hold in (*t.holds, *t.disputes))}
     if shown := confirmations.confirmed_among(db, [*held]):
         lift_own_holds(profile, shown, NOT_AT_PROVIDER, "the provider's records have it now")
     return Review([name for name in absent if name in held], False, out_of_reach, lost)

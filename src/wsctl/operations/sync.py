@@ -70,6 +70,12 @@ def learn_subscriptions(profile: Profile, api: Api) -> list[Watch]:
     return watches
 
 
+def look_up_subscriptions(profile: Profile, api: Api) -> None:
+    """Ask only about those that held webhooks name."""
+    if isinstance(api, CoverageApi) and (unknown := transfers.unknown_subscriptions(profile.db)):
+        subscriptions.learn(profile, api.watches(unknown))
+
+
 def _pull(
     profile: Profile, api: Api, filters: Mapping[str, str], result: Synced, advance: Callable[[int], None]
 ) -> bool:

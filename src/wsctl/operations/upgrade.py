@@ -1,12 +1,14 @@
 """Bringing a profile that an earlier release wrote, or a restored backup, into service."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from wsctl.errors import Error
-from wsctl.inbox.repository import listeners, policy, queue
-from wsctl.inbox.upgrade import carry_over, count_old_transfers
+from wsctl.errors import Error, StoreUnavailable, UsageError
+from wsctl.inbox.repository import format1, listeners, policy, queue, transfers
+from wsctl.inbox.upgrade import from_format1, from_format2
+from wsctl.operations.assets import described_change
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
@@ -23,12 +25,30 @@ def upgrade(profile: Profile, progress: Progress) -> None:
         if schema.is_current(db):  # Another process has upgraded it.
             return
         before = schema.format_version(db)
-        schema.migrate(db)
+        _migrate(profile)
         profile.settings = profile.settings  # The setter also stores the unsealed copy that format 2 added.
-        with progress(f"Upgrading {profile.name}", count_old_transfers(profile)) as advance:
-            carry_over(profile, advance)
+        with progress(f"Upgrading {profile.name}", 2 * format1.count(db) + transfers.count(db)) as advance:
+            if before == 1:
+                from_format1.carry_over(profile, advance)
+            for asset, reason in from_format2.carry_over(profile, advance):
+                audit.record(db, "assets.set", f"{asset.network} {asset.asset}", reason, described_change(asset))
         detail = f"from format {before} to {schema.format_version(db)}"
         audit.record(db, "profile.upgrade", profile.name or "", detail=detail)
+
+
+def _migrate(profile: Profile) -> None:
+    try:
+        schema.migrate(profile.db)
+    except StoreUnavailable as error:
+        # Format 2 drops columns of `transfers`, and both engines name a view that is in the way.
+        if not (views := [*dict.fromkeys(re.findall(r"\bview (.+?) (?:after drop column|depends on)", error.message))]):
+            raise
+        raise UsageError(
+            f"Your view {' and '.join(views)} uses a column of `transfers` that the upgrade removes: step, "
+            "coordinates, event_ids or forwarded. Nothing was changed.",
+            f"Run DROP VIEW {views[0]} in {profile.db.location}, upgrade, and make it again without those columns.",
+            code="view_in_the_way",
+        ) from None
 
 
 def finish_restore(profile: Profile, progress: Progress) -> None:

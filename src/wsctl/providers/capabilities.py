@@ -10,7 +10,8 @@ from wsctl.providers.signing import Key
 from wsctl.times import zoned_time
 from wsctl.words import counted
 
-_MAX_LOOKUPS = 5
+MAX_LOOKUPS = 5
+"""For more ids than this, reading the whole list costs fewer requests than looking each up."""
 
 
 class EndpointsApi(Api):
@@ -73,8 +74,7 @@ class DeliveriesApi(Api):
         return next((delivery for delivery in self.deliveries() if delivery.id == delivery_id), None)
 
     def find_deliveries(self, ids: Collection[str]) -> dict[str, Delivery]:
-        """For many ids, reading the whole list costs fewer requests than looking each up."""
-        if len(ids) <= _MAX_LOOKUPS:
+        if len(ids) <= MAX_LOOKUPS:
             return {delivery.id: delivery for delivery in map(self.delivery, ids) if delivery}
         wanted, found = set(ids), {}
         for delivery in self.deliveries():
@@ -123,8 +123,8 @@ class CoverageApi(Api):
     """What the provider says about which addresses and blocks it has watched."""
 
     @abstractmethod
-    def watches(self) -> list[Watch]:
-        """Every subscription, stopped ones too."""
+    def watches(self, ids: Collection[str] | None = None) -> list[Watch]:
+        """Every subscription, stopped ones too. With `ids`, others may be left out."""
 
     @abstractmethod
     def health(self) -> list[Check]:

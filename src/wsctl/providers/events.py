@@ -88,6 +88,8 @@ class Event(Struct, array_like=True, gc=False):
     """True for a pulled row that was never sent as an event. It is stored only if it says something new."""
     may_revert: tuple[str, ...] = ()
     """For a quarantined event that may be a reversal: the transfers, events or transactions that it names."""
+    new_address: str | None = None
+    """An address that the provider has just made for us."""
 
     @property
     def is_test(self) -> bool:
@@ -141,6 +143,7 @@ class Reader(ABC):
     """The field that holds the rows in a saved page of the feed."""
     mentioning_type: str | None = None
     """The type of event that names other transfers, which the inbox may lack: see `mentions`."""
+    new_address_type: str | None = None
     balance_change_type: str | None = None
     alarm_type: str | None = None
     """The type of event that asks the operator to act: see `alarm`."""

@@ -56,6 +56,8 @@ class Asset(NamedTuple):
     decimals: int | None = None
     min_amount: str | None = None
     testnet: bool | None = None
+    trust_provider: bool | None = None
+    """Deposits are credited on the provider's word, without the chain."""
 
     def is_named(self, network: str, asset: str) -> bool:
         return (self.network.lower(), self.asset.lower()) == (network.lower(), asset.lower())

@@ -80,5 +80,6 @@ class LiveConfig:
         self.key_space = key_space(profile)
         self.nodes = accesses(profile)
         self.has_undecided = transfers.has_undecided(profile.db)
+        self.unknown_subscriptions = transfers.unknown_subscriptions(profile.db)
         self._log.hide(profile.secrets())
         self._trust, self.stamp, self._loaded_at = trust, stamp, started

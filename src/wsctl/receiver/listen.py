@@ -17,6 +17,7 @@ from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
 from wsctl.receiver.server import Tls, serving, until_signalled
 from wsctl.receiver.service import ProfileService
+from wsctl.receiver.subscription_lookup import look_up_subscriptions
 from wsctl.receiver.watchdog import PATIENCE
 from wsctl.receiver.webhooks import FailureDrills, Webhooks
 from wsctl.words import counted
@@ -58,6 +59,7 @@ async def listen(
     signalled = asyncio.create_task(until_signalled())
     jobs = [asyncio.create_task(job) for service in services for job in service.jobs()]
     watchers = [asyncio.create_task(watch_chains(service, log, options.scan_every)) for service in services]
+    watchers += [asyncio.create_task(look_up_subscriptions(service, api_of, log)) for service in services]
     timeout = options.forward_timeout
     forwarders = [asyncio.create_task(_forward(service, services, log, timeout, stopping)) for service in services]
     async with AsyncExitStack() as servers:

@@ -31,6 +31,7 @@ class _Evm:
             "eth_getBlockByNumber": self._block,
             "eth_getTransactionReceipt": self._receipt,
             "eth_getLogs": self._logs,
+            "eth_call": lambda call, tag: f"0x{_decimals(chain, call['to'].lower())}",
         }
 
     def answer(self, request: Any) -> object:
@@ -95,6 +96,11 @@ class _Evm:
         ]
 
 
+def _decimals(chain: Blockchain, contract: str) -> str:
+    """The answer to any call of a contract. USDT is the only one on these chains."""
+    return f"{chain.facts.decimals:064x}" if contract == chain.facts.contract else ""
+
+
 def _passes(value: str, wanted: str | list[str] | None) -> bool:
     return not wanted or value in map(str.lower, [wanted] if isinstance(wanted, str) else wanted)
 
@@ -116,6 +122,8 @@ class _Tron:
                     return self._block(solid)
                 case "walletsolidity/getblockbynum":
                     return self._block(request["num"]) if 0 <= request["num"] <= solid else {}
+                case "walletsolidity/triggerconstantcontract":
+                    return {"constant_result": [_decimals(self._chain, request["contract_address"])]}
                 case "walletsolidity/gettransactioninfobyid":
                     height = self._chain.heights.get(request["value"].lower())
                     return self._info(height) if height and height <= solid else {}

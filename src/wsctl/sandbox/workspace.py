@@ -5,12 +5,13 @@ from contextlib import closing
 from pathlib import Path
 
 from wsctl.files import write_private
-from wsctl.inbox.repository import assets
+from wsctl.inbox.repository import assets, policy
 from wsctl.profile.home import Home
 from wsctl.profile.lifecycle import add_profile, open_profile
 from wsctl.profile.unlock import Unlocker
 from wsctl.providers import PROVIDERS
-from wsctl.providers.provider import Provider
+from wsctl.providers.fixtures import EventSpec
+from wsctl.providers.provider import Asset, Provider
 from wsctl.providers.records import Settings
 from wsctl.sandbox.environment import account, recipe_beside, write_env_file
 from wsctl.sandbox.settings import SandboxOptions
@@ -51,5 +52,6 @@ def _add(home: Home, unlocker: Unlocker, provider: Provider, values: dict[str, s
     profile, stand_in = open_profile(home, provider.name, unlocker), stand_in_class(provider.name)
     with closing(profile.db), profile.db.transaction():
         profile.configure({**values, **stand_in.profile_options}, provider.scheme.example_key.id)
-        for asset in stand_in.assets:
-            assets.put(profile.db, asset)
+        for asset in (*stand_in.assets, *(Asset(*built_in[:2]) for built_in in provider.assets)):
+            assets.update(profile.db, asset._replace(trust_provider=True))
+        policy.accept_made_up_subscriptions(profile.db, EventSpec.subscription_id)

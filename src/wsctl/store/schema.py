@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from wsctl.errors import InputError
 from wsctl.store.database import Database
-from wsctl.store.migrations import format1, format2
+from wsctl.store.migrations import format1, format2, format3
 
-MIGRATIONS: list[Callable[[Database], None]] = [format1.apply, format2.apply]
+MIGRATIONS: list[Callable[[Database], None]] = [format1.apply, format2.apply, format3.apply]
 
 
 def check_format(version: int, db: Database) -> None:

@@ -1,4 +1,4 @@
-"""Our addresses: the operator's book, those that subscriptions watch or deposits went to, and the subscriptions.
+"""Our addresses: the operator's book, those that are watched or have been credited, and the subscriptions.
 
 Every address here is normalised by `plain`.
 """
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from wsctl.inbox.model import BookEntry
 from wsctl.inbox.repository import index_key
+from wsctl.money.model import BookEntry
 from wsctl.providers.records import Watch
 from wsctl.store.database import Database
 
@@ -28,8 +28,8 @@ def has_book(db: Database) -> bool:
 
 
 def put_in_book(db: Database, entries: Iterable[BookEntry]) -> None:
-    sql = """INSERT INTO address_book VALUES (?, ?, ?, ?, ?)
-        ON CONFLICT (address, chain) DO UPDATE SET reference = excluded.reference, role = excluded.role"""
+    sql = """INSERT INTO address_book VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (address, chain) DO UPDATE
+        SET reference = excluded.reference, role = excluded.role, reassigned_at = excluded.reassigned_at"""
     db.each(sql, [astuple(entry) for entry in entries])
 
 
@@ -60,6 +60,13 @@ def add_watched(db: Database, places: Mapping[NetworkAddress, float]) -> None:
 def backdate_watched(db: Database, places: Mapping[NetworkAddress, float]) -> None:
     sql = "UPDATE watched_addresses SET since = ? WHERE address_key = ? AND address = ? AND network = ?"
     db.each(sql, [(since, index_key(address), address, network) for (address, network), since in places.items()])
+
+
+def forget_watched(db: Database, place: NetworkAddress) -> None:
+    """Unless a subscription watches the address."""
+    sql = """DELETE FROM watched_addresses WHERE address_key = ? AND address = ? AND network = ?
+        AND NOT EXISTS (SELECT 1 FROM subscriptions WHERE address = watched_addresses.address)"""
+    db.query(sql, index_key(place[0]), *place)
 
 
 def newest_watched_seq(db: Database) -> int:
@@ -104,6 +111,10 @@ def put_watches(db: Database, watches: Iterable[Watch]) -> None:
 
 def watches_at(db: Database, addresses: Collection[str]) -> list[Watch]:
     return [Watch(*row) for row in db.query(f"{_WATCHES} WHERE address IN ?", [*addresses])]
+
+
+def watches_named(db: Database, subscription_ids: Collection[str]) -> list[Watch]:
+    return [Watch(*row) for row in db.query(f"{_WATCHES} WHERE s.id IN ?", [*subscription_ids])]
 
 
 def watches_with_a_stop(db: Database) -> list[Watch]:

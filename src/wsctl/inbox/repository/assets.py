@@ -6,10 +6,19 @@ from wsctl.store.database import Database
 
 def stored(db: Database) -> list[Asset]:
     entries = map(Asset._make, db.query(f"SELECT {', '.join(Asset._fields)} FROM assets ORDER BY network, asset"))
-    return [entry._replace(testnet=None if entry.testnet is None else bool(entry.testnet)) for entry in entries]
+    return [
+        entry._replace(testnet=_flag(entry.testnet), trust_provider=_flag(entry.trust_provider)) for entry in entries
+    ]
 
 
-def put(db: Database, entry: Asset) -> None:
+def _flag(value: object) -> bool | None:
+    """SQLite has no booleans."""
+    return None if value is None else bool(value)
+
+
+def update(db: Database, change: Asset) -> None:
+    """Only the fields that `change` sets are changed."""
+    entry = next((old for old in stored(db) if old.is_named(change.network, change.asset)), change).updated(change)
     delete(db, entry)
     db.insert("assets", Asset._fields, [entry])
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from wsctl.inbox.model import PRUNED, Claim, StoredEvent
+from wsctl.inbox.model import PRUNED, StoredEvent
 from wsctl.inbox.repository import order_by
+from wsctl.money.model import Claim
 from wsctl.store.database import Database, where
 from wsctl.store.listing import listing
 

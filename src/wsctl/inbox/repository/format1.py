@@ -48,7 +48,7 @@ def exists(db: Database) -> bool:
 
 
 def count(db: Database) -> int:
-    return int(db.value("SELECT count(*) FROM transfers_format1"))
+    return int(db.value("SELECT count(*) FROM transfers_format1")) if exists(db) else 0
 
 
 def chunks(db: Database, size: int) -> Iterator[list[OldTransfer]]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from wsctl.chains.chain import Chain, Kind
-from wsctl.chains.node import Head, NodeError, ScannedTransfer
+from wsctl.chains.node import Head, ScannedTransfer
+from wsctl.errors import NodeError
 from wsctl.store.database import Database
 
 _SIGHTING = ScannedTransfer.__struct_fields__
@@ -38,6 +39,10 @@ class NodeState(NamedTuple):
 
 def names(db: Database) -> frozenset[str]:
     return frozenset(db.column("SELECT name FROM nodes"))
+
+
+def added_at(db: Database) -> dict[str, float]:
+    return dict(db.query("SELECT name, added_at FROM nodes"))
 
 
 def states(db: Database) -> dict[str, NodeState]:

@@ -17,10 +17,22 @@ class Policy(NamedTuple):
     awaits_subscriptions: bool
     """Since the restore, the provider has not been asked which subscriptions are stopped."""
     awaits_sync: bool
+    awaits_comparison: bool
+    """Since the restore, `reconcile --against` has not compared the profile with the app's own records."""
+    has_api_key: bool
+    made_up_subscriptions: str | None
+    """In a sandbox's profile: the start of the ids that `trigger` and `smoke` make up, and that no API lists."""
+
+    def looks_up(self, subscription_id: str) -> bool:
+        """Whether a webhook must wait until the provider's API has shown this subscription."""
+        is_made_up = self.made_up_subscriptions and subscription_id.startswith(self.made_up_subscriptions)
+        return self.has_api_key and not is_made_up
 
 
 def load(db: Database) -> Policy:
-    meta: dict[str, str] = dict(db.query("SELECT name, value FROM meta WHERE name IN ?", ["format", *Policy._fields]))
+    sql = """SELECT name, value FROM meta WHERE name IN ?
+        UNION ALL SELECT 'has_api_key', '' FROM sealed WHERE name = 'credential/api-key'"""
+    meta: dict[str, str] = dict(db.query(sql, ["format", *Policy._fields]))
     check_format(int(meta["format"]), db)  # a newer wsctl may have migrated the store under this process
     return Policy(
         options=jsontext.decode(meta.get("options", "{}").encode()),
@@ -28,6 +40,9 @@ def load(db: Database) -> Policy:
         restored_at=float(meta["restored_at"]) if "restored_at" in meta else None,
         awaits_subscriptions="awaits_subscriptions" in meta,
         awaits_sync="awaits_sync" in meta,
+        awaits_comparison="awaits_comparison" in meta,
+        has_api_key="has_api_key" in meta,
+        made_up_subscriptions=meta.get("made_up_subscriptions"),
     )
 
 
@@ -39,6 +54,16 @@ def note_restore(db: Database, now: float, can_sync: bool) -> None:
     db.set_meta("restored_at", now)
     db.set_meta("awaits_subscriptions", can_sync or None)
     db.set_meta("awaits_sync", can_sync or None)
+    db.set_meta("awaits_comparison", load(db).forward_since is not None or None)
+
+
+def note_comparison(db: Database) -> None:
+    with db.transaction():
+        db.set_meta("awaits_comparison", None)
+
+
+def accept_made_up_subscriptions(db: Database, prefix: str) -> None:
+    db.set_meta("made_up_subscriptions", prefix)
 
 
 def note_subscriptions(db: Database) -> None:

@@ -30,9 +30,8 @@ def states_of(db: Database, ids: Collection[str]) -> dict[str, str]:
     return dict(db.query("SELECT id, state FROM outbox WHERE id IN ?", [*ids]))
 
 
-def stream_of(db: Database, message_id: str) -> str | None:
-    stream: str | None = db.value("SELECT stream FROM outbox WHERE id = ?", message_id)
-    return stream
+def streams_of(db: Database, ids: Collection[str]) -> dict[str, str]:
+    return dict(db.query("SELECT id, stream FROM outbox WHERE id IN ?", [*ids]))
 
 
 def busy_streams(db: Database, streams: Collection[str]) -> set[str]:

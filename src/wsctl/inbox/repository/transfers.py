@@ -6,10 +6,10 @@ from msgspec import json, msgpack
 from msgspec.structs import astuple
 
 from wsctl.addresses import bare_hash, plain
-from wsctl.chains.judging import Verdict
 from wsctl.grouping import grouped
-from wsctl.inbox.model import ANY_NETWORK, Claim, Hold, Ruling, Transfer
 from wsctl.inbox.repository import index_key, order_by
+from wsctl.money.judging import Verdict
+from wsctl.money.model import Claim, Hold, Ruling, Transfer
 from wsctl.store.database import Database, Row, where
 from wsctl.store.listing import listing
 
@@ -21,33 +21,35 @@ store is, where random keys would touch a page each. A search probes once for ea
 _NEEDS_A_PERSON = "hold IS NOT NULL AND why_not NOT IN ('testnet', 'dust', 'internal', 'duplicate')"
 _UNTOLD = "payable AND told IS NULL"
 
-_PLAIN = Transfer.__struct_fields__[:-4]  # all but verdict, holds, claims and seq
-_SELECT = f"SELECT {', '.join(_PLAIN)}, verdict, holds, claims, seq FROM transfers"
-_WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, NULL, holds, NULL, seq"
+_PLAIN = Transfer.__struct_fields__[:-5]  # all but holds, disputes, verdicts, claims and seq
+_SELECT = f"SELECT {', '.join(_PLAIN)}, holds, disputes, verdict, claims, seq FROM transfers"
+_WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, holds, disputes, NULL, NULL, seq"
 # `payable` and `hold` are what the manual's SQL example selects by.
-_WRITTEN = (*_PLAIN, "verdict", "holds", "claims", "payable", "hold", "tx_key", "sender_key")
+_WRITTEN = (*_PLAIN, "holds", "disputes", "verdict", "claims", "payable", "hold", "tx_key", "sender_key")
 _UPDATE = f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in _WRITTEN[2:])} WHERE seq = ?"
 
 decode_claims = msgpack.Decoder(tuple[Claim, ...]).decode
 _decode_holds = json.Decoder(tuple[Hold, ...]).decode
-_decode_verdict = msgpack.Decoder(Verdict).decode
+_decode_verdicts = msgpack.Decoder(tuple[Verdict, ...]).decode
 _encode = msgpack.Encoder().encode
 
 
 def _transfer(row: Row) -> Transfer:
     transfer = Transfer(*row)
-    verdict, holds, claims = row[-4:-1]
-    transfer.verdict = _decode_verdict(verdict) if verdict else None
+    holds, disputes, verdicts, claims = row[-5:-1]
     transfer.holds = _decode_holds(holds) if holds else ()
+    transfer.disputes = _decode_holds(disputes) if disputes else ()
+    transfer.verdicts = _decode_verdicts(verdicts) if verdicts else ()
     transfer.claims = decode_claims(claims) if claims else ()
     return transfer
 
 
 def _row(transfer: Transfer) -> Row:
     return (
-        *astuple(transfer)[:-4],
-        _encode(transfer.verdict) if transfer.verdict else None,
+        *astuple(transfer)[:-5],
         json.encode(transfer.holds).decode() if transfer.holds else None,
+        json.encode(transfer.disputes).decode() if transfer.disputes else None,
+        _encode(transfer.verdicts) if transfer.verdicts else None,
         _encode(transfer.claims),
         transfer.creditable,
         transfer.hold,
@@ -68,22 +70,23 @@ def update(db: Database, transfers: Iterable[Transfer]) -> None:
     db.each(_UPDATE, [(*_row(transfer)[2:], transfer.seq) for transfer in transfers])
 
 
+def give_up_logs(db: Database, seqs: Collection[int]) -> None:
+    """The unique index is checked row by row, so a log's old owner must let go before the new one is written."""
+    db.each("UPDATE transfers SET chain_ref = NULL WHERE seq = ?", [(seq,) for seq in seqs])
+
+
+def with_ids(db: Database, ids: Collection[str]) -> list[Transfer]:
+    return [*map(_transfer, db.query(f"{_SELECT} WHERE id IN ?", [*ids]))] if ids else []
+
+
 def with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
     return [*map(_transfer, db.query(f"{_SELECT} WHERE seq IN ? ORDER BY seq", [*seqs]))] if seqs else []
 
 
-def records_with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
-    """The transfers come without their claims and verdicts."""
-    sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq IN ? ORDER BY seq"
-    return [*map(_transfer, db.query(sql, [*seqs]))]
-
-
-def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str], senders: Iterable[str]) -> set[int]:
-    """Hashes and senders must be normalised by `bare_hash` and `plain`."""
-    sql = """SELECT seq FROM transfers WHERE id IN ?
-        UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?
-        UNION ALL SELECT seq FROM transfers WHERE sender_key IN ?"""
-    return set(db.column(sql, [*ids], [*map(index_key, hashes)], [*map(index_key, senders)]))
+def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str]) -> set[int]:
+    """Hashes must be normalised by `bare_hash`."""
+    sql = "SELECT seq FROM transfers WHERE id IN ? UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?"
+    return set(db.column(sql, [*ids], [*map(index_key, hashes)]))
 
 
 def named(db: Database, name: str) -> list[Transfer]:
@@ -155,6 +158,35 @@ def _generations(db: Database) -> list[int]:
     return list(range(count(db) // _GENERATION + 2))
 
 
+def disputed(db: Database) -> list[Transfer]:
+    sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE disputes IS NOT NULL AND counted ORDER BY seq"
+    return [*map(_transfer, db.query(sql))]
+
+
+def count_disputed(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM transfers WHERE disputes IS NOT NULL AND counted"))
+
+
+def credited_at(db: Database, address: str | None) -> Iterator[Transfer]:
+    """The credits at this address, and those that name none. Without an address, all credits."""
+    yield from find(db, address=address, creditable=True)
+    if address:
+        sql = f"""SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq / {_GENERATION} IN ?
+            AND lower(substr(address, length(address) - 5)) IS NULL AND payable"""
+        yield from map(_transfer, db.query(sql, _generations(db)))
+
+
+def credits_after(db: Database, seq: int, limit: int) -> list[Transfer]:
+    """One transfer for each credit, in the table's own order, without its claims."""
+    sql = f"""SELECT {", ".join(_PLAIN)}, NULL, NULL, verdict, NULL, seq FROM transfers
+        WHERE seq > ? AND payable AND counted ORDER BY seq LIMIT ?"""
+    return [*map(_transfer, db.query(sql, seq, limit))]
+
+
+def credited_seqs(db: Database, since: float) -> list[int]:
+    return db.column(f"SELECT seq FROM transfers WHERE {MOMENT} >= ? AND payable AND counted ORDER BY seq", since)
+
+
 def counted(db: Database, since: float | None, until: float | None) -> Iterator[Transfer]:
     """One transfer for each movement of money, without its claims, in the table's own order."""
     clause, params = where(("counted", True), (f"{MOMENT} >= ?", since), (f"{MOMENT} < ?", until))
@@ -176,17 +208,22 @@ def _owner(transfer: Transfer) -> str:
 
 def incoming(db: Database, since: float) -> Iterator[Row]:
     """The columns needed to match orders, for each deposit that is or may become creditable."""
-    sql = f"""SELECT id, amount, {MOMENT}, chain, network, reference, payable, address, symbol, asset FROM transfers
-        WHERE {MOMENT} + 0 >= ? AND counted AND direction = 'in' AND state IN ('pending', 'final')
+    sql = f"""SELECT id, amount, {MOMENT}, chain, network, reference, payable, address, symbol, asset, chain_ref
+        FROM transfers WHERE {MOMENT} + 0 >= ? AND counted AND direction = 'in' AND state IN ('pending', 'final')
         AND testnet IS NOT TRUE AND coalesce(why_not, '') IN ('', 'not_final', 'held', 'awaiting_chain')"""
     return db.stream(sql, max(0, since))
 
 
 def payments(db: Database, since: float) -> Iterator[Row]:
-    """The id, transaction, address and amounts of each creditable deposit that has a transaction."""
-    sql = f"""SELECT id, tx_hash, address, amount, amount_raw FROM transfers
+    """The id, transaction, address, amounts, log and credit key of each creditable deposit that has a transaction."""
+    sql = f"""SELECT id, tx_hash, address, amount, amount_raw, chain_ref, credit_key FROM transfers
         WHERE {MOMENT} + 0 >= ? AND payable AND counted AND tx_hash IS NOT NULL"""
     return db.stream(sql, since)
+
+
+def logs(db: Database) -> Iterator[tuple[str, bool]]:
+    """The log of each counted transfer that has one, and whether it is credited."""
+    return db.stream("SELECT chain_ref, payable FROM transfers WHERE chain_ref IS NOT NULL AND counted")
 
 
 def shared_tx_keys(db: Database) -> set[int]:
@@ -238,6 +275,19 @@ def held_seqs(db: Database) -> list[int]:
     return db.column("SELECT seq FROM transfers WHERE hold IS NOT NULL")
 
 
+def held_seqs_of(db: Database, subscription_ids: Collection[str]) -> list[int]:
+    return db.column("SELECT seq FROM transfers WHERE hold IS NOT NULL AND subscription_id IN ?", [*subscription_ids])
+
+
+def unknown_subscriptions(db: Database) -> set[str]:
+    """The subscriptions of held transfers that the provider has not shown as started."""
+    return set(
+        db.column("""SELECT subscription_id FROM transfers WHERE hold IS NOT NULL AND holds LIKE '%not_our_address%'
+            AND subscription_id NOT IN ('', 'chain scan')
+            AND subscription_id NOT IN (SELECT id FROM subscriptions WHERE start_block IS NOT NULL)""")
+    )
+
+
 def count_needing_a_person(db: Database) -> int:
     return int(db.value(f"SELECT count(*) FROM transfers WHERE {_NEEDS_A_PERSON}"))
 
@@ -254,8 +304,8 @@ def contracts(db: Database) -> list[tuple[str, str, int]]:
 def rulings_on(db: Database, credit_keys: Collection[str]) -> list[Ruling]:
     sql = f"SELECT {', '.join(Ruling.__struct_fields__)} FROM rulings WHERE credit_key IN ? ORDER BY seq"
     return [
-        Ruling(key, action, at, actor, reason, (*json.decode(lifts),), overrules and (*json.decode(overrules),), seq)
-        for key, action, at, actor, reason, lifts, overrules, seq in db.query(sql, [*credit_keys])
+        Ruling(*fields, (*json.decode(lifts),), overrules and (*json.decode(overrules),), seq)  # type: ignore[call-arg]
+        for *fields, lifts, overrules, seq in db.query(sql, [*credit_keys])
     ]
 
 
@@ -274,20 +324,21 @@ def mark_all(db: Database) -> None:
     db.query("INSERT INTO undecided SELECT seq, TRUE FROM transfers")
 
 
-def mark_asset(db: Database, network: str, asset: str) -> None:
-    mark_where(
-        db, "lower(asset) = lower(?) AND (? OR lower(network) = lower(?))", asset, network == ANY_NETWORK, network
-    )
+def mark_asset(db: Database, asset: str) -> None:
+    """On every network, since an event that names none may take its asset from any. A complete credit cannot change."""
+    is_open = "NOT payable OR amount IS NULL OR chain IS NULL OR chain_status = 'waiting'"
+    mark_where(db, f"lower(asset) = lower(?) AND ({is_open})", asset)
 
 
 def mark_addresses(db: Database, addresses: Collection[str]) -> None:
     """Mark the transfers to or from these addresses, which must be normalised by `plain`."""
-    mark_where(db, "sender_key IN ?", [*map(index_key, addresses)])
+    mark_where(db, "sender_key IN ? AND NOT payable", [*map(index_key, addresses)])
+    is_open = "(NOT payable OR reference IS NULL)"
     if len(addresses) == 1:
         clause, params = where((f"seq / {_GENERATION} IN ?", _generations(db)), *_at_address(*addresses))
-        mark_where(db, clause.removeprefix("WHERE "), *params)
+        mark_where(db, f"{clause.removeprefix('WHERE ')} AND {is_open}", *params)
     else:
-        mark_where(db, "lower(address) IN ?", [address.lower() for address in addresses])
+        mark_where(db, f"lower(address) IN ? AND {is_open}", [address.lower() for address in addresses])
 
 
 def mark_where(db: Database, condition: str, *params: object) -> None:

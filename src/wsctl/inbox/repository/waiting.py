@@ -7,7 +7,8 @@ from wsctl.inbox.repository import index_key
 from wsctl.inbox.repository.transfers import MOMENT, mark_where
 from wsctl.store.database import Database
 
-_WAITING = "chain_status = 'waiting'"  # partial index
+_WAITING = "why_not = 'awaiting_chain'"  # partial index
+_SCHEDULED = "check_at IS NOT NULL"  # partial index
 
 
 class ChainBacklog(NamedTuple):
@@ -16,13 +17,15 @@ class ChainBacklog(NamedTuple):
 
 
 def due_seqs(db: Database, chain: str, now: float, limit: int) -> list[int]:
-    sql = f"SELECT seq FROM transfers WHERE {_WAITING} AND chain = ? AND check_at <= ? ORDER BY check_at LIMIT ?"
+    sql = f"SELECT seq FROM transfers WHERE {_SCHEDULED} AND chain = ? AND check_at <= ? ORDER BY check_at LIMIT ?"
     return db.column(sql, chain, now, limit)
 
 
 def waiting_seqs(db: Database, chain: str) -> list[int]:
-    """The final deposits that wait, including those that cannot be checked."""
-    return db.column(f"SELECT seq FROM transfers WHERE {_WAITING} AND chain = ? AND state = 'final'", chain)
+    """The deposits that are to be checked, and those that wait and cannot be."""
+    sql = f"""SELECT seq FROM transfers WHERE {_SCHEDULED} AND chain = ?
+        UNION SELECT seq FROM transfers WHERE {_WAITING} AND chain = ?"""
+    return db.column(sql, chain, chain)
 
 
 def deposit_seqs(db: Database, chain: str, since: float, checked_before: float) -> list[int]:
@@ -54,29 +57,38 @@ def wake(db: Database, chain: str, final_block: int) -> None:
 
 
 def wake_all(db: Database, chain: str) -> None:
-    db.query(f"UPDATE transfers SET check_at = 0 WHERE {_WAITING} AND chain = ? AND check_at > 0", chain)
+    db.query(f"UPDATE transfers SET check_at = 0 WHERE {_SCHEDULED} AND chain = ? AND check_at > 0", chain)
 
 
 def backlog(db: Database, chain: str) -> ChainBacklog:
-    sql = f"""SELECT count(*), min(first_received_at) FROM transfers
-        WHERE {_WAITING} AND chain = ? AND why_not = 'awaiting_chain' AND counted"""
+    sql = f"SELECT count(*), min(first_received_at) FROM transfers WHERE {_WAITING} AND chain = ? AND counted"
     return ChainBacklog(*db.query(sql, chain)[0])
 
 
 def overdue(db: Database, chain: str, received_before: float, limit: int) -> list[tuple[str, str]]:
-    """The id and reason of the oldest deposits that have waited too long, or that no node can check."""
-    sql = f"""SELECT id, chain_detail FROM transfers WHERE {_WAITING} AND chain = ? AND why_not = 'awaiting_chain'
-        AND counted AND (first_received_at < ? OR check_at IS NULL) ORDER BY first_received_at LIMIT ?"""
+    """The id and reason of the oldest deposits that the node has been asked about for too long."""
+    sql = f"""SELECT id, chain_detail FROM transfers WHERE {_WAITING} AND chain = ? AND counted AND {_SCHEDULED}
+        AND first_received_at < ? ORDER BY first_received_at LIMIT ?"""
     return db.query(sql, chain, received_before, limit)
 
 
+def impossible_to_check(db: Database) -> list[tuple[str, int, str]]:
+    """For each reason why waiting deposits cannot be checked: that reason, how many, and the id of one."""
+    return db.query(f"""SELECT chain_detail, count(*), min(id) FROM transfers
+        WHERE {_WAITING} AND counted AND check_at IS NULL GROUP BY 1 ORDER BY 2 DESC, 1""")
+
+
 def mark_waiting(db: Database, chain: str) -> None:
+    """For when the chain gets or loses its node."""
     mark_where(db, f"{_WAITING} AND chain = ?", chain)
+    mark_where(db, f"{_SCHEDULED} AND chain = ?", chain)
+    mark_where(db, "hold IS NOT NULL AND chain = ?", chain)
+    mark_where(db, "disputes IS NOT NULL AND chain = ?", chain)
 
 
-def credited_without_node(db: Database, since: float) -> list[tuple[str | None, str | None, int]]:
-    """For each network and asset, how many creditable deposits since then are on no chain that has a node."""
-    sql = f"""SELECT network, asset, count(*) FROM transfers WHERE {MOMENT} >= ? AND payable AND counted
+def credited_on_trust(db: Database, since: float) -> list[tuple[str | None, str | None, int]]:
+    """For each network and asset, how many credits since then rest on the provider's word alone."""
+    sql = f"""SELECT network, asset, count(*) FROM transfers WHERE {MOMENT} >= ? AND basis = 'provider' AND counted
         AND chain_status IS NULL AND coalesce(chain, '') NOT IN (SELECT name FROM nodes) GROUP BY 1, 2 ORDER BY 1, 2"""
     return db.query(sql, since)
 

@@ -9,14 +9,16 @@ from msgspec import Struct
 
 from wsctl.batches import batched
 from wsctl.chains.evidence import gather
-from wsctl.chains.judging import PaymentClaim, Verdict, Waiting, judge
-from wsctl.chains.node import Node, NodeError, Trace
-from wsctl.errors import UsageError
+from wsctl.chains.node import Node, Trace
+from wsctl.errors import NodeError, UsageError
+from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
-from wsctl.inbox.repository import transfers, waiting
+from wsctl.inbox.repository import waiting
 from wsctl.inbox.verdicts import NodeAnswer, NodeQuestion
+from wsctl.money.judging import PaymentClaim, Verdict, Waiting, judge
+from wsctl.money.model import Transfer
 from wsctl.operations.chain import nodes
-from wsctl.operations.history import find_transfers
+from wsctl.operations.history import find_transfers, one_to_show
 from wsctl.profile.profile import Profile
 
 CHUNK = {"evm": 500, "tron": 25}
@@ -49,6 +51,16 @@ def failure_in(answers: Sequence[NodeAnswer]) -> str | None:
     return next((outcome.detail for _, outcome in answers if isinstance(outcome, Waiting) and outcome.failed), None)
 
 
+def check_now(profile: Profile, name: str, trace: Trace | None) -> Transfer | None:
+    """If the node has yet to give its verdict on this transfer, ask it, and return the transfer as it is then."""
+    found = find_transfers(profile, name)
+    if not any(transfer.chain_status == "waiting" and transfer.check_at is not None for transfer in found):
+        return None
+    for _ in ChainCheck(profile, [name], None, trace).run(lambda checked: None):
+        pass
+    return one_to_show(find_transfers(profile, name))
+
+
 class ChainCheck:
     """One run of `chain check`: of the named deposits, of all since a time, or else of the waiting ones."""
 
@@ -68,9 +80,9 @@ class ChainCheck:
             with nodes.connected(self._profile, self._chains[name], self._trace) as node:
                 for answers in self._answers(name, node):
                     verdicts.record(self._profile, answers)
-                    advance(len(answers))
-                    for answer in {answer.transfer.credit_key: answer for answer in answers}.values():
-                        record = _record(name, answer)
+                    advance(len({answer.transfer.seq for answer in answers}))
+                    for about_one in grouped(answers, lambda answer: answer.transfer.credit_key).values():
+                        record = max((_record(name, answer) for answer in about_one), key=_hope)
                         self.contradicted += record.chain_status == "contradicted"
                         yield record
         if self._since is not None:
@@ -105,7 +117,7 @@ class ChainCheck:
     def _answers(self, chain: str, node: Node) -> Iterator[list[NodeAnswer]]:
         """The node is asked for the next chunk while the caller stores this one. A node that is down is not asked."""
         chunks = batched(self._seqs[chain], CHUNK[self._chains[chain].kind])
-        todo = (verdicts.questions(self._profile, transfers.records_with_seqs(self._db, seqs)) for seqs in chunks)
+        todo = (verdicts.questions(self._profile, chain, seqs) for seqs in chunks)
         outage = self._outage(chain, node)
         answers: list[NodeAnswer] = []
         for asked in todo:
@@ -133,6 +145,11 @@ def _record(chain: str, answer: NodeAnswer) -> CheckRecord:
     transfer, outcome = answer
     status = outcome.status if isinstance(outcome, Verdict) else "waiting"
     return CheckRecord(transfer.id, status, outcome.detail, chain, transfer.credit_key)
+
+
+def _hope(record: CheckRecord) -> int:
+    """A deposit whose events conflict is as good as the best of its versions."""
+    return ("contradicted", "waiting", "verified").index(record.chain_status)
 
 
 def _in_background(node: Node, asked: Sequence[NodeQuestion]) -> Future[list[NodeAnswer]]:

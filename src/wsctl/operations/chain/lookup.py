@@ -8,12 +8,13 @@ from wsctl.addresses import bare_hash, hash_in, plain
 from wsctl.chains.chain import Chain
 from wsctl.chains.client import result_or_error
 from wsctl.chains.evidence import gather
-from wsctl.chains.judging import log_ref
-from wsctl.chains.node import NodeError, Receipt, TokenLog, Trace
-from wsctl.errors import CheckFailed, Unavailable, UsageError
-from wsctl.inbox import findings, rules
-from wsctl.inbox.model import Transfer
+from wsctl.chains.node import Trace
+from wsctl.errors import CheckFailed, NodeError, Unavailable, UsageError
+from wsctl.inbox import findings
 from wsctl.inbox.repository import addresses, transfers
+from wsctl.money import rules
+from wsctl.money.judging import Receipt, TokenLog, log_ref
+from wsctl.money.model import Transfer
 from wsctl.operations.chain import nodes
 from wsctl.profile.profile import Profile
 from wsctl.providers.amounts import from_raw, readable

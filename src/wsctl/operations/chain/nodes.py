@@ -3,18 +3,22 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, Chain, Kind, connect
-from wsctl.chains.node import Head, Node, NodeError, NoFinality, Trace, WrongChain
-from wsctl.errors import UsageError
+from wsctl.chains.node import Head, Node, NoFinality, Trace, WrongChain
+from wsctl.errors import NodeError, UsageError
+from wsctl.inbox.batch import assets_of
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState
-from wsctl.operations.assets import checked_chain
+from wsctl.operations.assets import change_asset, checked_chain
+from wsctl.operations.decimals import true_decimals
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
+from wsctl.providers.provider import Asset
 from wsctl.store.database import Database
 from wsctl.times import rfc3339
 
@@ -32,6 +36,14 @@ class NodeRecord(Struct):
     waiting: int
     problem: str | None
     added_at: str
+
+
+class Added(NamedTuple):
+    state: NodeState
+    untrusted: list[Asset]
+    """The tokens that were credited on the provider's word until now."""
+    unchecked: list[Asset]
+    """The tokens whose contracts do not give their decimals."""
 
 
 def record_of(db: Database, state: NodeState) -> NodeRecord:
@@ -65,11 +77,13 @@ def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, 
     return known if confirmations is None else known._replace(confirmations=confirmations)
 
 
-def add(profile: Profile, chain: Chain, access: NodeAccess, reason: str | None, trace: Trace | None) -> NodeState:
-    """A node that replaces another takes over its scan's cursor."""
+def add(profile: Profile, chain: Chain, access: NodeAccess, reason: str | None, trace: Trace | None) -> Added:
+    """A node that replaces another takes over its scan's cursor. Marks the waiting deposits to be decided again."""
+    tokens = [asset for asset in assets_of(profile).listed() if asset.chain == chain.name and asset.contract]
     try:
         with closing(connect(chain, access, trace)) as node:
             head = node.head()
+            decimals = {token: true_decimals(token, node) for token in tokens}
     except WrongChain as error:
         raise UsageError(error.message, "Nothing was changed.", code=error.code) from None
     except NoFinality as error:
@@ -85,13 +99,27 @@ def add(profile: Profile, chain: Chain, access: NodeAccess, reason: str | None, 
         nodes.put(db, state)
         profile.vault.put(_SEALED + chain.name, access)
         waiting.wake_all(db, chain.name)
+        waiting.mark_waiting(db, chain.name)
+        for token in tokens:
+            if token.trust_provider:
+                change_asset(profile, Asset(*token[:2], trust_provider=False), f"{chain.name} has a node now.")
+            if token.decimals is None and decimals[token] is not None:
+                change_asset(profile, Asset(*token[:2], decimals=decimals[token]), "Its contract says so.")
         finality = "" if chain.confirmations is None else f", final after {chain.confirmations} confirmations"
         audit.record(db, "chain.add", chain.name, reason, f"{chain.kind}, chain id {chain.chain_id}{finality}")
-    return state
+    return Added(state, [t for t in tokens if t.trust_provider], [t for t in tokens if decimals[t] is None])
+
+
+def decimals_of(profile: Profile, asset: Asset, trace: Trace | None) -> int | None:
+    """The true ones, from the chain's node if it has one. Raises if the asset has others."""
+    if not (state := nodes.states(profile.db).get(asset.chain or "")):
+        return true_decimals(asset, None)
+    with connected(profile, state.chain, trace) as node:
+        return true_decimals(asset, node)
 
 
 def remove(profile: Profile, name: str, reason: str | None) -> None:
-    """Verdicts stay. Deposits that still wait are marked to be decided again, on the provider's word."""
+    """Verdicts stay, and waiting deposits go on waiting. They are marked to be decided again, so that they say why."""
     with profile.db.transaction():
         waiting.mark_waiting(profile.db, name)
         nodes.delete(profile.db, name)

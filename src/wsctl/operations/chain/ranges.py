@@ -6,10 +6,10 @@ from math import inf
 from typing import NamedTuple
 
 from wsctl.chains.chain import Chain
-from wsctl.chains.node import NodeError, Trace
-from wsctl.errors import UsageError
-from wsctl.inbox.model import Transfer
+from wsctl.chains.node import Trace
+from wsctl.errors import NodeError, UsageError
 from wsctl.inbox.repository import nodes as stored
+from wsctl.money.model import Transfer
 from wsctl.operations.chain import nodes
 from wsctl.operations.chain.gaps import Range, unscanned
 from wsctl.operations.chain.scanning import Scanner, reason_not_to_scan

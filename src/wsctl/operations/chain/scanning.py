@@ -8,11 +8,13 @@ from typing import NamedTuple
 from wsctl.batches import batched
 from wsctl.chains.chain import Chain
 from wsctl.chains.evidence import gather
-from wsctl.chains.judging import Evidence, Verdict, judge
-from wsctl.chains.node import MAX_RECIPIENTS, Node, NodeError, Receipt, ScannedTransfer
+from wsctl.chains.node import MAX_RECIPIENTS, Node, ScannedTransfer
+from wsctl.errors import NodeError
 from wsctl.inbox import findings
-from wsctl.inbox.model import Inbox, Transfer
+from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, nodes
+from wsctl.money.judging import Evidence, Receipt, Verdict, judge
+from wsctl.money.model import Transfer
 from wsctl.operations.chain.checking import CHUNK
 
 _FIRST_CHUNK = 5

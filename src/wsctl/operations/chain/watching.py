@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import Chain, connect
-from wsctl.chains.judging import Verdict
-from wsctl.chains.node import Node, NodeError
-from wsctl.errors import Error
+from wsctl.chains.node import Node
+from wsctl.errors import Error, NodeError
 from wsctl.inbox import verdicts
-from wsctl.inbox.model import KeylessInbox, Transfer
+from wsctl.inbox.model import KeylessInbox
 from wsctl.inbox.repository import nodes, transfers, waiting
+from wsctl.money.judging import Verdict
+from wsctl.money.model import Transfer
 from wsctl.operations.chain.checking import CHUNK, ask, failure_in
 from wsctl.operations.chain.nodes import note_head, probe
 from wsctl.operations.chain.scanning import Scanner, reason_not_to_scan
@@ -133,14 +134,14 @@ class _Checking(_Job):
 
     def _round(self, inbox: KeylessInbox, node: Node) -> float:
         db, name, now = inbox.db, self._chain.name, time.time()
-        due = transfers.records_with_seqs(db, waiting.due_seqs(db, name, now, CHUNK[self._chain.kind]))
+        due = waiting.due_seqs(db, name, now, CHUNK[self._chain.kind])
         is_awaited = waiting.lowest_awaited_block(db, name, now - _AWAITED_FOR) is not None
         interval = 0 if self.problem else _PROBE_WHILE_AWAITED if is_awaited else _PROBE_OTHERWISE
         if time.monotonic() - self._probed_at >= interval:
             self._probe(db, node, due)
         if not due:
             return _IDLE
-        answers = ask(node, verdicts.questions(inbox, due))
+        answers = ask(node, verdicts.questions(inbox, name, due))
         verdicts.record(inbox, answers)
         _shared.alarms += [
             f"The chain contradicts {transfer.id}: {outcome.detail}"
@@ -151,13 +152,13 @@ class _Checking(_Job):
             raise NodeError(failure)
         return 0.005 if len(due) == CHUNK[self._chain.kind] else _IDLE
 
-    def _probe(self, db: Database, node: Node, due: list[Transfer]) -> None:
+    def _probe(self, db: Database, node: Node, due: list[int]) -> None:
         """While the node is down the deposits stay due, so they are checked as soon as it is back."""
         self._probed_at = time.monotonic()
         try:
             probe(db, self._chain.name, node)
         except NodeError as error:
-            if seqs := [transfer.seq or 0 for transfer in due if transfer.chain_detail != error.problem]:
+            if seqs := [t.seq or 0 for t in transfers.with_seqs(db, due) if t.chain_detail != error.problem]:
                 with db.transaction():
                     waiting.reschedule(db, [(error.problem, 0, None, seq) for seq in seqs])
             raise

@@ -83,6 +83,7 @@ def transaction_paths(options: Mapping[str, str]) -> dict[str, str]:
 class WaasReader(Reader):
     id_field = "eventId"
     type_field = "type"
+    new_address_type = "WALLET_CREATED"
     alarm_type = "VAULT_GAS_LOW"
 
     def __init__(self, options: Mapping[str, str]) -> None:
@@ -109,6 +110,9 @@ class WaasReader(Reader):
                 stage = Stage(deposit_id, f"waas:{deposit_id}", "reverted", "REVERSED", Facts("in"), step=_LATE)
             case "MANUAL_DEPOSIT_CREDITED":
                 stage = _manual_credit(convert(envelope.data, _ManualCredit), occurred_at)
+            case "WALLET_CREATED":
+                address = storable(envelope.data.get("address")) or None
+                return Event(envelope.event_id, "", "", envelope.type, "accepted", occurred_at, new_address=address)
             case "WEBHOOK_TEST":
                 return Event(envelope.event_id, "", "", envelope.type, "test", occurred_at)
             case _:

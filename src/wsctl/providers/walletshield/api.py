@@ -1,5 +1,5 @@
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import httpx
@@ -7,7 +7,7 @@ import msgspec
 
 from wsctl.errors import CursorExpired, Error, ProviderError, RequestNotRead
 from wsctl.providers.api import TransferIds, not_found, parse
-from wsctl.providers.capabilities import CoverageApi, DeliveriesApi, RotationApi
+from wsctl.providers.capabilities import MAX_LOOKUPS, CoverageApi, DeliveriesApi, RotationApi
 from wsctl.providers.records import Check, CoverageGap, Delivery, Endpoint, FeedPage, QueuedTest, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
@@ -209,7 +209,9 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
     def stop(self, subscription_id: str) -> Raw:
         return self._write("DELETE", f"/v1/subscriptions/{segment(subscription_id)}", None, None, dict)
 
-    def watches(self) -> list[Watch]:
+    def watches(self, ids: Collection[str] | None = None) -> list[Watch]:
+        if ids is not None and len(ids) <= MAX_LOOKUPS:
+            return [found.as_watch() for name in ids for found in self.subscriptions(subscription_id=name)]
         return [subscription.as_watch() for subscription in self.subscriptions()]
 
     def balances(self, network: str, address: str) -> list[records.Balance]:

@@ -1,20 +1,53 @@
-"""Judging a claimed payment against what a node has shown. This is pure code, and the same for every kind of chain.
+"""Judging a claimed payment against what a node has shown. It is the same for every kind of chain.
 
 A payment is verified by a log of the asset's contract that pays the address the exact amount, in a transaction that
 succeeded, in a block that is final. It is contradicted only on evidence: a final receipt without such a log, or a final
 block at the claimed height that has another hash or lacks the transaction. Anything less leaves it waiting.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from wsctl.chains.node import Block, NodeError, Receipt, TokenLog
+from wsctl.errors import NodeError
 from wsctl.providers.amounts import from_raw
 
 ChainStatus = Literal["waiting", "verified", "contradicted"]
+Money = tuple[str, str, str, str, str]
+"""A chain, a transaction, a contract, an address and an amount."""
 _LOGS_SHOWN = 3
+
+
+class Block(Struct, gc=False):
+    """A final, canonical block."""
+
+    number: int
+    hash: str
+    time: int
+    transactions: Collection[str]
+
+
+class TokenLog(Struct, gc=False):
+    position: int
+    """Among all the logs of its transaction, from 0."""
+    index: int
+    """As the chain's explorers count it: across the block on EVM, and within the transaction on TRON."""
+    contract: str
+    sender: str
+    recipient: str
+    amount_raw: str | None
+    """None if the log's data is not one number."""
+
+
+class Receipt(Struct, gc=False):
+    tx_hash: str
+    """As this chain writes it, with or without 0x."""
+    block_number: int
+    block_hash: str | None
+    succeeded: bool
+    logs: list[TokenLog]
+    """Only its token transfers."""
 
 
 class PaymentClaim(Struct, frozen=True, array_like=True, gc=False):
@@ -29,8 +62,7 @@ class PaymentClaim(Struct, frozen=True, array_like=True, gc=False):
     block_hash: str | None
 
     @property
-    def money(self) -> tuple[str, ...]:
-        """Claims for which this is equal compete for the same logs."""
+    def money(self) -> Money:
         return self.chain, self.tx_hash, self.contract, self.address, self.amount_raw
 
 
@@ -51,11 +83,14 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
     detail: str
     matches: tuple[Match, ...] = ()
     """A transaction may pay one address the same amount several times."""
+    block_number: int | None = None
+    block_time: int | None = None
+    """`block_number` and `block_time` are those of the block that verified it. Release 0.2.0 did not keep them."""
 
     def answers(self, claim: PaymentClaim) -> bool:
         """A later event may add or change the height. Unless it names a block hash, a verified log still stands."""
-        if self.status == "verified" and claim.block_hash is None:
-            return claim.money == self.claim.money
+        if claim.block_hash is None and (self.status == "verified" or claim.block_number is None):
+            return claim.money == self.claim.money and (self.status == "verified" or self.claim.block_hash is None)
         return claim == self.claim
 
 
@@ -70,6 +105,12 @@ class Waiting(NamedTuple):
 class Evidence(NamedTuple):
     receipts: Mapping[str, Receipt | NodeError | None]
     blocks: Mapping[int, Block | NodeError | None]
+
+    def covers(self, claim: PaymentClaim) -> bool:
+        """Whether the node has been asked all that it takes to judge this claim."""
+        if isinstance(receipt := self.receipts.get(claim.tx_hash), Receipt) and self.final_block_of(receipt):
+            return True
+        return claim.tx_hash in self.receipts and claim.block_number in self.blocks
 
     def final_block_of(self, receipt: Receipt) -> Block | None:
         """A node may still serve a receipt from a block that a reorg has replaced."""
@@ -119,7 +160,7 @@ def _by_receipt(claim: PaymentClaim, receipt: Receipt, block: Block, decimals: i
     to_address = [log for log in receipt.logs if log.recipient == claim.address and log.contract == claim.contract]
     if paying := [log for log in to_address if log.amount_raw == claim.amount_raw]:
         matches = tuple(Match(log_ref(claim.chain, receipt, log), log.index, log.sender) for log in paying)
-        return Verdict(claim, "verified", f"it is final in block {block.number}", matches)
+        return Verdict(claim, "verified", f"it is final in block {block.number}", matches, block.number, block.time)
     if any(log.amount_raw is None for log in to_address):
         return Waiting("the node sent a transfer without an amount", failed=True)
     return _contradicted(claim, decimals, _what_moved(claim, receipt, decimals))

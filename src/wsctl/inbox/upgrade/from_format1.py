@@ -1,7 +1,7 @@
-"""Bringing the transfers of format 1 under today's rules, within the migration's transaction and in flat memory.
+"""Format 1 kept no claims, so each transfer gets them back from its events, and is decided on the provider's word.
 
-Each transfer gets its claims back from its events, and is decided. Most can be decided a chunk at a time. Those that
-depend on others, or on what a person or the app was told, are decided again once all are in place.
+Most can be decided a chunk at a time. Those that depend on others, or on what a person or the app was told, are decided
+again once all are in place. `from_format2.py` then writes the ledger.
 
 Keys and message ids stay. What was released stays released. Nothing becomes creditable that was not.
 """
@@ -12,25 +12,41 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from wsctl import jsontext
+from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.grouping import grouped
-from wsctl.inbox import messages, payments, rules
-from wsctl.inbox.batch import Batch, watched_address
-from wsctl.inbox.holds import STOPPED
+from wsctl.inbox import messages
+from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import both_spellings, read_again
-from wsctl.inbox.model import Claim, Inbox, Ruling, StoredEvent, Transfer, claim_of
-from wsctl.inbox.payments import RANK
+from wsctl.inbox.model import Inbox, StoredEvent, claim_of
 from wsctl.inbox.repository import addresses, events, format1, policy, queue, transfers
 from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.format1 import OldTransfer
+from wsctl.money import rules
+from wsctl.money.claims import RANK, merged, overruled_by
+from wsctl.money.holds import STOPPED
+from wsctl.money.ledger import credit_of
+from wsctl.money.model import UPGRADE, Claim, Context, Ruling, Transfer
+from wsctl.money.payments import Payment
 from wsctl.providers.events import Facts, Reader, fingerprint
 
-ACTOR = "wsctl upgrade"
 _CHUNK = 2000
 
 
-def count_old_transfers(inbox: Inbox) -> int:
-    return format1.count(inbox.db) if format1.exists(inbox.db) else 0
+class _Batch(Batch):
+    """There is no ledger yet, and no credit stands against today's holds."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        super().__init__(inbox)
+        self.takes_word = True
+
+    def context(self) -> Context:
+        """Money that is known under two keys must stay with the one that the app has credited. The rules look for that
+        key in the ledger, so they are shown a credit under it that has been taken back."""
+        credited = (replace(t, basis="provider", reference=None) for t in self.transfers.values() if t.claimed)
+        credits = (credit_of(transfer, None, None, 0, None, UPGRADE) for transfer in credited)
+        ledger = {credit.credit_key: [credit, replace(credit, kind="reversal")] for credit in credits}
+        return replace(super().context(), ledger=ledger)
 
 
 def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
@@ -66,7 +82,7 @@ def _mark_unsent_credits(inbox: Inbox) -> None:
 
 
 def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> None:
-    db, batch, places = inbox.db, Batch(inbox), dict[NetworkAddress, float]()
+    db, batch, places = inbox.db, _Batch(inbox), dict[NetworkAddress, float]()
     found = events.with_ids(db, {name for old in chunk for name in old.event_ids.split("\n")})
     events_of = grouped(sorted(found, key=lambda event: event.seq or 0), lambda e: (e.transfer_id, e.subscription_id))
     stopped = addresses.stops(db, {old.subscription_id for old in chunk} - {""})
@@ -74,10 +90,11 @@ def _decide_alone(inbox: Inbox, reader: Reader, chunk: list[OldTransfer]) -> Non
         key = old.id, old.subscription_id
         claims = _claims(reader, old, events_of.get(key, ()), old.subscription_id in stopped)
         batch.transfers[key] = Transfer(*key, old.credit_key, old.first_received_at, claims=claims, seq=old.seq)
-        for place in filter(None, (watched_address(claim.facts) for claim in claims)):
+        if old.creditable and old.address:
+            place = plain(old.address), old.network or ""
             places[place] = min(old.occurred_at or old.first_received_at, places.get(place, old.first_received_at))
-    batch.watch(places)
-    decided, olds = batch.decide(), {old.seq: old for old in chunk}
+    batch.note_addresses(places)
+    decided, olds = batch.decide().transfers, {old.seq: old for old in chunk}
     _note_what_was_told(inbox, decided, olds)
     unsettled = []
     for transfer in decided:
@@ -111,31 +128,38 @@ def _facts(old: OldTransfer) -> Facts:
 
 
 def _decide_together(inbox: Inbox, seqs: list[int], reversal_digests: set[str]) -> None:
-    db, batch = inbox.db, Batch(inbox)
+    db, batch = inbox.db, _Batch(inbox)
     batch.load(seqs=seqs)
     olds = format1.with_seqs(db, [transfer.seq or 0 for transfer in batch.transfers.values()])
     format1.unmark(db, olds)  # a linked transfer from a later chunk must not be announced twice
-    decided = batch.decide()
+    decision = batch.decide()
     if any(old.releases for old in olds.values()):
-        for payment in payments.payments_in(decided, batch.context()):
-            if not payment.rulings and (ruling := _release(payment, olds, reversal_digests)):
+        by_seq = {transfer.seq: transfer for transfer in decision.transfers}
+        for payment in batch.payments():
+            if not payment.rulings and (ruling := _release(payment, by_seq, olds, reversal_digests)):
                 transfers.add_ruling(db, ruling)
-        decided = batch.decide()
-    if holds := _holds_to_keep(decided, olds):
+        decision = batch.decide()
+    if holds := _holds_to_keep(decision.transfers, olds):
         for ruling in holds:
             transfers.add_ruling(db, ruling)
-        decided = batch.decide()
+        decision = batch.decide()
+    decided = decision.transfers
     _note_what_was_told(inbox, decided, olds)
-    batch.save(decided)
+    batch.save(decision)
     by_key = grouped(decided, lambda transfer: transfer.credit_key)
     outdated = [key for key, group in by_key.items() if not rules.lead(group).creditable]
     queue.supersede_credits(db, outdated)
     queue.wake(db, outdated, time.time())  # a reversal may have been waiting behind such a credit
 
 
-def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], reversal_digests: set[str]) -> Ruling | None:
+def _release(
+    payment: Payment,
+    decided: Mapping[int | None, Transfer],
+    olds: Mapping[int, OldTransfer],
+    reversal_digests: set[str],
+) -> Ruling | None:
     """The ruling that repeats a release made in 0.1.0. It lifts only the kinds of hold that 0.1.0 could show."""
-    pairs = [(transfer, olds[transfer.seq or 0]) for transfer in payment.transfers]
+    pairs = [(decided[transfer.seq], olds[transfer.seq or 0]) for transfer in payment.transfers]
     # In 0.1.0 a new conflict replaced a hold for a stopped subscription, on every transfer of the credit key.
     undisputed = [(transfer, old) for transfer, old in pairs if old.hold in (None, STOPPED)]
     if not (released := [(transfer, old) for transfer, old in undisputed if old.releases]):
@@ -155,15 +179,17 @@ def _release(payment: payments.Payment, olds: Mapping[int, OldTransfer], reversa
         leads = [max(group, key=lambda old: old.creditable) for group in by_key.values()]
         overrules = tuple(sorted({claim for old in leads for claim in _overruled(old, payment)}))
     reason = "It was released before the upgrade."
-    return Ruling(released[0][1].credit_key, "release", time.time(), ACTOR, reason, tuple(sorted(lifts)), overrules)
+    return Ruling(
+        released[0][1].credit_key, "release", time.time(), UPGRADE, reason, None, tuple(sorted(lifts)), overrules
+    )
 
 
-def _overruled(old: OldTransfer, payment: payments.Payment) -> tuple[str, ...]:
+def _overruled(old: OldTransfer, payment: Payment) -> set[str]:
     """The claims that disagree with what a release left in the row. 0.1.0 compared only those of one credit key."""
     claims = [claim for t in payment.transfers if t.credit_key == old.credit_key for claim in t.claims]
     # The row has its parties and its block only as `coordinates`, which an event's digest is made from.
     chosen = (c.facts for c in claims if c.digest == fingerprint(old.coordinates, c.provider_status, old.id, c.reverts))
-    return payments.overruled_by(payments.merged(next(chosen, _facts(old)), claims), old.state, claims)
+    return overruled_by(merged(next(chosen, _facts(old)), claims), old.state, claims)
 
 
 def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> list[Ruling]:
@@ -175,7 +201,7 @@ def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> 
         is_freed = lead.creditable or (old_hold and not lead.holds and lead.state != "reverted")
         if is_freed and not any(old.creditable for old in before):
             reason = old_hold or "it was not creditable before the upgrade"
-            holds.append(Ruling(key, "hold", time.time(), ACTOR, reason))
+            holds.append(Ruling(key, "hold", time.time(), UPGRADE, reason))
     return holds
 
 

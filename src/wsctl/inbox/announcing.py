@@ -1,0 +1,126 @@
+"""Which changes the operator's app hears of, and when. `messages.py` has what it is told."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from wsctl.grouping import grouped
+from wsctl.inbox import messages, outbox
+from wsctl.inbox.model import Inbox
+from wsctl.inbox.repository import queue
+from wsctl.inbox.repository.policy import Policy
+from wsctl.money.model import CHAIN_SCAN, Transfer
+from wsctl.money.ownership import UNKNOWN_SUBSCRIPTION
+from wsctl.money.rules import Decision, lead
+from wsctl.store.database import Database
+
+_DAY = 86400
+_HISTORY = 3 * _DAY
+"""The app may have credited a payment that is this much older than forwarding, before wsctl was in use."""
+
+
+class News(NamedTuple):
+    """A reason to tell the app of a credit key that it has never heard of."""
+
+    at: float
+    """The message's time."""
+    is_asked_for: bool = False
+    """A person has released or resent it, so it is sent however old it is."""
+
+
+def announce(
+    inbox: Inbox, policy: Policy, decision: Decision, stored: Mapping[int, Transfer], news: Mapping[str, News]
+) -> int:
+    """Queue the messages that bring the app up to date, note that in the transfers, and return how many."""
+    now, found, outdated = time.time(), list[messages.Message](), list[str]()
+    has_entry = {entry.credit_key for entry in decision.entries}
+    credited_before = {transfer.credit_key for transfer in stored.values() if transfer.claimed}
+    # If the app has heard of a duplicate, it must hear of the key that owns the money too. The exception is a
+    # second claim on a log: it may be forged, and must not announce a deposit credited before forwarding began.
+    heard_of = {
+        t.duplicate_of
+        for t in decision.transfers
+        if t.told and not (t.chain_status and t.duplicate_of in credited_before)
+    }
+    groups = grouped(decision.transfers, lambda transfer: transfer.credit_key)
+    log_ids = credit_ids(inbox.db, [lead(group) for key, group in groups.items() if key in has_entry or key in news])
+    for key, group in groups.items():
+        first, last_told = lead(group), max(group, key=lambda t: (t.told is not None, t.updates))
+        first.told, first.releases, first.updates = told = last_told.told, last_told.releases, last_told.updates
+        before, has_heard = stored.get(first.seq or 0), told[0] is not None
+        is_news = key in news or key in heard_of or any(transfer.withheld for transfer in group)
+        is_news = is_news or (not has_heard and _had_to_wait(before, now))
+        if (
+            must_wait(first)
+            or _could_undo_a_credit(first, policy)
+            or not (has_heard or first.counted or first.rejected)
+        ):
+            first.withheld = is_news
+            continue
+        if not (has_heard or is_news):
+            continue
+        is_first_credit = first.creditable and not (has_heard and key in credited_before)
+        if is_first_credit and _is_history(first, policy) and not (key in news and news[key].is_asked_for):
+            first.told = None
+        elif first.creditable and key not in has_entry and before and first.told == messages.summary(before):
+            first.told = messages.summary(first)  # the credit is as it was, whatever else is now known of it
+        else:
+            at, restored_at = news[key].at if key in news else now, _restore_that_hides(first, policy)
+            occasion = messages.Occasion(at, log_ids.get(key), is_first_credit, restored_at)
+            if new := messages.announce(inbox, first, occasion):
+                found += new
+                outdated += [key] * has_heard
+        for transfer in group:
+            transfer.told, transfer.releases, transfer.updates = first.told, first.releases, first.updates
+            transfer.withheld = False
+    return outbox.enqueue(inbox.db, found, outdated)
+
+
+def credit_ids(db: Database, transfers: Sequence[Transfer]) -> dict[str, str]:
+    """For each credit key whose credit goes out under the id of its log, that id.
+
+    A key keeps any id that it has been credited under. And the app would drop a log's id from a second key.
+    """
+    by_log = {t.credit_key: messages.log_id(t.chain_ref) for t in transfers if t.basis == "chain" and t.chain_ref}
+    used = queue.streams_of(db, [*by_log.values(), *map(messages.key_id, by_log)]) if by_log else {}
+    return {
+        key: name for key, name in by_log.items() if used.get(name, key) == key and messages.key_id(key) not in used
+    }
+
+
+def must_wait(transfer: Transfer) -> bool:
+    """A wait for the chain or for a subscription ends by itself, so only a credit to take back is sent meanwhile."""
+    is_looked_up = transfer.why_not == "held" and all(UNKNOWN_SUBSCRIPTION in hold.causes for hold in transfer.holds)
+    has_credit = transfer.claimed and (transfer.told or "").startswith("final")
+    return (transfer.why_not == "awaiting_chain" or is_looked_up) and not has_credit
+
+
+def _could_undo_a_credit(transfer: Transfer, policy: Policy) -> bool:
+    """The app may have this key as credited by another profile, or by this one before a restore. It would then take
+    any other word for a reversal, and drop the credit that follows as a repeat."""
+    is_ruled_out = transfer.rejected or any(hold.code == "manual" for hold in transfer.holds)
+    if transfer.claimed or is_ruled_out or transfer.direction != "in" or transfer.state in ("reverted", "failed"):
+        return False
+    if transfer.subscription_id == CHAIN_SCAN and (transfer.told or transfer.duplicate_of):
+        return True
+    return _restore_that_hides(transfer, policy) is not None and not transfer.testnet
+
+
+def _restore_that_hides(transfer: Transfer, policy: Policy) -> float | None:
+    """The time of the restore, if the app may have heard of this transfer from the store that the backup replaced."""
+    slack = _DAY if transfer.occurred_at is None else 0  # with no time of its own, it may be an old one, sent again
+    return policy.restored_at if policy.restored_at and transfer.moment <= policy.restored_at + slack else None
+
+
+def _is_history(transfer: Transfer, policy: Policy) -> bool:
+    """The block's time is the chain's if possible, since a forged event can name any."""
+    verdicts = (v for v in transfer.verdicts if any(log.ref == transfer.chain_ref for log in v.matches))
+    block_time = next((v.block_time for v in verdicts), None) or (transfer.block_hash and transfer.occurred_at)
+    return bool(block_time) and float(block_time or 0) < (policy.forward_since or 0) - _HISTORY
+
+
+def _had_to_wait(before: Transfer | None, now: float) -> bool:
+    """A deposit that was still awaiting the chain when forwarding began is forwarded: nobody has credited it."""
+    if before is None or before.why_not != "awaiting_chain" or before.claimed:
+        return False
+    return now - before.first_received_at < _DAY and any(claim.signed for claim in before.claims)

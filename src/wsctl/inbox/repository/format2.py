@@ -1,0 +1,44 @@
+"""What release 0.2.0 stored about credits, for the upgrade."""
+
+from collections.abc import Iterator
+
+from wsctl.inbox.repository import transfers
+from wsctl.money.model import Transfer
+from wsctl.store.database import Database
+
+
+def assets_in_use(db: Database) -> dict[tuple[str | None, str], bool]:
+    """Each network and asset of an incoming transfer, and whether one has ever been creditable."""
+    sql = """SELECT network, asset, count(*) FILTER (WHERE claimed) FROM transfers
+        WHERE direction = 'in' AND asset IS NOT NULL GROUP BY 1, 2"""
+    return {(network, asset): bool(credited) for network, asset, credited in db.query(sql)}
+
+
+def set_bases(db: Database) -> None:
+    """A deposit that was creditable while it waited, or though contradicted, had been released."""
+    db.query("""UPDATE transfers SET basis = CASE WHEN chain_ref IS NOT NULL THEN 'chain'
+        WHEN chain_status IS NOT NULL THEN 'person' ELSE 'provider' END WHERE payable AND basis IS NULL""")
+
+
+def credited(db: Database, size: int) -> Iterator[list[Transfer]]:
+    """One transfer for each credit, with its verdicts and without its claims."""
+    last = 0
+    while chunk := transfers.credits_after(db, last, size):
+        yield chunk
+        last = chunk[-1].seq or 0
+
+
+def forget_disproved_addresses(db: Database) -> None:
+    """Any claim made its address ours, even one that was then contradicted or rejected."""
+    at = "SELECT lower(address) FROM transfers WHERE address IS NOT NULL AND"
+    disproved = {*db.column(f"{at} (rejected OR chain_status = 'contradicted')")}
+    if disproved:
+        disproved -= {*db.column(f"{at} payable AND lower(address) IN ?", [*disproved])}
+        sql = """DELETE FROM watched_addresses
+            WHERE lower(address) IN ? AND address NOT IN (SELECT address FROM subscriptions)"""
+        db.query(sql, [*disproved])
+
+
+def mark_impossible_to_check(db: Database) -> None:
+    """So that each says which command would let it be checked."""
+    transfers.mark_where(db, "why_not = 'awaiting_chain' AND check_at IS NULL")

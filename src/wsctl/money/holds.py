@@ -1,0 +1,277 @@
+"""Every reason for a person to look at a payment. There are three kinds, and they differ in what they do to a credit.
+
+- A **stop** comes from the chain or from a person. It takes any credit back.
+- A **doubt** comes from what the provider has said. It takes back a credit that rests on a word. A credit that the
+  chain backs stands, in dispute.
+- A **suspicion** comes from the profile's settings. It only keeps a credit from being made.
+"""
+
+from collections.abc import Iterable
+
+from wsctl.addresses import bare_hash, plain
+from wsctl.money import ownership
+from wsctl.money.claims import BOTH_OUTCOMES, disputed_fact
+from wsctl.money.model import AUTOMATIC, NOT_AT_PROVIDER, Hold, Ruling, Transfer
+from wsctl.money.neighbours import ALONE, Neighbours, block_of, log_of
+from wsctl.money.payments import Payment, has_activity_id, place_of
+from wsctl.money.proof import Version
+from wsctl.providers.events import fingerprint
+
+REUSED_ID = "the same event came with other content"
+STOPPED = "its subscription was stopped"
+
+
+def unlifted(holds: Iterable[Hold | None], payment: Payment) -> list[Hold]:
+    found = dict.fromkeys(hold for hold in holds if hold)
+    return [hold for hold in found if not (hold.causes and payment.lifted.issuperset(hold.causes))]
+
+
+# Stops
+
+
+def contradiction(payment: Payment) -> list[Hold]:
+    """No release lifts this. Release 0.2.0 let a person do so, and those credits stand."""
+    verdict = payment.version.verdict
+    if not verdict or verdict.status != "contradicted":
+        return []
+    if payment.credit and f"contradicted {fingerprint(verdict.claim)}" in payment.lifted:
+        return []
+    return [Hold("chain_mismatch", verdict.detail)]
+
+
+def manual_holds(payment: Payment) -> list[Hold]:
+    return [
+        Hold("manual", f"{ruling.actor} held it: {ruling.reason}", (_cause(ruling),))
+        for ruling in payment.rulings
+        if ruling.action == "hold" and not _is_from_reconcile(ruling)
+    ]
+
+
+def inherited_holds(payment: Payment, neighbours: Neighbours) -> list[Hold]:
+    """A person's hold or rejection follows the money to any other id that has no credit yet."""
+    if neighbours is ALONE or payment.standing:
+        return []
+    holds = []
+    for other, ruling in neighbours.rulings.get(payment.version.money, ()):
+        # Rejecting one side of a `mined_twice` says that the other side is the true one.
+        chose_this = ruling.lifts and payment.transfers[0].first_received_at <= ruling.at
+        if other is not payment and _cause(ruling) not in other.lifted and not chose_this:
+            verb = "held" if ruling.action == "hold" else "rejected"
+            detail = f"{ruling.actor} {verb} it as {other.transfers[0].id}: {ruling.reason}"
+            holds.append(Hold("manual", detail, (_cause(ruling),)))
+    return holds
+
+
+def unannounced(payment: Payment, neighbours: Neighbours) -> Hold:
+    """If a provider took this payment back, it may know something that the log cannot show, such as a refund."""
+    detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
+    for other in neighbours.unsettled.get(payment.version.money, ()):
+        name = other.transfers[0].id
+        if other.state in ("reverted", "failed"):
+            if _may_share_a_block(other, payment):
+                detail = f"the chain has this payment, and the provider says that it is {other.state}, as {name}"
+                causes.append(f"{other.state} {other.transfers[0].credit_key}")
+        elif len(causes) == 1:
+            word = "pending" if other.state == "pending" else "no final deposit"
+            detail = f"the chain has this payment as final, and the provider still has it as {word}, as {name}"
+    return Hold("unannounced", detail, tuple(causes))
+
+
+def _may_share_a_block(one: Payment, other: Payment) -> bool:
+    hashes = one.version.facts.block_hash, other.version.facts.block_hash
+    return len({bare_hash(block_hash) for block_hash in hashes if block_hash}) < 2
+
+
+def _cause(ruling: Ruling) -> str:
+    return f"ruling {ruling.seq}"
+
+
+def _is_from_reconcile(ruling: Ruling) -> bool:
+    return (ruling.actor, ruling.reason) == (AUTOMATIC, NOT_AT_PROVIDER)
+
+
+# Doubts about the events themselves. These hold any transfer, since nobody can tell what it really is.
+
+
+def doubts(transfer: Transfer, payment: Payment) -> list[Hold | None]:
+    return [
+        _conflict(payment),
+        _reused_event(payment),
+        ownership.two_references(transfer, payment.upheld(transfer.claims), payment.context),
+        _stopped_subscription(transfer, payment),
+        _reverted(payment),
+        *_unreadable_reversals(payment),
+        *(
+            Hold("not_at_provider", NOT_AT_PROVIDER, (_cause(ruling),))
+            for ruling in payment.rulings
+            if ruling.action == "hold" and _is_from_reconcile(ruling)
+        ),
+    ]
+
+
+def is_settled_by_chain(hold: Hold, payment: Payment) -> bool:
+    """The chain can say which version is true, and that a log is there once. It cannot say whose the money is."""
+    if not payment.version.is_verified:
+        return False
+    if hold.code == "conflict" and hold.detail == payment.conflict != BOTH_OUTCOMES:
+        return not disputed_fact([version.facts for version in payment.possible_versions])
+    return hold.code == "mined_twice"
+
+
+def _conflict(payment: Payment) -> Hold | None:
+    return Hold("conflict", payment.conflict) if payment.conflict else None
+
+
+def _reused_event(payment: Payment) -> Hold | None:
+    if not (reused := payment.context.reused_events):
+        return None
+    digests = sorted({digest for claim in payment.claims for digest in reused.get((claim.event_id, claim.scope), ())})
+    return Hold("conflict", REUSED_ID, tuple(f"event {digest}" for digest in digests)) if digests else None
+
+
+def _stopped_subscription(transfer: Transfer, payment: Payment) -> Hold | None:
+    """This holds only the subscription's own transfer, so an active one may still credit the payment."""
+    late = [claim for claim in transfer.claims if claim.subscription != "active"]
+    causes = tuple(sorted(f"stopped {claim.key}" for claim in late))
+    if any(claim.subscription == "stopped" for claim in late):
+        return Hold("subscription_stopped", STOPPED, causes)
+    detail = "its subscription may have been stopped since the backup: the next sync will check"
+    return Hold("subscription_stopped", detail, causes) if late and not payment.standing else None
+
+
+def _reverted(payment: Payment) -> Hold | None:
+    if payment.is_backed and payment.state in ("reverted", "failed") and payment.conflict != BOTH_OUTCOMES:
+        detail = f"the provider says that it is {payment.state}, and the chain still has it"
+        return Hold("conflict", detail, (payment.state,))
+    if payment.reverted_in and not payment.is_backed:
+        return Hold("reverted_elsewhere", "another subscription saw it reverted")
+    return None
+
+
+def _unreadable_reversals(payment: Payment) -> list[Hold]:
+    if not (by_name := payment.context.unreadable_reversals):
+        return []
+    names = {*(transfer.id for transfer in payment.transfers), *(claim.event_id for claim in payment.claims)}
+    found = sorted({reversal for name in (*names, payment.version.tx) for reversal in by_name.get(name, ())})
+    return [
+        Hold("unreadable_reversal", f"a reversal of it is in quarantine: {event_id}", (f"reversal {digest}",))
+        for event_id, digest in found
+    ]
+
+
+# Doubts that other transfers raise. These hold only a deposit that could otherwise be credited.
+
+
+def clashes(payment: Payment, neighbours: Neighbours) -> list[Hold | None]:
+    if neighbours is ALONE:
+        return []
+    checks = (_also_outgoing,) if payment.is_finding or not payment.basis else _CLASHES
+    versions = [payment.version] if payment.credit else payment.versions
+    return [check(v, payment, neighbours) for check in checks for v in versions if v.tx == payment.version.tx]
+
+
+def is_also_outgoing(version: Version, neighbours: Neighbours) -> bool:
+    return not neighbours.outgoing.isdisjoint([log_of(version), (version.facts.network, version.address)])
+
+
+def _also_outgoing(version: Version, payment: Payment, neighbours: Neighbours) -> Hold | None:
+    return _own_sender("it is also an outgoing transfer of yours") if is_also_outgoing(version, neighbours) else None
+
+
+def _reverted_under_another_id(version: Version, payment: Payment, neighbours: Neighbours) -> Hold | None:
+    """A reverted block can return to the chain, but only two different activity ids show that it did."""
+    place, unsettled = place_of(version.facts), neighbours.unsettled.get(version.money, ())
+    reverted = [other for other in unsettled if other.reverted_in and place and place_of(other.version.facts) == place]
+    for other in reverted:
+        if other is not payment and not (has_activity_id(payment.transfers) and has_activity_id(other.transfers)):
+            causes = (f"reverted {len(reverted)} times",)
+            return Hold("conflict", f"the same log was reverted as {other.transfers[0].id}", causes)
+    return None
+
+
+def _in_two_blocks(version: Version, payment: Payment, neighbours: Neighbours) -> Hold | None:
+    """This does not apply once the chain has shown which block is the true one."""
+    if version.is_verified or not (others := _in_other_blocks(version, payment, neighbours)):
+        return None
+    block = min(others)
+    detail = f"its transaction is also final in block {block.split()[0]}, as {others[block][0].transfers[0].id}"
+    return Hold("mined_twice", detail, tuple(f"block {block}" for block in sorted(others)))
+
+
+def _in_other_blocks(version: Version, payment: Payment, neighbours: Neighbours) -> dict[str, list[Payment]]:
+    ours = block_of(version.facts)
+    return {
+        block: found
+        for (network, block), found in neighbours.in_block.items()
+        if ours and network == version.facts.network and block != ours and found != [payment]
+    }
+
+
+def _under_two_ids(version: Version, payment: Payment, neighbours: Neighbours) -> Hold | None:
+    if len(found := neighbours.on_log.get(log_of(version), {})) < 2:
+        return None
+    keys = sorted(other.transfers[0].credit_key for other in found)
+    ids = sorted({other.transfers[0].id for other in found})
+    named = f"as {' and '.join(ids[:3])}" if len(ids) > 1 else "at several addresses"
+    return Hold("mined_twice", f"one log on the chain is final {named}", (f"log {fingerprint(keys)}",))
+
+
+_CLASHES = (_also_outgoing, _reverted_under_another_id, _in_two_blocks, _under_two_ids)
+
+
+def released_rival(payment: Payment, neighbours: Neighbours) -> Payment | None:
+    """The other payment in a `mined_twice` hold, if a person has already released that one."""
+    rivals = [other for found in _in_other_blocks(payment.version, payment, neighbours).values() for other in found]
+    rivals += neighbours.on_log.get(log_of(payment.version), ())
+    released = (other for other in rivals if any(cause.startswith(("block ", "log ")) for cause in other.lifted))
+    return next((other for other in released if other is not payment), None)
+
+
+# Suspicions
+
+
+def suspicions(payment: Payment, sender: str) -> list[Hold | None]:
+    """`sender` is the one that the chain shows, if it has been asked."""
+    version, versions = payment.version, payment.possible_versions
+    holds = [check(other) for check in (_wrong_token, _inconsistent, _unknown_amount) for other in versions]
+    since = payment.context.ours_since.get(sender)
+    if since is not None and since <= payment.transfers[0].first_received_at and sender != version.address:
+        holds.append(_own_sender(f"it comes from {sender}, which is an address of yours"))
+    elif sender and sender == version.address:
+        holds.append(Hold("inconsistent", f"it comes from {sender}, which is also its recipient", ("parties",)))
+    return holds
+
+
+def _wrong_token(version: Version) -> Hold | None:
+    facts, asset = version.facts, version.asset
+    if facts.contract and asset.contract and plain(facts.contract) != plain(asset.contract):
+        detail = f"its contract is {plain(facts.contract)}, but that of {asset.asset} is {asset.contract}"
+    elif None not in (facts.decimals, asset.decimals) and facts.decimals != asset.decimals:
+        detail = f"it has {facts.decimals} decimals, but {asset.asset} has {asset.decimals}"
+    elif asset.decimals is not None and version.amount and version.amount_raw is None:
+        detail = f"its amount has more than the {asset.decimals} decimals of {asset.asset}"
+    else:
+        return None
+    seen = fingerprint(plain(facts.contract or ""), facts.decimals, asset.contract, asset.decimals)
+    return Hold("wrong_token", detail, (f"token {seen}",))
+
+
+def _inconsistent(version: Version) -> Hold | None:
+    facts = version.facts
+    if facts.recipient is not None and not (facts.recipient and facts.sender):
+        detail = "it does not name both its sender and its recipient"
+    elif facts.recipient is not None and plain(facts.recipient) != version.address:
+        detail = f"it went to {plain(facts.recipient)}, not to the watched address {version.address}"
+    else:
+        return None
+    return Hold("inconsistent", detail, ("parties",))
+
+
+def _unknown_amount(version: Version) -> Hold | None:
+    if version.amount is None and version.amount_raw is None:
+        return Hold("unknown_amount", "its amount is not known")
+    return Hold("unknown_amount", "its asset is not known") if version.facts.asset is None else None
+
+
+def _own_sender(detail: str) -> Hold:
+    return Hold("own_sender", f"{detail}: a sweep, or a withdrawal to another customer", ("sender",))

@@ -1,0 +1,78 @@
+"""Rule 4: a log is paid once. Each log on the chain gets one owner, and any other claim on it is a duplicate."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from wsctl.grouping import grouped
+from wsctl.money.judging import Match, Money
+from wsctl.money.neighbours import is_definite_deposit
+from wsctl.money.payments import Payment, arrival
+
+
+class Share(NamedTuple):
+    log: Match
+    owner: Payment
+
+
+def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Match], bool]) -> dict[Payment, Share]:
+    """The log of each payment that has one, and whom that log pays."""
+    logs: dict[Money, dict[str, Match]] = {}
+    for payment in payments:
+        for verdict in payment.verdicts:
+            if verdict.matches:
+                logs.setdefault(verdict.claim.money, {}).update({match.ref: match for match in verdict.matches})
+    shares: dict[Payment, Share] = {}
+    if logs:
+        for money, claimants in grouped(filter(_takes_a_log, payments), lambda p: p.version.money).items():
+            if money in logs:
+                shares |= _share(logs[money], sorted(claimants, key=_precedence), is_creditable)
+    return shares
+
+
+def _takes_a_log(payment: Payment) -> bool:
+    if payment.credit or payment.is_backed:
+        return True
+    is_deposit = payment.state == "final" and payment.version.facts.direction == "in" and is_definite_deposit(payment)
+    return is_deposit and (payment.version.is_verified or payment.basis is not None) and payment.fits
+
+
+def _precedence(payment: Payment) -> tuple[object, ...]:
+    """What the app has credited goes first, then a provider's claim before a scan's, and then the earlier."""
+    standing = payment.standing
+    return (
+        not (standing and standing.chain_ref),
+        standing is None,
+        payment.is_finding,
+        payment.rejected,
+        payment.last_credit is None,
+        arrival(payment.transfers[0]),
+    )
+
+
+def _share(
+    logs: dict[str, Match], claimants: list[Payment], is_creditable: Callable[[Payment, Match], bool]
+) -> dict[Payment, Share]:
+    """A transaction may pay one address the same amount several times, so there may be several logs."""
+    by_index = {log.index: log for log in logs.values()}
+    free, owners, shares = logs.copy(), dict[str, Payment](), dict[Payment, Share]()
+
+    def log_for(payment: Payment) -> Match:
+        """A finding is one log. For others the index is only a preference, since some nodes count it their own way."""
+        ref = payment.transfers[0].id if payment.is_finding else payment.standing and payment.standing.chain_ref
+        wanted = logs.get(ref or "") or by_index.get(payment.version.facts.event_index or 0)
+        if wanted and (wanted.ref in free or payment.is_finding or not free):
+            return wanted
+        return next(iter((free or logs).values()))
+
+    def give(payment: Payment, log: Match) -> None:
+        free.pop(log.ref, None)
+        shares[payment] = Share(log, owners.setdefault(log.ref, payment))
+
+    # A claim that is held may be forged, so it must not keep the log from one that can be credited.
+    for payment in claimants if len(claimants) > 1 else ():
+        if is_creditable(payment, log := log_for(payment)):
+            give(payment, log)
+    for payment in claimants:
+        if payment not in shares:
+            give(payment, log_for(payment))
+    return shares

@@ -1,0 +1,52 @@
+"""Format 3 adds the ledger. `inbox/upgrade/` then gives each stored credit its entry, in the same transaction.
+
+No column is dropped, since an operator's own view may use any of them.
+"""
+
+from wsctl.store.database import Database
+
+
+def apply(db: Database) -> None:
+    db.query(f"""CREATE TABLE ledger (
+        seq {db.serial_type},
+        at DOUBLE PRECISION NOT NULL,
+        kind TEXT NOT NULL,
+        credit_key TEXT NOT NULL,
+        transfer_id TEXT NOT NULL,
+        amount TEXT,
+        amount_raw TEXT,
+        decimals INTEGER,
+        asset TEXT,
+        network TEXT,
+        chain TEXT,
+        symbol TEXT,
+        contract TEXT,
+        address TEXT,
+        reference TEXT,
+        tx_hash TEXT,
+        block_number BIGINT,
+        block_hash TEXT,
+        occurred_at DOUBLE PRECISION,
+        basis TEXT NOT NULL,
+        chain_ref TEXT,
+        reason TEXT,
+        actor TEXT NOT NULL,
+        key_index INTEGER NOT NULL
+    )""")
+    db.query("CREATE INDEX ledger_by_key ON ledger (key_index)")
+    db.query("CREATE INDEX ledger_by_time ON ledger (at)")
+
+    db.query("ALTER TABLE transfers ADD COLUMN basis TEXT")
+    db.query("ALTER TABLE transfers ADD COLUMN disputes TEXT")
+    # The column held one verdict, and now holds a list. In msgpack, this byte starts a list of one.
+    db.query(f"UPDATE transfers SET verdict = CAST(? || verdict AS {db.bytes_type}) WHERE verdict IS NOT NULL", b"\x91")
+    db.query("CREATE INDEX transfers_disputed ON transfers (seq) WHERE disputes IS NOT NULL")
+    db.query("CREATE INDEX transfers_due ON transfers (chain, check_at) WHERE check_at IS NOT NULL")
+    db.query("DROP INDEX transfers_waiting")
+    db.query("CREATE INDEX transfers_waiting ON transfers (chain) WHERE why_not = 'awaiting_chain'")
+    db.query("""CREATE UNIQUE INDEX one_owner_for_each_log ON transfers (chain_ref)
+        WHERE chain_ref IS NOT NULL AND payable AND counted""")
+
+    db.query("ALTER TABLE assets ADD COLUMN trust_provider BOOLEAN")
+    db.query("ALTER TABLE address_book ADD COLUMN reassigned_at DOUBLE PRECISION")
+    db.query("ALTER TABLE rulings ADD COLUMN reference TEXT")
