@@ -1,91 +1,47 @@
-"""The rules as tables: claims and context in, verdicts out, with no store and no provider."""
+"""What the providers' claims come to, as tables. The asset is trusted, so the chain has no say here."""
 
 from itertools import permutations
 
 import pytest
 from msgspec.structs import replace
 
-from wsctl.inbox import payments
-from wsctl.money import rules
-from wsctl.inbox.holds import released_rival
-from wsctl.money.assets import Assets
-from wsctl.money.model import BookEntry, Claim, Context, Ruling, Transfer
-from wsctl.providers.events import Facts
-from wsctl.providers.provider import Asset
-
-OURS, OTHER_OF_OURS, CUSTOMER, TOKEN = "0xaa", "0xbb", "0xcc", "0xdd"
-USDT = Asset("net", "USDT", "chain", "USDT", TOKEN, 6)
-DEPOSIT = Facts(
-    "in", "transfer", "5", "5000000", 6, "USDT", "net", False, TOKEN, OURS, CUSTOMER, OURS, "0x01", 10, "0xb1", 0, 7
+from tests.support.money import (
+    AMOUNT_ONLY,
+    CUSTOMER,
+    DEPOSIT,
+    LATER,
+    NINE,
+    OTHER_BLOCK,
+    OTHER_OF_OURS,
+    OTHER_TX,
+    OURS,
+    OUTGOING,
+    RAW_ONLY,
+    RECEIVED,
+    TRUSTED,
+    TX,
+    UNDESCRIBED,
+    USDT,
+    ZERO,
+    claim,
+    context,
+    credits,
+    decided,
+    entry,
+    legacy,
+    one,
+    other,
+    release,
+    ruling,
+    transfer,
+    verdict,
+    verdicts,
 )
-ZERO = {"amount": "0", "amount_raw": "0"}
-NINE = {"amount": "9", "amount_raw": "9000000"}
-OTHER_BLOCK = {"block_number": 11, "block_hash": "0xb2"}
-OUTGOING = {"direction": "out", "address": CUSTOMER}
-# What WaaS and PQPA give: no log, no token contract, and one of the two forms of the amount.
-SPARSE = dict.fromkeys(("kind", "decimals", "testnet", "contract", "sender", "recipient", "block_number", "block_hash"))
-SPARSE |= {"transaction_index": None, "event_index": None}
-RAW_ONLY, AMOUNT_ONLY = SPARSE | {"amount": None}, SPARSE | {"amount_raw": None}
-RECEIVED, LATER = 100, 200
-
-
-def claim(state="final", event=None, **changes):
-    facts = replace(DEPOSIT, **{name: changes.pop(name) for name in Facts.__struct_fields__ if name in changes})
-    return replace(Claim(event or f"evt_{state}", "", str(hash(facts)), state, state, 0, False, facts), **changes)
-
-
-def transfer(*claims, id="act", sub="sub", **fields):
-    claims = [replace(claim, scope=sub) for claim in claims or [claim()]]
-    key = f"{claims[0].facts.address}:{id}"
-    return replace(Transfer(id, sub, key, RECEIVED, claims=(*claims,)), **fields)
-
-
-def context(*rulings, assets=(USDT,), book=(), **fields):
-    by_key, by_address = {}, {}
-    for seq, ruling in reversed([*enumerate(rulings)]):
-        by_key.setdefault(ruling.credit_key, []).append(replace(ruling, seq=seq))
-    for entry in book:
-        by_address.setdefault(entry.address, []).append(entry)
-    return Context(assets=Assets(assets), rulings=by_key, book=by_address, **fields)
-
-
-def ruling(action, id="act", **fields):
-    return Ruling(f"{OURS}:{id}", action, 0, "ann", "why", **fields)
-
-
-def entry(role="deposit", reference=None, chain="chain", address=OURS):
-    return BookEntry(address, chain, reference, role, 0)
-
-
-def decided(transfers, context):
-    found = {(t.id, t.subscription_id): t for t in rules.decide(transfers, context)}
-    return [found[t.id, t.subscription_id] for t in transfers]
-
-
-def one(*claims, within=None):
-    return decided([transfer(*claims)], within or context())[0]
-
-
-def verdict(transfer):
-    """Such as `creditable`, `dust`, or `held conflict manual`."""
-    return " ".join([transfer.why_not or "creditable", *(hold.code for hold in transfer.holds)])
-
-
-def verdicts(transfers, context):
-    """They are the same in any order of the transfers and of their claims."""
-    results = set()
-    for order in permutations(range(len(transfers))):
-        for step in (1, -1):
-            shuffled = [replace(transfers[place], claims=transfers[place].claims[::step]) for place in order]
-            by_place = dict(zip(order, map(verdict, decided(shuffled, context)), strict=True))
-            results.add(tuple(by_place[place] for place in range(len(transfers))))
-    [result] = results
-    return [*result]
-
-
-def release(transfers, within, id="act", **fields):
-    holds = [hold for t in decided(transfers, within) if t.id == id for hold in t.holds]
-    return ruling("release", id, lifts=tuple(cause for hold in holds for cause in hold.causes), **fields)
+from wsctl.money import holds
+from wsctl.money.claims import adds_nothing, contradiction, merged, overruled_by
+from wsctl.money.neighbours import neighbours_of
+from wsctl.money.payments import payments_in
+from wsctl.providers.events import Facts
 
 
 @pytest.mark.parametrize(
@@ -109,7 +65,7 @@ def test_the_highest_state_wins(states, expected):
 
 
 TREASURY = {"book": [entry("treasury")]}
-MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
+MINIMUM = {"assets": [TRUSTED._replace(min_amount="5")]}
 
 
 @pytest.mark.parametrize(
@@ -117,10 +73,12 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
     [
         ([claim()], {}, "creditable"),
         ([claim("pending"), claim()], {}, "creditable"),
-        ([claim(**RAW_ONLY)], {"assets": []}, "creditable"),
-        ([claim(**AMOUNT_ONLY)], {"assets": []}, "creditable"),
+        ([claim(**RAW_ONLY)], {}, "creditable"),
+        ([claim(**RAW_ONLY)], {"assets": [UNDESCRIBED]}, "awaiting_chain"),
+        ([claim(**AMOUNT_ONLY)], {"assets": [UNDESCRIBED]}, "creditable"),
         ([claim(**AMOUNT_ONLY)], {}, "creditable"),
-        ([claim()], {"assets": []}, "creditable"),
+        ([claim()], {"assets": [UNDESCRIBED]}, "creditable"),
+        ([claim()], {"assets": []}, "awaiting_chain"),
         *(([claim(state)], {}, "not_final") for state in ("pending", "failed", "reverted")),
         ([claim(provisional=True)], {}, "not_final"),
         ([claim(provisional=True)], {"credit_confirmed": True}, "creditable"),
@@ -130,8 +88,8 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
         *(([claim(direction=way)], {}, "not_a_deposit") for way in ("out", "other", None)),
         ([claim(kind="mint")], {}, "not_a_deposit"),
         ([claim(testnet=True)], {}, "testnet"),
-        ([claim()], {"assets": [USDT._replace(testnet=True)]}, "testnet"),
-        ([claim(testnet=True)], {"assets": [USDT._replace(testnet=False)]}, "testnet"),
+        ([claim()], {"assets": [TRUSTED._replace(testnet=True)]}, "testnet"),
+        ([claim(testnet=True)], {"assets": [TRUSTED._replace(testnet=False)]}, "testnet"),
         ([claim(**ZERO)], {}, "dust"),
         ([claim(**AMOUNT_ONLY | {"amount": "0.00"})], {"assets": []}, "dust"),
         ([claim(**RAW_ONLY | {"amount_raw": "0"})], {"assets": []}, "dust"),
@@ -152,10 +110,14 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
         # Suspicions
         ([claim(contract="0xee")], {}, "held wrong_token"),
         ([claim(contract="0xDD")], {}, "creditable"),
-        ([claim(contract="Tdd")], {"assets": [USDT._replace(contract="TDD")]}, "held wrong_token"),
-        ([claim()], {"assets": [USDT._replace(contract="0xDD")]}, "creditable"),
+        ([claim(contract="Tdd")], {"assets": [TRUSTED._replace(contract="TDD")]}, "held wrong_token"),
+        ([claim()], {"assets": [TRUSTED._replace(contract="0xDD")]}, "creditable"),
         ([claim(**RAW_ONLY, address="Taa"), claim("pending", **RAW_ONLY, address="TAA")], {}, "held conflict"),
-        ([claim(**RAW_ONLY, network=None)], {"book": [entry()]}, "creditable"),
+        (
+            [claim(**RAW_ONLY, network=None)],
+            {"book": [entry()], "assets": [TRUSTED._replace(network="*")]},
+            "creditable",
+        ),
         (
             [claim()],
             {"assets": [], "book": [entry("treasury", chain="x"), entry(chain="y")], "ours_since": {CUSTOMER: 0}},
@@ -172,10 +134,11 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
         ([claim(sender=None)], {}, "held inconsistent"),
         ([claim(sender="0xAA")], {"ours_since": {OURS: 0}}, "held inconsistent"),
         ([claim(**RAW_ONLY | {"sender": OURS})], {}, "held inconsistent"),
-        ([claim(**RAW_ONLY | {"address": None})], {}, "creditable"),
+        ([claim(**RAW_ONLY | {"address": None})], {}, "held not_our_address"),
+        ([claim(**RAW_ONLY | {"address": None}, customer="ann")], {}, "creditable"),
         ([claim(**RAW_ONLY | {"amount_raw": None})], {}, "held unknown_amount"),
         ([claim(**RAW_ONLY | {"asset": None})], {}, "held unknown_amount"),
-        ([claim(**RAW_ONLY)], {"assets": [Asset("net", "USDT", min_amount="1")]}, "held unknown_amount"),
+        ([claim(**RAW_ONLY)], {"assets": [UNDESCRIBED._replace(min_amount="1")]}, "awaiting_chain"),
         ([claim(sender="0xCC")], {"ours_since": {CUSTOMER: RECEIVED}}, "held own_sender"),
         ([claim()], {"ours_since": {CUSTOMER: RECEIVED + 1}}, "creditable"),
         ([claim(contract="0xee", recipient="0xee")], {}, "held wrong_token inconsistent"),
@@ -192,7 +155,7 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
         ([claim()], {"reused_events": {("evt_final", "other"): ["a", "b"]}}, "creditable"),
         *(
             ([claim()], {"unreadable_reversals": {name: [("evt_q", "d")]}}, "held unreadable_reversal")
-            for name in ("act", "evt_final", "01")
+            for name in ("act", "evt_final", TX)
         ),
         ([claim()], {"unreadable_reversals": {"other": [("evt_q", "d")]}}, "creditable"),
         (
@@ -206,8 +169,13 @@ MINIMUM = {"assets": [USDT._replace(min_amount="5")]}
         ([claim(direction="out"), claim(event="other", direction="out", **NINE)], {}, "not_a_deposit conflict"),
         # Stages that complete each other
         ([claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"amount_raw": None, "asset": None})], {}, "creditable"),
-        ([claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"tx_hash": "0x02", "block_number": 3})], {}, "creditable"),
-        ([claim("pending", amount="5.0", address="0xAA", tx_hash="01", block_hash="0xB1"), claim()], {}, "creditable"),
+        (
+            [claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"tx_hash": OTHER_TX, "block_number": 3})],
+            {},
+            "creditable",
+        ),
+        ([claim(**RAW_ONLY), claim(event="other", **RAW_ONLY, tx_hash=OTHER_TX)], {}, "held conflict"),
+        ([claim("pending", amount="5.0", address="0xAA", tx_hash=TX, block_hash="0xB1"), claim()], {}, "creditable"),
         (
             [
                 claim(**RAW_ONLY),
@@ -228,15 +196,6 @@ def test_any_other_fact_is_a_conflict(name):
     value = getattr(DEPOSIT, name)
     other = claim("pending", **{name: value + 1 if isinstance(value, int) else f"{value}1"})
     assert one(claim(**{name: "x" if value is None else value}), other).holds[0].code == "conflict"
-
-
-def other(*claims, **fields):
-    return transfer(*claims, **{"id": "act2", "sub": "sub2"} | fields)
-
-
-def legacy(*claims, **fields):
-    """Without an activity id, a transfer is named after its event."""
-    return transfer(*claims, **{"id": claims[0].reverts or claims[0].event_id, "first_received_at": LATER} | fields)
 
 
 BOTH = ["creditable", "creditable"]
@@ -262,10 +221,8 @@ TWICE = ["held mined_twice", "held mined_twice"]
             ["duplicate", "creditable"],
             1,
         ),
-        ([transfer(claimed=True), transfer(claim(address="0xAA"), sub="sub2")], ["creditable", "duplicate"], 1),
         ([transfer(), legacy(claim(), sub="sub2")], ["creditable", "duplicate"], 1),
-        ([transfer(), legacy(claim(event="own", tx_hash="01"), sub="sub2")], ["creditable", "duplicate"], 1),
-        ([transfer(), legacy(claim(), sub="sub2", claimed=True)], ["duplicate", "creditable"], 1),
+        ([transfer(), legacy(claim(event="own", tx_hash=TX), sub="sub2")], ["creditable", "duplicate"], 1),
         ([transfer(claim("pending")), legacy(claim(), sub="sub2")], ["not_final", "creditable"], 1),
         (
             [transfer(claim(subscription="stopped")), legacy(claim(), sub="sub2")],
@@ -317,8 +274,8 @@ TWICE = ["held mined_twice", "held mined_twice"]
         (
             [
                 transfer(),
-                other(claim(tx_hash="0x02")),
-                other(claim("pending", tx_hash="0x02", network="net2"), id="act", sub="sub3"),
+                other(claim(tx_hash=OTHER_TX)),
+                other(claim("pending", tx_hash=OTHER_TX, network="net2"), id="act", sub="sub3"),
             ],
             [*BOTH, "not_final"],
             3,
@@ -331,19 +288,22 @@ TWICE = ["held mined_twice", "held mined_twice"]
         (
             [
                 transfer(claim(**RAW_ONLY)),
-                other(claim(**RAW_ONLY, direction="out", tx_hash="0x02", address=CUSTOMER), id="act"),
-                other(claim(**RAW_ONLY, direction="out", tx_hash="0x02")),
+                other(claim(**RAW_ONLY, direction="out", tx_hash=OTHER_TX, address=CUSTOMER), id="act"),
+                other(claim(**RAW_ONLY, direction="out", tx_hash=OTHER_TX)),
             ],
             ["creditable", *["not_a_deposit"] * 2],
             3,
         ),
         ([transfer(claim(**RAW_ONLY)), other(claim(direction="out"))], ["creditable", "not_a_deposit"], 2),
         (
-            [transfer(claim(**RAW_ONLY, tx_hash=None, address=None)), other(claim(**RAW_ONLY, tx_hash=None), id="act")],
+            [
+                transfer(claim(**RAW_ONLY, tx_hash=None, address=None, customer="ann")),
+                other(claim(**RAW_ONLY, tx_hash=None), id="act"),
+            ],
             BOTH,
             2,
         ),
-        ([transfer(), other(claim(tx_hash="0x02", **OTHER_BLOCK))], BOTH, 2),
+        ([transfer(), other(claim(tx_hash=OTHER_TX, **OTHER_BLOCK))], BOTH, 2),
         ([transfer(), other(claim(event_index=8))], BOTH, 2),
         ([transfer(), legacy(claim(event="own", event_index=8), sub="sub2")], BOTH, 2),
         ([transfer(), other(claim(network="net2", **OTHER_BLOCK))], BOTH, 2),
@@ -361,11 +321,13 @@ TWICE = ["held mined_twice", "held mined_twice"]
         ([transfer(), other(claim(event_index=8, **OTHER_BLOCK))], TWICE, 2),
         ([transfer(), other(claim(event_index=8, block_hash="0xb2"))], TWICE, 2),
         ([transfer(), other(claim(event_index=8, block_hash="0xB1"))], BOTH, 2),
-        ([transfer(), other(claim(tx_hash="01"))], TWICE, 2),
+        ([transfer(), other(claim(tx_hash=TX))], TWICE, 2),
         ([transfer(), legacy(claim(event="own"))], TWICE, 2),
+        ([transfer(), other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS), id="act")], TWICE, 2),
+        # ... but another transaction is other money, whatever its id
         (
-            [transfer(), other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, tx_hash="0x02"), id="act")],
-            TWICE,
+            [transfer(), other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, tx_hash=OTHER_TX), id="act")],
+            BOTH,
             2,
         ),
         (
@@ -415,6 +377,15 @@ def test_transfers_that_bear_on_each_other(transfers, expected, counted):
     assert sum(transfer.counted for transfer in decided(transfers, context())) == counted
 
 
+@pytest.mark.parametrize("second", [transfer(claim(address="0xAA"), sub="sub2"), legacy(claim(), sub="sub2")])
+def test_of_two_keys_the_money_goes_under_the_one_that_the_ledger_has(second):
+    both = [transfer(), second]
+    for credited, expected in zip(both, (["creditable", "duplicate"], ["duplicate", "creditable"]), strict=True):
+        known = context(ledger=credits(credited))
+        assert verdicts(both, known) == expected
+        assert [t.counted for t in decided(both, known)] == [t is credited for t in both]
+
+
 def test_a_transfer_that_another_reverts_is_no_rival():
     known = context(reverted_events={("evt_final", "sub2")})
     assert verdicts([transfer(), other(claim(**OTHER_BLOCK))], known) == ["creditable", "not_final"]
@@ -447,7 +418,7 @@ def test_the_sender_is_judged_by_the_first_subscription_to_see_the_money():
         ([transfer(claim(subscription="stopped")), transfer(sub="sub2")], 1),
         ([transfer(claim("pending")), transfer(claim("pending", subscription="stopped"), sub="sub2")], 1),
         ([transfer(claim("pending")), transfer(claim(testnet=True), sub="sub2")], 1),
-        ([transfer(claim(**ZERO)), legacy(claim(**ZERO), sub="sub2", claimed=True)], 1),
+        ([legacy(claim(**ZERO), sub="sub2"), transfer(claim(**ZERO))], 1),
     ],
 )
 def test_the_transfer_that_counts_in_totals(transfers, expected):
@@ -455,7 +426,7 @@ def test_the_transfer_that_counts_in_totals(transfers, expected):
 
 
 @pytest.mark.parametrize(
-    ("new", "contradiction", "adds_nothing"),
+    ("new", "difference", "is_repeat"),
     [
         (claim(occurred_at=5, reference="r"), None, True),
         (claim("pending", "again", **RAW_ONLY), None, True),
@@ -467,11 +438,11 @@ def test_the_transfer_that_counts_in_totals(transfers, expected):
         (claim("reverted", **NINE), "its events disagree on amount: 5 and 9", False),
     ],
 )
-def test_what_a_new_claim_brings(new, contradiction, adds_nothing):
+def test_what_a_new_claim_brings(new, difference, is_repeat):
     overruled = claim(event="overruled", reference="r", **NINE)
     known = [claim("pending", reference="r"), overruled, claim(occurred_at=5, reference="r")]
-    assert payments.contradiction(known, new) == contradiction
-    assert payments.adds_nothing(known, new) == adds_nothing
+    assert contradiction(known, new) == difference
+    assert adds_nothing(known, new) == is_repeat
 
 
 class TestRulings:
@@ -486,14 +457,15 @@ class TestRulings:
             ([ruling("release", lifts=("sender",))], False),
             ([release(transfers, context())], True),
         ):
-            first, asked, _ = payments.payments_in(transfers, context(*rulings))
-            assert released_rival(asked) is (first if released and is_rival else None)
-            assert released_rival(first) is None
+            first, asked, _ = found = payments_in(transfers, context(*rulings))
+            [beside] = neighbours_of(found).values()
+            assert holds.released_rival(asked, beside) is (first if released and is_rival else None)
+            assert holds.released_rival(first, beside) is None
 
     def test_a_released_log_has_a_rival_too(self):
         transfers = [transfer(), other()]
-        first, second = payments.payments_in(transfers, context(release(transfers, context())))
-        assert released_rival(second) is first
+        first, second = payments_in(transfers, context(release(transfers, context())))
+        assert holds.released_rival(second, neighbours_of([first, second])[TX]) is first
 
     def test_a_ruling_that_overrules_every_claim_settles_nothing(self):
         claims = transfer(claim(), claim("pending", **NINE)).claims
@@ -507,15 +479,16 @@ class TestRulings:
 
     def test_a_rejection_ends_every_hold_and_frees_the_other_side(self):
         transfers = [transfer(claim(subscription="stopped")), other()]
-        rejected, freed = decided(transfers, context(ruling("reject")))
+        rejected, freed = decided(transfers, context(replace(release(transfers, context(), at=LATER), action="reject")))
         assert (verdict(rejected), rejected.rejected, rejected.counted) == ("rejected", True, False)
         assert (verdict(freed), freed.rejected) == ("creditable", False)
         assert verdict(one(claim(**ZERO), within=context(ruling("reject")))) == "dust"
 
     def test_a_ruling_follows_the_money_to_its_other_keys(self):
-        transfers = [transfer(), legacy(claim(), sub="sub2", claimed=True)]
-        assert verdicts(transfers, context(ruling("reject"))) == ["rejected"] * 2
-        assert verdicts(transfers, context(ruling("hold"))) == ["duplicate manual", "held manual"]
+        transfers = [transfer(), legacy(claim(), sub="sub2")]
+        ledger = credits(transfers[1])
+        assert verdicts(transfers, context(ruling("reject"), ledger=ledger)) == ["rejected"] * 2
+        assert verdicts(transfers, context(ruling("hold"), ledger=ledger)) == ["duplicate manual", "held manual"]
 
     def test_a_manual_hold_lasts_until_it_is_released(self):
         hold = ruling("hold")
@@ -545,22 +518,10 @@ class TestRulings:
                 None,
                 {"reused_events": {("evt_final", "sub"): "abc"}},
             ),
-            ([transfer(claim(contract="0xee"))], {}, None, {"assets": [USDT._replace(decimals=2)]}),
+            ([transfer(claim(contract="0xee"))], {}, None, {"assets": [TRUSTED._replace(decimals=2)]}),
             ([transfer(claim(contract="0xee"))], {}, None, {"ours_since": {CUSTOMER: 0}}),
             ([transfer()], {"ours_since": {CUSTOMER: 0}}, [transfer(claim(recipient="0xee"))], {}),
             ([transfer(claim(recipient="0xee"))], {}, None, {"ours_since": {CUSTOMER: 0}}),
-            (
-                [transfer(claim(**RAW_ONLY | {"asset": None}))],
-                {},
-                [transfer(claim(**RAW_ONLY | {"amount_raw": None}))],
-                {},
-            ),
-            (
-                [transfer(claim(**RAW_ONLY))],
-                {"assets": [Asset("net", "USDT", min_amount="1")]},
-                [transfer(claim(**RAW_ONLY | {"asset": None}))],
-                {},
-            ),
             ([transfer(), other()], {}, [transfer(), other(), other(id="act3")], {}),
             (
                 [transfer(), other(claim(event_index=8, **OTHER_BLOCK))],
@@ -580,6 +541,7 @@ class TestRulings:
         "transfers",
         [
             [transfer(claim(**RAW_ONLY | {"amount_raw": None}))],
+            [transfer(claim(**RAW_ONLY | {"asset": None}))],
             [transfer(), transfer(claim("reverted"), sub="sub2")],
             [transfer(claim(), claim("pending", **NINE))],
         ],
@@ -602,7 +564,7 @@ class TestRulings:
     )
     def test_a_conflict_ends_as_the_person_says(self, claims, right, expected):
         claims = transfer(*claims).claims
-        wrong = payments.overruled_by(claims[right].facts, claims[right].state, claims)
+        wrong = overruled_by(claims[right].facts, claims[right].state, claims)
         earlier = ruling("release", overrules=(claims[right].key,))
         settled = one(*claims, within=context(earlier, ruling("release", overrules=wrong), ruling("release")))
         assert (verdict(settled), settled.amount) == expected
@@ -623,12 +585,16 @@ class TestRulings:
 
 class TestWhatIsShown:
     def test_the_facts_of_a_deposit(self):
-        shown = one(claim("pending", occurred_at=2, reference="old"), claim(occurred_at=1, reference="new"))
+        shown = one(claim("pending", occurred_at=2), claim(occurred_at=1, reference="new"))
         fields = "direction amount amount_raw decimals asset network testnet contract address sender tx_hash"
         for name in [*fields.split(), "block_number", "block_hash", "event_index"]:
             assert getattr(shown, name) == getattr(DEPOSIT, name), name
         assert (shown.chain, shown.symbol, shown.occurred_at, shown.reference) == ("chain", "USDT", 1, "new")
         assert (shown.claimed, shown.duplicate_of) == (True, None)
+
+    def test_two_references_are_a_conflict_that_shows_the_later(self):
+        shown = one(claim("pending", reference="old"), claim(reference="new"))
+        assert (verdict(shown), shown.reference) == ("held conflict", "new")
 
     def test_a_transfer_occurred_at_its_earliest_time(self):
         assert {
@@ -637,9 +603,9 @@ class TestWhatIsShown:
 
     def test_equal_stages_give_one_answer_in_any_order(self):
         claims = [
-            claim(**RAW_ONLY, tx_hash="0x02", provider_status="b"),
-            claim(**RAW_ONLY, tx_hash="0x03", provider_status="b"),
-            claim(**RAW_ONLY, provider_status="a"),
+            claim("pending", **RAW_ONLY, tx_hash=OTHER_TX, provider_status="b"),
+            claim("pending", **RAW_ONLY, tx_hash="0x03", provider_status="b"),
+            claim("pending", **RAW_ONLY, provider_status="a"),
         ]
         assert {(one(*order).tx_hash, one(*order).provider_status) for order in permutations(claims)} == {("0x03", "b")}
 
@@ -648,9 +614,9 @@ class TestWhatIsShown:
         assert (shown.state, shown.provider_status) == ("reverted", "reverted")
 
     def test_a_conflict_between_transactions_bears_only_on_the_one_that_is_shown(self):
-        disputed = transfer(claim(), claim(event="x", tx_hash="0x02", event_index=8, **OTHER_BLOCK))
+        disputed = transfer(claim(), claim(event="x", tx_hash=OTHER_TX, event_index=8, **OTHER_BLOCK))
         shown, neighbour = decided([disputed, other(claim(event_index=8))], context())
-        assert (shown.tx_hash, verdict(neighbour)) == ("0x01", "creditable")
+        assert (shown.tx_hash, verdict(neighbour)) == (f"0x{TX}", "creditable")
 
     def test_of_transfers_that_came_at_one_moment_the_first_stored_is_first(self):
         rows = [transfer(claim(**NINE), sub="new"), transfer(claim(**ZERO), sub="b", seq=2), transfer(seq=1)]
@@ -660,12 +626,11 @@ class TestWhatIsShown:
         assert one(claim(customer="ann"), within=context(book=[entry(reference="a")])).reference == "ann"
 
     def test_a_release_completes_its_facts_from_the_claims_that_agree(self):
-        assert payments.merged(Facts("in", amount="5"), [claim(), claim(**NINE)]) == DEPOSIT
+        assert merged(Facts("in", amount="5"), [claim(), claim(**NINE)]) == DEPOSIT
 
     def test_a_key_stays_claimed(self):
-        assert [
-            t.claimed for t in decided([transfer(claim("reverted"), claimed=True), other(claim("pending"))], context())
-        ] == [True, False]
+        transfers = [transfer(claim("reverted")), other(claim("pending"))]
+        assert [t.claimed for t in decided(transfers, context(ledger=credits(transfer())))] == [True, False]
 
     def test_a_conflict_shows_the_first_events_word(self):
         assert one(claim("pending"), claim(**NINE)).amount == "5"
@@ -677,7 +642,7 @@ class TestWhatIsShown:
     def test_the_latest_stage_knows_the_transaction_best(self, step):
         claims = [claim("pending", **RAW_ONLY | {"tx_hash": "0x09"}, reference="r", occurred_at=3), claim(**RAW_ONLY)]
         shown = one(*claims[::step])
-        assert (shown.tx_hash, shown.reference, shown.occurred_at) == ("0x01", "r", 3)
+        assert (shown.tx_hash, shown.reference, shown.occurred_at) == (f"0x{TX}", "r", 3)
 
     @pytest.mark.parametrize("given", [RAW_ONLY, AMOUNT_ONLY])
     def test_the_assets_decimals_complete_the_amount(self, given):
@@ -685,7 +650,7 @@ class TestWhatIsShown:
         assert (shown.amount, shown.amount_raw, shown.decimals) == ("5", "5000000", 6)
 
     def test_the_assets_decimals_never_replace_the_providers(self):
-        shown = one(claim(), within=context(assets=[USDT._replace(decimals=2, testnet=True)]))
+        shown = one(claim(), within=context(assets=[TRUSTED._replace(decimals=2, testnet=True)]))
         assert (shown.amount, shown.amount_raw, shown.decimals, shown.testnet) == ("5", "5000000", 6, True)
 
     @pytest.mark.parametrize(
@@ -701,12 +666,3 @@ class TestWhatIsShown:
     )
     def test_the_book_supplies_a_reference(self, given, assets, book, expected):
         assert one(claim(reference=given), within=context(assets=assets, book=book)).reference == expected
-
-
-def test_an_exact_asset_overrides_a_built_in_one_and_that_overrides_any_network():
-    stored = [Asset("NET", "usdt", contract="0xee"), Asset("*", "USDT", decimals=2, min_amount="1")]
-    assets = Assets([USDT], stored)
-    assert assets.find("net", "USDT") == USDT._replace(contract="0xee", min_amount="1")
-    assert assets.find(None, "USDT").decimals == assets.find("other", "USDT").decimals == 2
-    assert assets.find("net", "USDC") == Asset("net", "USDC", "chain")
-    assert assets.find("other", "USDC") == Asset("other", "USDC")

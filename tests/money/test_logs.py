@@ -1,0 +1,143 @@
+"""Rule 4: a log is paid once, whoever saw it."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.money import (
+    LATER,
+    OTHER_BLOCK,
+    RAW_ONLY,
+    RECEIVED,
+    TRUSTED,
+    USDT,
+    Profile,
+    claim,
+    context,
+    finding,
+    key,
+    log,
+    other,
+    proved,
+    transfer,
+    verdicts,
+    verified,
+)
+
+TWO_LOGS = log(), log(1)
+UNANNOUNCED = "held unannounced"
+
+
+def sparse(id, at=RECEIVED, logs=(), state="final", **changes):
+    """A verified deposit that names no log, as at WaaS and PQPA."""
+    told = claim(state, f"evt_{id}", **RAW_ONLY | changes)
+    return transfer(told, id=id, first_received_at=at, verdicts=(verified(*logs),))
+
+
+def owners(profile):
+    """Who is paid, by the position of the log."""
+    return sorted((int(e.chain_ref.rpartition(":")[2]), e.transfer_id) for e in profile.standing)
+
+
+@pytest.mark.parametrize(
+    ("transfers", "expected", "paid"),
+    [
+        ([sparse("a"), sparse("b", LATER)], ["creditable", "duplicate"], [(0, "a")]),
+        ([sparse("a", LATER), sparse("b")], ["duplicate", "creditable"], [(0, "b")]),
+        ([sparse("a"), sparse("b")], ["creditable", "duplicate"], [(0, "a")]),
+        ([sparse(id, logs=TWO_LOGS) for id in "ab"], ["creditable"] * 2, [(0, "a"), (1, "b")]),
+        ([sparse(id, logs=TWO_LOGS) for id in "abc"], [*["creditable"] * 2, "duplicate"], [(0, "a"), (1, "b")]),
+        ([sparse("a", logs=TWO_LOGS, event_index=8)], ["creditable"], [(1, "a")]),
+        ([sparse("a", event_index=99)], ["creditable"], [(0, "a")]),
+        # A claim that cannot be credited keeps the log from nobody.
+        ([sparse("a", state="pending"), sparse("b", LATER)], ["not_final", "creditable"], [(0, "b")]),
+        ([sparse("a", state="reverted"), sparse("b", LATER)], ["not_final", "creditable"], [(0, "b")]),
+        ([sparse("a", kind="mint"), sparse("b", LATER)], ["not_a_deposit", "creditable"], [(0, "b")]),
+        ([sparse("a", decimals=2), sparse("b", LATER)], ["duplicate", "creditable"], [(0, "b")]),
+        ([sparse("a", decimals=2), sparse("b", LATER, decimals=2)], ["held wrong_token", "duplicate"], []),
+        # Two activity ids
+        ([proved(), proved(id="act2")], ["creditable ?mined_twice", "duplicate"], [(0, "act")]),
+        ([proved(), other()], ["creditable", "awaiting_chain"], [(0, "act")]),
+        ([proved(), other(claim(**OTHER_BLOCK))], ["creditable", "awaiting_chain"], [(0, "act")]),
+        # A scan's findings
+        ([finding()], [UNANNOUNCED], []),
+        ([finding(first_received_at=0), proved()], ["duplicate", "creditable"], [(0, "act")]),
+        ([finding(), sparse("a", decimals=2)], ["duplicate", "held wrong_token"], []),
+        ([finding(), sparse("a", state="pending")], [UNANNOUNCED, "not_final"], []),
+        ([finding(), sparse("a", provisional=True)], [UNANNOUNCED, "not_final"], []),
+        ([finding(), sparse("a", kind="mint")], [UNANNOUNCED, "not_a_deposit"], []),
+        ([finding(), transfer()], [UNANNOUNCED, "awaiting_chain"], []),
+        (
+            [finding(0, TWO_LOGS), finding(1, TWO_LOGS), proved()],
+            ["duplicate", UNANNOUNCED, "creditable"],
+            [(0, "act")],
+        ),
+    ],
+)
+def test_each_log_has_one_owner(transfers, expected, paid):
+    profile = Profile()
+    assert (profile.sees(*transfers), owners(profile)) == (expected, paid)
+    assert not any(t.counted for t in profile.shown if t.why_not == "duplicate")
+
+
+def test_the_owner_keeps_its_log_against_an_earlier_claim():
+    profile = Profile()
+    profile.sees(sparse("b", LATER))
+    assert profile.sees(sparse("a"), sparse("b", LATER)) == ["duplicate", "creditable"]
+    assert (profile.shown[0].duplicate_of, profile.lines) == (key("b"), "+5")
+    assert (profile.sees(restating=[key("b")]), profile.lines) == (["duplicate", "creditable"], "+5")
+
+
+def test_a_credit_keeps_the_very_log_that_it_was_made_for():
+    profile = Profile()
+    both = sparse("a", logs=TWO_LOGS), sparse("b", LATER, logs=TWO_LOGS)
+    profile.sees(*both)
+    profile.rules("hold", 0)
+    assert [t.chain_ref for t in profile.shown] == [log().ref, log(1).ref]
+    profile.rules("release", 0)
+    assert owners(profile) == [(0, "a"), (1, "b")]
+
+
+def test_the_owner_keeps_its_log_while_the_provider_reverts_it():
+    profile = Profile()
+    profile.sees(proved())
+    found = profile.sees(proved(claim(), claim("reverted")), proved(id="act2"))
+    assert (found, profile.lines) == (["creditable ?conflict", "duplicate"], "+5")
+
+
+def test_a_credit_that_was_held_comes_before_an_earlier_claim():
+    profile = Profile()
+    profile.sees(sparse("b", LATER))
+    profile.rules("hold")
+    assert profile.sees(sparse("b", LATER), sparse("a")) == ["held manual", "duplicate manual"]
+    assert (profile.rules("release"), profile.lines) == (["creditable", "duplicate"], "+5, -5, +5")
+
+
+@pytest.mark.parametrize("late", [proved(), sparse("a"), transfer()])
+def test_a_released_finding_is_not_paid_again_by_its_webhook(late):
+    profile = Profile(assets=[TRUSTED])
+    profile.sees(finding(first_received_at=LATER))
+    assert profile.rules("release", reference="alice") == ["creditable"]
+    assert (profile.sees(*profile.transfers, late), profile.lines) == (["creditable", "duplicate"], "+5 alice")
+
+
+def test_a_credit_on_trust_owns_the_log_that_a_scan_finds_later():
+    profile = Profile(assets=[TRUSTED])
+    profile.sees(transfer())
+    assert (profile.sees(transfer(), finding(), assets=[USDT]), profile.lines) == (["creditable", "duplicate"], "+5")
+
+
+def test_of_two_credits_on_trust_the_later_is_taken_back_when_the_chain_has_one_log():
+    profile, both = Profile(assets=[TRUSTED]), [sparse("a"), sparse("b", LATER)]
+    assert profile.sees(*(replace(t, verdicts=()) for t in both)) == ["creditable"] * 2
+    assert (profile.sees(*both), profile.lines) == (["creditable", "duplicate"], "+5, +5, -5")
+
+
+@pytest.mark.parametrize(
+    ("reverted", "expected"), [(claim("reverted"), UNANNOUNCED), (claim("reverted", **OTHER_BLOCK), "creditable")]
+)
+def test_a_released_finding_and_a_later_reversal_of_its_money(reverted, expected):
+    profile = Profile()
+    profile.sees(finding())
+    profile.rules("release")
+    lifted = context(*profile.rulings, assets=[USDT])
+    assert verdicts([finding(), transfer(reverted)], lifted) == [expected, "not_final"]

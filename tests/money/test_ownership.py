@@ -1,0 +1,144 @@
+"""Rule 2: our own records say whose it is."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.money import (
+    NINE,
+    OTHER_OF_OURS,
+    OTHER_TX,
+    OURS,
+    RAW_ONLY,
+    RECEIVED,
+    TRUSTED,
+    USDT,
+    Profile,
+    claim,
+    context,
+    credits,
+    entry,
+    other,
+    proved,
+    transfer,
+)
+from wsctl.money import rules
+from wsctl.providers.records import Watch
+
+HELD = "held not_our_address"
+
+
+def watch(id="sub", **changes):
+    return {id: replace(Watch(id, "net", OURS, 0, reference="alice", start_block=10), **changes)}
+
+
+def webhook(*words, **changes):
+    return claim(*words, signed=True, **{"reference": "bob"} | changes)
+
+
+@pytest.mark.parametrize(
+    ("claims", "subscriptions", "expected", "lines"),
+    [
+        ([webhook()], watch(), "creditable", "+5 alice"),
+        ([webhook(address="0xAA")], watch(), "creditable", "+5 alice"),
+        ([webhook()], watch(reference=None), "creditable", "+5"),
+        ([webhook()], watch(address=OTHER_OF_OURS), HELD, ""),
+        ([webhook()], watch(network="net2"), HELD, ""),
+        ([webhook()], watch(start_block=11), HELD, ""),
+        ([webhook(**RAW_ONLY)], watch(start_block=1), HELD, ""),
+        ([webhook()], watch(start_block=None), HELD, ""),
+        ([webhook()], {"sub": None}, HELD, ""),
+        # The provider's own record needs no such check.
+        ([claim()], watch(start_block=11), "creditable", "+5 alice"),
+        ([webhook(pulled_too=True)], {"sub": None}, "creditable", "+5 bob"),
+        ([webhook(), claim("pending")], watch(start_block=11), "creditable", "+5 alice"),
+        # Without the API, the events name the customer.
+        ([webhook()], {}, "creditable", "+5 bob"),
+        ([webhook("pending"), webhook(reference=None)], {}, "creditable", "+5 bob"),
+        ([webhook("pending", reference=None), webhook(reference=None)], {}, "creditable", "+5"),
+        ([webhook("pending", reference="carol"), webhook()], {}, "held conflict", ""),
+        ([webhook("pending", reference="carol"), webhook()], watch(), "creditable", "+5 alice"),
+        ([claim("pending", customer="ann"), claim()], {}, "creditable", "+5 ann"),
+    ],
+)
+def test_a_webhook_must_fit_its_subscription(claims, subscriptions, expected, lines):
+    profile = Profile(subscriptions=subscriptions)
+    assert (profile.sees(proved(*claims)), profile.lines) == ([expected], lines)
+
+
+def test_a_pulled_event_vouches_only_for_its_own_version():
+    profile = Profile(subscriptions=watch(start_block=11))
+    profile.sees(proved(webhook(), claim(event="pulled", **NINE)))
+    assert (profile.shown[0].amount, profile.lines) == ("9", "")
+
+
+def test_the_feed_names_the_customer_better_than_a_later_webhook():
+    profile = Profile()
+    profile.sees(proved(claim("pending", reference="alice"), webhook()))
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5 alice")
+
+
+@pytest.mark.parametrize(("id", "expected"), [("act", "creditable"), ("act2", "creditable ?mined_twice")])
+def test_a_claim_under_another_customers_subscription_does_not_take_the_money(id, expected):
+    profile = Profile(subscriptions=watch() | watch("bobs", address=OTHER_OF_OURS, reference="bob"))
+    stray = proved(webhook(), id=id, sub="bobs", first_received_at=0)
+    assert profile.sees(stray) == [HELD]
+    assert profile.shown[0].reference is None
+    assert profile.sees(stray, proved(webhook()))[1] == expected
+    assert (profile.shown[0].creditable, profile.lines) == (False, "+5 alice")
+
+
+def test_an_unknown_subscription_holds_until_the_provider_shows_it():
+    profile = Profile(subscriptions={"sub": None})
+    assert profile.sees(proved(webhook())) == [HELD]
+    assert (profile.sees(subscriptions=watch()), profile.lines) == (["creditable"], "+5 alice")
+
+
+def test_a_subscription_that_becomes_unknown_leaves_a_credit_alone():
+    profile = Profile(assets=[TRUSTED])
+    profile.sees(transfer(webhook()))
+    assert (profile.sees(subscriptions={"sub": None}), profile.lines) == (["creditable"], "+5 bob")
+
+
+@pytest.mark.parametrize(
+    ("changes", "book", "expected", "lines"),
+    [
+        ({}, entry(reference="alice"), "creditable", "+5 alice"),
+        ({"customer": "alice"}, entry(reference="alice"), "creditable", "+5 alice"),
+        ({"customer": "bob"}, entry(reference="alice"), HELD, ""),
+        ({"customer": "bob"}, entry(), "creditable", "+5 bob"),
+        ({"customer": "bob"}, entry(reference="alice", chain="fork"), "creditable", "+5 bob"),
+        # The block's time is 50, whatever the event says.
+        ({}, entry(reference="carol", reassigned_at=50), "creditable", "+5 carol"),
+        ({"occurred_at": 60}, entry(reference="carol", reassigned_at=51), HELD, ""),
+        ({"reference": "alice"}, entry(reference="carol", reassigned_at=51), "creditable", "+5 alice"),
+    ],
+)
+def test_the_address_book(changes, book, expected, lines):
+    profile = Profile(book=[book])
+    assert (profile.sees(proved(claim(**RAW_ONLY, **changes))), profile.lines) == ([expected], lines)
+    if expected == HELD:
+        assert (profile.rules("release", reference="dan"), profile.lines) == (["creditable"], "+5 dan")
+
+
+@pytest.mark.parametrize(
+    ("occurred_at", "reassigned_at", "expected"),
+    [(60, 61, HELD), (60, 60, "creditable"), (None, RECEIVED + 1, HELD), (None, RECEIVED, "creditable")],
+)
+def test_without_a_block_a_payment_is_dated_by_its_event_or_its_receipt(occurred_at, reassigned_at, expected):
+    profile = Profile(assets=[TRUSTED], book=[entry(reference="carol", reassigned_at=reassigned_at)])
+    assert profile.sees(transfer(claim(occurred_at=occurred_at))) == [expected]
+
+
+def test_only_a_credit_makes_an_address_ours():
+    def made_ours(*transfers, **known):
+        return rules.decide(transfers, context(assets=[USDT], **known)).addresses()
+
+    assert made_ours(transfer()) == {}
+    assert made_ours(proved(), other(claim(address=OTHER_OF_OURS, tx_hash=OTHER_TX))) == {(OURS, "net"): RECEIVED}
+    assert made_ours(proved(claim(occurred_at=5))) == {(OURS, "net"): 5}
+    assert made_ours(proved(), ledger=credits(transfer())) == {}
+
+
+def test_a_sweep_that_comes_with_its_deposit_is_held():
+    sweep = other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, sender=OURS, tx_hash=OTHER_TX))
+    assert Profile(assets=[TRUSTED]).sees(transfer(), sweep) == ["creditable", "held own_sender"]

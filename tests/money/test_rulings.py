@@ -1,0 +1,214 @@
+"""What a person may rule, and what it does to the ledger."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.money import (
+    LATER,
+    NINE,
+    OTHER_BLOCK,
+    OTHER_OF_OURS,
+    OTHER_TX,
+    OUTGOING,
+    RAW_ONLY,
+    SPARSE,
+    TRUSTED,
+    TX,
+    USDT,
+    Profile,
+    claim,
+    context,
+    contradicted,
+    finding,
+    key,
+    log,
+    one,
+    other,
+    proved,
+    transfer,
+    verdict,
+    verified,
+)
+from wsctl.errors import UsageError
+from wsctl.money.model import CHAIN_SCAN
+from wsctl.money.rulings import RulingRequest, effect_of, may_be_one
+from wsctl.providers.records import Watch
+
+TRUSTING = {"assets": [TRUSTED], "nodes": {}}
+TWO_AMOUNTS = claim(**NINE), claim(event="x")
+STRANGERS = {"subscriptions": {"sub": Watch("sub", "net", OTHER_OF_OURS, 0, start_block=0)}}
+NOBODYS = transfer(claim(**RAW_ONLY | {"address": None}))
+
+
+@pytest.mark.parametrize(
+    ("transfers", "known", "action", "options", "refusal"),
+    [
+        ([proved()], {}, "release", {}, "is not on hold"),
+        ([proved()], {}, "release", {"use": 0}, "is not on hold"),
+        ([transfer(claim("pending"))], {}, "release", {}, "is not on hold"),
+        ([transfer(claim("reverted"))], {}, "hold", {}, "was reverted"),
+        ([transfer(verdicts=(contradicted(),))], {}, "release", {}, "The chain contradicts it"),
+        ([transfer(*TWO_AMOUNTS, verdicts=(contradicted(),))], {}, "release", {"use": 1}, "The chain contradicts it"),
+        ([transfer(*TWO_AMOUNTS)], {}, "release", {}, "the chain has not yet said"),
+        ([proved(*TWO_AMOUNTS)], {}, "release", {"use": 0}, "has verified another"),
+        ([transfer(claim(**RAW_ONLY))], {"assets": []}, "release", {}, "amount is not known"),
+        ([transfer(claim(**SPARSE, amount=None, amount_raw=None))], {}, "release", {}, "amount is not known"),
+        ([transfer(), transfer(claim("reverted"), sub="sub2")], TRUSTING, "release", {}, "reversal cannot be released"),
+        ([proved(claim(signed=True))], STRANGERS, "release", {"reference": "bob"}, "whose money"),
+        ([NOBODYS], TRUSTING, "release", {}, "whose money"),
+        *(
+            (
+                [proved(claim(**RAW_ONLY), first_received_at=LATER), proved(claim(**RAW_ONLY), id="b")],
+                {},
+                action,
+                {},
+                "is a duplicate",
+            )
+            for action in ("hold", "reject")
+        ),
+    ],
+)
+def test_what_is_refused(transfers, known, action, options, refusal):
+    profile = Profile(**known)
+    profile.sees(*transfers)
+    with pytest.raises(UsageError, match=refusal):
+        profile.rules(action, **options)
+
+
+@pytest.mark.parametrize("action", ["hold", "release", "reject"])
+def test_a_rejection_is_final(action):
+    profile = Profile()
+    profile.sees(proved())
+    profile.rules("reject")
+    with pytest.raises(UsageError, match="that is final"):
+        profile.rules(action)
+
+
+@pytest.mark.parametrize(
+    ("deposit", "known", "options", "expected", "lines"),
+    [
+        (transfer(), {}, {}, "creditable", "+5"),
+        (transfer(claim(contract="0xee")), {}, {}, "awaiting_chain", ""),
+        (proved(claim(contract="0xee")), {}, {}, "creditable", "+5"),
+        (proved(claim(signed=True, reference="bob")), {"subscriptions": {"sub": None}}, {}, "creditable", "+5 bob"),
+        (NOBODYS, TRUSTING, {"reference": "bob"}, "creditable", "+5 bob"),
+        (proved(claim(reference="alice")), {}, {"reference": "bob"}, "creditable", "+5 alice, -5 alice, +5 bob"),
+        (transfer(*TWO_AMOUNTS), TRUSTING, {}, "creditable", "+9"),
+        (transfer(*TWO_AMOUNTS), TRUSTING, {"use": 1}, "creditable", "+5"),
+        (transfer(*TWO_AMOUNTS), {}, {"use": 1}, "awaiting_chain", ""),
+        (proved(*TWO_AMOUNTS), {}, {}, "creditable", "+5"),
+        (proved(*TWO_AMOUNTS), {}, {"use": 1}, "creditable", "+5"),
+        (transfer(claim(), claim("failed")), TRUSTING, {}, "not_final", ""),
+        (transfer(claim(), claim("failed")), TRUSTING, {"use": 0}, "creditable", "+5"),
+        (transfer(claim("pending"), claim(), claim("failed")), TRUSTING, {"use": 0}, "not_final", ""),
+        (transfer(claim(reference="a"), claim(event="x", reference="b")), TRUSTING, {"use": 0}, "creditable", "+5 a"),
+    ],
+)
+def test_what_a_release_does(deposit, known, options, expected, lines):
+    profile = Profile(**known)
+    profile.sees(deposit)
+    assert (profile.rules("release", **options), profile.lines) == ([expected], lines)
+
+
+def test_a_release_ends_the_wait_only_for_the_money_that_it_showed():
+    profile = Profile()
+    profile.sees(transfer())
+    profile.rules("release")
+    for changes in (NINE, {"tx_hash": OTHER_TX}):
+        assert verdict(one(claim(**changes), within=context(*profile.rulings, assets=[USDT]))) == "awaiting_chain"
+
+
+def test_choosing_again_corrects_the_credit():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(*TWO_AMOUNTS))
+    profile.rules("release", use=0)
+    profile.rules("release", use=1)
+    assert profile.lines == "+9, -9, +5"
+
+
+def test_a_release_without_a_choice_restates_nothing():
+    profile = Profile()
+    profile.sees(proved(claim(**RAW_ONLY)))
+    profile.sees(assets=[USDT._replace(decimals=2)])
+    profile.rules("release", reference="a")
+    profile.rules("release", reference="b")
+    assert profile.lines == "+5, -5, +5 a, -5 a, +5 b"
+
+
+@pytest.mark.parametrize("action", ["hold", "reject"])
+@pytest.mark.parametrize("first", [transfer(), proved(), transfer(claim("pending")), finding()])
+@pytest.mark.parametrize("given", [{}, RAW_ONLY])
+def test_a_ruling_follows_the_money_to_a_later_id(action, first, given):
+    profile = Profile()
+    profile.sees(first)
+    profile.rules(action)
+    found = profile.sees(first, proved(claim(event="x", **given), id="new", first_received_at=2000))
+    assert "manual" in found[1].split()
+    assert profile.standing == []
+
+
+def test_a_ruling_leaves_other_money_and_other_credits_alone():
+    profile, answers = Profile(), (verified(log(), log(1)), verified(log(2), amount_raw="9000000"))
+    equal = other(claim(event_index=8), verdicts=answers)
+    profile.sees(proved(), equal)
+    profile.rules("reject")
+    larger = other(claim(event_index=9, **NINE), id="act3", verdicts=answers)
+    assert profile.sees(proved(), equal, larger) == ["rejected", "creditable", "creditable"]
+
+
+def test_an_inherited_rejection_can_be_released():
+    profile = Profile()
+    profile.sees(transfer())
+    profile.rules("reject")
+    profile.sees(transfer(), proved(id="new"))
+    assert (profile.rules("release", 1)[1], profile.lines) == ("creditable", "+5")
+
+
+@pytest.mark.parametrize("second", [other(), other(claim(event_index=8, **OTHER_BLOCK))])
+class TestMinedTwice:
+    def test_only_one_side_is_released(self, second):
+        profile = Profile(**TRUSTING)
+        profile.sees(transfer(), second)
+        assert profile.rules("release") == ["creditable", "held mined_twice"]
+        with pytest.raises(UsageError, match="both cannot be on the chain"):
+            profile.rules("release", 1)
+
+    def test_rejecting_one_side_chooses_the_other_and_no_later_id(self, second):
+        profile = Profile(**TRUSTING)
+        profile.sees(transfer(), second)
+        assert profile.rules("reject") == ["rejected", "creditable"]
+        assert "manual" in profile.sees(transfer(), second, other(id="act3", first_received_at=1001))[2]
+
+
+def test_an_id_at_two_addresses_names_the_deposit_or_is_refused():
+    def ruled(second):
+        transfers = [transfer(seq=1), transfer(second, sub="sub2", seq=2)]
+        return effect_of(RulingRequest("reject", "act", "why"), {1, 2}, None, transfers[::-1], context())
+
+    assert [ruling.credit_key for ruling in ruled(claim(**OUTGOING)).rulings] == [key()]
+    with pytest.raises(UsageError, match="several addresses"):
+        ruled(claim(address=OTHER_OF_OURS))
+
+
+@pytest.mark.parametrize(
+    ("released", "credited", "expected"),
+    [
+        ({}, {}, True),
+        ({"credit_key": key()}, {}, False),
+        ({"chain_ref": "a"}, {"chain_ref": "b"}, False),
+        ({"chain_ref": "a"}, {"tx_hash": None}, True),
+        ({"tx_hash": None}, {"tx_hash": None, "event_index": 8}, True),
+        ({"tx_hash": OTHER_TX}, {}, False),
+        ({"tx_hash": OTHER_TX, "subscription_id": CHAIN_SCAN}, {}, True),
+        ({"event_index": 8}, {}, False),
+        ({"event_index": None}, {}, True),
+        ({"amount": "5.0", "address": "0xAA", "tx_hash": TX}, {}, True),
+        ({"address": None, "symbol": None}, {}, True),
+        ({"amount": "9"}, {}, False),
+        ({"address": OTHER_OF_OURS}, {}, False),
+        ({"symbol": "DAI"}, {}, False),
+    ],
+)
+def test_money_that_may_be_credited_under_another_key(released, credited, expected):
+    pair = replace(one(), **{"credit_key": "another"} | released), replace(one(), **credited)
+    assert may_be_one(*pair) == may_be_one(*pair[::-1]) == expected
