@@ -1,4 +1,4 @@
-"""Release 0.1.0, taken from the repository's history, so that tests upgrade what it really wrote."""
+"""Earlier releases, taken from the repository's history, so that tests upgrade what they really wrote."""
 
 import io
 import json
@@ -13,25 +13,25 @@ import pytest
 from tests.support import ROOT, wire
 from tests.support.cli import COMMAND, Wsctl
 
-COMMIT = "0b6a90f"
+COMMITS = {"0.1.0": "0b6a90f", "0.2.0": "df5fa33"}
 KEY = "11" * 32
 PASSPHRASE = {"WSCTL_EXPORT_PASSPHRASE": "correct horse battery staple"}
 
 
-def extract(folder):
+def extract(release, folder):
     """Returns the folder to put on PYTHONPATH."""
     if not shutil.which("git"):
         pytest.skip("git is not installed")
-    archive = subprocess.run(["git", "archive", COMMIT, "src"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", COMMITS[release], "src"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout does not have commit {COMMIT}, which is release 0.1.0")
+        pytest.skip(f"this checkout does not have commit {COMMITS[release]}, which is release {release}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
         tar.extractall(folder, filter="data")
     return folder / "src"
 
 
 class Released(Wsctl):
-    """`Wsctl` for release 0.1.0. Every command is a process of its own."""
+    """`Wsctl` for an earlier release. Every command is a process of its own."""
 
     def __init__(self, source, home):
         super().__init__(home)

@@ -4,10 +4,10 @@ Commands of 0.1.0 are slow, so each provider has one long history, and 0.1.0 res
 """
 
 import json
+import re
 import signal
 import subprocess
 import sys
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -18,9 +18,9 @@ from tests.support.inbox import Listener, push, receiving, sql
 from tests.support.released import PASSPHRASE, Released
 from tests.support.sandbox import receiver_running
 from tests.support.wire import MONEY, WALLET, activity, sample, transaction, waas_event
-from wsctl.inbox import upgrade
+from tests.upgrade.common import assert_ledger_has_each_credit_once, database, deliver, final, layout, recharge
+from wsctl.inbox.upgrade import from_format1
 from wsctl.store import schema
-from wsctl.store.sqlite import Sqlite
 
 MORE = {"amount": "99", "amount_raw": "99000000"}
 FAKE = {"token_contract": "0x" + "66" * 20}
@@ -28,16 +28,8 @@ STOPPED, OTHER = {"subscription_id": "sub_stopped"}, {"subscription_id": "sub_ot
 LOWER, UPPER = "0x" + "ab" * 20, "0x" + "AB" * 20
 
 
-def final(number, **changes):
-    return activity("finalized", number, **changes)
-
-
 def without_activity_id(event):
     return {name: value for name, value in event.items() if "activity_id" not in name}
-
-
-def recharge(number, status="SETTLED", **changes):
-    return sample("pqpa", "recharge", id=number, txStatus=status, txHash=f"0x{number:064x}", **changes)
 
 
 def release(old, provider, transfer_id, *options, use=None):
@@ -46,11 +38,6 @@ def release(old, provider, transfer_id, *options, use=None):
         [(seq,)] = sql(old, provider, "SELECT max(seq) FROM events WHERE event_id = ?", use)
         options = (*options, "--use", seq)
     old("transfers release --yes", transfer_id, *options)
-
-
-def deliver(old, provider):
-    """What the `listen` of 0.1.0 stores once the app has acknowledged everything."""
-    sql(old, provider, "UPDATE outbox SET state = 'delivered', attempts = 1, due_at = NULL")
 
 
 def walletshield_history(old, url):
@@ -194,7 +181,7 @@ VERDICTS = {
 
 @pytest.fixture(scope="session")
 def source(tmp_path_factory):
-    return released.extract(tmp_path_factory.mktemp("release"))
+    return released.extract("0.1.0", tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")
@@ -213,7 +200,7 @@ def history(source, shop, tmp_path_factory):
         if provider not in made:
             folder = tmp_path_factory.mktemp(provider)
             old, backup = Released(source, folder / "home"), folder / "backup"
-            receiving(old, provider)
+            receiving(old, provider, trusting=False)
             HISTORIES[provider](old, shop.url)
             old("profile export --out", backup)
             listed = {name: old.json(name, "list") for name in ("transfers", "events", "forwards")}
@@ -242,14 +229,6 @@ def profile_of(history, old, store, shop):
         return before
 
     return restore
-
-
-def database(wsctl, name, store):
-    if not store:
-        return closing(Sqlite(wsctl.home / f"{name}.db"))
-    from wsctl.store.postgres import Postgres  # psycopg is optional
-
-    return closing(Postgres(store[1], None, f"wsctl_{name}"))
 
 
 def verdicts(wsctl):
@@ -303,6 +282,7 @@ def assert_whole(wsctl, provider, before):
         [t[name] for name in kept] for t in before.transfers
     )
     assert credits(transfers).items() <= credits(before.transfers).items()
+    assert_ledger_has_each_credit_once(wsctl)
     assert wsctl.json("events list") == before.events
     delivered = [message for message in before.forwards if message["state"] == "delivered"]
     assert wsctl.json("forwards list --state delivered") == delivered
@@ -314,7 +294,12 @@ def test_a_profile_opens_whole_and_the_manuals_sql_selects_its_credits(wsctl, st
     with database(wsctl, provider, store) as db:
         selected = db.query(manual.blocks("docs/receiving.md", "sql")[0])
     assert sorted(selected) == sorted(credits(wsctl.json("transfers list")).items())
-    assert [entry["action"] for entry in wsctl.json("audit list")] == ["profile.upgrade"]
+    assert [entry["action"] for entry in wsctl.json("audit list")] == ["profile.upgrade", "assets.set"]
+    assert [(asset["network"], asset["asset"]) for asset in wsctl.json("assets list") if asset["trust_provider"]] == [
+        {"walletshield": ("ethereum-mainnet", "USDT"), "pqpa": ("chain:11", "token:50"), "waas": ("*", "USDT")}[
+            provider
+        ]
+    ]
 
 
 @pytest.mark.parametrize("provider", HISTORIES)
@@ -416,12 +401,15 @@ def test_deciding_everything_again_changes_nothing(wsctl, restored):
     restored("walletshield")
     transfers = wsctl.json("transfers list")
     wsctl("assets set ethereum-mainnet USDT --min-amount 1")
-    assert (wsctl.json("transfers list"), unsent(wsctl)) == (transfers, QUEUED)
+    wsctl("events reprocess")
+    assert wsctl.json("transfers list") == transfers
+    assert unsent(wsctl) == QUEUED
+    assert_ledger_has_each_credit_once(wsctl)
 
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_related_transfers_may_fall_into_different_chunks(wsctl, history, restored, monkeypatch, size):
-    monkeypatch.setattr(upgrade, "_CHUNK", size)
+    monkeypatch.setattr(from_format1, "_CHUNK", size)
     restored("walletshield")
     assert_whole(wsctl, "walletshield", history("walletshield"))
     assert unsent(wsctl) == QUEUED
@@ -448,7 +436,7 @@ def test_a_migration_that_is_killed_loses_nothing(wsctl, old, profile_of):
 
 def test_a_listen_of_the_old_release_acknowledges_nothing_after_the_upgrade(wsctl, store, old):
     pytest.importorskip("granian", reason="the `listen` of release 0.1.0 needs granian")
-    receiving(old, "walletshield", *store)
+    receiving(old, "walletshield", *store, trusting=False)
     listener = Listener(old)
     try:
         assert listener.send("walletshield", final(1)) == 200
@@ -462,20 +450,30 @@ def test_a_listen_of_the_old_release_acknowledges_nothing_after_the_upgrade(wsct
     assert old.error("transfers list", status=None)["code"] == "format_too_new"
 
 
-def layout(db):
-    """Every table, column, index and constraint."""
-    if isinstance(db, Sqlite):
-        rows = db.query("SELECT name, sql FROM sqlite_master ORDER BY name")
-        return [(name, " ".join((text or "").split())) for name, text in rows]
-    return [
-        db.query("""SELECT table_name, column_name, data_type, is_nullable, column_default, is_identity
-            FROM information_schema.columns WHERE table_schema = current_schema()
-            ORDER BY table_name, ordinal_position"""),
-        db.query("""SELECT replace(indexdef, schemaname || '.', '') FROM pg_indexes
-            WHERE schemaname = current_schema() ORDER BY 1"""),
-        db.query("""SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint
-            WHERE connamespace = current_schema()::regnamespace ORDER BY 1"""),
-    ]
+@pytest.mark.parametrize("name", ["my_credits", '"my credits"'])
+def test_a_view_of_a_removed_column_is_named_with_the_cure(wsctl, store, old, profile_of, name):
+    before = profile_of("pqpa")
+    with database(wsctl, "pqpa", store) as db:
+        db.query("CREATE VIEW harmless AS SELECT credit_key, amount FROM transfers")
+        db.query(f"CREATE VIEW {name} AS SELECT credit_key, forwarded FROM transfers")
+        error = wsctl.error("transfers list", status=2)
+        assert (error["code"], schema.format_version(db)) == ("view_in_the_way", 1)
+        assert name in error["message"] and "harmless" not in error["message"]
+        assert f"`DROP VIEW {name}`" in error["hint"]
+        db.query(f"DROP VIEW {name}")
+    assert_whole(wsctl, "pqpa", before)
+
+
+def test_views_that_are_built_on_a_view_are_named_too(wsctl, postgres, old, history):
+    store = ["--store", postgres]
+    old("profile import pqpa", history("pqpa").backup, *store)
+    with database(wsctl, "pqpa", store) as db:
+        db.query("CREATE VIEW public.steps AS SELECT step FROM transfers")
+        db.query("CREATE MATERIALIZED VIEW kept AS SELECT * FROM public.steps")
+        db.query("CREATE VIEW everything AS SELECT * FROM transfers")
+        for statement in re.findall("`(DROP .+?)`", wsctl.error("transfers list", status=2)["hint"]):
+            db.query(statement)
+    assert verdicts(wsctl) == VERDICTS["pqpa"]
 
 
 def test_the_migrations_give_the_released_schema_and_then_a_fresh_one(wsctl, store, profile_of):

@@ -40,15 +40,33 @@ def _migrate(profile: Profile) -> None:
     try:
         schema.migrate(profile.db)
     except StoreUnavailable as error:
-        # Format 2 drops columns of `transfers`, and both engines name a view that is in the way.
-        if not (views := [*dict.fromkeys(re.findall(r"\bview (.+?) (?:after drop column|depends on)", error.message))]):
-            raise
-        raise UsageError(
-            f"Your view {' and '.join(views)} uses a column of `transfers` that the upgrade removes: step, "
-            "coordinates, event_ids or forwarded. Nothing was changed.",
-            f"Run DROP VIEW {views[0]} in {profile.db.location}, upgrade, and make it again without those columns.",
-            code="view_in_the_way",
-        ) from None
+        raise _obstacle(error.message, profile.db.location) or error from None
+
+
+def _obstacle(message: str, location: str) -> UsageError | None:
+    """Explains an engine's error, if an operator's own table or view caused it."""
+    if re.search(r'\bledger"? already exists', message):
+        return UsageError(
+            "You have a table or view named `ledger`, and the upgrade needs that name. Nothing was changed.",
+            f"Rename or drop yours in {location}, and run this command again.",
+            code="name_in_the_way",
+        )
+    # Format 2 drops columns. SQLite names the first view in the way. PostgreSQL names each, before those built on it.
+    views = [("view", _quoted(name)) for name in re.findall(r"error in view (.+?) after drop column", message)]
+    views += dict.fromkeys(re.findall(r'(materialized view|view) ((?:"[^"]*"|[^\s"])+) depends on', message))
+    if not views:
+        return None
+    drops = ", ".join(f"`DROP {kind.upper()} {name}`" for kind, name in reversed(views))
+    return UsageError(
+        f"Your view {views[0][1]} uses a column of `transfers` that the upgrade removes: step, coordinates, event_ids "
+        "or forwarded. Nothing was changed.",
+        f"In {location}, run {drops}. Run this command again, and then make the view anew without those columns.",
+        code="view_in_the_way",
+    )
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else '"{}"'.format(name.replace('"', '""'))
 
 
 def finish_restore(profile: Profile, progress: Progress) -> None:

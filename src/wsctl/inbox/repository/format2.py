@@ -8,9 +8,9 @@ from wsctl.store.database import Database
 
 
 def assets_in_use(db: Database) -> dict[tuple[str | None, str], bool]:
-    """Each network and asset of an incoming transfer, and whether one has ever been creditable."""
-    sql = """SELECT network, asset, count(*) FILTER (WHERE claimed) FROM transfers
-        WHERE direction = 'in' AND asset IS NOT NULL GROUP BY 1, 2"""
+    """Each network and asset of an incoming transfer, and whether one has ever been creditable with no node to ask."""
+    sql = """SELECT network, asset, count(*) FILTER (WHERE claimed AND chain_status IS NULL AND verdict IS NULL)
+        FROM transfers WHERE direction = 'in' AND asset IS NOT NULL GROUP BY 1, 2"""
     return {(network, asset): bool(credited) for network, asset, credited in db.query(sql)}
 
 

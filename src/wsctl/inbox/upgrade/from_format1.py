@@ -27,7 +27,7 @@ from wsctl.money.claims import RANK, merged, overruled_by
 from wsctl.money.holds import STOPPED
 from wsctl.money.ledger import credit_of
 from wsctl.money.model import UPGRADE, Claim, Context, Ruling, Transfer
-from wsctl.money.payments import Payment
+from wsctl.money.payments import Payment, payments_in
 from wsctl.providers.events import Facts, Reader, fingerprint
 
 _CHUNK = 2000
@@ -43,10 +43,13 @@ class _Batch(Batch):
     def context(self) -> Context:
         """Money that is known under two keys must stay with the one that the app has credited. The rules look for that
         key in the ledger, so they are shown a credit under it that has been taken back."""
-        credited = (replace(t, basis="provider", reference=None) for t in self.transfers.values() if t.claimed)
-        credits = (credit_of(transfer, None, None, 0, None, UPGRADE) for transfer in credited)
-        ledger = {credit.credit_key: [credit, replace(credit, kind="reversal")] for credit in credits}
-        return replace(super().context(), ledger=ledger)
+        context, ledger = super().context(), {}
+        credited = [transfer for transfer in self.transfers.values() if transfer.claimed]
+        for payment in payments_in(credited, context):
+            first = replace(payment.transfers[0], basis="provider", reference=None)  # 0.1.0 may have credited several
+            credit = credit_of(first, None, None, 0, None, UPGRADE)
+            ledger[credit.credit_key] = [credit, replace(credit, kind="reversal")]
+        return replace(context, ledger=ledger)
 
 
 def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:

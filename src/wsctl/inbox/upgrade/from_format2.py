@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from wsctl.addresses import plain
+from wsctl.batches import batched
 from wsctl.inbox.batch import Batch, assets_of
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import assets, events, format2, ledger, nodes
@@ -32,7 +33,7 @@ def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> list[tuple[Asset
 
 
 def _entry(transfer: Transfer, described: Assets) -> Entry:
-    verdict = next((verdict for verdict in transfer.verdicts if verdict.matches), None)
+    verdict = transfer.verdicts[0] if transfer.verdicts and transfer.chain_status != "waiting" else None
     contract = verdict.claim.contract if verdict else described.find(transfer.network, transfer.asset).contract
     return credit_of(transfer, contract, None, transfer.first_received_at, "credited before the upgrade", UPGRADE)
 
@@ -70,6 +71,7 @@ def _learn_created_addresses(inbox: Inbox) -> None:
     reader = inbox.provider.reader({})
     if reader.new_address_type:
         found = events.find(inbox.db, state="accepted", type=reader.new_address_type, pruned_too=False)
-        created = ((reader.read(event.body).new_address, event) for event in found)
-        places = {(plain(address), ""): min(e.dated_at, e.received_at) for address, e in created if address}
-        Batch(inbox).note_addresses(places)
+        for chunk in batched(found, _CHUNK):
+            created = ((reader.read(event.body).new_address, event) for event in reversed(chunk))  # the oldest wins
+            places = {(plain(address), ""): min(e.dated_at, e.received_at) for address, e in created if address}
+            Batch(inbox).note_addresses(places)
