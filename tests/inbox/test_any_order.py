@@ -1,4 +1,4 @@
-"""Whatever comes, in whatever order: the verdicts are the same, only real money is creditable, and the app keeps up."""
+"""Whatever comes, in whatever order: the verdicts are the same, only real money is credited, and the app keeps up."""
 
 import json
 from collections import Counter
@@ -14,9 +14,9 @@ from tests.support.wire import WALLET, activity, sample, transaction, waas_event
 from wsctl.errors import CheckFailed, UsageError
 from wsctl.inbox import outbox, redecide
 from wsctl.inbox.intake import IncomingEvent, ingest
-from wsctl.inbox.repository import transfers
+from wsctl.inbox.repository import ledger, transfers
 from wsctl.inbox.totals import totals
-from wsctl.operations import address_book, assets, forwarding, rulings
+from wsctl.operations import address_book, assets, forwarding, restating, rulings
 from wsctl.operations import settings as profile_settings
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
@@ -45,11 +45,11 @@ EVENTS = {
         activity("finalized", 7, network="ethereum-sepolia", is_testnet=True),
     ],
     "waas": [
-        *(transaction(s, name, **wire.MONEY) for s in ("CONFIRMING", "ODD", "COMPLETED", "REVERSED") for name in "ab"),
+        *(transaction(s, name, **wire.PAID) for s in ("CONFIRMING", "ODD", "COMPLETED", "REVERSED") for name in "ab"),
         transaction("COMPLETED", "c", amountRaw="6", assetId="USDT"),
         transaction("COMPLETED", "d"),
-        transaction("COMPLETED", "e", kind="WITHDRAWAL", **wire.MONEY),
-        transaction("COMPLETED", "f", id="tx-2", **wire.MONEY),
+        transaction("COMPLETED", "e", kind="WITHDRAWAL", **wire.PAID),
+        transaction("COMPLETED", "f", id="tx-2", **wire.PAID),
         waas_event("DEPOSIT_REVERSED", depositId="tx-1"),
     ],
     "pqpa": [
@@ -61,12 +61,14 @@ EVENTS = {
         sample("pqpa", "recharge", id=4, txHash="0x4", amount="0"),
     ],
 }
-NAMES = {"walletshield": "USDT", "waas": "USDT", "pqpa": "token:50"}
+ASSETS = {"walletshield": ("ethereum-mainnet", "USDT"), "waas": ("*", "USDT"), "pqpa": ("chain:11", "token:50")}
 IDS = {
     "walletshield": [f"act_{n}" for n in range(1, 6)],
     "waas": ["tx-1", "tx-2"],
     "pqpa": ["recharge:9001", "recharge:2", "recharge:3"],
 }
+TWINS = {"act_2", "recharge:2"}
+"""Further ids for the money of the first. A ruling on that follows to them, unless they are credited by then."""
 
 
 def no_bar(label, total):
@@ -78,8 +80,11 @@ class World:
 
     def __init__(self, provider):
         self.profile = Profile.scratch(PROVIDERS[provider], Settings())
+        self.profile.name = provider  # one with no name keeps no ledger, and asks for no proof
+        self.asset({"trust_provider": True, "decimals": 6})
+        self.role("deposit", WALLET)  # otherwise it is ours only if it was ever credited, which follows the order
         self.seen, self.credits, self.in_flight = set(), {}, []
-        self.has_ruled = False
+        self.has_ruled, self.spared = False, set()
         forwarding.enable(self.profile, "http://127.0.0.1:9/", 0, forwarding.new_secret())
 
     def file(self, batch):
@@ -91,18 +96,23 @@ class World:
         ingest(self.profile, arrivals)
 
     def asset(self, fields):
-        assets.set_asset(self.profile, Asset("*", NAMES[self.profile.provider.name], **fields), None)
+        assets.set_asset(self.profile, Asset(*ASSETS[self.profile.provider.name], **fields), None, lambda asset: None)
         redecide.decide_marked(self.profile, no_bar)
 
-    def role(self, role):
-        plan = address_book.plan(self.profile, [address_book.wanted(SECOND, "ethereum-mainnet", None, role)])
+    def role(self, role, address=SECOND):
+        plan = address_book.plan(self.profile, [address_book.wanted(address, "ethereum-mainnet", None, role)])
         address_book.put(self.profile, plan.added + plan.changed, None)
         redecide.decide_marked(self.profile, no_bar)
 
+    def restate(self, since):
+        seqs = restating.chosen(self.profile, [], since)
+        restating.restate(self.profile, restating.preview(self.profile, seqs, lambda steps: None), None)
+
     def rule(self, ruling):
         with suppress(UsageError, CheckFailed):
+            credited = {t.id for t in transfers.find(self.profile.db, creditable=True)}
             rulings.rule(self.profile, rulings.RulingRequest(*ruling, "why"), lambda outcome: True)
-            self.has_ruled = True
+            self.has_ruled, self.spared = True, credited & TWINS
 
     def deliver(self, fate):
         """Reports the attempts under way, and starts the next. The app may get a message whose answer is lost."""
@@ -124,10 +134,12 @@ class World:
             getattr(self, action)(argument)
         return self
 
-    def verdicts(self):
+    def verdicts(self, without):
         """Leaves out the two things that follow arrival: the side of a conflict shown, and which key has the money."""
         found = Counter()
         for group in transfers.by_payment(self.profile.db):
+            if group[0].id in without:
+                continue
             lead, codes = group[0], frozenset(hold.code for t in group for hold in t.holds)
             if "reverted_elsewhere" in codes:  # nothing releases it, and suspicions show only on the key with the money
                 codes = frozenset({"reverted_elsewhere"})
@@ -160,11 +172,13 @@ def test_order_and_repetition_do_not_matter(provider, data):
         steps.insert(data.draw(st.integers(0, len(steps))), ruling)
     delivered = [event for action, batch in steps if action == "file" for event, _ in batch]
     each_once = [("file", [(event, False)]) for event in EVENTS[provider] if event in delivered]
-    world = World(provider).play([first, *steps])
+    # A credit stands, so a change reaches those that came before it only when they are restated.
+    last = [("restate", 0)] * any(action in ("asset", "role") for action, _ in steps)
+    world = World(provider).play([first, *steps, *last])
     # A hold that comes after a reversal is refused, with an error, so the tidy order must not have it either.
     left_out = {"file"} if world.has_ruled else {"file", "rule"}
-    tidy = [first, *(step for step in steps if step[0] not in left_out), *each_once]
-    assert world.verdicts() == World(provider).play(tidy).verdicts()
+    tidy = [first, *(step for step in steps if step[0] not in left_out), *each_once, *last]
+    assert world.verdicts(world.spared) == World(provider).play(tidy).verdicts(world.spared)
 
 
 @pytest.mark.parametrize("provider", EVENTS)
@@ -173,7 +187,7 @@ def test_order_and_repetition_do_not_matter(provider, data):
 def test_only_real_money_is_creditable_and_the_app_ends_with_the_inboxs_balance(provider, data):
     ruling = st.tuples(st.sampled_from(["hold", "release", "release", "reject"]), st.sampled_from(IDS[provider]))
     attempt = st.tuples(st.just("deliver"), st.sampled_from(["taken", "taken", "refused", "lost"]))
-    step = deliveries(provider) | changes | st.tuples(st.just("rule"), ruling) | attempt
+    step = deliveries(provider) | changes | st.tuples(st.just("rule"), ruling) | attempt | st.just(("restate", 0))
     world = World(provider).play(data.draw(st.lists(step, min_size=4, max_size=25)))
     while world.deliver("taken"):
         pass
@@ -181,8 +195,10 @@ def test_only_real_money_is_creditable_and_the_app_ends_with_the_inboxs_balance(
     creditable = [*transfers.find(profile.db, creditable=True)]
     for t in creditable:
         assert (t.state, t.direction, t.holds) == ("final", "in", ()) and not (t.testnet or t.rejected)
-        assert Decimal(t.amount or t.amount_raw) > 0
+        assert Decimal(t.amount) > 0 and t.basis
     credited = {key: (d["amount"], d["amount_raw"]) for key, d in world.credits.items() if d.get("creditable")}
     assert credited == {t.credit_key: (t.amount, t.amount_raw) for t in creditable}
+    latest = {entry.credit_key: entry for entry in ledger.find(profile.db, None, None, None, None)}
+    assert credited == {key: (e.amount, e.amount_raw) for key, e in latest.items() if e.kind == "credit"}
     assert len(credited) == sum(t.count for t in totals([profile], None, None, False) if t.direction == "in")
     assert profile_settings.reprocess(profile, no_bar)["transfers_changed"] == 0  # nothing was left half decided

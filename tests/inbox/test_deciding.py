@@ -84,8 +84,7 @@ class TestWalletShield:
         }
         assert expected.items() <= wsctl.json("transfers list")[0].items()
 
-    @ORDERS
-    @pytest.mark.parametrize("known_by", ["its deposit", "its outgoing side"])
+    @pytest.mark.parametrize(("known_by", "order"), [("its deposit", 1), *(("its outgoing side", n) for n in (1, -1))])
     def test_a_sweep_is_not_paid_again(self, wsctl, order, known_by):
         sweep = {"from": WALLET, "to": SECOND}
         swept = activity("finalized", 2, address=SECOND, subscription_id="second", **sweep)
@@ -101,6 +100,14 @@ class TestWalletShield:
         )
         assert verdicts(wsctl, "--address", SECOND) == {"act_2": "internal"}
         wsctl("transfers totals")
+
+    def test_a_sweep_that_is_credited_before_its_sender_is_ours_stands_until_it_is_restated(self, wsctl):
+        swept = activity("finalized", 2, address=SECOND, subscription_id="second", **{"from": WALLET})
+        one_by_one(wsctl, "walletshield", [swept, activity("finalized")])
+        assert verdicts(wsctl, "--address", SECOND) == {"act_2": "creditable"}
+        wsctl("transfers restate act_2 --yes")
+        assert verdicts(wsctl, "--address", SECOND) == {"act_2": "held own_sender"}
+        assert (paid_in(wsctl), credits(wsctl)) == (12.5, 1)
 
     @pytest.mark.parametrize("change", [{"block_number": 9, "block_hash": "0x9", "event_index": 1}, {}])
     @pytest.mark.parametrize("ending", ["reverted", "rejected", "released"])
@@ -203,13 +210,13 @@ class TestWaas:
     def test_its_own_sample_has_no_amount_and_waits_for_one(self, wsctl):
         event = sample("waas", "transaction-status-updated")
         push(wsctl, "waas", event)
-        assert ([*verdicts(wsctl).values()], credits(wsctl)) == (["held unknown_amount"], 0)
+        assert ([*verdicts(wsctl).values()], credits(wsctl)) == (["held unknown_amount not_our_address"], 0)
         assert wsctl.error("transfers release --yes", event["data"]["id"], status=2)["code"] == "cannot_release"
-        pull(wsctl, event["data"] | wire.MONEY, field="items")
+        pull(wsctl, event["data"] | wire.PAID, field="items")
         assert [*verdicts(wsctl).values()] == ["creditable"]
 
     def test_its_field_names_are_settings_that_apply_to_what_is_stored(self, wsctl):
-        event = transaction("COMPLETED", value={"raw": "12500000"}, coin="USDT")
+        event = transaction("COMPLETED", value={"raw": "12500000"}, coin="USDT", address=WALLET)
         push(wsctl, "waas", event)
         wsctl("profile set transaction-fields=amount=value", status=2)
         wsctl("profile set transaction-fields=amount_raw=value.raw,asset=coin")
@@ -218,7 +225,7 @@ class TestWaas:
         assert (verdicts(wsctl), paid_in(wsctl)) == ({"tx-1": "creditable"}, 12.5)
 
     def test_a_withdrawal_that_is_then_called_a_deposit(self, wsctl):
-        events = [transaction("COMPLETED", kind, kind=kind, **wire.MONEY) for kind in ("WITHDRAWAL", "DEPOSIT")]
+        events = [transaction("COMPLETED", kind, kind=kind, **wire.PAID) for kind in ("WITHDRAWAL", "DEPOSIT")]
         one_by_one(wsctl, "waas", events)
         assert verdicts(wsctl) == {"tx-1": "held conflict"}
         other = wsctl.json("transfers release tx-1 --use 2 --dry-run")
@@ -228,7 +235,7 @@ class TestWaas:
         assert wsctl.json("transfers release tx-1 --use 2 --yes")["creditable"]
 
     def test_another_customer_is_a_conflict(self, wsctl):
-        one_by_one(wsctl, "waas", [transaction("COMPLETED", name, customerRefId=name, **wire.MONEY) for name in "ab"])
+        one_by_one(wsctl, "waas", [transaction("COMPLETED", name, customerRefId=name, **wire.PAID) for name in "ab"])
         assert verdicts(wsctl) == {"tx-1": "held conflict"}
         assert wsctl.json("transfers release tx-1 --yes")["reference"] == "a"
 
@@ -238,7 +245,7 @@ class TestWaas:
         [({"createdAt": 1791010995}, "not_final"), ({"data": [{"depositId": "tx-1"}]}, "held unreadable_reversal")],
     )
     def test_an_odd_reversal_still_stops_its_deposit(self, wsctl, order, change, expected):
-        events = [transaction("COMPLETED", **wire.MONEY), waas_event("DEPOSIT_REVERSED", depositId="tx-1") | change]
+        events = [transaction("COMPLETED", **wire.PAID), waas_event("DEPOSIT_REVERSED", depositId="tx-1") | change]
         one_by_one(wsctl, "waas", events[::order])
         assert (verdicts(wsctl), credits(wsctl)) == ({"tx-1": expected}, 0)
 
@@ -263,15 +270,20 @@ def test_pqpa(wsctl, store):
 
 @pytest.mark.parametrize("way", ["listen", "import", "provider down"])
 def test_a_restore_forgets_no_stopped_subscription(wsctl, sandbox, app, store, way):
-    _, stopped = subscribed(wsctl, sandbox, app.url, "--wait", profile=store)
+    endpoint, stopped = subscribed(wsctl, sandbox, app.url, "--wait", profile=store)
+    watch = ["--endpoint", endpoint, "--network", "bsc-mainnet", "--address", SECOND, "--wait"]
+    active = wsctl.json("walletshield subscriptions create", *watch)["id"]
     wsctl("keys set webhook-key --key-id", wire.KEY_IDS["walletshield"], stdin=wire.KEYS["walletshield"])
     wsctl("forwards enable http://127.0.0.1:9/ --since 2020-01-01")
     wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
-    sandbox.emit("walletshield", "deposit", amount="12.5", deliver=False)  # this one was in time
+    sandbox.emit("walletshield", "deposit", amount="12.5", address=WALLET, deliver=False)  # this one was in time
     wsctl("walletshield subscriptions stop --yes", stopped)
     restore(wsctl, "walletshield", "backup", *store)
 
-    events = [activity("finalized", 1, subscription_id=stopped), activity("finalized", 2, subscription_id="active")]
+    events = [
+        activity("finalized", 1, subscription_id=stopped, **wire.SUBSCRIBED),
+        activity("finalized", 2, subscription_id=active, address=SECOND, **wire.SUBSCRIBED),
+    ]
     if way == "provider down":
         sandbox.fault("walletshield", "cdn-403")
     if way == "listen":
@@ -296,11 +308,11 @@ def test_a_sync_learns_of_a_stop_made_elsewhere(wsctl, sandbox, app, monkeypatch
     _, watch = subscribed(wsctl, sandbox, app.url, "--wait")
     wsctl("keys set webhook-key --key-id", wire.KEY_IDS["walletshield"], stdin=wire.KEYS["walletshield"])
     listener = Listener(wsctl)
-    listener.send("walletshield", activity("finalized", 1, subscription_id=watch))
+    listener.send("walletshield", activity("finalized", 1, subscription_id=watch, **wire.SUBSCRIBED))
     wsctl(f"api DELETE /v1/subscriptions/{watch}")
-    listener.send("walletshield", activity("finalized", 2, subscription_id=watch))
+    listener.send("walletshield", activity("finalized", 2, subscription_id=watch, **wire.SUBSCRIBED))
     wsctl("events sync")
-    listener.send("walletshield", activity("finalized", 3, subscription_id=watch))
+    listener.send("walletshield", activity("finalized", 3, subscription_id=watch, **wire.SUBSCRIBED))
     late = "held subscription_stopped"
     assert verdicts(wsctl) == {"act_1": "creditable", "act_2": late if lists_the_time else "creditable", "act_3": late}
     assert [event["state"] for event in wsctl.json("events list")].count("audit_only") == 1 + lists_the_time

@@ -205,7 +205,7 @@ class TestWaas:
 
     def test_the_same_event_with_a_newer_status_is_news(self, wsctl):
         created = [
-            transaction(status, "one-event", **wire.MONEY) | {"type": "TRANSACTION_CREATED"}
+            transaction(status, "one-event", **wire.PAID) | {"type": "TRANSACTION_CREATED"}
             for status in ("CONFIRMING", "COMPLETED")
         ]
         assert push(wsctl, "waas", *created, *created)["duplicates"] == 2
@@ -217,14 +217,22 @@ class TestWaas:
         assert wsctl.json("transfers totals")[0]["reverted_amount_raw"] == "5"
         assert pull(wsctl, transaction("REVERSED", amountRaw="5")["data"], field="items")["new"] == 0
 
-    def test_a_manual_credit_is_money_and_amounts_have_no_decimals(self, wsctl):
+    def test_a_manual_credit_is_money_once_its_decimals_are_known(self, wsctl):
         push(
             wsctl,
             "waas",
             waas_event("MANUAL_DEPOSIT_CREDITED", caseId="case-1", walletId="w", assetId="a", amountRaw="70"),
         )
         [transfer] = wsctl.json("transfers list")
-        assert [transfer[name] for name in ("id", "amount", "amount_raw", "creditable")] == ["case-1", None, "70", True]
+        assert [transfer[name] for name in ("id", "amount", "amount_raw", "creditable")] == [
+            "case-1",
+            None,
+            "70",
+            False,
+        ]
+        wsctl("assets set * a --decimals 1 --trust-provider")
+        [transfer] = wsctl.json("transfers list")
+        assert [transfer[name] for name in ("amount", "reference", "creditable")] == ["7", "w", True]
 
     @pytest.mark.parametrize("kind", ["WITHDRAWAL", "INTERNAL"])
     def test_only_deposits_are_creditable(self, wsctl, kind):
@@ -298,7 +306,8 @@ def test_saved_pages_need_trust_and_an_export_comes_back_whole(wsctl):
     receiving(wsctl, "walletshield", name="second")
     assert wsctl("events import all.jsonl -o json", status=1).json["refused"] == 6
     wsctl("events import all.jsonl --trust")
-    assert len(wsctl.json("events list")) == len(Path("all.jsonl").read_text().splitlines()) == 7
+    # The capture has the id of an event in the pages, with another reference, so both are kept.
+    assert len(wsctl.json("events list")) == len(Path("all.jsonl").read_text().splitlines()) == 8
 
 
 def test_a_large_import_files_every_batch_and_its_writer_ends_quietly(wsctl):

@@ -15,12 +15,14 @@ from tests.support.money import (
     TOKEN,
     TRUSTED,
     TX,
+    UNDESCRIBED,
     USDT,
     Profile,
     claim,
     context,
     contradicted,
     credits,
+    decided,
     entry,
     key,
     log,
@@ -181,9 +183,10 @@ def test_a_credit_that_was_held_returns_to_the_same_customer(basis):
     assert (profile.rules("release"), profile.lines) == (["creditable"], f"{REVERSED}, +5 alice")
 
 
-def test_a_credit_that_the_chain_contradicts_gives_way_to_the_version_that_it_verifies():
-    profile = credited("provider")
-    answers = verified(amount_raw="9000000"), contradicted()
+@pytest.mark.parametrize(("basis", "refuted"), [("provider", []), *((basis, [contradicted()]) for basis in BASES)])
+def test_a_credit_that_is_taken_back_gives_way_at_once_to_the_version_that_the_chain_verifies(basis, refuted):
+    profile = credited(basis)
+    answers = verified(amount_raw="9000000"), *refuted
     assert profile.sees(with_more(profile, claim(event="x", **NINE), verdicts=answers)) == ["creditable ?conflict"]
     assert profile.lines == f"{REVERSED}, +9 alice"
 
@@ -246,3 +249,30 @@ def test_a_credit_that_was_taken_back_lends_no_basis():
     profile.rules("hold")
     profile.sees(assets=[USDT])
     assert profile.rules("release") == profile.sees(restating=[key()]) == ["awaiting_chain"]
+
+
+def test_describing_an_asset_adds_no_entry_to_its_credits():
+    profile = Profile(assets=[UNDESCRIBED])
+    profile.sees(transfer(claim(**AMOUNT_ONLY)))
+    assert (profile.sees(assets=[USDT]), profile.lines) == (["creditable"], "+5")
+
+
+@pytest.mark.parametrize(("chain", "check_at"), [("chain", 0), ("fork", None)])
+def test_a_credit_is_never_checked_against_the_contract_of_another_chain(chain, check_at):
+    profile = Profile(assets=[TRUSTED._replace(contract=None)])
+    profile.sees(transfer())
+    profile.sees(assets=[USDT._replace(chain=chain)])
+    assert (profile.shown[0].check_at, profile.ledger[0].block_number) == (check_at, 10)
+
+
+def test_a_credit_without_a_hash_is_checked_by_the_one_that_comes_later():
+    profile = credited("provider", claim(**RAW_ONLY, tx_hash=None))
+    refuted = contradicted(block_number=None, block_hash=None)
+    assert profile.sees(with_more(profile, claim(event="x", **RAW_ONLY), verdicts=[refuted])) == ["held chain_mismatch"]
+    assert profile.lines == REVERSED
+
+
+def test_a_credit_is_at_once_known_to_every_transfer_under_its_key():
+    profile = Profile()
+    profile.sees(proved(), transfer(claim("pending"), sub="sub2"))
+    assert profile.shown == decided(profile.shown, profile.context())

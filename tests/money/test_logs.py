@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from tests.support.money import (
     LATER,
+    NINE,
     OTHER_BLOCK,
+    OTHER_OF_OURS,
     RAW_ONLY,
     RECEIVED,
     TRUSTED,
@@ -13,15 +15,18 @@ from tests.support.money import (
     Profile,
     claim,
     context,
+    credits,
     finding,
     key,
     log,
     other,
     proved,
+    ruling,
     transfer,
     verdicts,
     verified,
 )
+from wsctl.providers.records import Watch
 
 TWO_LOGS = log(), log(1)
 UNANNOUNCED = "held unannounced"
@@ -141,3 +146,66 @@ def test_a_released_finding_and_a_later_reversal_of_its_money(reverted, expected
     profile.rules("release")
     lifted = context(*profile.rulings, assets=[USDT])
     assert verdicts([finding(), transfer(reverted)], lifted) == [expected, "not_final"]
+
+
+def test_a_claim_whose_log_is_taken_gets_an_equal_one():
+    profile = Profile()
+    profile.sees(sparse("a", logs=TWO_LOGS), sparse("b", LATER, TWO_LOGS, event_index=7))
+    assert owners(profile) == [(0, "a"), (1, "b")]
+
+
+def test_a_finding_is_its_own_log_whatever_index_it_has():
+    profile, found = Profile(), finding(1, TWO_LOGS)
+    profile.sees(replace(found, claims=(replace(found.claims[0], facts=claim().facts),)))
+    profile.rules("release")
+    assert owners(profile) == [(1, found.id)]
+
+
+@pytest.mark.parametrize(
+    ("claims", "known", "is_rejected", "expected"),
+    [
+        ([claim()], {}, True, "duplicate"),
+        ([claim(), claim(event="x", **NINE)], {}, False, "duplicate"),
+        ([claim(), claim(event="x", **NINE)], {}, True, "held unannounced manual"),
+        ([claim(direction="other")], {}, False, UNANNOUNCED),
+        ([claim(signed=True)], {"subscriptions": {"sub": Watch("sub", "net", OTHER_OF_OURS, 0)}}, False, UNANNOUNCED),
+    ],
+)
+def test_which_claims_explain_a_finding(claims, known, is_rejected, expected):
+    profile = Profile(**known)
+    profile.rulings += [ruling("reject")] * is_rejected
+    assert profile.sees(proved(*claims), finding())[1] == expected
+
+
+def test_a_provisional_credit_keeps_its_log_when_the_setting_ends():
+    profile, credit = Profile(assets=[TRUSTED], credit_confirmed=True), transfer(claim(**RAW_ONLY, provisional=True))
+    profile.sees(credit)
+    found = profile.sees(credit, sparse("b", LATER), credit_confirmed=False)
+    assert (found, profile.lines) == (["creditable", "duplicate"], "+5")
+
+
+def test_a_disputed_credit_that_is_held_keeps_its_log():
+    profile = Profile()
+    profile.sees(proved())
+    profile.sees(proved(claim(), claim("reverted")), finding())
+    profile.rules("hold")
+    assert (profile.rules("release"), owners(profile)) == (["creditable ?conflict", "duplicate"], [(0, "act")])
+
+
+def test_a_credit_that_names_the_log_comes_before_an_earlier_one_that_does_not():
+    profile, on_trust = Profile(assets=[TRUSTED]), replace(sparse("a"), verdicts=())
+    profile.ledger += [*credits(on_trust), *credits(sparse("b", LATER))]
+    assert (profile.sees(on_trust, sparse("b", LATER)), owners(profile)) == (["duplicate", "creditable"], [(0, "b")])
+
+
+def test_a_credit_that_stands_comes_before_one_that_was_taken_back():
+    profile, first, second = Profile(assets=[TRUSTED]), sparse("a"), sparse("b", LATER)
+    [old], [standing] = (credits(replace(t, verdicts=())) for t in (first, second))
+    profile.ledger += [old, replace(old, kind="reversal"), standing]
+    assert (profile.sees(first, second), profile.lines) == (["duplicate", "creditable"], "+5, -5, +5")
+
+
+def test_the_chain_says_which_of_two_blocks_is_the_true_one():
+    profile = Profile(assets=[TRUSTED])
+    found = profile.sees(proved(), other(claim(event_index=8, **OTHER_BLOCK)))
+    assert (found, owners(profile)) == (["creditable", "duplicate"], [(0, "act")])

@@ -4,6 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.money import (
+    AMOUNT_ONLY,
+    ELSEWHERE,
     LATER,
     NINE,
     OTHER_BLOCK,
@@ -14,6 +16,7 @@ from tests.support.money import (
     SPARSE,
     TRUSTED,
     TX,
+    UNDESCRIBED,
     USDT,
     Profile,
     claim,
@@ -27,6 +30,7 @@ from tests.support.money import (
     proved,
     transfer,
     verdict,
+    verdicts,
     verified,
 )
 from wsctl.errors import UsageError
@@ -212,3 +216,75 @@ def test_an_id_at_two_addresses_names_the_deposit_or_is_refused():
 def test_money_that_may_be_credited_under_another_key(released, credited, expected):
     pair = replace(one(), **{"credit_key": "another"} | released), replace(one(), **credited)
     assert may_be_one(*pair) == may_be_one(*pair[::-1]) == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [({"amount": "5.0"}, "held manual"), ({"amount": "9"}, "creditable"), ({"network": "net2"}, "creditable")],
+)
+def test_the_providers_words_tell_money_apart_where_its_asset_is_not_described(changes, expected):
+    profile, first = Profile(assets=[UNDESCRIBED, ELSEWHERE]), transfer(claim(**AMOUNT_ONLY))
+    profile.sees(first)
+    profile.rules("reject")
+    assert profile.sees(first, other(claim(**AMOUNT_ONLY | changes)))[1] == expected
+
+
+@pytest.mark.parametrize("changes", [{"tx_hash": OTHER_TX}, {"block_hash": "0xb2"}, {"address": OTHER_OF_OURS}])
+def test_choosing_another_place_corrects_the_credit(changes):
+    profile, [(name, value)] = Profile(**TRUSTING), changes.items()
+    profile.sees(transfer(claim(recipient=None), claim(event="x", recipient=None, **changes)))
+    profile.rules("release", use=0)
+    profile.rules("release", use=1)
+    assert (profile.lines, getattr(profile.ledger[-1], name)) == ("+5, -5, +5", value)
+
+
+@pytest.mark.parametrize("action", ["hold", "reject"])
+def test_only_a_release_lifts_a_hold_or_chooses_between_ids(action):
+    profile = Profile()
+    profile.sees(transfer(claim(contract="0xee")), other(claim(contract="0xee")))
+    profile.rules(action)
+    assert [ruling.lifts for ruling in profile.rulings] == [()]
+    assert "manual" in verdict(profile.shown[1])
+
+
+def test_holding_one_side_of_what_is_mined_twice_frees_neither():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(), other())
+    assert profile.rules("hold") == ["held mined_twice manual"] * 2
+
+
+def test_a_release_for_one_subscription_lifts_only_its_holds():
+    late = claim(subscription="stopped")
+    transfers = [transfer(late, seq=1), transfer(late, sub="sub2", seq=2)]
+    effect = effect_of(RulingRequest("release", "act", None, "sub2"), {2}, None, transfers, context())
+    assert effect.after.subscription_id == "sub2"
+    assert verdicts(transfers, context(*effect.rulings)) == ["held subscription_stopped", "creditable"]
+
+
+@pytest.mark.parametrize(
+    "second", [transfer(claim(contract="0xee")), transfer(), proved(claim(), claim(event="x", **NINE))]
+)
+def test_a_release_of_an_id_at_two_addresses_means_the_one_that_needs_it(second):
+    elsewhere = transfer(claim("pending", address=OTHER_OF_OURS, tx_hash=OTHER_TX), sub="sub2", seq=1)
+    request, known = RulingRequest("release", "act", None), Profile().context()
+    effect = effect_of(request, {1, 2}, None, [elsewhere, replace(second, seq=2)], known)
+    assert [ruling.credit_key for ruling in effect.rulings] == [key()]
+
+
+def test_rejecting_a_duplicate_settles_the_dispute_that_it_raised():
+    profile = Profile()
+    assert profile.sees(proved(), proved(id="act2")) == ["creditable ?mined_twice", "duplicate"]
+    assert (profile.rules("reject", 1), profile.lines) == (["creditable", "rejected"], "+5")
+
+
+def test_reverted_money_can_be_rejected():
+    profile = Profile()
+    profile.sees(transfer(claim("reverted")))
+    profile.rules("reject")
+    assert profile.shown[0].rejected
+
+
+def test_an_event_of_another_transfer_cannot_be_chosen():
+    with pytest.raises(UsageError, match="not one of this transfer's"):
+        request = RulingRequest("release", "act", None, use=9)
+        effect_of(request, {1}, claim(event="y"), [transfer(*TWO_AMOUNTS, seq=1)], context())

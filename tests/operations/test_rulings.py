@@ -68,23 +68,40 @@ def test_a_release_does_not_lift_a_hold_that_came_while_it_was_asking(wsctl):
     assert verdicts(wsctl) == {"act_1": "held wrong_token manual"}
 
 
-def test_a_change_of_asset_decides_its_transfers_again(wsctl, deposit):
-    assert wsctl.json("assets set ETHEREUM-mainnet usdt --min-amount 20")["transfers_changed"] == 1
+def test_a_change_of_asset_decides_again_all_but_its_credits(wsctl, deposit):
+    assert wsctl.json("assets set ETHEREUM-mainnet usdt --min-amount 20")["transfers_changed"] == 0
+    assert (verdicts(wsctl), queued(wsctl)) == ({"act_1": "creditable"}, ["final+"])
+    wsctl("transfers restate act_1 --yes")
     assert (verdicts(wsctl), queued(wsctl)) == ({"act_1": "dust"}, ["final"])
     changed = wsctl.json("assets set ethereum-mainnet USDT --contract", CUSTOMER)
     assert (changed["min_amount"], changed["decimals"], changed["built_in"]) == ("20", 6, True)
-    wsctl("assets set ethereum-mainnet USDT --min-amount 0")
+    assert wsctl.json("assets set ethereum-mainnet USDT --min-amount 0")["transfers_changed"] == 1
     assert verdicts(wsctl) == {"act_1": "held wrong_token"}
     wsctl("assets remove ethereum-mainnet USDT --yes")
-    assert (verdicts(wsctl), len(wsctl.json("assets list"))) == ({"act_1": "creditable"}, 6)
-    wsctl("assets set * USDT --min-amount 20")
-    assert verdicts(wsctl) == {"act_1": "dust"}
+    assert (verdicts(wsctl), len(wsctl.json("assets list"))) == ({"act_1": "awaiting_chain"}, 6)
+    wsctl("assets set ethereum-mainnet USDT --trust-provider")
+    assert verdicts(wsctl) == {"act_1": "creditable"}
+
+
+def test_the_app_hears_that_a_credit_is_taken_back_while_its_deposit_waits(wsctl, store):
+    receiving(wsctl, "waas", *store)
+    wsctl("forwards enable http://127.0.0.1:9/ --since 2020-01-01")
+    push(wsctl, "waas", wire.transaction("COMPLETED", **wire.PAID))
+    wsctl("assets remove * USDT --yes")
+    push(wsctl, "waas", wire.transaction("COMPLETED", "never credited", id="tx-2", **wire.PAID))
+    assert queued(wsctl) == ["final+"]
+    wsctl("transfers restate tx-1 --yes")
+    assert verdicts(wsctl) == dict.fromkeys(("tx-1", "tx-2"), "awaiting_chain")
+    told = [message["raw"]["data"] for message in wsctl.json("forwards list") if message["state"] != "superseded"]
+    assert [(data["id"], data["why_not"]) for data in told] == [("tx-1", "awaiting_chain")]
 
 
 @pytest.mark.parametrize(
     "line",
     [
         "assets set bsc-mainnet USDT",
+        "assets set * USDT --min-amount 20",
+        "assets set bsc-mainnet USDT --decimals 6",
         "assets set bsc USDT --decimals 6",
         "assets set bsc-mainnet USTD --decimals 6",
         "assets set bsc-mainnet USDT --min-amount 1,5",
@@ -101,22 +118,24 @@ def test_a_change_of_asset_decides_its_transfers_again(wsctl, deposit):
     ],
 )
 def test_a_mistyped_asset_or_address_changes_nothing(wsctl, line):
-    receiving(wsctl, "walletshield")
+    receiving(wsctl, "walletshield", trusting=False)
     before = wsctl.json("audit list")
     wsctl(line, status=2)
     assert wsctl.json("audit list") == before
 
 
 def test_pqpas_numbers_get_their_names_and_its_deposits_a_reference(wsctl, store):
-    receiving(wsctl, "pqpa", *store)
+    receiving(wsctl, "pqpa", *store, trusting=False)
     push(wsctl, "pqpa", sample("pqpa", "recharge", address="0x" + "AB" * 20))
     wsctl("addresses set --chain bsc-mainnet --reference customer-7", "0x" + "ab" * 20)
-    wsctl("assets set chain:11 token:50 --chain bsc-mainnet --symbol USDT --decimals 18")
+    wsctl("assets set chain:11 token:50 --chain bsc-mainnet --symbol USDT --decimals 18 --trust-provider")
     [found] = wsctl.json("transfers list --reference customer-7")
     assert (found["chain"], found["symbol"], found["amount_raw"]) == ("bsc-mainnet", "USDT", "1" + "0" * 20)
     wsctl("assets set chain:11 token:50 --testnet")
     wsctl("addresses remove --yes", "0x" + "AB" * 20)
-    assert [(t["why_not"], t["reference"]) for t in wsctl.json("transfers list")] == [("testnet", None)]
+    assert [(t["why_not"], t["reference"]) for t in wsctl.json("transfers list")] == [(None, "customer-7")]
+    wsctl("transfers restate --yes", found["id"])
+    assert [t["why_not"] for t in wsctl.json("transfers list")] == ["testnet"]
 
 
 def test_an_address_that_becomes_ours_later_holds_no_earlier_deposit(wsctl, deposit):
@@ -137,7 +156,9 @@ def test_a_sheet_of_addresses_is_taken_whole_or_not_at_all(wsctl, deposit):
     refused = wsctl.error("addresses import book.csv", status=2)["message"]
     assert "line 8" in refused and "line 9" in refused and wsctl.json("addresses list") == []
     Path("book.csv").write_text(sheet, "utf-8", newline="")
-    assert wsctl.json("addresses import book.csv") == {"added": 3, "changed": 0, "unchanged": 0, "transfers_changed": 1}
+    assert wsctl.json("addresses import book.csv") == {"added": 3, "changed": 0, "unchanged": 0, "transfers_changed": 0}
+    assert verdicts(wsctl) == {"act_1": "creditable"}
+    wsctl("transfers restate act_1 --yes")
     assert verdicts(wsctl) == {"act_1": "internal"}
     Path("book.csv").write_text(sheet.replace("hot", "cold"), "utf-8", newline="")
     wsctl("addresses import book.csv", status=2)
@@ -149,20 +170,21 @@ def test_a_sheet_of_addresses_is_taken_whole_or_not_at_all(wsctl, deposit):
 def test_a_change_that_is_killed_halfway_is_finished_before_anything_is_forwarded(wsctl, app, finisher):
     receiving(wsctl, "walletshield")
     wsctl("forwards enable --since 2020-01-01", app.url)
-    pull(wsctl, *(activity("finalized", n) for n in range(4000)))
-    child = wsctl.start("assets set * USDT --min-amount 20")
+    pull(wsctl, *(activity("finalized", n, client_reference=None) for n in range(4000)))
+    child = wsctl.start("addresses set --chain ethereum-mainnet --reference ann", WALLET)
     eventually(lambda: sql(wsctl, "walletshield", "SELECT 1 FROM undecided LIMIT 1"))
     child.send_signal(signal.SIGKILL)
     child.wait()
     if finisher == "listen":
         Listener(wsctl)
         eventually(lambda: app.requests)
-        assert not any(json.loads(request.body)["data"]["creditable"] for request in app.requests)
-    assert wsctl.json("transfers list --creditable") == []
+        assert {json.loads(request.body)["data"]["reference"] for request in app.requests} == {"ann"}
+    wsctl("transfers list")
+    assert sql(wsctl, "walletshield", "SELECT reference, count(*) FROM transfers GROUP BY 1") == [("ann", 4000)]
 
 
 def test_every_change_is_in_the_audit_log_and_no_secret_is(wsctl, sandbox, app):
-    sandbox.add_profile(wsctl, "walletshield")
+    sandbox.add_profile(wsctl, "walletshield", trusting=False)
     endpoint = wsctl.json("webhooks register --url", app.url)["id"]
     for line in (
         f"webhooks rotate-secret {endpoint} --yes",

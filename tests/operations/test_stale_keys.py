@@ -33,10 +33,12 @@ def test_a_restore_retires_the_key(wsctl, leaked):
 
 
 def test_what_it_signed_while_the_provider_was_down_is_held(wsctl, sandbox, leaked):
+    [watch] = wsctl.json("walletshield subscriptions list")
+    event = activity("finalized", subscription_id=watch["id"], **wire.SUBSCRIBED)
     sandbox.fault("walletshield", "cdn-403")
     restore(wsctl, "walletshield", "backup")
     listener = Listener(wsctl)
-    assert listener.send("walletshield", activity("finalized"), **leaked) == 200
+    assert listener.send("walletshield", event, **leaked) == 200
     listener.stop()
     sandbox.fault("walletshield", "clear")
     wsctl("events sync")

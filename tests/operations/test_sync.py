@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from tests.support import eventually, wire
-from tests.support.inbox import Listener, push, sql, subscribed
+from tests.support.inbox import Listener, push, sql, subscribed, trust
 from wsctl.sandbox.settings import WAAS_RECIPE
 
 
@@ -63,7 +63,7 @@ def test_syncs_at_once_share_the_cursor(wsctl, sandbox, app, store):
 
 
 def test_waas_overlaps_its_watermark_and_refetches_what_is_pending(wsctl, app):
-    transactions = {"old": {"id": "old", "kind": "DEPOSIT", "status": "CONFIRMING", **wire.MONEY}}
+    transactions = {"old": {"id": "old", "kind": "DEPOSIT", "status": "CONFIRMING", **wire.PAID}}
 
     def answer(request):
         if "?" not in request.path:
@@ -80,6 +80,7 @@ def test_waas_overlaps_its_watermark_and_refetches_what_is_pending(wsctl, app):
     )
     for slot, value in (("api-key", "k"), ("api-secret", "s"), ("webhook-key --key-id v1", wire.KEYS["waas"])):
         wsctl(f"keys set {slot}", stdin=value)
+    trust(wsctl, "waas", "w")
     push(wsctl, "waas", wire.transaction("CONFIRMING"))
     assert wsctl.json("events sync")["unknown_to_provider"] == ["tx-1"]
     transactions["old"]["status"] = "COMPLETED"

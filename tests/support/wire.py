@@ -17,9 +17,13 @@ KEY_IDS = {"waas": "v1", "walletshield": "key_example_001"}
 USDT = "0xdac17f958d2ee523a2206206994597c13d831ec7"
 ON_BSC = {"network": "bsc-mainnet", "chain": "BSC", "token_contract": "0x55d398326f99059ff775485246999027b3197955"}
 ON_BSC |= {"decimals": 18, "amount_raw": "12500000000000000000"}
+SUBSCRIBED = ON_BSC | {"block_number": 10**9}
+"""Fits a subscription on BSC that the sandbox has just made, whichever block that began at."""
 MONEY = {"amountRaw": "12500000", "assetId": "USDT"}
 """What WaaS's own sample leaves out, under the names that wsctl assumes."""
 WALLET = "0x" + "22" * 20
+PAID = MONEY | {"address": WALLET}
+"""A WaaS deposit that says enough to be credited."""
 _WAAS_SIGNER = Ed25519PrivateKey.from_private_bytes(hashlib.sha256(b"waas example key").digest())
 
 
