@@ -10,13 +10,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 webhooks = [Webhook(secret) for secret in os.environ["FORWARD_SECRET"].split()]
 
 SCHEMA = """CREATE TABLE IF NOT EXISTS seen (id TEXT PRIMARY KEY);
-    CREATE TABLE IF NOT EXISTS credits (key TEXT PRIMARY KEY, chain_ref TEXT UNIQUE,
-    address TEXT, reference TEXT, asset TEXT, amount TEXT, taken_back BOOLEAN, closed BOOLEAN)"""
-FOLLOW_LOG = "UPDATE OR REPLACE credits SET key = ? WHERE chain_ref = ?"
-SAVE = """INSERT INTO credits (key, chain_ref, address, reference, asset, amount, taken_back, closed)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET chain_ref = excluded.chain_ref,
-    address = excluded.address, reference = excluded.reference, asset = excluded.asset, amount = excluded.amount,
-    taken_back = excluded.taken_back, closed = excluded.closed WHERE NOT closed"""
+    CREATE TABLE IF NOT EXISTS credits (key TEXT PRIMARY KEY, address TEXT, reference TEXT, asset TEXT, amount TEXT,
+        taken_back BOOLEAN, closed BOOLEAN, chain_ref TEXT);
+    CREATE UNIQUE INDEX IF NOT EXISTS one_credit_a_log ON credits (chain_ref) WHERE NOT taken_back"""
 
 
 def verified(body: bytes, headers: dict[str, str]) -> dict | None:
@@ -29,22 +25,31 @@ def verified(body: bytes, headers: dict[str, str]) -> dict | None:
 def handle(body: bytes, headers: dict[str, str]) -> int:
     if (message := verified(body, headers)) is None:
         return 401
-    if not message["type"].startswith("transfer."):
-        return 204
-    data = message["data"]
-    # `amount` is in whole tokens. Never credit `amount_raw` in its place: that is a million times more, or worse.
-    counts = data["creditable"] and data["amount"] is not None
-    # These two are for good, even if an older message comes again after a restore.
-    closed = message["type"] in ("transfer.reverted", "transfer.rejected")
-    if counts or closed or data.get("taken_back", True):
-        key, log = data["credit_key"], data.get("chain_ref") if counts else None
-        asset = data.get("symbol") or data["asset"]
-        row = (key, log, data["address"], data["reference"], asset, data["amount"], not counts, closed)
+    if message["type"].startswith("transfer."):
         with closing(sqlite3.connect("credits.db")) as db, db:
             db.executescript(SCHEMA)
-            # Another profile, or a restored one, may know the same log by another key. The log keeps its one row.
-            db.execute(FOLLOW_LOG, (key, log))
-            # In one transaction with the credit: an attempt that timed out may be handled after the next message.
-            if db.execute("INSERT OR IGNORE INTO seen VALUES (?)", [headers["webhook-id"]]).rowcount:
-                db.execute(SAVE, row)
+            db.execute("BEGIN IMMEDIATE")
+            apply(db, headers["webhook-id"], message["type"], message["data"])
     return 204
+
+
+def apply(db: sqlite3.Connection, message_id: str, kind: str, data: dict) -> None:
+    key, log = data["credit_key"], data.get("chain_ref")
+    # `amount` is in whole tokens. Never credit `amount_raw` in its place: that is a million times more, or worse.
+    counts = data["creditable"] and data["amount"] is not None
+    in_ledger = counts or data.get("taken_back", True)
+    # These two are for good, even if an older message comes again after a restore.
+    closes = kind in ("transfer.reverted", "transfer.rejected")
+    if counts:  # Another profile, or a restored one, may pair logs and keys differently. Each log keeps its one row.
+        db.execute("UPDATE credits SET key = chain_ref WHERE key = ? AND chain_ref <> ? AND NOT taken_back", (key, log))
+        db.execute("UPDATE OR REPLACE credits SET key = ? WHERE chain_ref = ? AND NOT taken_back", (key, log))
+    # In one transaction with the credit: an attempt that timed out may be handled after the next message.
+    is_new = db.execute("INSERT OR IGNORE INTO seen VALUES (?)", [message_id]).rowcount
+    found = db.execute("SELECT closed, chain_ref FROM credits WHERE key = ?", [key]).fetchone()
+    is_closed, old_log = found or (False, None)
+    # What the chain backs outranks a mere claim under the same key, in whichever order the two come.
+    is_outranked = (is_closed and (old_log or not log)) or (old_log and not (log or in_ledger))
+    if is_new and (in_ledger or closes) and not is_outranked:
+        asset = data.get("symbol") or data["asset"]
+        row = (key, data["address"], data["reference"], asset, data["amount"], not counts, closes, log or old_log)
+        db.execute("INSERT OR REPLACE INTO credits VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)

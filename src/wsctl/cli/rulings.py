@@ -1,5 +1,6 @@
 """The commands of `transfers` with which a person decides."""
 
+import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -123,6 +124,7 @@ def restate(
 def _rule(cli: Cli, request: "RulingRequest", dry_run: bool, question: Callable[["Effect"], str], yes: bool) -> None:
     from wsctl.inbox.records import transfer_record
     from wsctl.inbox.redecide import decide_marked
+    from wsctl.operations.forwarding import is_history
     from wsctl.operations.rulings import rule
 
     def agree(effect: "Effect") -> bool:
@@ -140,6 +142,11 @@ def _rule(cli: Cli, request: "RulingRequest", dry_run: bool, question: Callable[
     cli.out.done(
         transfer_record(profile, after), f"{verb} {after.id} ({_worth(after)}) in {cli.where}. {outcome}", dry_run
     )
+    if not dry_run and is_history(profile, after):
+        resend = f"wsctl forwards resend {shlex.quote(after.id)}"
+        cli.out.warn(
+            f"It is older than forwarding, so your app is not told. If the app has not credited it: `{resend}`"
+        )
 
 
 def _worth(transfer: "Transfer") -> str:

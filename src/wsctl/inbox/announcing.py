@@ -25,7 +25,7 @@ class News(NamedTuple):
     at: float
     """The message's time."""
     is_asked_for: bool = False
-    """A person has released or resent it, so it is sent however old it is."""
+    """A person has asked for it to be sent, so it is sent however old it is."""
 
 
 def announce(

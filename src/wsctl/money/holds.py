@@ -62,26 +62,6 @@ def inherited_holds(payment: Payment, neighbours: Neighbours) -> list[Hold]:
     return holds
 
 
-def unannounced(payment: Payment, neighbours: Neighbours) -> Hold:
-    """If a provider took this payment back, it may know something that the log cannot show, such as a refund."""
-    detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
-    for other in neighbours.unsettled.get(payment.version.money, ()):
-        name = other.transfers[0].id
-        if other.state in ("reverted", "failed"):
-            if _may_share_a_block(other, payment):
-                detail = f"the chain has this payment, and the provider says that it is {other.state}, as {name}"
-                causes.append(f"{other.state} {other.transfers[0].credit_key}")
-        elif len(causes) == 1:
-            word = "pending" if other.state == "pending" else "no final deposit"
-            detail = f"the chain has this payment as final, and the provider still has it as {word}, as {name}"
-    return Hold("unannounced", detail, tuple(causes))
-
-
-def _may_share_a_block(one: Payment, other: Payment) -> bool:
-    hashes = one.version.facts.block_hash, other.version.facts.block_hash
-    return len({bare_hash(block_hash) for block_hash in hashes if block_hash}) < 2
-
-
 def _cause(ruling: Ruling) -> str:
     return f"ruling {ruling.seq}"
 
@@ -168,6 +148,26 @@ def clashes(payment: Payment, neighbours: Neighbours) -> list[Hold | None]:
     checks = (_also_outgoing,) if payment.is_finding or not payment.basis else _CLASHES
     versions = [payment.version] if payment.credit else payment.versions
     return [check(v, payment, neighbours) for check in checks for v in versions if v.tx == payment.version.tx]
+
+
+def unannounced(payment: Payment, neighbours: Neighbours) -> Hold:
+    """If a provider took this payment back, it may know something that the log cannot show, such as a refund."""
+    detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
+    for other in neighbours.unsettled.get(payment.version.money, ()):
+        name = other.transfers[0].id
+        if other.state in ("reverted", "failed"):
+            if _may_share_a_block(other, payment):
+                detail = f"the chain has this payment, and the provider says that it is {other.state}, as {name}"
+                causes.append(f"{other.state} {other.transfers[0].credit_key}")
+        elif len(causes) == 1:
+            word = "pending" if other.state == "pending" else "no final deposit"
+            detail = f"the chain has this payment as final, and the provider still has it as {word}, as {name}"
+    return Hold("unannounced", detail, tuple(causes))
+
+
+def _may_share_a_block(one: Payment, other: Payment) -> bool:
+    hashes = one.version.facts.block_hash, other.version.facts.block_hash
+    return len({bare_hash(block_hash) for block_hash in hashes if block_hash}) < 2
 
 
 def is_also_outgoing(version: Version, neighbours: Neighbours) -> bool:

@@ -30,6 +30,9 @@ def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Ma
 
 
 def _takes_a_log(payment: Payment) -> bool:
+    """A log that no payment takes is reported by the scan."""
+    if payment.rejected and payment.conflict:
+        return False  # the person may have rejected a forgery, and never seen the true event under the same id
     if payment.credit or payment.is_backed:
         return True
     is_deposit = payment.state == "final" and payment.version.facts.direction == "in" and is_definite_deposit(payment)

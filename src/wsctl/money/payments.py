@@ -130,6 +130,8 @@ class Payment:
     @property
     def possible_versions(self) -> list[Version]:
         """Once the chain has verified one version, those that it has not are out of the running."""
+        if self.is_backed:
+            return [self.version]
         return [v for v in self.versions if v.is_verified] if self.versions[0].is_verified else self.versions
 
     @property

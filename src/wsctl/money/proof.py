@@ -78,7 +78,6 @@ def version_of(facts: Facts, verdicts: Sequence[Verdict], context: Context) -> V
     if version.is_verified and facts.decimals not in (None, asset.decimals):
         # The chain has vouched for the smallest units, and not for what the event makes of them.
         version.amount, _ = _both_amounts(None, version.amount_raw, asset)
-        version.facts = replace(facts, amount=version.amount)
     return version
 
 

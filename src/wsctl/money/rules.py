@@ -172,7 +172,7 @@ def _objections(
     others: list[Hold | None] = []
     if transfer.why_not in (None, "testnet", "duplicate"):
         others += holds.contradiction(payment)
-        others += [holds.unannounced(payment, neighbours)] if payment.is_finding else []
+        doubts += [holds.unannounced(payment, neighbours)] if payment.is_finding else []
         others += holds.inherited_holds(payment, neighbours)
     if transfer.why_not in (None, "duplicate"):
         doubts.append(payment.misfit(transfer))

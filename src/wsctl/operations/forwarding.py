@@ -17,6 +17,7 @@ from wsctl.inbox import messages, outbox
 from wsctl.inbox.announcing import News, credit_ids, must_wait
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import events, policy, queue, transfers
+from wsctl.money.model import Transfer
 from wsctl.money.rules import lead
 from wsctl.operations.history import find_transfers
 from wsctl.operations.pacing import yield_write_lock
@@ -103,6 +104,12 @@ def disable(profile: Profile, *, app_is_gone: bool = False) -> None:
 
 def was_paused_by_app(profile: Profile) -> bool:
     return bool(profile.db.meta(_APP_IS_GONE))
+
+
+def is_history(profile: Profile, transfer: Transfer) -> bool:
+    """Whether it is credited here, and was kept from the app because of its age."""
+    stored = transfers.with_seqs(profile.db, [transfer.seq or 0])
+    return policy.load(profile.db).forward_since is not None and any(t.creditable and not t.told for t in stored)
 
 
 def retry(profile: Profile, ids: list[str]) -> None:

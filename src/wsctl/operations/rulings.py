@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 
 from wsctl.addresses import plain
 from wsctl.errors import UsageError
-from wsctl.inbox.announcing import News
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import addresses, events, transfers
 from wsctl.money.model import AUTOMATIC, Claim, Ruling, Transfer
@@ -34,7 +33,7 @@ def rule(profile: Profile, request: RulingRequest, agree: Callable[[Effect], boo
         audit.record(db, f"transfers.{request.action}", effect.before.id, request.reason, "; ".join(details) or None)
         # Money that was creditable before forwarding began has been credited by other means.
         if request.action == "release" and not effect.before.claimed:
-            batch.news[effect.after.credit_key] = News(time.time(), is_asked_for=True)
+            batch.note_news(effect.after.credit_key, time.time())
         batch.restating = effect.restating
         batch.save()
         if request.action == "reject" and effect.before.claimed:

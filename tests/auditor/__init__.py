@@ -1,0 +1,7 @@
+"""A seeded simulation that knows what each customer really paid, and hunts for a wrong balance.
+
+`chain.py` is the truth, `providers.py` reports it or lies about it, and `app.py` runs the manual's handler.
+`world.py` plays the steps, `operator.py` is the person on call, and `audit.py` checks the four rules after each step.
+
+`python -m tests.auditor FIRST LAST` runs a range of seeds. With one seed, it prints the story.
+"""
