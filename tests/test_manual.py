@@ -71,6 +71,15 @@ def test_the_readmes_first_deposit(wsctl):
     assert re.search(r"alice +25 .* yes +verified", output) and re.search(r"1000000 .* no: held +contradicted", output)
 
 
+def test_the_worked_example_of_the_four_rules(wsctl):
+    script = "".join(manual.blocks("docs/deciding.md", "sh", "One deposit, four rules"))
+    Path("rules.sh").write_text(script.replace("8080", str(free_port())))
+    output = manual.bash("wsctl sandbox run --provider pqpa -- bash -e rules.sh")
+    assert "is taken back: dust" in output
+    entries = re.findall(r"(credit|reversal) +(-?100)\S* +USDT +(\w+) +chain", output)
+    assert entries[1:] == [("credit", "100", "alice"), ("reversal", "-100", "alice"), ("credit", "100", "alice")]
+
+
 @pytest.mark.parametrize("provider", wire.PROVIDERS)
 def test_the_github_actions_job(wsctl, provider):
     script = textwrap.dedent(manual.blocks("docs/proof.md", "yaml")[0].partition("run: |\n")[2])

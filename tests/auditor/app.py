@@ -1,5 +1,6 @@
 """The operator's app: the manual's handler, on a database in memory."""
 
+import json
 import os
 import runpy
 import sqlite3
@@ -30,8 +31,13 @@ class App:
         self.db, self._handle = sqlite3.connect(":memory:", factory=_KeptOpen), _handler()
         self._handle.__globals__["sqlite3"] = SimpleNamespace(connect=lambda path: self.db)
         self.db.executescript(self._handle.__globals__["SCHEMA"])
+        self.final_ids = {}
+        """For each log, the ids of the `transfer.final` messages that have credited it."""
 
     def take(self, destination, message):
+        content = json.loads(message.body)
+        if content["type"] == "transfer.final" and content["data"]["basis"] == "chain":
+            self.final_ids.setdefault(content["data"]["chain_ref"], set()).add(message.id)
         signed_at = datetime.now(UTC).timestamp()  # the handler's library reads the real clock
         assert self._handle(message.body, destination.headers(message.id, message.body, signed_at)) == 204
 

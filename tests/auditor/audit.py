@@ -8,10 +8,11 @@ _ENTRY = "kind, credit_key, amount, symbol, address, reference, basis, chain_ref
 
 class Audit:
     def __init__(self, world):
-        self._world, self._ledgers, self._stopped = world, {}, set()
+        self._world, self._ledgers, self._stopped, self._ever_stopped = world, {}, set(), set()
 
     def note_stop(self, account, payment):
         self._stopped.add((account, payment.tx, payment.address, payment.units))
+        self._ever_stopped.add(payment.tx)
 
     def note_release(self, account, payment):
         self._stopped.discard((account, payment.tx, payment.address, payment.units))
@@ -48,6 +49,9 @@ class Audit:
     def check_app(self, app):
         credits = app.credits()
         self._check_paid_once([credit[2:] for credit in credits], "the app")
+        for log, ids in app.final_ids.items():
+            is_ruled_on = any(tx in log for tx in self._ever_stopped)
+            assert len(ids) == 1 or is_ruled_on, f"rule 4: {log} was credited under two ids"
         history = {payment.ref for payment in self._world.history}
         assert not history & {log for _, log, *_ in credits}, "rule 2: history was forwarded"
 

@@ -61,6 +61,10 @@ def demo(cli: Cli) -> None:
         held = {transfer["holds"][0]["code"]: transfer["id"] for transfer in tour.wait_for(2, "transfers list --held")}
         tour.run(f"transfers reject {held['chain_mismatch']} --reason forged --yes")
         tour.run(f"transfers release {held['unannounced']} --yes")
+        tour.run(f"transfers hold {held['unannounced']} --reason 'Compliance review'")
+        tour.say("The ledger has each credit, and the reversal that the hold made. No entry is ever changed.")
+        tour.run("ledger list")
+        tour.run(f"transfers release {held['unannounced']} --reference carol --yes")
         tour.run("transfers totals")
 
         tour.say("Signatures can be checked offline, and kept as vectors for your own tests.")

@@ -136,7 +136,8 @@ class Payment:
 
     @property
     def fits(self) -> bool:
-        return any(not self.misfit(transfer) for transfer in self.transfers)
+        """Whether it is final under a subscription that watches its address."""
+        return any(self.is_final(transfer) and not self.misfit(transfer) for transfer in self.transfers)
 
     @property
     def credit_key(self) -> str:

@@ -103,7 +103,7 @@ def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | Non
         transfer.duplicate_of = None if owning_key == transfer.credit_key else owning_key
         if payment.is_final(evidence):
             # A claim under a subscription that does not watch the address adds nothing to one that does.
-            is_stray = payment.fits and len(payment.transfers) > 1 and payment.misfit(evidence)
+            is_stray = len(payment.transfers) > 1 and payment.fits and payment.misfit(evidence)
             transfer.why_not = disqualified or ("duplicate" if transfer.duplicate_of or is_stray else None)
         if transfer.state != "reverted" and not payment.rejected and not (is_duplicate and payment.is_finding):
             transfer.holds, transfer.disputes = _objections(transfer, payment, sender, neighbours)
