@@ -25,6 +25,7 @@ from tests.support.money import (
     decided,
     entry,
     key,
+    legacy,
     log,
     other,
     proved,
@@ -276,3 +277,25 @@ def test_a_credit_is_at_once_known_to_every_transfer_under_its_key():
     profile = Profile()
     profile.sees(proved(), transfer(claim("pending"), sub="sub2"))
     assert profile.shown == decided(profile.shown, profile.context())
+
+
+@pytest.mark.parametrize(("given", "larger"), [(AMOUNT_ONLY, {"amount": "9"}), ({}, NINE)])
+def test_a_conflict_shows_the_version_that_was_credited(given, larger):
+    profile = Profile(assets=[UNDESCRIBED])
+    profile.sees(transfer(claim(**given)))
+    assert profile.sees(transfer(claim(event="x", **given | larger), claim(**given))) == ["held conflict"]
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5, -5, +5")
+
+
+def test_a_credit_keeps_its_time():
+    profile = credited("chain", claim(occurred_at=40))
+    profile.sees(with_more(profile, claim("pending", occurred_at=1)))
+    assert profile.shown[0].occurred_at == 40
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_credit_stands_beside_one_that_was_taken_back_under_another_key(step):
+    profile, both = Profile(assets=[TRUSTED]), [transfer(), legacy(claim(), sub="sub2")][::step]
+    [standing], [old] = map(credits, both)
+    profile.ledger += [old, replace(old, kind="reversal"), standing]
+    assert (profile.sees(*both), profile.lines) == (["creditable", "duplicate"], "+5, -5, +5")

@@ -138,7 +138,12 @@ def test_of_two_credits_on_trust_the_later_is_taken_back_when_the_chain_has_one_
 
 
 @pytest.mark.parametrize(
-    ("reverted", "expected"), [(claim("reverted"), UNANNOUNCED), (claim("reverted", **OTHER_BLOCK), "creditable")]
+    ("reverted", "expected"),
+    [
+        (claim("reverted"), UNANNOUNCED),
+        (claim("reverted", **RAW_ONLY), UNANNOUNCED),
+        (claim("reverted", **OTHER_BLOCK), "creditable"),
+    ],
 )
 def test_a_released_finding_and_a_later_reversal_of_its_money(reverted, expected):
     profile = Profile()
@@ -209,3 +214,14 @@ def test_the_chain_says_which_of_two_blocks_is_the_true_one():
     profile = Profile(assets=[TRUSTED])
     found = profile.sees(proved(), other(claim(event_index=8, **OTHER_BLOCK)))
     assert (found, owners(profile)) == (["creditable", "duplicate"], [(0, "act")])
+
+
+def test_a_rejected_claim_leaves_its_log_to_a_later_one():
+    profile = Profile()
+    profile.rulings.append(ruling("reject", "a"))
+    assert profile.sees(sparse("a"), sparse("b", LATER)) == ["rejected", "held manual"]
+
+
+def test_provisional_deposits_share_a_log_where_the_setting_credits_them():
+    profile, both = Profile(credit_confirmed=True), (sparse(id, provisional=True) for id in "ab")
+    assert (profile.sees(*both), owners(profile)) == (["creditable", "duplicate"], [(0, "a")])

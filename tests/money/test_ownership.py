@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.money import (
+    CUSTOMER,
     NINE,
     OTHER_OF_OURS,
     OTHER_TX,
@@ -17,9 +18,13 @@ from tests.support.money import (
     context,
     credits,
     entry,
+    legacy,
+    log,
+    one,
     other,
     proved,
     transfer,
+    verdict,
 )
 from wsctl.money import rules
 from wsctl.providers.records import Watch
@@ -84,7 +89,8 @@ def test_a_claim_under_another_customers_subscription_does_not_take_the_money(id
     assert profile.sees(stray) == [HELD]
     assert profile.shown[0].reference is None
     assert profile.sees(stray, proved(webhook()))[1] == expected
-    assert (profile.shown[0].creditable, profile.lines) == (False, "+5 alice")
+    assert (profile.shown[0].why_not, profile.lines) == ("duplicate" if id == "act" else "held", "+5 alice")
+    assert profile.ledger[0].chain_ref == log().ref
 
 
 def test_an_unknown_subscription_holds_until_the_provider_shows_it():
@@ -141,4 +147,31 @@ def test_only_a_credit_makes_an_address_ours():
 
 def test_a_sweep_that_comes_with_its_deposit_is_held():
     sweep = other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, sender=OURS, tx_hash=OTHER_TX))
-    assert Profile(assets=[TRUSTED]).sees(transfer(), sweep) == ["creditable", "held own_sender"]
+    assert Profile(assets=[TRUSTED], ours_since={CUSTOMER: RECEIVED + 1}).sees(transfer(), sweep) == [
+        "creditable",
+        "held own_sender",
+    ]
+
+
+def test_the_money_goes_under_the_key_whose_subscription_fits():
+    profile = Profile(subscriptions=watch() | watch("bobs", address=OTHER_OF_OURS, reference="bob"))
+    profile.sees(legacy(webhook(), sub="bobs", first_received_at=0), proved(webhook()))
+    assert [(e.transfer_id, e.reference) for e in profile.ledger] == [("act", "alice")]
+
+
+def test_a_deposit_that_is_released_from_an_unknown_subscription_takes_its_log():
+    profile = Profile(subscriptions={"sub": None})
+    profile.sees(proved(webhook()))
+    profile.rules("release")
+    assert [e.chain_ref for e in profile.ledger] == [log().ref]
+
+
+def test_a_customer_that_a_person_names_outlasts_later_rulings():
+    profile = Profile()
+    profile.sees(transfer(webhook(contract="0xee")))
+    assert profile.rules("release", reference="dan") == ["awaiting_chain"]
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5 dan")
+
+
+def test_a_command_with_no_profile_asks_for_no_owner():
+    assert verdict(one(claim(**RAW_ONLY | {"address": None}), within=context(takes_word=True))) == "creditable"

@@ -207,8 +207,13 @@ class TestAssets:
         assert assets.find("net", "USDT") == USDT
         assert assets.find("other", "USDT") == Asset("other", "USDT")
 
+    def test_the_entry_for_any_network_comes_before_what_others_agree_on(self):
+        anywhere = TRUSTED._replace(network="*", chain=None)
+        assert Assets([USDT], [anywhere]).on_any_network("USDT") == anywhere
+
     def test_a_network_with_two_chains_lends_neither(self):
         assert Assets([USDT, Asset("net", "DAI", "fork")]).find("net", "USDC").chain is None
+        assert Assets([USDT, Asset("net", "DAI", "fork")]).find("net", "DAI").chain == "fork"
 
     @pytest.mark.parametrize(
         ("second", "decimals", "trusted"),
@@ -232,4 +237,6 @@ class TestAssets:
         assert Assets([], [stored._replace(chain="fork")]).find("net", "T").decimals == 2
         assert known_token(stored._replace(chain=None)).contract == known.contract
         assert known_token(Asset(known.chain, known.symbol.lower())).contract == known.contract
+        assert known_token(stored._replace(contract=None, symbol=known.symbol)).contract == known.contract
         assert known_token(Asset(known.chain, "T")) is None
+        assert Assets([], [stored._replace(contract=None, symbol=known.symbol)]).find("net", "T").decimals == 2

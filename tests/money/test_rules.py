@@ -38,7 +38,7 @@ from tests.support.money import (
     verdicts,
 )
 from wsctl.money import holds
-from wsctl.money.claims import adds_nothing, contradiction, merged, overruled_by
+from wsctl.money.claims import adds_nothing, contradiction, merged, overruled_by, says_the_same
 from wsctl.money.neighbours import neighbours_of
 from wsctl.money.payments import payments_in
 from wsctl.providers.events import Facts
@@ -168,6 +168,7 @@ MINIMUM = {"assets": [TRUSTED._replace(min_amount="5")]}
         ([claim(), claim(event="other", **ZERO)], {}, "held conflict"),
         ([claim(direction="out"), claim(event="other", direction="out", **NINE)], {}, "not_a_deposit conflict"),
         # Stages that complete each other
+        ([claim("pending", **RAW_ONLY | {"block_number": 3}), claim()], {}, "creditable"),
         ([claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"amount_raw": None, "asset": None})], {}, "creditable"),
         (
             [claim("pending", **RAW_ONLY), claim(**RAW_ONLY | {"tx_hash": OTHER_TX, "block_number": 3})],
@@ -443,6 +444,20 @@ def test_what_a_new_claim_brings(new, difference, is_repeat):
     known = [claim("pending", reference="r"), overruled, claim(occurred_at=5, reference="r")]
     assert contradiction(known, new) == difference
     assert adds_nothing(known, new) == is_repeat
+
+
+@pytest.mark.parametrize(
+    ("changes", "reference", "is_repeat"),
+    [
+        ({}, "r", True),
+        ({"amount": "5.0", "sender": None}, "r", True),
+        ({}, "other", False),
+        ({"customer": "ann"}, "r", False),
+        ({"tx_hash": OTHER_TX}, "r", False),
+    ],
+)
+def test_which_copies_of_an_event_are_repeats(changes, reference, is_repeat):
+    assert says_the_same(claim(reference="r"), claim(**changes).facts, reference) == is_repeat
 
 
 class TestRulings:

@@ -28,13 +28,14 @@ from tests.support.money import (
     one,
     other,
     proved,
+    ruling,
     transfer,
     verdict,
     verdicts,
     verified,
 )
 from wsctl.errors import UsageError
-from wsctl.money.model import CHAIN_SCAN
+from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, NOT_AT_PROVIDER
 from wsctl.money.rulings import RulingRequest, effect_of, may_be_one
 from wsctl.providers.records import Watch
 
@@ -189,7 +190,7 @@ def test_an_id_at_two_addresses_names_the_deposit_or_is_refused():
         transfers = [transfer(seq=1), transfer(second, sub="sub2", seq=2)]
         return effect_of(RulingRequest("reject", "act", "why"), {1, 2}, None, transfers[::-1], context())
 
-    assert [ruling.credit_key for ruling in ruled(claim(**OUTGOING)).rulings] == [key()]
+    assert [made.credit_key for made in ruled(claim(**OUTGOING)).rulings] == [key()]
     with pytest.raises(UsageError, match="several addresses"):
         ruled(claim(address=OTHER_OF_OURS))
 
@@ -243,7 +244,7 @@ def test_only_a_release_lifts_a_hold_or_chooses_between_ids(action):
     profile = Profile()
     profile.sees(transfer(claim(contract="0xee")), other(claim(contract="0xee")))
     profile.rules(action)
-    assert [ruling.lifts for ruling in profile.rulings] == [()]
+    assert [made.lifts for made in profile.rulings] == [()]
     assert "manual" in verdict(profile.shown[1])
 
 
@@ -268,7 +269,7 @@ def test_a_release_of_an_id_at_two_addresses_means_the_one_that_needs_it(second)
     elsewhere = transfer(claim("pending", address=OTHER_OF_OURS, tx_hash=OTHER_TX), sub="sub2", seq=1)
     request, known = RulingRequest("release", "act", None), Profile().context()
     effect = effect_of(request, {1, 2}, None, [elsewhere, replace(second, seq=2)], known)
-    assert [ruling.credit_key for ruling in effect.rulings] == [key()]
+    assert [made.credit_key for made in effect.rulings] == [key()]
 
 
 def test_rejecting_a_duplicate_settles_the_dispute_that_it_raised():
@@ -288,3 +289,8 @@ def test_an_event_of_another_transfer_cannot_be_chosen():
     with pytest.raises(UsageError, match="not one of this transfer's"):
         request = RulingRequest("release", "act", None, use=9)
         effect_of(request, {1}, claim(event="y"), [transfer(*TWO_AMOUNTS, seq=1)], context())
+
+
+@pytest.mark.parametrize("earlier", [ruling("release"), ruling("hold", actor=AUTOMATIC, reason=NOT_AT_PROVIDER)])
+def test_neither_a_release_nor_an_automatic_hold_follows_the_money(earlier):
+    assert verdicts([transfer(), other(claim(event_index=8))], context(earlier))[1] == "creditable"

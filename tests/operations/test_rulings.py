@@ -88,7 +88,7 @@ def test_the_app_hears_that_a_credit_is_taken_back_while_its_deposit_waits(wsctl
     wsctl("forwards enable http://127.0.0.1:9/ --since 2020-01-01")
     push(wsctl, "waas", wire.transaction("COMPLETED", **wire.PAID))
     wsctl("assets remove * USDT --yes")
-    push(wsctl, "waas", wire.transaction("COMPLETED", "never credited", id="tx-2", **wire.PAID))
+    push(wsctl, "waas", wire.transaction("COMPLETED", "evt-2", id="tx-2", **wire.PAID))
     assert queued(wsctl) == ["final+"]
     wsctl("transfers restate tx-1 --yes")
     assert verdicts(wsctl) == dict.fromkeys(("tx-1", "tx-2"), "awaiting_chain")
