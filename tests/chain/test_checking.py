@@ -118,20 +118,23 @@ def test_waas_is_checked_by_its_hash_and_waits_without_one(wsctl, node, checked)
     hashes = {"true": {"txHash": tx}, "none": {}, "unknown": {"txHash": "0x" + "ee" * 32}}
     push(wsctl, "waas", *(wire.transaction("COMPLETED", name, id=name, **money, **h) for name, h in hashes.items()))
     assert statuses(wsctl) == {"true": "verified", "none": "waiting", "unknown": "waiting"}
-    assert "no transaction hash" in wsctl("transfers release none --yes").err
+    assert wsctl.error("transfers release none --yes", status=2)["code"] == "may_be_credited"
+    assert "no transaction hash" in wsctl("transfers release none --separate --yes").err
     assert verdicts(wsctl) == {"true": "creditable", "none": "creditable", "unknown": "awaiting_chain"}
 
 
-def test_ending_the_wait_does_not_excuse_a_contradiction(wsctl, node, checked):
+def test_ending_the_wait_does_not_excuse_a_contradiction(wsctl, node, proxy, checked):
     checked()
     tx = node.pay(1)
     node.finalize()
     push(wsctl, "walletshield", node.activity(tx, **worth(RAW)))
+    proxy.play("errs")
     assert wsctl.json("transfers release act_1 --yes")["creditable"]
+    proxy.play(None)
     wsctl("chain check", status=1)
     assert verdicts(wsctl) == {"act_1": "held chain_mismatch"}
-    assert wsctl.json("transfers release act_1 --yes")["creditable"]
-    assert [found["why_not"] for found in wsctl.json("chain scan")] == ["duplicate"]
+    assert wsctl.error("transfers release act_1 --yes", status=2)["code"] == "cannot_release"
+    assert [(found["why_not"], found["amount_raw"]) for found in wsctl.json("chain scan")] == [("held", "1")]
 
 
 def test_earlier_deposits_stay_until_they_are_checked(wsctl, node, proxy, checked):
@@ -139,6 +142,7 @@ def test_earlier_deposits_stay_until_they_are_checked(wsctl, node, proxy, checke
     tx = node.pay()
     node.finalize()
     wsctl("chain remove bsc-mainnet --yes")
+    wsctl("assets set bsc-mainnet USDT --trust-provider")
     push(wsctl, "walletshield", node.activity(tx), node.activity(tx, 2, tx_hash="0x" + "ee" * 32))
     wsctl("chain add bsc-mainnet", stdin=proxy.url)
     assert statuses(wsctl) == {}
@@ -150,15 +154,17 @@ def test_earlier_deposits_stay_until_they_are_checked(wsctl, node, proxy, checke
     assert verdicts(wsctl) == {"act_1": "creditable", "act_2": "held chain_mismatch"}
 
 
-def test_removing_the_node_keeps_verdicts_and_frees_what_waits(wsctl, node, checked):
+def test_removing_the_node_keeps_verdicts_and_credits_nothing(wsctl, node, checked):
     checked()
     tx = node.pay()
     node.finalize()
     push(wsctl, "walletshield", node.activity(tx, **worth(1)))
     wsctl("chain check", status=1)
     push(wsctl, "walletshield", node.activity(tx, 2, tx_hash="0x" + "ee" * 32))
-    assert "1 waiting deposit be credited unchecked" in wsctl.error("chain remove bsc-mainnet", status=2)["message"]
+    assert "will be checked or credited" in wsctl.error("chain remove bsc-mainnet", status=2)["message"]
     wsctl("chain remove bsc-mainnet --yes")
+    assert verdicts(wsctl) == {"act_1": "held chain_mismatch", "act_2": "awaiting_chain"}
+    wsctl("assets set bsc-mainnet USDT --trust-provider")
     assert verdicts(wsctl) == {"act_1": "held chain_mismatch", "act_2": "creditable"}
     assert wsctl.error("chain check", status=2)["code"] == "no_node"
 

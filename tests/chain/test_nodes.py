@@ -90,6 +90,7 @@ def test_each_row_can_fail(wsctl, node, proxy, checked, monkeypatch):
     proxy.play(None)
     tx = node.pay()
     node.finalize()
+    wsctl("assets set ethereum-mainnet USDT --trust-provider")
     push(wsctl, "walletshield", node.activity(tx), wire.activity("finalized", 2))
     assert rows(wsctl)[names[1]][0] == "pass"
     sql(wsctl, "walletshield", "UPDATE transfers SET occurred_at = ?", time.time())

@@ -13,9 +13,8 @@ from wsctl.chains import evm, tron
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, connect
 from wsctl.chains.evidence import gather
-from wsctl.money.judging import PaymentClaim, judge
 from wsctl.errors import NodeError
-from wsctl.money.judging import TokenLog
+from wsctl.money.judging import PaymentClaim, TokenLog, judge
 
 TRON_USDT = "TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t"
 

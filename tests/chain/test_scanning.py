@@ -69,10 +69,10 @@ def test_a_wrong_claim_does_not_hide_the_true_payment(wsctl, node, checked):
     node.finalize()
     push(wsctl, "walletshield", node.activity(tx, amount="1000", amount_raw=str(1000 * 10**18)))
     [found] = wsctl.json("chain scan")
-    wsctl("chain check", status=1)
     assert verdicts(wsctl) == {"act_1": "held chain_mismatch", found["id"]: "held unannounced"}
     wsctl("transfers release --yes", found["id"])
-    assert wsctl.json("transfers release act_1 --yes")["why_not"] == "duplicate"
+    assert wsctl.error("transfers release act_1 --yes", status=2)["code"] == "cannot_release"
+    assert [transfer["amount"] for transfer in wsctl.json("transfers list --creditable")] == ["1"]
 
 
 def test_a_payment_that_the_provider_took_back_says_so(wsctl, node, checked):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.chain.proxy import LOGS, RECEIPT
 from tests.support import wire
-from tests.support.evm import USDT
+from tests.support.evm import FAKE_USDT
 from tests.support.inbox import paid_in, push, queued, verdicts
 from wsctl.chains.access import parse_access
 
@@ -24,7 +24,8 @@ def tx(node):
     [
         ["assets remove chain:11 token:50 --yes"],
         ["assets set chain:11 token:50 --chain elsewhere"],
-        ["chain remove bsc-mainnet --yes", "assets set chain:11 token:50 --decimals 6"],
+        ["chain remove bsc-mainnet --yes"],
+        ["chain remove bsc-mainnet --yes", f"assets set chain:11 token:50 --contract {FAKE_USDT} --decimals 6"],
     ],
 )
 def test_verdicts_outlive_their_asset(wsctl, node, checked, tx, changes):
@@ -34,13 +35,16 @@ def test_verdicts_outlive_their_asset(wsctl, node, checked, tx, changes):
     wsctl("chain check", status=1)
     for change in changes:
         wsctl(change)
-    assert [*verdicts(wsctl).values()] == ["creditable", "duplicate", "held chain_mismatch"]
+    expected = ["creditable", "duplicate", "held chain_mismatch"]
+    assert [*verdicts(wsctl).values()] == expected
+    wsctl("assets set chain:11 token:50 --trust-provider")
+    assert [*verdicts(wsctl).values()] == expected
 
 
 def test_an_unknown_token_is_no_way_round_the_node(wsctl, node, checked, tx):
     checked("pqpa")
     push(wsctl, "pqpa", node.recharge(tx(), 1) | {"chainTokenId": 99})
-    assert "its asset has no contract" in wsctl.json("chain check")[0]["detail"]
+    assert "token:99 on chain:11 has no contract" in wsctl.json("chain check")[0]["detail"]
     assert verdicts(wsctl) == {"recharge:1": "awaiting_chain"}
 
 
@@ -70,13 +74,17 @@ def test_a_deposit_that_waits_while_forwarding_begins_is_forwarded(wsctl, node, 
     assert queued(wsctl) == ["final+"]
 
 
-def test_a_released_claim_that_cannot_be_checked_takes_its_log(wsctl, node, checked, tx):
+def test_a_released_claim_that_cannot_be_checked_takes_its_log(wsctl, node, checked):
     checked("pqpa")
     wsctl("assets remove chain:11 token:50 --yes")
-    wsctl(f"assets set chain:11 token:50 --chain bsc-mainnet --contract {USDT}")
-    push(wsctl, "pqpa", node.recharge(tx(), 1))
+    wsctl(f"assets set chain:11 token:50 --chain bsc-mainnet --contract {FAKE_USDT}")  # it gives no decimals
+    name = node.pay(token=FAKE_USDT)
+    node.finalize()
+    push(wsctl, "pqpa", node.recharge(name, 1))
     [found] = wsctl.json("chain scan")
     wsctl("transfers release recharge:1 --yes")
+    wsctl("transfers release --yes", found["id"], status=2)
+    wsctl("assets set chain:11 token:50 --decimals 18")
     assert verdicts(wsctl) == {"recharge:1": "creditable", found["id"]: "duplicate"}
 
 
@@ -90,7 +98,10 @@ def test_a_reversal_after_the_scan_has_passed_is_tested_too(wsctl, node, checked
     if is_true:
         node.call("anvil_reorg", 5, [])
     push(wsctl, "walletshield", reversal)
-    assert ["it is reverted" in found["hold"] for found in wsctl.json("chain scan")] == [True] * (not is_true)
+    wsctl("chain check", status=int(is_true))
+    [found] = wsctl.json("transfers list")
+    assert found["creditable"] != is_true
+    assert ["it is reverted" in dispute["detail"] for dispute in found["disputes"]] == [True] * (not is_true)
     assert wsctl.json("chain scan") == []
 
 
@@ -105,14 +116,20 @@ def test_rejected_money_does_not_come_back_under_another_id(wsctl, node, checked
     assert [*verdicts(wsctl).values()] == ["rejected", "held manual"]
 
 
-def test_rejecting_one_side_of_mined_twice_frees_the_other(wsctl, node, checked, tx):
+@pytest.mark.parametrize(("forged", "true"), [("act_1", "act_2"), ("act_2", "act_1")])
+def test_rejecting_one_side_of_mined_twice_leaves_the_money_to_the_other(wsctl, node, checked, tx, forged, true):
     checked()
     name = tx()
     push(wsctl, "walletshield", node.activity(name, 1), node.activity(name, 2))
     wsctl("chain check")
-    assert [*verdicts(wsctl).values()] == ["held mined_twice"] * 2
-    wsctl("transfers reject act_1 --reason forged --yes")
-    assert verdicts(wsctl) == {"act_1": "rejected", "act_2": "creditable"}
+    assert verdicts(wsctl) == {"act_1": "creditable", "act_2": "duplicate"}
+    assert [dispute["code"] for dispute in wsctl.json("transfers list --creditable")[0]["disputes"]] == ["mined_twice"]
+    wsctl("transfers reject --reason forged --yes", forged)
+    if forged == "act_1":  # rejecting the credit itself also stops its money under the other id
+        assert verdicts(wsctl)[true] == "held manual"
+        wsctl("transfers release --yes", true)
+    assert verdicts(wsctl) == {forged: "rejected", true: "creditable"}
+    assert wsctl.json("transfers list --creditable")[0]["disputes"] == []
 
 
 @pytest.mark.parametrize("ruling", ["hold", "reject --yes"])

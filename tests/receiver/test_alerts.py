@@ -25,7 +25,7 @@ HEALTHY = {
     **dict.fromkeys(("wsctl_forwards_oldest_timestamp_seconds", "wsctl_chain_oldest_waiting_timestamp_seconds"), NOW),
     **dict.fromkeys(("wsctl_chain_final_block_timestamp_seconds", "wsctl_chain_final_block"), NOW),
     "wsctl_chain_scanned_block": NOW,
-    "wsctl_forwards_dead": "0x500",
+    **dict.fromkeys(("wsctl_forwards_dead", "wsctl_disputed_credits", "wsctl_unprovable_deposits"), "0x500"),
     "wsctl_disk_free_bytes": "9000000000x500",
 }
 TROUBLE = [
@@ -38,6 +38,8 @@ TROUBLE = [
     ("WsctlNothingArrives", "wsctl_last_event_timestamp_seconds", "0x500"),
     ("WsctlMoneyWaitsForAPerson", "wsctl_held_transfers", "1x500"),
     ("WsctlMoneyWaitsForAPerson", "wsctl_quarantined_events", "1x500"),
+    ("WsctlCreditInDispute", "wsctl_disputed_credits", "1x500"),
+    ("WsctlDepositsLackProof", "wsctl_unprovable_deposits", "1x500"),
     ("WsctlAppTakesNoMessages", "wsctl_forwards_dead", "1x500"),
     ("WsctlAppTakesNoMessages", "wsctl_forwards_oldest_timestamp_seconds", "0x500"),
     ("WsctlDiskAlmostFull", "wsctl_disk_free_bytes", "1000x500"),

@@ -24,8 +24,14 @@ from tests.support.inbox import (
 )
 from tests.support.wire import activity, sample, transaction, waas_event
 from wsctl.inbox import outbox
+from wsctl.times import rfc3339
 
 ALWAYS = ("--since", "2020-01-01")
+
+
+def recent(stage, number=1, **changes):
+    """The sample's block is old enough to be history, unless forwarding is enabled with `ALWAYS`."""
+    return activity(stage, number, block_time=rfc3339(time.time() - 3600), **changes)
 
 
 def drained(wsctl):
@@ -48,6 +54,8 @@ def handler(wsctl, monkeypatch):
 
 def balance():
     with sqlite3.connect("credits.db") as db:
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'credits'").fetchall():
+            return 0
         return sum(Decimal(amount) for (amount,) in db.execute("SELECT amount FROM credits WHERE NOT taken_back"))
 
 
@@ -147,7 +155,7 @@ def test_a_hold_and_its_release_say_final_once(wsctl, first, expected):
 
 def test_history_is_not_forwarded_unless_asked_for(wsctl):
     receiving(wsctl, "waas")
-    old = {"createdAt": "2026-01-01T00:00:00Z", **wire.MONEY}
+    old = {"createdAt": "2026-01-01T00:00:00Z", **wire.PAID}
     push(wsctl, "waas", transaction("COMPLETED", **old), waas_event("VAULT_GAS_LOW"), waas_event("WEBHOOK_TEST"))
     assert wsctl.json("forwards enable http://127.0.0.1:9/")["queued"] == 0
     pull(wsctl, transaction("COMPLETED", txHash="0x5", **old)["data"], field="items")
@@ -160,7 +168,7 @@ def test_history_is_not_forwarded_unless_asked_for(wsctl):
 def test_an_old_transfer_that_sync_finds_completed_is_forwarded(wsctl, interrupted):
     receiving(wsctl, "waas")
     rows = [
-        transaction(status, createdAt="2026-01-01T00:00:00Z", **wire.MONEY)["data"]
+        transaction(status, createdAt="2026-01-01T00:00:00Z", **wire.PAID)["data"]
         for status in ("CONFIRMING", "COMPLETED")
     ]
     pull(wsctl, rows[0], field="items")
@@ -191,7 +199,7 @@ def check(wsctl, name):
 
 def test_the_manuals_handler_is_right_for_every_provider_and_type_of_message(wsctl, app, handler):
     for provider in wire.PROVIDERS:
-        receiving(wsctl, provider)
+        receiving(wsctl, provider, trusting=provider != "waas")
     wsctl("forwards enable -p pqpa", app.url, *ALWAYS)
     wsctl("keys set forward-secret -p waas", stdin="whsec_" + "A" * 32)
     assert [row["profile"] for row in wsctl.json("forwards enable --all", app.url, *ALWAYS)] == sorted(wire.PROVIDERS)
@@ -204,11 +212,12 @@ def test_the_manuals_handler_is_right_for_every_provider_and_type_of_message(wsc
         ("walletshield", activity("finalized"), 12.5),
         ("walletshield", "transfers hold act_1 --reason look", 0),
         ("walletshield", "transfers release act_1 --yes", 12.5),
-        ("walletshield", "assets set * USDT --min-amount 20", 0),
-        ("walletshield", "assets set * USDT --min-amount 1", 12.5),
+        ("walletshield", "assets set ethereum-mainnet USDT --min-amount 20", 12.5),
+        ("walletshield", "transfers restate act_1 --yes", 0),
+        ("walletshield", "assets set ethereum-mainnet USDT --min-amount 1", 12.5),
         ("walletshield", activity("reverted"), 0),
-        ("waas", transaction("COMPLETED", **wire.MONEY), 0),
-        ("waas", "assets set * USDT --decimals 6", 12.5),
+        ("waas", transaction("COMPLETED", **wire.PAID), 0),
+        ("waas", "assets set * USDT --decimals 6 --trust-provider", 12.5),
         ("waas", waas_event("VAULT_GAS_LOW"), 12.5),
         ("waas", "forwards test", 12.5),
         ("pqpa", recharge, 112.5),
@@ -294,12 +303,12 @@ def test_disable_only_pauses(wsctl, store, app):
     receiving(wsctl, "walletshield", *store)
     wsctl("forwards enable", app.url)
     listener = Listener(wsctl)
-    listener.send("walletshield", activity("finalized"))
+    listener.send("walletshield", deposit := recent("finalized"))
     eventually(lambda: app.requests and drained(wsctl))
     listener.stop()
     wsctl("forwards disable --yes")
     listener = Listener(wsctl)
-    for event in (activity("reverted"), activity("finalized", 2)):
+    for event in (activity("reverted", block_time=deposit["block_time"]), recent("finalized", 2)):
         listener.send("walletshield", event)
     paused = check(wsctl, "forwards")
     assert (paused["status"], paused["detail"]) == ("warn", "Forwarding is paused, with 2 messages waiting.")
@@ -312,13 +321,14 @@ def test_disable_only_pauses(wsctl, store, app):
 def test_no_clock_keeps_a_webhook_from_the_app(wsctl, store, monkeypatch, clock):
     receiving(wsctl, "walletshield", *store)
     before = Listener(wsctl)
-    before.send("walletshield", activity("finalized", 0))
+    deposits = [recent("finalized", number) for number in range(4)]
+    before.send("walletshield", deposits[0])
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda now=time.time: now() + 7200 * (clock == "fast"))
         wsctl("forwards enable http://127.0.0.1:9/")
-    pull(wsctl, activity("finalized", 2), activity("finalized", 3))
-    for number in (0, 1, 2):
-        before.send("walletshield", activity("finalized", number, occurred_at="2020-01-01T00:00:00Z"))
+    pull(wsctl, *deposits[2:])
+    for deposit in deposits[:3]:
+        before.send("walletshield", deposit | {"occurred_at": "2020-01-01T00:00:00Z"})
     assert sorted(message["raw"]["data"]["id"] for message in wsctl.json("forwards list")) == ["act_1", "act_2"]
     assert check(wsctl, "not forwarded")["items"] == ["act_0", "act_3"]
 
@@ -327,7 +337,7 @@ def test_a_deposit_that_is_not_queued_is_listed_and_can_be_sent(wsctl, store):
     receiving(wsctl, "waas", *store)
     wsctl("forwards resend tx-1", status=2)
     wsctl("forwards enable http://127.0.0.1:9/")
-    pull(wsctl, transaction("COMPLETED", createdAt="2020-01-01T00:00:00Z", **wire.MONEY)["data"], field="items")
+    pull(wsctl, transaction("COMPLETED", createdAt="2020-01-01T00:00:00Z", **wire.PAID)["data"], field="items")
     row = check(wsctl, "not forwarded")
     assert (queued(wsctl), row["status"], row["items"]) == ([], "warn", ["tx-1"])
     assert len(wsctl.json("transfers list --not-forwarded")) == 1
@@ -425,13 +435,15 @@ def test_a_new_amount_is_the_last_word(wsctl, store, app, first):
     wsctl("forwards enable", app.url, *ALWAYS)
     answer = threading.Event()
     app.handler = lambda request: (204 if first != "in flight" or answer.wait(20) else 500, "")
-    push(wsctl, "waas", transaction("COMPLETED", **wire.MONEY))
+    wsctl("assets set * USDT --decimals 2")
+    push(wsctl, "waas", transaction("COMPLETED", **wire.PAID))
     listener = Listener(wsctl)
     eventually(lambda: app.requests)
     if first == "queued again":
         listener.stop()
         wsctl("forwards resend tx-1")
     wsctl("assets set * USDT --decimals 6")
+    wsctl("transfers restate tx-1 --yes")
     if first == "in flight":
         push(wsctl, "waas", waas_event("VAULT_GAS_LOW"))
         eventually(lambda: len(app.requests) > 1)
@@ -458,7 +470,8 @@ def test_a_finalized_webhook_is_news_after_a_merely_confirmed_one(wsctl):
         "confirmation_status": "confirmed",
         "confirmation_policy": {"mode": "confirmations", "additional_blocks": 5},
     }
-    push(wsctl, "walletshield", activity("finalized", subscription_id="early", **policy))
+    deposit = recent("finalized")
+    push(wsctl, "walletshield", deposit | policy | {"subscription_id": "early"})
     wsctl("forwards enable http://127.0.0.1:9/")
-    Listener(wsctl).send("walletshield", activity("finalized"))
+    Listener(wsctl).send("walletshield", deposit)
     assert queued(wsctl) == ["final+"]

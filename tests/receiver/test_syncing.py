@@ -33,7 +33,7 @@ def stored(wsctl):
 
 def test_commits_go_on_while_a_sync_hangs_and_nobody_hears_of_them(wsctl, app):
     receiving(wsctl, "walletshield")
-    wsctl("forwards enable", app.url)
+    wsctl("forwards enable --since 2020-01-01", app.url)
     listener = Listener(wsctl, env=odd_disk(Path(), 5))
     assert deposit(listener, 1) == 200
     eventually(lambda: wsctl.json("forwards list --state delivered"))
@@ -55,7 +55,7 @@ def test_commits_go_on_while_a_sync_hangs_and_nobody_hears_of_them(wsctl, app):
 def test_an_event_whose_sync_failed_is_no_duplicate_and_is_not_forwarded(wsctl, app, milliseconds):
     env = odd_disk(Path(), milliseconds)
     receiving(wsctl, "walletshield")
-    wsctl("forwards enable", app.url)
+    wsctl("forwards enable --since 2020-01-01", app.url)
     listener = Listener(wsctl, env=env)
     assert deposit(listener, 1) == 200
     eventually(lambda: wsctl.json("forwards list --state delivered"))

@@ -41,7 +41,10 @@ def outcome(wsctl, app, webhooks):
     captures = ({"path": r.path, "headers": r.headers, "body": r.body.decode()} for r in app.requests)
     wsctl("events import -", stdin="".join(json.dumps(capture) + "\n" for capture in captures))
     wsctl("chain check", status=None)
-    words = ([t["state"], t["why_not"], *(h["code"] for h in t["holds"])] for t in wsctl.json("transfers list"))
+    words = (
+        [t["state"], t["why_not"], *(h["code"] for h in t["holds"]), *{f"disputed {d['code']}" for d in t["disputes"]}]
+        for t in wsctl.json("transfers list")
+    )
     return sorted(" ".join(filter(None, some)) for some in words)
 
 
@@ -59,7 +62,7 @@ def test_each_scenario_comes_to_its_verdict_and_agrees_with_the_chain(wsctl, san
         "remined": [dropped, "final"],
         "two-in-one": ["final", "final"],
         "dust": ["final dust"],
-        "conflict": ["final held conflict"],
+        "conflict": ["final disputed conflict"],
         "late-pending": ["final"],
         "final-only": ["final"],
     }
@@ -70,7 +73,7 @@ def test_each_scenario_comes_to_its_verdict_and_agrees_with_the_chain(wsctl, san
     found = [verdict.replace(" chain_mismatch wrong", " wrong") for verdict in outcome(wsctl, app, sent)]
     assert sorted(found) == sorted(verdict for verdicts in expected.values() for verdict in verdicts)
     creditable = wsctl.json("transfers list --creditable")
-    assert len({transfer["chain_ref"] for transfer in creditable}) == len(creditable) == total(sandbox, provider) - 1
+    assert len({transfer["chain_ref"] for transfer in creditable}) == len(creditable) == total(sandbox, provider)
     assert len({transfer["tx_hash"] for transfer in creditable}) == len(creditable) - 1
     assert wsctl.json("chain scan") == [], "the chain has no payment that was not announced"
 
