@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import eventually
+from tests.support.inbox import TRUSTED
 from wsctl.providers import PROVIDERS
 from wsctl.providers.fixtures import EXAMPLE_TENANT
 
@@ -75,13 +76,15 @@ class Bench:
         return min(timings)
 
     def profile(self, provider, options=""):
-        """A new, active profile that trusts the provider's example key."""
+        """A new, active profile that has the provider's example key, and credits on the provider's word."""
         name, scheme = f"{provider}{next(self._names)}{os.getpid()}", PROVIDERS[provider].scheme
         tenant = f"--tenant-id {EXAMPLE_TENANT}" if scheme.shared_between_tenants else ""
         self.wsctl(f"profile add {name} --provider {provider} --base-url http://127.0.0.1:9 {tenant} {options}")
         self.wsctl(f"profile use {name}")
         slot = "api-secret" if scheme.signs_path else f"webhook-key --key-id {scheme.example_key.id}"
         self.wsctl(f"keys set {slot}", scheme.example_key.secret)
+        for asset in TRUSTED[provider]:
+            self.wsctl(f"assets set --trust-provider {shlex.join(map(str, asset))}")
         return name
 
     @contextmanager

@@ -35,8 +35,9 @@ from tests.support.money import (
     verified,
 )
 from wsctl.errors import UsageError
+from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, NOT_AT_PROVIDER
-from wsctl.money.rulings import RulingRequest, effect_of, may_be_one
+from wsctl.money.rulings import RulingRequest, effect_of
 from wsctl.providers.records import Watch
 
 TRUSTING = {"assets": [TRUSTED], "nodes": {}}

@@ -138,6 +138,7 @@ class Batch:
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),
             subscriptions=self._subscriptions(),
+            credited_findings=transfers.credited_findings(self._db) if any(not one.tx_hash for one in facts) else (),
             reverted_events={(name, event.scope) for name, found in self._reversals.items() for event in found},
             reused_events=self._reused_events(),
             unreadable_reversals=self._unreadable_reversals(),

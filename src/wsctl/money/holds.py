@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from wsctl.addresses import bare_hash, plain
 from wsctl.money import ownership
 from wsctl.money.claims import BOTH_OUTCOMES, disputed_fact
+from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, NOT_AT_PROVIDER, Hold, Ruling, Transfer
 from wsctl.money.neighbours import ALONE, Neighbours, block_of, log_of
 from wsctl.money.payments import Payment, has_activity_id, place_of
@@ -240,6 +241,15 @@ def suspicions(payment: Payment, sender: str) -> list[Hold | None]:
     elif sender and sender == version.address:
         holds.append(Hold("inconsistent", f"it comes from {sender}, which is also its recipient", ("parties",)))
     return holds
+
+
+def like_a_finding(transfer: Transfer, payment: Payment) -> Hold | None:
+    """With no hash, nothing shows whether this is the provider's late word on money that a scan has found."""
+    if transfer.tx_hash or payment.basis != "provider":
+        return None
+    found = [finding for finding in payment.context.credited_findings if may_be_one(transfer, finding)]
+    causes = tuple(f"like {finding.credit_key}" for finding in found)
+    return Hold("mined_twice", f"it has no hash, and may be the credit {found[0].id}", causes) if found else None
 
 
 def _wrong_token(version: Version) -> Hold | None:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped
 from wsctl.money.judging import Match, Money
+from wsctl.money.model import CHAIN_SCAN, Transfer
 from wsctl.money.neighbours import is_definite_deposit
 from wsctl.money.payments import Payment, arrival
+from wsctl.providers.amounts import trim
 
 
 class Share(NamedTuple):
@@ -23,7 +26,14 @@ def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Ma
                 logs.setdefault(verdict.claim.money, {}).update({match.ref: match for match in verdict.matches})
     shares: dict[Payment, Share] = {}
     if logs:
-        for money, claimants in grouped(filter(_takes_a_log, payments), lambda p: p.version.money).items():
+        verified = (payment.version for payment in payments if payment.version.is_verified)
+        really = {version.money_as_claimed: version.money for version in verified}
+
+        def money_of(payment: Payment) -> Money:
+            version = payment.version
+            return version.money if version.is_verified else really.get(version.money_as_claimed, version.money)
+
+        for money, claimants in grouped(filter(_takes_a_log, payments), money_of).items():
             if money in logs:
                 shares |= _share(logs[money], sorted(claimants, key=_precedence), is_creditable)
     return shares
@@ -35,8 +45,14 @@ def _takes_a_log(payment: Payment) -> bool:
         return False  # the person may have rejected a forgery, and never seen the true event under the same id
     if payment.credit or payment.is_backed:
         return True
+    if payment.version.is_contradicted:
+        return False
     is_deposit = payment.state == "final" and payment.version.facts.direction == "in" and is_definite_deposit(payment)
-    return is_deposit and (payment.version.is_verified or payment.basis is not None) and payment.fits
+    return is_deposit and (_has_proof(payment) or not payment.version.can_ask) and payment.fits
+
+
+def _has_proof(payment: Payment) -> bool:
+    return payment.version.is_verified or payment.basis is not None
 
 
 def _precedence(payment: Payment) -> tuple[object, ...]:
@@ -45,6 +61,7 @@ def _precedence(payment: Payment) -> tuple[object, ...]:
     return (
         not (standing and standing.chain_ref),
         standing is None,
+        not _has_proof(payment),
         payment.is_finding,
         payment.rejected,
         payment.last_credit is None,
@@ -76,6 +93,24 @@ def _share(
         if is_creditable(payment, log := log_for(payment)):
             give(payment, log)
     for payment in claimants:
-        if payment not in shares:
+        # One that has no proof, and can get none, takes no log. But it is a duplicate if all have been taken.
+        if payment not in shares and (_has_proof(payment) or not free):
             give(payment, log_for(payment))
     return shares
+
+
+def may_be_one(new: Transfer, credited: Transfer) -> bool:
+    """Whether a new credit could pay again what another credit key has paid, because no log tells the two apart."""
+    pair = new, credited
+    if new.credit_key == credited.credit_key or all(transfer.chain_ref for transfer in pair):
+        return False
+    if any(len({*filter(None, values)}) > 1 for values in zip(*map(_destination, pair), strict=True)):
+        return False
+    hashes = {bare_hash(transfer.tx_hash or "") for transfer in pair}
+    if len(hashes) == 1 and new.tx_hash:
+        return None in (new.event_index, credited.event_index) or new.event_index == credited.event_index
+    return "" in hashes or any(transfer.subscription_id == CHAIN_SCAN for transfer in pair)
+
+
+def _destination(transfer: Transfer) -> tuple[str | None, ...]:
+    return plain(transfer.address or ""), trim(transfer.amount or ""), transfer.symbol

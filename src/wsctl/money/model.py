@@ -231,6 +231,9 @@ class Context(Struct, kw_only=True):
     subscriptions: Mapping[str, Watch | None] = {}
     """By id, as the provider's API gives them. None for one that the API can be asked about, and has not shown."""
 
+    credited_findings: Sequence[Transfer] = ()
+    """The credits that only a scan has announced. They are needed only beside a deposit that has no hash."""
+
     reverted_events: Set[tuple[str, str]] = frozenset()
     """The id and scope of each event that another one takes back."""
     reused_events: Mapping[tuple[str, str], Sequence[str]] = {}

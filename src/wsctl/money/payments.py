@@ -65,7 +65,9 @@ class Payment:
 
     def reopen(self) -> None:
         """The credit is taken back, so the payment is decided afresh."""
-        self.credit, self.version = None, self.versions[0]
+        self.credit = None
+        self.versions.sort(key=self._credibility, reverse=True)
+        self.version = self.versions[0]
 
     @property
     def is_finding(self) -> bool:

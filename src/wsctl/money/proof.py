@@ -46,6 +46,18 @@ class Version(Struct, gc=False):
         return asset.chain or asset.network.lower(), self.tx, token, self.address, amount
 
     @property
+    def money_as_claimed(self) -> Money:
+        """The same in the provider's words alone, which stay as they are when an asset is described anew."""
+        facts = self.facts
+        return (
+            facts.network or "",
+            self.tx,
+            facts.asset or "",
+            self.address,
+            facts.amount_raw or trim(facts.amount or ""),
+        )
+
+    @property
     def is_verified(self) -> bool:
         return self.verdict is not None and self.verdict.status == "verified"
 

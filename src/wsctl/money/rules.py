@@ -117,6 +117,8 @@ def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | Non
             _note_proof(transfer, payment, share)
         decided.append(transfer)
     first = lead(decided)
+    for transfer in decided:
+        transfer.claimed = transfer.claimed or (first.creditable and transfer.credit_key == first.credit_key)
     first.counted = not (payment.rejected or is_duplicate)
     if payment.credit:
         first.reference = payment.named_reference or payment.credit.reference or first.reference
@@ -180,6 +182,7 @@ def _objections(
         doubts += holds.clashes(payment, neighbours)
         if not payment.credit:
             others += [*holds.suspicions(payment, sender), _doubtful_owner(transfer, payment)]
+            others.append(holds.like_a_finding(transfer, payment))
     others += holds.manual_holds(payment)
     if not (any(doubts) or any(others)):
         return (), ()

@@ -5,16 +5,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from wsctl.addresses import bare_hash, plain
 from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.money import rules
 from wsctl.money.claims import merged, overruled_by
 from wsctl.money.holds import released_rival
-from wsctl.money.model import CHAIN_SCAN, Claim, Context, Hold, Ruling, Transfer
+from wsctl.money.model import Claim, Context, Hold, Ruling, Transfer
 from wsctl.money.neighbours import ALONE, neighbours_of
 from wsctl.money.payments import Payment, payments_in
-from wsctl.providers.amounts import trim
 
 Action = Literal["hold", "release", "reject"]
 
@@ -103,23 +101,6 @@ def effect_of(
     return Effect(before[lead.seq], shown, lead, rulings, restating)
 
 
-def may_be_one(released: Transfer, credited: Transfer) -> bool:
-    """Whether a release could pay again what another credit key has paid, because no log tells the two apart."""
-    pair = released, credited
-    if released.credit_key == credited.credit_key or all(transfer.chain_ref for transfer in pair):
-        return False
-    if any(len({*filter(None, values)}) > 1 for values in zip(*map(_destination, pair), strict=True)):
-        return False
-    hashes = {bare_hash(transfer.tx_hash or "") for transfer in pair}
-    if len(hashes) == 1 and released.tx_hash:
-        return None in (released.event_index, credited.event_index) or released.event_index == credited.event_index
-    return "" in hashes or any(transfer.subscription_id == CHAIN_SCAN for transfer in pair)
-
-
-def _destination(transfer: Transfer) -> tuple[str | None, ...]:
-    return plain(transfer.address or ""), trim(transfer.amount or ""), transfer.symbol
-
-
 def _payment_meant(request: RulingRequest, found: list[Payment], decided: dict[int | None, Transfer]) -> Payment:
     """A sweep has one id at two addresses: outgoing at one, and incoming at the other."""
 
@@ -167,7 +148,7 @@ def _overruled(payment: Payment, lead: Transfer, chosen: Claim | None) -> tuple[
 
 def _check_release(payment: Payment, shown: list[Hold], after: list[Transfer], is_chosen: bool) -> None:
     lead = rules.lead(after)
-    for hold in lead.holds:
+    for hold in (hold for transfer in after if transfer.why_not != "duplicate" for hold in transfer.holds):
         if not hold.causes and (hold.code == "chain_mismatch" or any(hold.code == other.code for other in shown)):
             raise _refusal(*_WHY_IT_STAYS[hold.code])
     if lead.why_not == "awaiting_chain" and lead.amount is None:

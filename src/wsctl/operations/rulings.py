@@ -7,8 +7,9 @@ from wsctl.addresses import plain
 from wsctl.errors import UsageError
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import addresses, events, transfers
+from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, Claim, Ruling, Transfer
-from wsctl.money.rulings import Action, Effect, RulingRequest, effect_of, may_be_one
+from wsctl.money.rulings import Action, Effect, RulingRequest, effect_of
 from wsctl.operations.history import find_transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile

@@ -176,6 +176,11 @@ def credited_at(db: Database, address: str | None) -> Iterator[Transfer]:
         yield from map(_transfer, db.query(sql, _generations(db)))
 
 
+def credited_findings(db: Database) -> list[Transfer]:
+    sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE subscription_id = 'chain scan' AND payable"  # partial index
+    return [*map(_transfer, db.query(sql))]
+
+
 def credits_after(db: Database, seq: int, limit: int) -> list[Transfer]:
     """One transfer for each credit, in the table's own order, without its claims."""
     sql = f"""SELECT {", ".join(_PLAIN)}, NULL, NULL, verdict, NULL, seq FROM transfers

@@ -41,6 +41,7 @@ def apply(db: Database) -> None:
     # The column held one verdict, and now holds a list. In msgpack, this byte starts a list of one.
     db.query(f"UPDATE transfers SET verdict = CAST(? || verdict AS {db.bytes_type}) WHERE verdict IS NOT NULL", b"\x91")
     db.query("CREATE INDEX transfers_disputed ON transfers (seq) WHERE disputes IS NOT NULL")
+    db.query("CREATE INDEX transfers_found ON transfers (seq) WHERE subscription_id = 'chain scan'")
     db.query("CREATE INDEX transfers_due ON transfers (chain, check_at) WHERE check_at IS NOT NULL")
     db.query("DROP INDEX transfers_waiting")
     db.query("CREATE INDEX transfers_waiting ON transfers (chain) WHERE why_not = 'awaiting_chain'")
