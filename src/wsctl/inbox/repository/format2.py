@@ -9,9 +9,11 @@ from wsctl.store.database import Database
 
 def assets_in_use(db: Database) -> dict[tuple[str | None, str], bool]:
     """Each network and asset of an incoming transfer, and whether one has ever been creditable with no node to ask."""
-    sql = """SELECT network, asset, count(*) FILTER (WHERE claimed AND chain_status IS NULL AND verdict IS NULL)
-        FROM transfers WHERE direction = 'in' AND asset IS NOT NULL GROUP BY 1, 2"""
-    return {(network, asset): bool(credited) for network, asset, credited in db.query(sql)}
+    # With GROUP BY, SQLite would sort every row, in as much memory again as its cache has.
+    sql = """SELECT DISTINCT network, asset, claimed AND chain_status IS NULL AND verdict IS NULL
+        FROM transfers WHERE direction = 'in' AND asset IS NOT NULL"""
+    rows = sorted(db.query(sql), key=lambda row: (row[0] or "", row[1], bool(row[2])))
+    return {(network, asset): bool(credited) for network, asset, credited in rows}
 
 
 def set_bases(db: Database) -> None:
