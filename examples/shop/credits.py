@@ -11,7 +11,7 @@ webhooks = [Webhook(secret) for secret in os.environ["FORWARD_SECRET"].split()]
 
 SCHEMA = """CREATE TABLE IF NOT EXISTS seen (id TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS credits (key TEXT PRIMARY KEY, address TEXT, reference TEXT, asset TEXT, amount TEXT,
-        taken_back BOOLEAN, closed BOOLEAN, chain_ref TEXT);
+        taken_back BOOLEAN, closed TEXT, chain_ref TEXT);
     CREATE UNIQUE INDEX IF NOT EXISTS one_credit_a_log ON credits (chain_ref) WHERE NOT taken_back"""
 
 
@@ -39,17 +39,23 @@ def apply(db: sqlite3.Connection, message_id: str, kind: str, data: dict) -> Non
     counts = data["creditable"] and data["amount"] is not None
     in_ledger = counts or data.get("taken_back", True)
     # These two are for good, even if an older message comes again after a restore.
-    closes = kind in ("transfer.reverted", "transfer.rejected")
+    closes = kind if kind in ("transfer.reverted", "transfer.rejected") else None
     if counts:  # Another profile, or a restored one, may pair logs and keys differently. Each log keeps its one row.
-        db.execute("UPDATE credits SET key = chain_ref WHERE key = ? AND chain_ref <> ? AND NOT taken_back", (key, log))
-        db.execute("UPDATE OR REPLACE credits SET key = ? WHERE chain_ref = ? AND NOT taken_back", (key, log))
+        if kind == "transfer.final":
+            sql = "UPDATE credits SET key = chain_ref WHERE key = ? AND chain_ref <> ? AND NOT taken_back"
+            db.execute(sql, (key, log))
+        sql = "UPDATE OR REPLACE credits SET key = ?, reference = coalesce(reference, ?)"
+        db.execute(f"{sql} WHERE chain_ref = ? AND NOT taken_back", (key, data["reference"], log))
     # In one transaction with the credit: an attempt that timed out may be handled after the next message.
     is_new = db.execute("INSERT OR IGNORE INTO seen VALUES (?)", [message_id]).rowcount
-    found = db.execute("SELECT closed, chain_ref FROM credits WHERE key = ?", [key]).fetchone()
-    is_closed, old_log = found or (False, None)
-    # What the chain backs outranks a mere claim under the same key, in whichever order the two come.
-    is_outranked = (is_closed and (old_log or not log)) or (old_log and not (log or in_ledger))
-    if is_new and (in_ledger or closes) and not is_outranked:
+    found = db.execute("SELECT closed, chain_ref, address, amount FROM credits WHERE key = ?", [key]).fetchone()
+    closed_by, old_log, address, amount = found or (None,) * 4
+    # A forger may have used the key first: for other money, or for a reversal that the chain does not bear out.
+    is_same_money = address in (None, data["address"]) and amount in (None, data["amount"])
+    is_disproved = closed_by == "transfer.reverted" and log and not old_log
+    is_closed = closed_by and not (counts and (is_disproved or not is_same_money))
+    is_mere_claim = old_log and not (log or in_ledger)
+    if is_new and (in_ledger or closes) and not (is_closed or is_mere_claim):
         asset = data.get("symbol") or data["asset"]
         row = (key, data["address"], data["reference"], asset, data["amount"], not counts, closes, log or old_log)
         db.execute("INSERT OR REPLACE INTO credits VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)

@@ -60,7 +60,7 @@ class Operator:
         in_app = {log or key for key, log, *_ in app.credits()}
         for account in self._world.accounts:
             if policy.load(account.db).restored_at:
-                policy.note_comparison(account.db)
+                policy.note_comparison(account.db, 0)
                 credited = transfers.find(account.db, creditable=True)
                 missing = [t.seq for t in credited if t.told and not {t.chain_ref, t.credit_key} & in_app]
                 forwarding.resend(account.profile, missing, lambda count: None)

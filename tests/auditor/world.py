@@ -107,7 +107,7 @@ class World:
                 account.push([event])
         for account in self.accounts:
             account.sync()
-        while any([self._catch_up(account) for account in self.accounts]):
+        while sum(self._catch_up(account) for account in self.accounts):
             pass
         for payment in self.payments:
             if payment.tx in self.operator.sanctioned:

@@ -57,6 +57,15 @@ class TestAWebhookMustFitItsSubscription:
         shop.hear(*[untrue, payment.activity(subscription_id=self.alices)][::order])
         assert (shop.balances(), shop.ledger()) == ({"alice": 100}, [("credit", "100", "alice")])
 
+    def test_rejecting_a_forgery_does_not_hide_the_true_payment_under_its_id(self, wsctl, shop, node):
+        payment = node.pay(ALICE, 100)
+        shop.hear(payment.activity(subscription_id=self.bobs))
+        wsctl("transfers reject act_1 --reason forged --yes")
+        shop.hear(payment.activity(subscription_id=self.alices))
+        wsctl("chain scan")
+        wsctl("transfers release --reference alice --yes", payment.log)
+        assert shop.balances() == {"alice": 100}
+
     def test_a_subscription_that_the_provider_does_not_have(self, wsctl, shop, node):
         shop.hear(node.pay(STRANGER, 9999).activity(subscription_id="sub_made_up", client_reference="bob"))
         wsctl("events sync")
@@ -90,8 +99,42 @@ class TestAWebhookMustFitItsSubscription:
 
 
 class TestTheBook:
-    def test_without_an_api_the_true_event_is_no_repeat_of_one_labelled_bob(self, wsctl, shop, node):
+    def test_without_an_api_a_webhook_must_agree_with_it(self, wsctl, shop, node):
         shop.open()
+        payment = node.pay(ALICE, 100)
+        shop.hear(payment.activity(client_reference="bob"))
+        assert (shop.balances(), shop.verdict("act_1")) == ({}, "held not_our_address")
+        shop.hear(payment.activity())
+        wsctl("transfers release act_1 --yes")
+        assert shop.balances() == {"alice": 100}
+
+    def test_a_second_id_that_names_another_customer_disputes_the_credit(self, wsctl, shop, node):
+        shop.open("waas", book=False)
+        payment = node.pay(ALICE, 100)
+        shop.hear(payment.transaction(1, customerRefId="bob"), payment.transaction(2, customerRefId="alice"))
+        [credit] = wsctl.json("transfers list --creditable")
+        assert shop.disputes(credit["id"]) == ["not_our_address"]
+        wsctl("transfers release --reference alice --yes", credit["id"])
+        assert (shop.balances(), shop.disputes(credit["id"])) == ({"alice": 100}, [])
+
+    def test_an_address_that_is_removed_and_then_given_to_carol(self, wsctl, shop, node):
+        shop.open("pqpa")
+        payment = node.pay(ALICE, 100, age=600)
+        wsctl("addresses remove --yes", ALICE)
+        wsctl("addresses set --chain bsc-mainnet --reference carol", ALICE)
+        shop.hear(payment.recharge())
+        assert (shop.balances(), shop.verdict("recharge:1")) == ({}, "held not_our_address")
+
+    def test_a_credit_moves_to_another_customer_only_by_way_of_a_hold(self, wsctl, shop, node):
+        shop.open()
+        shop.hear(node.pay(ALICE, 100).activity())
+        assert wsctl.error("transfers release act_1 --reference bob --yes", status=2)["code"] == "not_held"
+        wsctl("transfers hold act_1 --reason", "It is Bob's")
+        wsctl("transfers release act_1 --reference bob --yes")
+        assert shop.balances() == {"bob": 100}
+
+    def test_without_an_api_the_true_event_is_no_repeat_of_one_labelled_bob(self, wsctl, shop, node):
+        shop.open(book=False)
         payment = node.pay(ALICE, 100)
         shop.hear(payment.activity(client_reference="bob"), payment.activity())
         assert {*shop.disputes("act_1")} == {"conflict"}

@@ -98,7 +98,6 @@ def test_a_rejection_is_final(action):
         (proved(claim(contract="0xee")), {}, {}, "creditable", "+5"),
         (proved(claim(signed=True, reference="bob")), {"subscriptions": {"sub": None}}, {}, "creditable", "+5 bob"),
         (NOBODYS, TRUSTING, {"reference": "bob"}, "creditable", "+5 bob"),
-        (proved(claim(reference="alice")), {}, {"reference": "bob"}, "creditable", "+5 alice, -5 alice, +5 bob"),
         (transfer(*TWO_AMOUNTS), TRUSTING, {}, "creditable", "+9"),
         (transfer(*TWO_AMOUNTS), TRUSTING, {"use": 1}, "creditable", "+5"),
         (transfer(*TWO_AMOUNTS), {}, {"use": 1}, "awaiting_chain", ""),
@@ -137,8 +136,7 @@ def test_a_release_without_a_choice_restates_nothing():
     profile.sees(proved(claim(**RAW_ONLY)))
     profile.sees(assets=[USDT._replace(decimals=2)])
     profile.rules("release", reference="a")
-    profile.rules("release", reference="b")
-    assert profile.lines == "+5, -5, +5 a, -5 a, +5 b"
+    assert profile.lines == "+5, -5, +5 a"
 
 
 @pytest.mark.parametrize("action", ["hold", "reject"])

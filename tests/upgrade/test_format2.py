@@ -301,7 +301,9 @@ def test_a_resend_uses_the_id_that_the_app_already_has(wsctl, profile_of, name):
     [key] = {t["credit_key"] for t in before.transfers if t["creditable"] and name_of(t["id"]) == name}
     [had] = [m["id"] for m in before.forwards if (m["credit_key"], m["type"]) == (key, "transfer.final")]
     wsctl("forwards resend --yes", key)
-    assert [m["id"] for m in wsctl.json("forwards list --state pending") if m["credit_key"] == key] == [had]
+    credit, *others = [m for m in wsctl.json("forwards list --state pending") if m["credit_key"] == key]
+    assert credit["id"] == had
+    assert [m["type"] for m in others] == ["transfer.updated"] * bool(credit["raw"]["data"]["chain_ref"])
 
 
 def test_an_entry_for_every_network_goes_on_serving_those_that_used_it(wsctl, profile_of):

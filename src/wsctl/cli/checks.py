@@ -70,7 +70,7 @@ def reconcile(
         comparison.run([profile.db for profile in profiles], cli.out.progress)
         report.add(rows_of(comparison, credits, len(complete) == len(profiles) and not report.error))
         for profile in profiles:
-            note_comparison(profile.db)
+            note_comparison(profile.db, since)
     report.finish(strict, junit)
 
 

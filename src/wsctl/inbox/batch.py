@@ -17,6 +17,7 @@ from wsctl.money.assets import Assets
 from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, Context, Transfer
 from wsctl.money.payments import Payment, payments_in
 from wsctl.money.rules import Decision
+from wsctl.providers.events import Facts
 from wsctl.providers.provider import CREDIT_CONFIRMED, CREDIT_PREFIX, Asset, Provider
 from wsctl.providers.records import Watch
 
@@ -138,7 +139,7 @@ class Batch:
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),
             subscriptions=self._subscriptions(),
-            credited_findings=transfers.credited_findings(self._db) if any(not one.tx_hash for one in facts) else (),
+            lookalikes=self._lookalikes(facts),
             reverted_events={(name, event.scope) for name, found in self._reversals.items() for event in found},
             reused_events=self._reused_events(),
             unreadable_reversals=self._unreadable_reversals(),
@@ -190,6 +191,10 @@ class Batch:
             return {}
         unknown = {name: None for name in names if self.policy.looks_up(name)}
         return {**unknown, **{watch.id: watch for watch in addresses.watches_named(self._db, names)}}
+
+    def _lookalikes(self, facts: list[Facts]) -> list[Transfer]:
+        findings = transfers.credited_findings(self._db) if any(not one.tx_hash for one in facts) else []
+        return findings + transfers.credited_without_hash(self._db, {one.address for one in facts if one.address})
 
     def _load_watched(self, wanted: set[str]) -> None:
         if wanted := wanted - self._asked_addresses:

@@ -68,6 +68,8 @@ def announce(inbox: Inbox, transfer: Transfer, occasion: Occasion) -> list[Messa
     transfer.releases += is_released
     queue = [_transfer_message(inbox, transfer, "released", transfer.releases, occasion.at)] * is_released + [state]
     update = next_update(inbox, transfer, occasion.at, occasion.restored_at)
+    if occasion.log_id and before.startswith("final"):
+        return [update, state]  # the credit may have moved to another log, and a `final` alone would add to it
     # A restore turns the counts of releases and updates back, so the app may know these ids from other changes.
     if occasion.restored_at and (is_released or change == "held" or (before.startswith("final") and change == "final")):
         return [*queue, update]
@@ -86,6 +88,10 @@ def next_update(inbox: Inbox, transfer: Transfer, at: float, restored_at: float 
     """The present state, under an id that the app has not seen."""
     transfer.updates += 1
     return _transfer_message(inbox, transfer, "updated", [transfer.updates, transfer.told, restored_at], at)
+
+
+def update_as(name: str, inbox: Inbox, transfer: Transfer, at: float) -> Message:
+    return _transfer_message(inbox, transfer, "updated", None, at)._replace(id=name)
 
 
 def log_id(chain_ref: str) -> str:

@@ -65,9 +65,11 @@ def doubles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[Double]:
             (one, first), (other, second) = pair
             amounts = [(trim(a), trim(b)) for a, b in zip(first[3:5], second[3:5], strict=True) if a and b]
             logs = {first[5], second[5]}
-            if one is not other and all(a == b for a, b in amounts[:1]) and (None in logs or len(logs) == 1):
-                is_one_message = all(_went_by_log(db, row[6]) for db, row in pair)
-                yield Double([(names[db], row[0]) for db, row in pair], None not in logs, is_one_message)
+            positions = {log.rpartition(":")[2] for log in logs if log}  # two profiles may name one chain differently
+            if one is not other and all(a == b for a, b in amounts[:1]) and (None in logs or len(positions) == 1):
+                is_one_log = None not in logs and len(logs) == 1
+                is_one_message = is_one_log and all(_went_by_log(db, row[6]) for db, row in pair)
+                yield Double([(names[db], row[0]) for db, row in pair], is_one_log, is_one_message)
 
 
 def _went_by_log(db: Database, credit_key: str) -> bool:

@@ -45,8 +45,8 @@ def questions(inbox: Inbox, chain: str, seqs: Collection[int]) -> list[NodeQuest
 
 
 def claims_of(payment: Payment, chain: str) -> list[PaymentClaim]:
-    """A credit is asked about as it was credited, whatever its events say now."""
-    versions = [payment.version] if payment.credit else payment.versions
+    """A credit is asked about as it was credited. If its events conflict, a person needs each side's verdict too."""
+    versions = [payment.version, *(payment.versions if payment.conflict or not payment.credit else ())]
     return [*dict.fromkeys(v.question for v in versions if v.question and v.question.chain == chain)]
 
 

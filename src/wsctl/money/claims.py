@@ -20,6 +20,7 @@ FIXED = (
 )
 # These are fixed only among claims that give a block hash. Otherwise a later claim overrides an earlier one.
 PLACE = ("block_hash", "block_number", "transaction_index", "event_index")
+_MONEY = ("network", "tx_hash", "asset", "address", "amount", "amount_raw")
 
 BOTH_OUTCOMES = "its events say that it is both final and failed"
 _MAX_SIDES = 8  # a conflict holds a payment however many sides it has, and each side costs time
@@ -53,6 +54,10 @@ def disputed_fact(accounts: Collection[Facts]) -> str | None:
     if any(len(_values(name, pinned)) > 1 for name in PLACE):
         return "its events disagree on its place on the chain"
     return None
+
+
+def is_other_money(one: Facts, other: Facts) -> bool:
+    return any(len(_values(name, (one, other))) > 1 for name in _MONEY)
 
 
 def merged(first: Facts, claims: Sequence[Claim]) -> Facts:

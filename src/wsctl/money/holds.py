@@ -41,11 +41,15 @@ def contradiction(payment: Payment) -> list[Hold]:
 
 
 def manual_holds(payment: Payment) -> list[Hold]:
-    return [
+    holds = [
         Hold("manual", f"{ruling.actor} held it: {ruling.reason}", (_cause(ruling),))
         for ruling in payment.rulings
         if ruling.action == "hold" and not _is_from_reconcile(ruling)
     ]
+    if ruling := payment.outlived_rejection:
+        detail = f"{ruling.actor} rejected other money under this id: {ruling.reason}"
+        holds.append(Hold("manual", detail, (_cause(ruling),)))
+    return holds
 
 
 def inherited_holds(payment: Payment, neighbours: Neighbours) -> list[Hold]:
@@ -56,7 +60,8 @@ def inherited_holds(payment: Payment, neighbours: Neighbours) -> list[Hold]:
     for other, ruling in neighbours.rulings.get(payment.version.money, ()):
         # Rejecting one side of a `mined_twice` says that the other side is the true one.
         chose_this = ruling.lifts and payment.transfers[0].first_received_at <= ruling.at
-        if other is not payment and _cause(ruling) not in other.lifted and not chose_this:
+        is_lifted = ruling.action == "hold" and _cause(ruling) in other.lifted
+        if other is not payment and not (is_lifted or chose_this):
             verb = "held" if ruling.action == "hold" else "rejected"
             detail = f"{ruling.actor} {verb} it as {other.transfers[0].id}: {ruling.reason}"
             holds.append(Hold("manual", detail, (_cause(ruling),)))
@@ -151,6 +156,21 @@ def clashes(payment: Payment, neighbours: Neighbours) -> list[Hold | None]:
     return [check(v, payment, neighbours) for check in checks for v in versions if v.tx == payment.version.tx]
 
 
+def claimed_for_another(transfer: Transfer, payment: Payment, neighbours: Neighbours) -> Hold | None:
+    """The log is paid once. But if two ids give it to different customers, the one that came first may be untrue."""
+    version, context = payment.version, payment.context
+    rivals = neighbours.verified.get(version.money, ()) if version.verdict and len(version.verdict.matches) == 1 else ()
+    if len(rivals) < 2 or payment.named_reference or context.subscriptions.get(transfer.subscription_id):
+        return None
+    ours = payment.credit.reference if payment.credit else transfer.reference
+    for other in () if ownership.is_in_book_as(ours, version, context) else rivals:
+        theirs = other.providers_reference(other.transfers[0])
+        if other is not payment and ours and theirs not in (None, ours):
+            detail = f"it is {ours}'s, and {other.transfers[0].id} says that the same log is {theirs}'s"
+            return Hold("not_our_address", detail, (f"rival {theirs}",))
+    return None
+
+
 def unannounced(payment: Payment, neighbours: Neighbours) -> Hold:
     """If a provider took this payment back, it may know something that the log cannot show, such as a refund."""
     detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
@@ -243,13 +263,22 @@ def suspicions(payment: Payment, sender: str) -> list[Hold | None]:
     return holds
 
 
-def like_a_finding(transfer: Transfer, payment: Payment) -> Hold | None:
-    """With no hash, nothing shows whether this is the provider's late word on money that a scan has found."""
-    if transfer.tx_hash or payment.basis != "provider":
+def like_a_credit(transfer: Transfer, payment: Payment) -> Hold | None:
+    """If one of two deposits has no hash, nothing shows whether they are the same money."""
+    if payment.basis in (None, "person"):
         return None
-    found = [finding for finding in payment.context.credited_findings if may_be_one(transfer, finding)]
-    causes = tuple(f"like {finding.credit_key}" for finding in found)
-    return Hold("mined_twice", f"it has no hash, and may be the credit {found[0].id}", causes) if found else None
+
+    def is_like(credit: Transfer) -> bool:
+        if transfer.tx_hash:  # What was paid after the other deposit was announced is other money.
+            is_candidate = not credit.tx_hash and payment.paid_at <= credit.first_received_at
+        else:
+            is_candidate = bool(credit.tx_hash)
+        return is_candidate and may_be_one(transfer, credit)
+
+    if not (found := [*filter(is_like, payment.context.lookalikes)]):
+        return None
+    detail = f"it may be the credit {found[0].id}, since one of the two has no hash"
+    return Hold("mined_twice", detail, tuple(f"like {credit.credit_key}" for credit in found))
 
 
 def _wrong_token(version: Version) -> Hold | None:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped
-from wsctl.money.judging import Match, Money
+from wsctl.money.judging import Match
 from wsctl.money.model import CHAIN_SCAN, Transfer
 from wsctl.money.neighbours import is_definite_deposit
 from wsctl.money.payments import Payment, arrival
 from wsctl.providers.amounts import trim
+
+_Paid = tuple[str, str, str, str]
+"""`Money` without the chain, since an operator may have given one chain two names."""
 
 
 class Share(NamedTuple):
@@ -19,29 +22,37 @@ class Share(NamedTuple):
 
 def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Match], bool]) -> dict[Payment, Share]:
     """The log of each payment that has one, and whom that log pays."""
-    logs: dict[Money, dict[str, Match]] = {}
-    for payment in payments:
+    logs: dict[_Paid, dict[int, Match]] = {}
+    for payment in sorted(payments, key=lambda payment: payment.standing is not None):
         for verdict in payment.verdicts:
             if verdict.matches:
-                logs.setdefault(verdict.claim.money, {}).update({match.ref: match for match in verdict.matches})
+                logs.setdefault(verdict.claim.money[1:], {}).update({_position(m.ref): m for m in verdict.matches})
     shares: dict[Payment, Share] = {}
     if logs:
         verified = (payment.version for payment in payments if payment.version.is_verified)
         really = {version.money_as_claimed: version.money for version in verified}
 
-        def money_of(payment: Payment) -> Money:
+        def paid_to(payment: Payment) -> _Paid:
             version = payment.version
-            return version.money if version.is_verified else really.get(version.money_as_claimed, version.money)
+            paid = (version.money if version.is_verified else really.get(version.money_as_claimed, version.money))[1:]
+            if payment.credit and version.is_contradicted and paid not in logs:
+                # Release 0.2.0 let a person credit this. The credit stands for what its transaction really paid.
+                return min((other for other in logs if other[::2] == (version.tx, version.address)), default=paid)
+            return paid
 
-        for money, claimants in grouped(filter(_takes_a_log, payments), money_of).items():
-            if money in logs:
-                shares |= _share(logs[money], sorted(claimants, key=_precedence), is_creditable)
+        for paid, claimants in grouped(filter(_takes_a_log, payments), paid_to).items():
+            if paid in logs:
+                shares |= _share(logs[paid], sorted(claimants, key=_precedence), is_creditable)
     return shares
+
+
+def _position(ref: str) -> int:
+    return int(ref.rpartition(":")[2])
 
 
 def _takes_a_log(payment: Payment) -> bool:
     """A log that no payment takes is reported by the scan."""
-    if payment.rejected and payment.conflict:
+    if payment.rejected and (payment.conflict or any(map(payment.misfit, payment.transfers))):
         return False  # the person may have rejected a forgery, and never seen the true event under the same id
     if payment.credit or payment.is_backed:
         return True
@@ -70,23 +81,23 @@ def _precedence(payment: Payment) -> tuple[object, ...]:
 
 
 def _share(
-    logs: dict[str, Match], claimants: list[Payment], is_creditable: Callable[[Payment, Match], bool]
+    logs: dict[int, Match], claimants: list[Payment], is_creditable: Callable[[Payment, Match], bool]
 ) -> dict[Payment, Share]:
     """A transaction may pay one address the same amount several times, so there may be several logs."""
     by_index = {log.index: log for log in logs.values()}
-    free, owners, shares = logs.copy(), dict[str, Payment](), dict[Payment, Share]()
+    free, owners, shares = logs.copy(), dict[int, Payment](), dict[Payment, Share]()
 
     def log_for(payment: Payment) -> Match:
         """A finding is one log. For others the index is only a preference, since some nodes count it their own way."""
         ref = payment.transfers[0].id if payment.is_finding else payment.standing and payment.standing.chain_ref
-        wanted = logs.get(ref or "") or by_index.get(payment.version.facts.event_index or 0)
-        if wanted and (wanted.ref in free or payment.is_finding or not free):
+        wanted = (ref and logs.get(_position(ref))) or by_index.get(payment.version.facts.event_index or 0)
+        if wanted and (_position(wanted.ref) in free or payment.is_finding or not free):
             return wanted
         return next(iter((free or logs).values()))
 
     def give(payment: Payment, log: Match) -> None:
-        free.pop(log.ref, None)
-        shares[payment] = Share(log, owners.setdefault(log.ref, payment))
+        free.pop(_position(log.ref), None)
+        shares[payment] = Share(log, owners.setdefault(_position(log.ref), payment))
 
     # A claim that is held may be forged, so it must not keep the log from one that can be credited.
     for payment in claimants if len(claimants) > 1 else ():

@@ -198,7 +198,8 @@ class Ruling(Struct, frozen=True):
     lifts: tuple[str, ...] = ()
     """The causes of the holds that a release showed, or of the `mined_twice` that a rejection settles."""
     overrules: tuple[str, ...] | None = None
-    """If it settled a conflict: the keys of the claims that it found wrong."""
+    """The keys of the claims that it found wrong: for a rejection all so far, and for a release the losing side of a
+    conflict."""
     seq: int = 0
 
 
@@ -231,8 +232,9 @@ class Context(Struct, kw_only=True):
     subscriptions: Mapping[str, Watch | None] = {}
     """By id, as the provider's API gives them. None for one that the API can be asked about, and has not shown."""
 
-    credited_findings: Sequence[Transfer] = ()
-    """The credits that only a scan has announced. They are needed only beside a deposit that has no hash."""
+    lookalikes: Sequence[Transfer] = ()
+    """The credits that may be the same money as a deposit here, though they share no transaction with it: findings
+    beside a deposit that has no hash, and those with no hash beside any."""
 
     reverted_events: Set[tuple[str, str]] = frozenset()
     """The id and scope of each event that another one takes back."""

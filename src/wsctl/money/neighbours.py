@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from wsctl.addresses import plain
 from wsctl.grouping import grouped
 from wsctl.money.judging import Money
-from wsctl.money.model import AUTOMATIC, Ruling
+from wsctl.money.model import Ruling
 from wsctl.money.payments import Payment
 from wsctl.money.proof import Version
 from wsctl.providers.events import Facts
@@ -14,7 +14,7 @@ from wsctl.providers.events import Facts
 class Neighbours:
     """The payments are indexed once, since a transaction may pay thousands."""
 
-    def __init__(self, payments: Iterable[Payment] = ()) -> None:
+    def __init__(self, tx: str = "", payments: Iterable[Payment] = ()) -> None:
         self.outgoing: set[Hashable] = set()
         """The logs of our own outgoing transfers."""
         self.in_block: dict[tuple[str | None, str], list[Payment]] = {}
@@ -25,16 +25,17 @@ class Neighbours:
         """The holds and rejections that people have put on this money."""
         self.unsettled: dict[Money, list[Payment]] = {}
         """The payments that claim this money, and that their provider does not call a final deposit."""
+        self.verified: dict[Money, list[Payment]] = {}
+        """The final deposits that claim this money, and that the chain agrees with."""
         for payment in payments:
+            for version, ruling in payment.ruled_out():
+                self.rulings.setdefault(version.money, []).append((payment, ruling))
             for version in [payment.version] if payment.credit else payment.versions:
-                if version.tx == payment.version.tx:
+                if version.tx == payment.version.tx == tx:
                     self._add(payment, version)
 
     def _add(self, payment: Payment, version: Version) -> None:
         facts, state = version.facts, payment.state
-        for ruling in payment.rulings:
-            if ruling.action != "release" and ruling.actor != AUTOMATIC:
-                self.rulings.setdefault(version.money, []).append((payment, ruling))
         if payment.is_finding:
             return
         if facts.direction == "in" and not (state == "final" and is_definite_deposit(payment)):
@@ -43,6 +44,8 @@ class Neighbours:
             return
         if facts.direction == "out" and state in ("pending", "final"):
             self.outgoing.add(log_of(version))
+        if state == "final" and version.is_verified and version.is_deposit:
+            self.verified.setdefault(version.money, []).append(payment)
         # A deposit that has no proof may be forged, so it must not cast doubt on others.
         if state == "final" and (payment.basis or facts.direction != "in"):
             if block := block_of(facts):
@@ -57,7 +60,10 @@ ALONE = Neighbours()
 def neighbours_of(payments: Sequence[Payment]) -> dict[str, Neighbours]:
     """For each transaction that has more than one payment."""
     by_transaction = grouped(payments, lambda payment: payment.version.tx)
-    return {tx: Neighbours(group) for tx, group in by_transaction.items() if tx and len(group) > 1}
+    for payment in payments:
+        for tx in {version.tx for version, _ in payment.ruled_out()} - {payment.version.tx} if payment.rulings else ():
+            by_transaction.setdefault(tx, []).append(payment)
+    return {tx: Neighbours(tx, group) for tx, group in by_transaction.items() if tx and len(group) > 1}
 
 
 def is_definite_deposit(payment: Payment) -> bool:

@@ -19,7 +19,7 @@ def misfit(transfer: Transfer, version: Version, context: Context) -> Hold | Non
         detail = f"its subscription {name} watches {watch.address} on {watch.network}"
         return Hold("not_our_address", f"{detail}, and it went to {version.address} on {facts.network}")
     if watch is None or watch.start_block is None:
-        detail = f"the provider has not shown its subscription {name} yet. `wsctl events sync` asks"
+        detail = f"the provider has not shown its subscription {name}. It is forged if `wsctl events sync` finds none"
         return Hold("not_our_address", detail, (UNKNOWN_SUBSCRIPTION,))
     if (facts.block_number or 0) < watch.start_block:
         detail = f"it is in block {facts.block_number}, and its subscription {name} began at {watch.start_block}"
@@ -38,13 +38,21 @@ def book_entry(version: Version, context: Context) -> BookEntry | None:
     return entries[0] if version.asset.chain is None and is_unanimous else None
 
 
+def is_in_book_as(customer: str | None, version: Version, context: Context) -> bool:
+    return customer is not None and (entry := book_entry(version, context)) is not None and entry.reference == customer
+
+
 def providers_reference(transfer: Transfer, claims: list[Claim], version: Version, context: Context) -> str | None:
-    """The customer, by the provider's best word: its API's, then its feed's, and then its latest webhook's."""
+    """The customer, by the provider's best word: its API's, its feed's, one that the book shares, or its latest."""
     if watch := context.subscriptions.get(transfer.subscription_id):
         return None if misfit(transfer, version, context) else watch.reference
     if version.facts.customer or len(claims) == 1:
         return version.facts.customer or claims[0].reference
-    ranked = ((claim.is_providers_record, stage_rank(claim), claim.reference) for claim in claims if claim.reference)
+    ranked = (
+        (c.is_providers_record, is_in_book_as(c.reference, version, context), stage_rank(c), c.reference)
+        for c in claims
+        if c.reference
+    )
     return max(ranked, default=(None,))[-1]
 
 
@@ -58,9 +66,15 @@ def two_references(transfer: Transfer, claims: list[Claim], context: Context) ->
     return Hold("conflict", f"its events disagree on reference: {' and '.join(references[:3])}", causes)
 
 
-def doubtful_owner(version: Version, reference: str | None, paid_at: float, context: Context) -> Hold | None:
-    """`reference` is the provider's word."""
-    entry, customer = book_entry(version, context), version.facts.customer
+def doubtful_owner(
+    transfer: Transfer, version: Version, reference: str | None, paid_at: float, context: Context
+) -> Hold | None:
+    """`reference` is the provider's word. Unless it comes from the provider's API, it must agree with the book."""
+    entry = book_entry(version, context)
+    is_from_api = context.subscriptions.get(transfer.subscription_id) or any(
+        claim.is_providers_record and claim.reference == reference for claim in transfer.claims
+    )
+    customer = version.facts.customer or (None if is_from_api else reference)
     if not (version.address or reference):
         return Hold("not_our_address", "it names no address and no customer")
     if entry and entry.reference and customer not in (None, entry.reference):

@@ -11,14 +11,17 @@ from wsctl.money.claims import (
     BOTH_OUTCOMES,
     PLACE,
     disputed_fact,
+    is_other_money,
     normalised,
     sides,
     stage_rank,
     without_replaced_hashes,
 )
-from wsctl.money.model import CHAIN_SCAN, Basis, Claim, Context, Entry, Hold, Ruling, Transfer
+from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, Basis, Claim, Context, Entry, Hold, Ruling, Transfer
 from wsctl.money.proof import Version, as_credited, version_of
 from wsctl.providers.events import Facts, TransferState
+
+_CLOCK_SLACK = 3600
 
 
 class Payment:
@@ -30,6 +33,8 @@ class Payment:
     """The causes that releases have lifted."""
     overruled: frozenset[str] = frozenset()
     rejected = False
+    outlived_rejection: Ruling | None = None
+    """A rejection that no longer applies, since the id has come again for other money."""
     last_credit: Entry | None = None
     standing: Entry | None = None
     """`last_credit`, unless the ledger has a reversal of it."""
@@ -82,7 +87,9 @@ class Payment:
         """It has been credited, and the chain agrees. From then on, the provider's word can only dispute it."""
         if self.last_credit is None or not self.version.is_verified:
             return False
-        return self.last_credit.basis == "chain" or bool(self.standing if self.is_restated else self.credit)
+        if self.last_credit.basis == "chain" or (self.standing if self.is_restated else self.credit):
+            return True
+        return any(ruling.action == "hold" and ruling.actor != AUTOMATIC for ruling in self.rulings)
 
     @property
     def basis(self) -> Basis | None:
@@ -111,7 +118,12 @@ class Payment:
     def occurred_at(self) -> float | None:
         if self.credit and self.credit.occurred_at is not None:
             return self.credit.occurred_at
-        return min((claim.occurred_at for claim in self.claims if claim.occurred_at is not None), default=None)
+        times = [claim.occurred_at for claim in self.claims if claim.occurred_at is not None]
+        if times and self.version.verdict and (block_time := self.version.verdict.block_time):
+            # An untrue time would put the money into another period's totals.
+            latest = max(block_time, self.transfers[0].first_received_at) + _CLOCK_SLACK
+            return min((time for time in times if block_time - _CLOCK_SLACK <= time <= latest), default=block_time)
+        return min(times, default=None)
 
     @property
     def paid_at(self) -> float:
@@ -127,7 +139,8 @@ class Payment:
     @property
     def earlier_reference(self) -> str | None:
         """A credit that was taken back returns to the same customer, whoever has the address by then."""
-        return self.last_credit.reference if self.last_credit and not (self.credit or self.is_restated) else None
+        last = None if self.credit or self.is_restated else self.last_credit
+        return last.reference if last and plain(last.address or "") == self.version.address else None
 
     @property
     def possible_versions(self) -> list[Version]:
@@ -160,6 +173,15 @@ class Payment:
         is_certain = not latest.provisional or self.context.credit_confirmed or self.credit is not None
         return latest.state == "final" and is_certain and transfer.subscription_id not in self.reverted_in
 
+    def ruled_out(self) -> Iterator[tuple[Version, Ruling]]:
+        """The money that a person has held or rejected under this payment's ids."""
+        for ruling in self.rulings:
+            if ruling.action == "reject" and ruling.overrules:
+                refused = sides(self._refused_by(ruling))
+                yield from ((version_of(facts, (), self.context), ruling) for facts in refused)
+            elif ruling.action != "release" and ruling.actor != AUTOMATIC:
+                yield from ((version, ruling) for version in ([self.version] if self.credit else self.versions))
+
     def misfit(self, transfer: Transfer) -> Hold | None:
         """A subscription that is merely unknown says nothing against a credit, or against a person's release."""
         hold = ownership.misfit(transfer, self.version, self.context)
@@ -182,9 +204,21 @@ class Payment:
     def _read_rulings(self) -> None:
         keys = {transfer.credit_key for transfer in self.transfers}
         self.rulings = sorted((r for key in keys for r in self.context.rulings.get(key, ())), key=attrgetter("seq"))
-        self.rejected = any(ruling.action == "reject" for ruling in self.rulings)
         self.lifted = frozenset(cause for ruling in self.rulings for cause in ruling.lifts)
-        self.overruled = frozenset(next((r.overrules for r in reversed(self.rulings) if r.overrules is not None), ()))
+        choices = (r.overrules for r in reversed(self.rulings) if r.action == "release" and r.overrules is not None)
+        self.overruled = frozenset(next(choices, ()))
+        if rejection := next((ruling for ruling in reversed(self.rulings) if ruling.action == "reject"), None):
+            refused = {claim.key for claim in self._refused_by(rejection)}
+            self.rejected = all(claim.key in refused or claim.state != "final" for claim in self.claims)
+            if not self.rejected:
+                self.outlived_rejection, self.overruled = rejection, self.overruled | refused
+
+    def _refused_by(self, rejection: Ruling) -> Sequence[Claim]:
+        """A rejection is of the money that the person saw. A forger may have used an id that the provider gives out
+        later, to a true deposit."""
+        if not (seen := [claim.facts for claim in self.claims if claim.key in (rejection.overrules or ())]):
+            return self.claims
+        return [claim for claim in self.claims if not all(is_other_money(claim.facts, facts) for facts in seen)]
 
     def _read_ledger(self) -> None:
         for transfer in self.transfers:
@@ -207,6 +241,8 @@ class Payment:
             was_credited and self.credit is not None,
             any(not ownership.misfit(transfer, version, self.context) for transfer in self.transfers),
             version.is_verified,
+            version.is_verified and version.is_deposit,
+            version.is_verified and ownership.is_in_book_as(version.facts.customer, version, self.context),
             not version.is_contradicted,
             was_credited,
             version.can_ask,

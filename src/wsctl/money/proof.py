@@ -58,6 +58,10 @@ class Version(Struct, gc=False):
         )
 
     @property
+    def is_deposit(self) -> bool:
+        return self.facts.direction == "in" and self.facts.kind in (None, "transfer")
+
+    @property
     def is_verified(self) -> bool:
         return self.verdict is not None and self.verdict.status == "verified"
 
@@ -163,7 +167,7 @@ def lack(asset: Asset, amount: str | None, tx_hash: str | None, address: str | N
         decimals = " --decimals N" if amount is None else ""
         return Lack("it is in no transaction, so only the provider's word can back it", trust + decimals)
     if not (asset.chain and asset.contract):
-        problem = f"{asset.asset} {where} has no contract to check. A native coin needs --trust-provider instead"
+        problem = f"{asset.asset} {where} has no contract to check. A native coin needs --trust-provider, and a token"
         chain = "" if asset.chain else " --chain CHAIN"
         return Lack(problem, f"assets set {names}{chain} --contract ADDRESS --decimals N")
     if asset.decimals is None:

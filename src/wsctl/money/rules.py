@@ -128,10 +128,6 @@ def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | Non
 # What is no deposit to credit
 
 
-def _is_no_deposit(version: Version) -> bool:
-    return version.facts.direction != "in" or version.facts.kind not in (None, "transfer")
-
-
 def _is_testnet(version: Version) -> bool:
     return bool(version.facts.testnet or version.asset.testnet)
 
@@ -144,7 +140,7 @@ def _is_dust(version: Version) -> bool:
 
 
 DISQUALIFICATIONS: dict[WhyNot, Callable[[Version], bool]] = {
-    "not_a_deposit": _is_no_deposit,
+    "not_a_deposit": lambda version: not version.is_deposit,
     "testnet": _is_testnet,
     "dust": _is_dust,
 }
@@ -179,10 +175,10 @@ def _objections(
     if transfer.why_not in (None, "duplicate"):
         doubts.append(payment.misfit(transfer))
     if transfer.why_not is None:
-        doubts += holds.clashes(payment, neighbours)
+        doubts += [*holds.clashes(payment, neighbours), holds.claimed_for_another(transfer, payment, neighbours)]
         if not payment.credit:
             others += [*holds.suspicions(payment, sender), _doubtful_owner(transfer, payment)]
-            others.append(holds.like_a_finding(transfer, payment))
+            others.append(holds.like_a_credit(transfer, payment))
     others += holds.manual_holds(payment)
     if not (any(doubts) or any(others)):
         return (), ()
@@ -196,7 +192,8 @@ def _doubtful_owner(transfer: Transfer, payment: Payment) -> Hold | None:
     if payment.context.takes_word or payment.named_reference or payment.earlier_reference:
         return None
     paid_at = payment.context.now if payment.is_restated else payment.paid_at  # restating asks for today's book
-    return ownership.doubtful_owner(payment.version, payment.providers_reference(transfer), paid_at, payment.context)
+    reference = payment.providers_reference(transfer)
+    return ownership.doubtful_owner(transfer, payment.version, reference, paid_at, payment.context)
 
 
 # What is shown
@@ -253,7 +250,7 @@ def _note_proof(transfer: Transfer, payment: Payment, share: Share | None) -> No
             transfer.chain_detail = str(version.lack)
         return
     node_since = payment.context.nodes.get(version.asset.chain or "")
-    if payment.credit and payment.credit.at < (node_since or 0):
+    if payment.credit and payment.credit.basis != "person" and payment.credit.at < (node_since or 0):
         return  # `chain check --since` checks what was credited before its chain had a node
     if not (version.can_ask or (payment.basis is None and (node_since or not transfer.testnet))):
         return

@@ -81,7 +81,8 @@ def effect_of(
         ruling = replace(ruling, lifts=lifts, overrules=_overruled(payment, rules.lead(meant), chosen))
     elif request.action == "reject":
         choice = (hold for transfer in meant for hold in transfer.holds if hold.code == "mined_twice")
-        ruling = replace(ruling, lifts=tuple(cause for hold in choice for cause in hold.causes))
+        seen = tuple(sorted(claim.key for claim in payment.claims))
+        ruling = replace(ruling, lifts=tuple(cause for hold in choice for cause in hold.causes), overrules=seen)
     rulings = [replace(ruling, credit_key=key) for key in {t.credit_key: None for t in payment.transfers}]
 
     # Choosing another event for a deposit that has been credited corrects the credit.
@@ -122,8 +123,10 @@ def _check_state(
     if payment.rejected:
         raise UsageError(f"{request.name} was rejected, and that is final.", code="rejected")
     if request.action == "release":
-        if not (shown or request.reference or (request.use is not None and payment.overruled)):
-            raise UsageError(f"{request.name} is not on hold.", code="not_held")
+        names_the_customer = request.reference and not lead.reference
+        if not (shown or names_the_customer or (request.use is not None and payment.overruled)):
+            hint = "To give a credit to another customer, hold it first." if request.reference else None
+            raise UsageError(f"{request.name} is not on hold.", hint, code="not_held")
         return
     if request.action == "hold" and lead.state == "reverted":
         raise UsageError(f"{request.name} was reverted, and can never be credited.", code="reverted")

@@ -83,11 +83,12 @@ def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:
     result, now = BookChanges([], [], []), time.time()
     for chunk in batched(rows, 5000):
         stored = {(e.address, e.chain): e for e in addresses.book_entries(profile.db, [row.address for row in chunk])}
+        former = addresses.former_owners(profile.db, [row.address for row in chunk])
         for row in chunk:
             old = stored.get((row.address, row.chain))
             base = old or BookEntry(row.address, row.chain, None, "deposit", now)
             entry = replace(base, reference=row.reference or base.reference, role=row.role or base.role)
-            if old and old.reference not in (None, entry.reference):
+            if entry.reference and (base.reference or former.get(row[:2])) not in (None, entry.reference):
                 entry = replace(entry, reassigned_at=now)
             if old is None:
                 result.added.append(entry)

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -156,6 +156,8 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
             leads = [first for key in batch.news if (first := lead(by_key[key])).told and not must_wait(first)]
             log_ids = credit_ids(db, leads)
             found = [messages.present_state(profile, first, now, log_ids.get(first.credit_key)) for first in leads]
+            if not batch.policy.awaits_comparison:
+                found += _under_their_logs(profile, leads, log_ids, now)
             if batch.policy.restored_at and not batch.policy.awaits_comparison:
                 # The app may have had these ids, and later ones, from the store that the backup replaced.
                 found += [messages.next_update(profile, first, now, batch.policy.restored_at) for first in leads]
@@ -164,6 +166,17 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
             audit.record_many(db, "forwards.resend", [(first.id, None) for first in leads], None)
         advance(len(chunk))
         yield_write_lock()
+
+
+def _under_their_logs(
+    profile: Profile, leads: Sequence[Transfer], log_ids: Collection[str], now: float
+) -> list[messages.Message]:
+    """A credit that went out under its key, as all of release 0.2.0's did, leaves its log's id unused. An update under
+    that id makes the app drop any later credit of the log as a repeat."""
+    by_key = (first for first in leads if first.claimed and first.counted and first.credit_key not in log_ids)
+    by_log = {messages.log_id(first.chain_ref): first for first in by_key if first.chain_ref}
+    used = queue.streams_of(profile.db, by_log)
+    return [messages.update_as(name, profile, first, now) for name, first in by_log.items() if name not in used]
 
 
 async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:

@@ -29,6 +29,8 @@ def rule(profile: Profile, request: RulingRequest, agree: Callable[[Effect], boo
             raise UsageError("The transfer has changed meanwhile.", "Run the command again.", code="changed")
         for ruling in effect.rulings:
             transfers.add_ruling(db, ruling)
+        if request.action != "release":
+            transfers.tie_to_transaction(db, effect.before)
         details = [f"{hold.code}: {hold.detail}" for hold in effect.holds]
         details += [f"reference: {request.reference}"] * bool(request.reference) + ["--separate"] * request.separate
         audit.record(db, f"transfers.{request.action}", effect.before.id, request.reason, "; ".join(details) or None)

@@ -33,8 +33,17 @@ def put_in_book(db: Database, entries: Iterable[BookEntry]) -> None:
     db.each(sql, [astuple(entry) for entry in entries])
 
 
-def delete_from_book(db: Database, entries: Iterable[BookEntry]) -> None:
+def delete_from_book(db: Database, entries: Collection[BookEntry]) -> None:
     db.each("DELETE FROM address_book WHERE address = ? AND chain = ?", [(e.address, e.chain) for e in entries])
+    sql = """INSERT INTO former_owners VALUES (?, ?, ?)
+        ON CONFLICT (address, chain) DO UPDATE SET reference = excluded.reference"""
+    db.each(sql, [(entry.address, entry.chain, entry.reference) for entry in entries if entry.reference])
+
+
+def former_owners(db: Database, addresses: Collection[str]) -> dict[tuple[str, str], str]:
+    """The customer that each address had on a chain, when it was removed from the book."""
+    rows = db.query("SELECT address, chain, reference FROM former_owners WHERE address IN ?", [*addresses])
+    return {(address, chain): reference for address, chain, reference in rows}
 
 
 def whole_book(db: Database) -> Iterator[BookEntry]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from wsctl import jsontext
+from wsctl.inbox.repository.transfers import last_credited_moment
 from wsctl.store.database import Database
 from wsctl.store.schema import check_format
 
@@ -57,9 +58,11 @@ def note_restore(db: Database, now: float, can_sync: bool) -> None:
     db.set_meta("awaits_comparison", load(db).forward_since is not None or None)
 
 
-def note_comparison(db: Database) -> None:
-    with db.transaction():
-        db.set_meta("awaits_comparison", None)
+def note_comparison(db: Database, since: float) -> None:
+    """A comparison counts only if its period reaches back to the credits that the backup had."""
+    if (restored_at := load(db).restored_at) and since <= (last_credited_moment(db, restored_at) or restored_at):
+        with db.transaction():
+            db.set_meta("awaits_comparison", None)
 
 
 def accept_made_up_subscriptions(db: Database, prefix: str) -> None:

@@ -85,8 +85,17 @@ def with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
 
 def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str]) -> set[int]:
     """Hashes must be normalised by `bare_hash`."""
-    sql = "SELECT seq FROM transfers WHERE id IN ? UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?"
-    return set(db.column(sql, [*ids], [*map(index_key, hashes)]))
+    sql = """SELECT seq FROM transfers WHERE id IN ? UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?
+        UNION ALL SELECT seq FROM ruled_transactions WHERE tx_key IN ?"""
+    keys = [*map(index_key, hashes)]
+    return set(db.column(sql, [*ids], keys, keys))
+
+
+def tie_to_transaction(db: Database, transfer: Transfer) -> None:
+    """A ruling follows its money, even if a later event gives the transfer another transaction."""
+    if transfer.tx_hash:
+        sql = "INSERT INTO ruled_transactions VALUES (?, ?) ON CONFLICT DO NOTHING"
+        db.query(sql, index_key(bare_hash(transfer.tx_hash)), transfer.seq)
 
 
 def named(db: Database, name: str) -> list[Transfer]:
@@ -179,6 +188,19 @@ def credited_at(db: Database, address: str | None) -> Iterator[Transfer]:
 def credited_findings(db: Database) -> list[Transfer]:
     sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE subscription_id = 'chain scan' AND payable"  # partial index
     return [*map(_transfer, db.query(sql))]
+
+
+def credited_without_hash(db: Database, addresses: Iterable[str]) -> list[Transfer]:
+    rows = "FROM transfers WHERE tx_hash IS NULL AND address IS NOT NULL AND payable"  # partial index
+    if not db.query(f"SELECT 1 {rows} LIMIT 1"):
+        return []
+    sql = f"SELECT {_WITHOUT_CLAIMS} {rows} AND lower(address) IN ?"
+    return [*map(_transfer, db.query(sql, [address.lower() for address in addresses]))]
+
+
+def last_credited_moment(db: Database, received_before: float) -> float | None:
+    moment = db.value(f"SELECT max({MOMENT}) FROM transfers WHERE payable AND first_received_at < ?", received_before)
+    return None if moment is None else float(moment)
 
 
 def credits_after(db: Database, seq: int, limit: int) -> list[Transfer]:

@@ -54,7 +54,7 @@ def failure_in(answers: Sequence[NodeAnswer]) -> str | None:
 def check_now(profile: Profile, name: str, trace: Trace | None) -> Transfer | None:
     """If the node has yet to give its verdict on this transfer, ask it, and return the transfer as it is then."""
     found = find_transfers(profile, name)
-    if not any(transfer.chain_status == "waiting" and transfer.check_at is not None for transfer in found):
+    if not any(transfer.check_at is not None for transfer in found):
         return None
     for _ in ChainCheck(profile, [name], None, trace).run(lambda checked: None):
         pass

@@ -69,6 +69,10 @@ def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, 
         if chain_id is None:
             raise UsageError(f"{name} needs --chain-id.", f"These need no options: {', '.join(KNOWN)}.")
         known = Chain(name, kind or "evm", chain_id)
+        for other in (*KNOWN.values(), *(state.chain for state in nodes.states(db).values())):
+            if (other.kind, other.chain_id) == (known.kind, chain_id):
+                message = f"That chain is called {other.name}. Under two names, one payment could be credited twice."
+                raise UsageError(message, f"Run `wsctl chain add {other.name}`, and give its assets that --chain.")
     if kind not in (None, known.kind) or chain_id not in (None, known.chain_id):
         message = f"{name} is the {known.kind.upper()} chain with the id {known.chain_id}."
         raise UsageError(message, "Leave out --kind and --chain-id, or choose another name.")
