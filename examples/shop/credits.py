@@ -48,12 +48,12 @@ def apply(db: sqlite3.Connection, message_id: str, kind: str, data: dict) -> Non
         db.execute(f"{sql} WHERE chain_ref = ? AND NOT taken_back", (key, data["reference"], log))
     # In one transaction with the credit: an attempt that timed out may be handled after the next message.
     is_new = db.execute("INSERT OR IGNORE INTO seen VALUES (?)", [message_id]).rowcount
-    found = db.execute("SELECT closed, chain_ref, address, amount FROM credits WHERE key = ?", [key]).fetchone()
-    closed_by, old_log, address, amount = found or (None,) * 4
-    # A forger may have used the key first: for other money, or for a reversal that the chain does not bear out.
-    is_same_money = address in (None, data["address"]) and amount in (None, data["amount"])
-    is_disproved = closed_by == "transfer.reverted" and log and not old_log
-    is_closed = closed_by and not (counts and (is_disproved or not is_same_money))
+    if is_new and any(hold["code"] == "reused_id" for hold in data.get("holds", ())):
+        db.execute("DELETE FROM credits WHERE key = ? AND taken_back", [key])  # what was rejected was other money
+    found = db.execute("SELECT closed, chain_ref FROM credits WHERE key = ?", [key]).fetchone()
+    closed_by, old_log = found or (None, None)
+    # What the chain backs outranks a mere claim under the same key, in whichever order the two come.
+    is_closed = closed_by and not (closed_by == "transfer.reverted" and log and not old_log)
     is_mere_claim = old_log and not (log or in_ledger)
     if is_new and (in_ledger or closes) and not (is_closed or is_mere_claim):
         asset = data.get("symbol") or data["asset"]

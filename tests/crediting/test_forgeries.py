@@ -9,14 +9,26 @@ from tests.crediting.node import ALICE, BOB, STRANGER
 from wsctl.times import rfc3339
 
 
+@pytest.mark.parametrize("forged", [(BOB, 9999), (ALICE, 100)])
 @pytest.mark.parametrize("proof", ["node", "trust"])
-def test_a_rejected_id_is_later_given_to_a_true_deposit(wsctl, shop, node, proof):
+def test_a_rejected_id_is_later_given_to_a_true_deposit(wsctl, shop, node, proof, forged):
     shop.open("pqpa", proof=proof)
-    shop.hear(node.invent(BOB, 9999).recharge(2))
+    shop.hear(node.invent(*forged).recharge(2))
     wsctl("transfers reject recharge:2 --reason forged --yes")
     shop.hear(node.pay(ALICE, 100).recharge(2))
-    assert (shop.balances(), shop.verdict("recharge:2"), shop.row("holds")["status"]) == ({}, "held manual", "fail")
+    assert (shop.balances(), shop.verdict("recharge:2"), shop.row("holds")["status"]) == ({}, "held reused_id", "fail")
+    assert wsctl.error("transfers release recharge:2 --use 1 --yes", status=2)["code"] == "rejected"
     wsctl("transfers release recharge:2 --yes")
+    assert shop.balances() == {"alice": 100}
+
+
+def test_rejecting_a_claim_with_no_amount_does_not_reject_what_comes_later(wsctl, shop, node):
+    shop.open("waas")
+    shop.hear(node.invent(ALICE, 1).transaction(1, "forged", amountRaw=None, address=None, txHash=None))
+    [name] = [transfer["id"] for transfer in wsctl.json("transfers list")]
+    wsctl("transfers reject --reason forged --yes", name)
+    shop.hear(node.pay(ALICE, 100).transaction(1, "true"))
+    wsctl("transfers release --yes", name)
     assert shop.balances() == {"alice": 100}
 
 
@@ -79,7 +91,7 @@ def test_a_hold_on_a_disputed_credit_can_be_released(wsctl, shop, node):
     assert shop.balances() == {"alice": 100}
 
 
-@pytest.mark.parametrize(("age", "verdict"), [(600, "held mined_twice"), (-600, "creditable")])
+@pytest.mark.parametrize(("age", "verdict"), [(600, "held mined_twice"), (-7200, "creditable")])
 def test_a_deposit_with_no_hash_comes_again_with_one(wsctl, shop, node, age, verdict):
     shop.open("pqpa")
     payment = node.pay(ALICE, 7, age=age)

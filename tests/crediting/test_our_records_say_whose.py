@@ -120,10 +120,27 @@ class TestTheBook:
     def test_an_address_that_is_removed_and_then_given_to_carol(self, wsctl, shop, node):
         shop.open("pqpa")
         payment = node.pay(ALICE, 100, age=600)
-        wsctl("addresses remove --yes", ALICE)
-        wsctl("addresses set --chain bsc-mainnet --reference carol", ALICE)
+        for _ in range(2):
+            wsctl("addresses remove --yes", ALICE)
+            wsctl("addresses set --chain bsc-mainnet --reference carol", ALICE)
         shop.hear(payment.recharge())
         assert (shop.balances(), shop.verdict("recharge:1")) == ({}, "held not_our_address")
+
+    def test_a_credit_with_no_reference_does_not_go_to_the_addresss_next_owner(self, wsctl, shop, node):
+        shop.open("pqpa")
+        wsctl("addresses remove --yes", ALICE)
+        shop.hear(node.pay(ALICE, 100, age=600).recharge())
+        wsctl("addresses set --chain bsc-mainnet --reference carol", ALICE)
+        assert shop.balances() == {None: 100}
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_of_two_subscriptions_the_one_that_it_agrees_with_counts(self, wsctl, shop, node, order):
+        shop.open(proof=None)
+        payment = node.pay(ALICE, 100)
+        shop.hear(*[payment.activity(), payment.activity(subscription_id="sub_2", client_reference="bob")][::order])
+        shop.add_node()
+        wsctl("chain check")
+        assert (shop.balances(), shop.row("holds")["status"]) == ({"alice": 100}, "pass")
 
     def test_a_credit_moves_to_another_customer_only_by_way_of_a_hold(self, wsctl, shop, node):
         shop.open()

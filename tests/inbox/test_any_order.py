@@ -177,7 +177,11 @@ def test_order_and_repetition_do_not_matter(provider, data):
     world = World(provider).play([first, *steps, *last])
     # A hold that comes after a reversal is refused, with an error, so the tidy order must not have it either.
     left_out = {"file"} if world.has_ruled else {"file", "rule"}
-    tidy = [first, *(step for step in steps if step[0] not in left_out), *each_once, *last]
+    # A rejection is of the money that the person has seen by then.
+    rejected_at = next((at for at, step in enumerate(steps) if step[0] == "rule" and step[1][0] == "reject"), 0)
+    seen = [event for action, batch in steps[:rejected_at] if action == "file" for event, _ in batch]
+    early = [step for step in each_once if step[1][0][0] in seen]
+    tidy = [first, *early, *(step for step in steps if step[0] not in left_out), *each_once, *last]
     assert world.verdicts(world.spared) == World(provider).play(tidy).verdicts(world.spared)
 
 

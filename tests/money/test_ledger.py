@@ -299,3 +299,48 @@ def test_a_credit_stands_beside_one_that_was_taken_back_under_another_key(step):
     [standing], [old] = map(credits, both)
     profile.ledger += [old, replace(old, kind="reversal"), standing]
     assert (profile.sees(*both), profile.lines) == (["creditable", "duplicate"], "+5, -5, +5")
+
+
+def test_a_credit_stands_while_another_subscription_has_it_as_pending():
+    profile = credited("provider")
+    assert profile.sees(transfer(), transfer(claim("pending"), sub="sub2")) == ["creditable", "not_final"]
+    assert profile.lines == STANDS
+
+
+def test_a_credit_is_checked_at_the_place_where_it_was_made():
+    profile = credited("chain", claim(**RAW_ONLY))
+    profile.sees(with_more(profile, claim(event="x", **RAW_ONLY | {"block_number": 11})))
+    assert (profile.shown[0].block_number, profile.lines) == (10, STANDS)
+
+
+@pytest.mark.parametrize("change", [{"chain": "fork"}, {"contract": "0xee"}, {"decimals": 7}])
+def test_restating_records_another_token_of_the_same_worth(change):
+    profile = credited("provider", claim(**AMOUNT_ONLY, reference="alice"))
+    profile.sees(restating=[key()], assets=[TRUSTED._replace(**change)])
+    assert profile.lines == f"{REVERSED}, +5 alice"
+
+
+def test_a_credit_on_trust_that_the_chain_has_verified_is_still_backed_after_a_hold():
+    profile = credited("provider")
+    profile.sees(with_more(profile, verdicts=[verified()]))
+    profile.sees(with_more(profile, claim("reverted")))
+    profile.rules("hold")
+    profile.rules("release")
+    assert profile.lines == f"{REVERSED}, +5 alice"
+
+
+@pytest.mark.parametrize(
+    "earlier", [[], [ruling("release")], [ruling("hold", actor=AUTOMATIC, reason=NOT_AT_PROVIDER)]]
+)
+def test_a_credit_that_the_provider_took_back_does_not_return_by_the_chain_alone(earlier):
+    profile = credited("provider")
+    profile.rulings += earlier
+    profile.sees(with_more(profile, claim("reverted")))
+    assert (profile.sees(with_more(profile, verdicts=[verified()])), profile.lines) == (["not_final"], REVERSED)
+
+
+def test_a_credit_that_returns_at_another_address_goes_to_the_customer_there():
+    profile, true = credited("provider"), claim(event="x", address="0xee", recipient="0xee")
+    answers = verified(address="0xee"), contradicted()
+    profile.sees(with_more(profile, true, verdicts=answers), book=[*ALICES, entry(reference="bob", address="0xee")])
+    assert profile.lines == f"{REVERSED}, +5 bob"

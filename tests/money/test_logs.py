@@ -4,18 +4,24 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.money import (
+    AMOUNT_ONLY,
     LATER,
     NINE,
     OTHER_BLOCK,
     OTHER_OF_OURS,
+    OTHER_TX,
+    OURS,
     RAW_ONLY,
     RECEIVED,
     TRUSTED,
+    UNDESCRIBED,
     USDT,
     Profile,
     claim,
     context,
+    contradicted,
     credits,
+    decided,
     finding,
     key,
     log,
@@ -26,6 +32,7 @@ from tests.support.money import (
     verdicts,
     verified,
 )
+from wsctl.providers.events import fingerprint
 from wsctl.providers.records import Watch
 
 TWO_LOGS = log(), log(1)
@@ -225,3 +232,127 @@ def test_a_rejected_claim_leaves_its_log_to_a_later_one():
 def test_provisional_deposits_share_a_log_where_the_setting_credits_them():
     profile, both = Profile(credit_confirmed=True), (sparse(id, provisional=True) for id in "ab")
     assert (profile.sees(*both), owners(profile)) == (["creditable", "duplicate"], [(0, "a")])
+
+
+@pytest.mark.parametrize("given", [RAW_ONLY, AMOUNT_ONLY])
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, "duplicate"),
+        ({"network": "net2"}, "creditable"),
+        ({"asset": "DAI"}, "creditable"),
+        ({"tx_hash": OTHER_TX}, "creditable"),
+        ({"address": OTHER_OF_OURS}, "creditable"),
+        (NINE, "creditable"),
+    ],
+)
+def test_the_providers_words_name_a_credited_log_after_its_asset_is_described_anew(given, changes, expected):
+    profile, anew = Profile(), TRUSTED._replace(contract="0xee")
+    left_out = {name: None for name in NINE if name in given}
+    first, second = proved(claim(**given)), other(claim(event="x", **given | changes | left_out))
+    profile.sees(first)
+    assets = [anew, anew._replace(network="net2"), anew._replace(asset="DAI")]
+    assert profile.sees(first, second, assets=assets) == ["creditable", expected]
+
+
+@pytest.mark.parametrize("assets", [[], [UNDESCRIBED]])
+def test_a_credited_log_is_not_paid_again_once_its_asset_is_removed(assets):
+    profile, first = Profile(), proved(claim(**AMOUNT_ONLY))
+    profile.sees(first)
+    found = profile.sees(first, other(claim(event="x", **AMOUNT_ONLY | {"amount": "5.0"})), assets=assets)
+    assert (found, profile.lines) == (["creditable", "duplicate"], "+5")
+
+
+def test_a_log_of_the_assets_new_contract_is_other_money():
+    profile = Profile()
+    profile.sees(sparse("a"))
+    second = replace(sparse("b", LATER), verdicts=(verified(log(1), contract="0xee"),))
+    assert profile.sees(sparse("a"), second, assets=[USDT._replace(contract="0xee")]) == ["creditable"] * 2
+    assert owners(profile) == [(0, "a"), (1, "b")]
+
+
+@pytest.mark.parametrize(
+    ("deposit", "expected"),
+    [
+        (transfer(claim(**RAW_ONLY)), [UNANNOUNCED, "duplicate"]),
+        (transfer(verdicts=(contradicted(),)), [UNANNOUNCED, "held chain_mismatch"]),
+    ],
+)
+def test_a_claim_that_can_get_no_proof_leaves_the_log_to_a_finding(deposit, expected):
+    profile = Profile(nodes={})
+    assert profile.sees(finding(first_received_at=LATER), deposit) == expected
+    assert (profile.rules("release")[0], profile.lines) == ("creditable", "+5")
+
+
+def test_a_claim_that_can_get_no_proof_takes_no_free_log():
+    profile = Profile(nodes={})
+    assert profile.sees(sparse("a", logs=TWO_LOGS), other(claim(**RAW_ONLY)), finding(1, TWO_LOGS))[2] == UNANNOUNCED
+
+
+def test_two_names_for_one_chain_pay_a_log_once():
+    profile = Profile(assets=[USDT, USDT._replace(network="net2", chain="alias")])
+    renamed = verified(replace(log(), ref=log().ref.replace("chain", "alias")), chain="alias")
+    second = replace(sparse("b", LATER, network="net2"), verdicts=(renamed,))
+    profile.sees(sparse("a"))
+    assert (profile.sees(sparse("a"), second), profile.lines) == (["creditable", "duplicate"], "+5")
+    assert profile.shown[0].chain_ref == log().ref
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"), [(OURS, "duplicate"), (OTHER_OF_OURS, "creditable")], ids=["same", "other"]
+)
+def test_a_contradicted_credit_that_an_earlier_release_allowed_owns_what_was_really_paid(address, expected):
+    profile, untrue = Profile(), transfer(claim(**NINE), verdicts=(contradicted(amount_raw="9000000"),))
+    profile.ledger += credits(transfer(claim(**NINE)))
+    profile.rulings.append(ruling("release", lifts=(f"contradicted {fingerprint(untrue.verdicts[0].claim)}",)))
+    true = other(
+        claim(event="x", event_index=8, address=address, recipient=address), verdicts=(verified(address=address),)
+    )
+    assert profile.sees(untrue, true) == ["creditable", expected]
+
+
+def test_a_credit_on_trust_for_another_amount_leaves_the_log_alone():
+    profile, larger = Profile(assets=[TRUSTED]), transfer(claim(**RAW_ONLY | {"amount_raw": "9000000"}))
+    profile.sees(larger)
+    assert (profile.sees(larger, sparse("b", LATER)), profile.lines) == (["creditable"] * 2, "+9, +5")
+
+
+def test_a_rejected_claim_that_does_not_fit_leaves_the_log_to_a_finding():
+    profile = Profile(subscriptions={"sub": Watch("sub", "net", OTHER_OF_OURS, 0)})
+    profile.rulings.append(ruling("reject"))
+    found = profile.sees(proved(claim(signed=True)), proved(sub="sub2"), finding())
+    assert found[2] == "held unannounced manual"
+
+
+@pytest.mark.parametrize(
+    ("state", "expected"),
+    [("reverted", "creditable ?unannounced"), ("failed", "creditable ?unannounced"), ("pending", "creditable")],
+)
+def test_the_providers_word_only_disputes_a_credited_finding(state, expected):
+    profile = Profile()
+    profile.sees(finding())
+    profile.rules("release")
+    assert (profile.sees(finding(), transfer(claim(state))), profile.lines) == ([expected, "not_final"], "+5")
+
+
+NO_HASH = RAW_ONLY | {"tx_hash": None}
+LOOKALIKE = "held mined_twice"
+
+
+@pytest.mark.parametrize(
+    ("credited", "deposit", "asset", "expected"),
+    [
+        (finding(), other(claim(**NO_HASH)), TRUSTED, LOOKALIKE),
+        (finding(), other(claim(**NO_HASH | {"amount_raw": "9000000"})), TRUSTED, "creditable"),
+        (finding(), other(claim(**NO_HASH)), USDT, "awaiting_chain"),
+        (finding(), other(claim(**RAW_ONLY, tx_hash=OTHER_TX)), TRUSTED, "creditable"),
+        (transfer(claim(**NO_HASH)), other(claim(**NO_HASH)), TRUSTED, "creditable"),
+        (transfer(claim(**NO_HASH)), other(verdicts=(verified(at=RECEIVED),)), USDT, LOOKALIKE),
+        (transfer(claim(**NO_HASH)), other(verdicts=(verified(at=RECEIVED + 3601),)), USDT, "creditable"),
+    ],
+)
+def test_a_deposit_is_held_where_no_hash_tells_it_from_a_credit(credited, deposit, asset, expected):
+    profile = Profile(assets=[asset], lookalikes=decided([credited], context()))
+    assert profile.sees(deposit) == [expected]
+    if expected != "creditable":
+        assert (profile.rules("release"), profile.lines) == (["creditable"], "+5")

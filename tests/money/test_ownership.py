@@ -25,6 +25,7 @@ from tests.support.money import (
     proved,
     transfer,
     verdict,
+    verified,
 )
 from wsctl.money import rules
 from wsctl.providers.records import Watch
@@ -175,3 +176,91 @@ def test_a_customer_that_a_person_names_outlasts_later_rulings():
 
 def test_a_command_with_no_profile_asks_for_no_owner():
     assert verdict(one(claim(**RAW_ONLY | {"address": None}), within=context(takes_word=True))) == "creditable"
+
+
+@pytest.mark.parametrize(
+    ("references", "known", "logs", "expected"),
+    [
+        (("bob", "alice"), {}, 1, ""),
+        (("bob", "bob"), {}, 1, "+5 bob"),
+        (("bob", None), {}, 1, "+5 bob"),
+        ((None, "alice"), {}, 1, "+5"),
+        (("bob", "alice"), {}, 2, "+5 bob, +5 alice"),
+        (("bob", "carol"), {"subscriptions": watch(start_block=0)}, 1, "+5 alice"),
+        (("bob", "alice"), {"book": [entry(reference="bob")]}, 1, "+5 bob"),
+        (("bob", "alice"), {"book": [entry(reference="alice")]}, 1, "+5 alice"),
+    ],
+)
+def test_two_ids_that_give_one_log_to_different_customers(references, known, logs, expected):
+    profile, answers = Profile(**known), (verified(*map(log, range(logs))),)
+    first, second = (webhook(event=f"evt_{n}", reference=name, **RAW_ONLY) for n, name in enumerate(references))
+    profile.sees(transfer(first, verdicts=answers), other(second, verdicts=answers))
+    assert profile.lines == expected
+
+
+@pytest.mark.parametrize(("reference", "expected"), [(None, "+5 bob"), ("dan", "+5 dan")])
+def test_a_person_settles_whose_log_it_is(reference, expected):
+    profile = Profile()
+    profile.sees(proved(webhook(**RAW_ONLY)), proved(webhook(event="x", reference="alice", **RAW_ONLY), id="act2"))
+    profile.rules("release", reference=reference)
+    assert profile.lines == expected
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [
+        other(webhook(**RAW_ONLY)),
+        other(webhook("pending", **RAW_ONLY), verdicts=(verified(),)),
+        other(webhook(**RAW_ONLY | {"kind": "mint"}), verdicts=(verified(),)),
+        other(webhook(**RAW_ONLY, direction="other"), verdicts=(verified(),)),
+    ],
+)
+def test_only_a_verified_final_deposit_casts_doubt_on_the_customer(rival):
+    profile = Profile()
+    profile.sees(proved(webhook(event="x", reference="alice", **RAW_ONLY)), rival)
+    assert profile.lines == "+5 alice"
+
+
+@pytest.mark.parametrize(
+    ("claims", "subscriptions", "expected"),
+    [
+        ([webhook()], {}, ""),
+        ([webhook(reference="a-label")], {}, "+5 a-label"),
+        ([webhook(), claim("pending")], {}, ""),
+        ([webhook(), claim("pending", reference="bob")], {}, "+5 bob"),
+        ([webhook()], watch(reference="bob"), "+5 bob"),
+    ],
+)
+def test_only_the_providers_api_may_name_another_of_the_books_customers(claims, subscriptions, expected):
+    profile = Profile(book=[entry(reference="alice")], customers={"alice", "bob"}, subscriptions=subscriptions)
+    profile.sees(proved(*claims))
+    assert profile.lines == expected
+
+
+@pytest.mark.parametrize("name", ["reference", "customer"])
+def test_of_two_customers_a_release_keeps_the_one_that_the_book_has(name):
+    profile = Profile(book=[entry(reference="alice")])
+    profile.sees(proved(*(webhook(event=who, **{"reference": None, name: who}) for who in ("bob", "alice"))))
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5 alice")
+
+
+def test_a_claim_that_fits_and_is_not_final_excuses_no_other():
+    profile = Profile(subscriptions=watch(start_block=11))
+    assert profile.sees(proved(webhook()), transfer(claim("pending"), sub="sub2")) == [HELD, "not_final"]
+
+
+def test_an_unknown_subscription_can_be_released_beside_a_pending_claim():
+    profile = Profile(subscriptions={"sub": None})
+    assert profile.sees(proved(webhook()), transfer(claim("pending"), sub="sub2"))[0] == HELD
+    assert (profile.rules("release")[0], profile.lines) == ("creditable", "+5 bob")
+
+
+def test_a_stray_claim_does_not_block_the_release_of_the_one_that_fits():
+    profile = Profile(subscriptions=watch(address=OTHER_OF_OURS))
+    profile.sees(transfer(webhook()), transfer(claim(reference="alice"), sub="sub2"))
+    assert (profile.rules("release", 1)[1], profile.lines) == ("creditable", "+5 alice")
+
+
+def test_a_sweep_is_held_in_any_letter_case():
+    sweep = other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, sender="0xAA", tx_hash=OTHER_TX))
+    assert Profile(assets=[TRUSTED]).sees(transfer(claim(address="0xAA")), sweep)[1] == "held own_sender"

@@ -24,6 +24,7 @@ from tests.support.money import (
     contradicted,
     finding,
     key,
+    legacy,
     log,
     one,
     other,
@@ -293,3 +294,113 @@ def test_an_event_of_another_transfer_cannot_be_chosen():
 @pytest.mark.parametrize("earlier", [ruling("release"), ruling("hold", actor=AUTOMATIC, reason=NOT_AT_PROVIDER)])
 def test_neither_a_release_nor_an_automatic_hold_follows_the_money(earlier):
     assert verdicts([transfer(), other(claim(event_index=8))], context(earlier))[1] == "creditable"
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (claim(event="x"), "rejected"),
+        (claim(event="x", **OTHER_BLOCK), "rejected"),
+        (claim("pending", **NINE), "rejected"),
+        (claim(event="x", **NINE), "held manual"),
+        (claim(event="x", tx_hash=OTHER_TX), "held manual"),
+    ],
+)
+def test_a_rejection_covers_only_the_money_that_the_person_saw(later, expected):
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(claim(subscription="stopped", reference="a")))
+    profile.rules("reject")
+    [found] = profile.sees(transfer(*profile.transfers[0].claims, later))
+    assert (found.replace(" subscription_stopped", ""), profile.lines) == (expected, "")
+    if expected != "rejected":
+        assert profile.rules("release") == ["creditable"]
+        assert [(e.amount, e.tx_hash) for e in profile.ledger] == [(later.facts.amount, later.facts.tx_hash)]
+        assert profile.rules("reject") == ["rejected"]
+
+
+def test_a_rejection_of_two_versions_covers_both():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(*TWO_AMOUNTS))
+    profile.rules("reject")
+    assert profile.sees(transfer(*TWO_AMOUNTS, claim(event="y"))) == ["rejected"]
+
+
+@pytest.mark.parametrize("action", ["hold", "reject"])
+@pytest.mark.parametrize("shown", [NINE, {"tx_hash": OTHER_TX}])
+def test_a_ruling_follows_each_version_to_a_later_id(action, shown):
+    profile, first = Profile(), transfer(claim(**shown), claim(event="x"))
+    profile.sees(first)
+    profile.rules(action)
+    assert (profile.sees(first, proved(claim(event="y"), id="new"))[1], profile.lines) == ("held manual", "")
+
+
+@pytest.mark.parametrize(("changes", "expected"), [({}, "held manual"), (NINE, "creditable")])
+def test_a_rejection_that_its_id_has_outlived_follows_only_the_rejected_money(changes, expected):
+    profile, told = Profile(**TRUSTING), (claim(**AMOUNT_ONLY), claim(event="x", **AMOUNT_ONLY | NINE))
+    profile.sees(transfer(told[0]))
+    profile.rules("reject")
+    profile.sees(transfer(*told))
+    profile.rules("release")
+    assert profile.sees(transfer(*told), other(claim(event="y", **AMOUNT_ONLY | changes)))[1] == expected
+
+
+def test_a_release_gives_no_credit_to_another_customer_until_it_is_held():
+    profile = Profile()
+    profile.sees(proved(claim(reference="alice")))
+    with pytest.raises(UsageError, match="is not on hold"):
+        profile.rules("release", reference="bob")
+    profile.rules("hold")
+    profile.rules("release", reference="bob")
+    assert profile.lines == "+5 alice, -5 alice, +5 bob"
+
+
+def test_a_release_before_a_deposit_is_final_lifts_no_inherited_rejection():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(), other(claim("pending")))
+    profile.rules("reject")
+    with pytest.raises(UsageError, match="is not on hold"):
+        profile.rules("release", 1)
+
+
+def test_a_hold_of_an_id_at_two_addresses_is_refused_though_only_one_waits():
+    transfers = [proved(seq=1), transfer(claim(address=OTHER_OF_OURS, tx_hash=OTHER_TX), sub="sub2", seq=2)]
+    with pytest.raises(UsageError, match="several addresses"):
+        effect_of(RulingRequest("hold", "act", "why"), {1, 2}, None, transfers, Profile().context())
+
+
+@pytest.mark.parametrize("action", ["hold", "reject"])
+@pytest.mark.parametrize(
+    "deposit", [transfer(verdicts=(contradicted(),)), transfer(*TWO_AMOUNTS), transfer(claim(**OUTGOING))]
+)
+def test_what_cannot_be_released_can_be_held_or_rejected(deposit, action):
+    profile = Profile()
+    profile.sees(deposit)
+    profile.rules(action)
+    assert [made.action for made in profile.rulings] == [action]
+
+
+def test_a_release_is_judged_by_its_own_payment_alone():
+    profile, refuted = Profile(), other(claim(event_index=8, **NINE), verdicts=(contradicted(amount_raw="9000000"),))
+    profile.sees(transfer(), refuted)
+    assert (profile.rules("release"), profile.lines) == (["creditable", "held chain_mismatch"], "+5")
+
+
+def test_a_failure_under_another_subscription_can_be_overruled():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(), transfer(claim("failed"), sub="sub2"))
+    assert (profile.rules("release", use=0), profile.lines) == (["creditable", "not_final"], "+5")
+
+
+def test_a_release_that_settles_no_conflict_keeps_an_earlier_choice():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(*TWO_AMOUNTS))
+    profile.rules("release", use=1)
+    profile.rules("hold")
+    profile.rules("release")
+    assert profile.lines == "+5, -5, +5"
+
+
+def test_a_log_that_was_reverted_under_another_id_can_be_released():
+    profile = Profile(**TRUSTING)
+    assert profile.sees(transfer(claim("reverted")), legacy(claim(event="own"))) == ["not_final", "held conflict"]
+    assert (profile.rules("release", 1)[1], profile.lines) == ("creditable", "+5")

@@ -98,7 +98,7 @@ def must_wait(transfer: Transfer) -> bool:
 def _could_undo_a_credit(transfer: Transfer, policy: Policy) -> bool:
     """The app may have this key as credited by another profile, or by this one before a restore. It would then take
     any other word for a reversal, and drop the credit that follows as a repeat."""
-    is_ruled_out = transfer.rejected or any(hold.code == "manual" for hold in transfer.holds)
+    is_ruled_out = transfer.rejected or any(hold.code in ("manual", "reused_id") for hold in transfer.holds)
     if transfer.claimed or is_ruled_out or transfer.direction != "in" or transfer.state in ("reverted", "failed"):
         return False
     if transfer.subscription_id == CHAIN_SCAN and (transfer.told or transfer.duplicate_of):

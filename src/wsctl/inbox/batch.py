@@ -128,6 +128,7 @@ class Batch:
         ours_since: dict[str, float] = {}
         for (address, _), since in (*self._watched.items(), *(((e.address, e.chain), e.since) for e in book)):
             ours_since[address] = min(since, ours_since.get(address, since))
+        references = (claim.reference for transfer in loaded for claim in transfer.claims if claim.reference)
         keys, credited = {t.credit_key for t in stored}, {t.credit_key for t in stored if t.claimed}
         return Context(
             assets=assets_of(self.inbox),
@@ -138,6 +139,7 @@ class Batch:
             takes_word=self.takes_word,
             ours_since=ours_since,
             book=grouped(book, lambda entry: entry.address),
+            customers=addresses.customers_among(self._db, references) if book else frozenset(),
             subscriptions=self._subscriptions(),
             lookalikes=self._lookalikes(facts),
             reverted_events={(name, event.scope) for name, found in self._reversals.items() for event in found},

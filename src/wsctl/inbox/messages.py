@@ -95,8 +95,11 @@ def update_as(name: str, inbox: Inbox, transfer: Transfer, at: float) -> Message
 
 
 def log_id(chain_ref: str) -> str:
-    """The id of the message that credits a log. It is the same in every profile, and after every restore."""
-    return message_id("log", chain_ref)
+    """The id of the message that credits a log. It is the same in every profile, and after every restore.
+
+    It leaves out the chain's name, which two profiles may not share. A transaction's hash already differs by chain.
+    """
+    return message_id("log", *chain_ref.split(":")[-2:])
 
 
 def key_id(credit_key: str) -> str:

@@ -68,7 +68,7 @@ def doubles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[Double]:
             positions = {log.rpartition(":")[2] for log in logs if log}  # two profiles may name one chain differently
             if one is not other and all(a == b for a, b in amounts[:1]) and (None in logs or len(positions) == 1):
                 is_one_log = None not in logs and len(logs) == 1
-                is_one_message = is_one_log and all(_went_by_log(db, row[6]) for db, row in pair)
+                is_one_message = all(_went_by_log(db, row[6]) for db, row in pair)
                 yield Double([(names[db], row[0]) for db, row in pair], is_one_log, is_one_message)
 
 

@@ -56,8 +56,10 @@ def disputed_fact(accounts: Collection[Facts]) -> str | None:
     return None
 
 
-def is_other_money(one: Facts, other: Facts) -> bool:
-    return any(len(_values(name, (one, other))) > 1 for name in _MONEY)
+def is_other_money(later: Facts, earlier: Facts) -> bool:
+    """An account with no amount is not known to be the same money as one that has it."""
+    names_an_amount = (later.amount or later.amount_raw) and not (earlier.amount or earlier.amount_raw)
+    return bool(names_an_amount) or any(len(_values(name, (later, earlier))) > 1 for name in _MONEY)
 
 
 def merged(first: Facts, claims: Sequence[Claim]) -> Facts:

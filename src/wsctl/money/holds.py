@@ -19,6 +19,7 @@ from wsctl.money.proof import Version
 from wsctl.providers.events import fingerprint
 
 REUSED_ID = "the same event came with other content"
+_MINED_WITHIN = 3600
 STOPPED = "its subscription was stopped"
 
 
@@ -48,7 +49,7 @@ def manual_holds(payment: Payment) -> list[Hold]:
     ]
     if ruling := payment.outlived_rejection:
         detail = f"{ruling.actor} rejected other money under this id: {ruling.reason}"
-        holds.append(Hold("manual", detail, (_cause(ruling),)))
+        holds.append(Hold("reused_id", detail, (_cause(ruling),)))
     return holds
 
 
@@ -269,8 +270,8 @@ def like_a_credit(transfer: Transfer, payment: Payment) -> Hold | None:
         return None
 
     def is_like(credit: Transfer) -> bool:
-        if transfer.tx_hash:  # What was paid after the other deposit was announced is other money.
-            is_candidate = not credit.tx_hash and payment.paid_at <= credit.first_received_at
+        if transfer.tx_hash:  # What was paid long after the other deposit was announced is other money.
+            is_candidate = not credit.tx_hash and payment.paid_at <= credit.first_received_at + _MINED_WITHIN
         else:
             is_candidate = bool(credit.tx_hash)
         return is_candidate and may_be_one(transfer, credit)

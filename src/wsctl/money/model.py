@@ -229,6 +229,8 @@ class Context(Struct, kw_only=True):
     ours_since: Mapping[str, float] = {}
     """When each of our addresses became ours."""
     book: Mapping[str, Sequence[BookEntry]] = {}
+    customers: Set[str] = frozenset()
+    """Those references in the claims that the book has too."""
     subscriptions: Mapping[str, Watch | None] = {}
     """By id, as the provider's API gives them. None for one that the API can be asked about, and has not shown."""
 

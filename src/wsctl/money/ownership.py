@@ -69,12 +69,12 @@ def two_references(transfer: Transfer, claims: list[Claim], context: Context) ->
 def doubtful_owner(
     transfer: Transfer, version: Version, reference: str | None, paid_at: float, context: Context
 ) -> Hold | None:
-    """`reference` is the provider's word. Unless it comes from the provider's API, it must agree with the book."""
-    entry = book_entry(version, context)
-    is_from_api = context.subscriptions.get(transfer.subscription_id) or any(
-        claim.is_providers_record and claim.reference == reference for claim in transfer.claims
-    )
-    customer = version.facts.customer or (None if is_from_api else reference)
+    """`reference` is the provider's word. A subscription's may be a label of another kind than the book's, so it
+    contradicts the book only by naming another of the book's customers, and never if it comes from the API."""
+    entry, customer = book_entry(version, context), version.facts.customer
+    if reference in context.customers and not context.subscriptions.get(transfer.subscription_id):
+        is_from_feed = any(claim.is_providers_record and claim.reference == reference for claim in transfer.claims)
+        customer = customer or (None if is_from_feed else reference)
     if not (version.address or reference):
         return Hold("not_our_address", "it names no address and no customer")
     if entry and entry.reference and customer not in (None, entry.reference):

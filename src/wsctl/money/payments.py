@@ -33,6 +33,8 @@ class Payment:
     """The causes that releases have lifted."""
     overruled: frozenset[str] = frozenset()
     rejected = False
+    refused: frozenset[str] = frozenset()
+    """The keys of the claims that a person has rejected."""
     outlived_rejection: Ruling | None = None
     """A rejection that no longer applies, since the id has come again for other money."""
     last_credit: Entry | None = None
@@ -105,7 +107,8 @@ class Payment:
             return "chain"
         if last and last is self.standing and self.is_restated and last.basis != "chain":
             return last.basis
-        if version.asset.trust_provider and not any(v.status == "contradicted" for v in self.verdicts):
+        verdicts = (v for v in self.verdicts if not self.outlived_rejection or v.claim.tx_hash == version.tx)
+        if version.asset.trust_provider and not any(verdict.status == "contradicted" for verdict in verdicts):
             return "provider"
         return "person" if self.lifted and version.wait in self.lifted else None
 
@@ -141,6 +144,12 @@ class Payment:
         """A credit that was taken back returns to the same customer, whoever has the address by then."""
         last = None if self.credit or self.is_restated else self.last_credit
         return last.reference if last and plain(last.address or "") == self.version.address else None
+
+    @property
+    def books_reference(self) -> str | None:
+        """A credit that lacks a reference does not take that of a customer who got the address later."""
+        entry = ownership.book_entry(self.version, self.context)
+        return entry.reference if entry and not (self.credit and self.paid_at < (entry.reassigned_at or 0)) else None
 
     @property
     def possible_versions(self) -> list[Version]:
@@ -208,7 +217,7 @@ class Payment:
         choices = (r.overrules for r in reversed(self.rulings) if r.action == "release" and r.overrules is not None)
         self.overruled = frozenset(next(choices, ()))
         if rejection := next((ruling for ruling in reversed(self.rulings) if ruling.action == "reject"), None):
-            refused = {claim.key for claim in self._refused_by(rejection)}
+            self.refused = refused = frozenset(claim.key for claim in self._refused_by(rejection))
             self.rejected = all(claim.key in refused or claim.state != "final" for claim in self.claims)
             if not self.rejected:
                 self.outlived_rejection, self.overruled = rejection, self.overruled | refused

@@ -102,8 +102,7 @@ def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | Non
         transfer = _with_facts(evidence, payment, sender)
         transfer.duplicate_of = None if owning_key == transfer.credit_key else owning_key
         if payment.is_final(evidence):
-            # A claim under a subscription that does not watch the address adds nothing to one that does.
-            is_stray = len(payment.transfers) > 1 and payment.fits and payment.misfit(evidence)
+            is_stray = len(payment.transfers) > 1 and _is_stray(evidence, payment)
             transfer.why_not = disqualified or ("duplicate" if transfer.duplicate_of or is_stray else None)
         if transfer.state != "reverted" and not payment.rejected and not (is_duplicate and payment.is_finding):
             transfer.holds, transfer.disputes = _objections(transfer, payment, sender, neighbours)
@@ -123,6 +122,15 @@ def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | Non
     if payment.credit:
         first.reference = payment.named_reference or payment.credit.reference or first.reference
     return decided
+
+
+def _is_stray(transfer: Transfer, payment: Payment) -> bool:
+    """A claim that our records do not bear out adds nothing to one that they do, under another subscription."""
+    if payment.fits and payment.misfit(transfer):
+        return True
+    siblings = (t for t in payment.transfers if t.credit_key == transfer.credit_key and payment.is_final(t))
+    is_doubtful = not payment.credit and _doubtful_owner(transfer, payment) is not None
+    return is_doubtful and any(not (_doubtful_owner(other, payment) or payment.misfit(other)) for other in siblings)
 
 
 # What is no deposit to credit
@@ -203,7 +211,6 @@ def _with_facts(evidence: Transfer, payment: Payment, sender: str) -> Transfer:
     """A transfer that is not final so far. It takes only its names and its evidence from the stored one."""
     version, facts, latest = payment.version, payment.version.facts, payment.latest(evidence.claims)
     is_reverted = evidence.subscription_id in payment.reverted_in
-    entry = ownership.book_entry(version, payment.context)
     reference = payment.named_reference or payment.earlier_reference or payment.providers_reference(evidence)
     return Transfer(
         evidence.id,
@@ -230,7 +237,7 @@ def _with_facts(evidence: Transfer, payment: Payment, sender: str) -> Transfer:
         block_number=facts.block_number,
         block_hash=facts.block_hash,
         event_index=facts.event_index,
-        reference=reference or (entry.reference if entry else None),
+        reference=reference or payment.books_reference,
         occurred_at=payment.occurred_at,
         verdicts=evidence.verdicts,
         claims=evidence.claims,

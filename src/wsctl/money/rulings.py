@@ -143,6 +143,8 @@ def _overruled(payment: Payment, lead: Transfer, chosen: Claim | None) -> tuple[
         return tuple(sorted(wrong)) if payment.conflict else None
     if not (claim := next((claim for claim in payment.claims if claim.key == chosen.key), None)):
         raise UsageError("That event is not one of this transfer's.", "See `wsctl transfers show`.")
+    if claim.key in payment.refused:
+        raise UsageError("That event was rejected, and that is final.", code="rejected")
     state = payment.state if claim.state == "pending" else claim.state
     wrong = overruled_by(merged(claim.facts, payment.claims), state, payment.claims)
     wrong.update(c.key for c in payment.claims if c.scope == claim.scope and c.reference != claim.reference)

@@ -86,9 +86,10 @@ def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:
         former = addresses.former_owners(profile.db, [row.address for row in chunk])
         for row in chunk:
             old = stored.get((row.address, row.chain))
-            base = old or BookEntry(row.address, row.chain, None, "deposit", now)
+            former_owner, reassigned_at = former.get(row[:2], (None, None))
+            base = old or BookEntry(row.address, row.chain, None, "deposit", now, reassigned_at)
             entry = replace(base, reference=row.reference or base.reference, role=row.role or base.role)
-            if entry.reference and (base.reference or former.get(row[:2])) not in (None, entry.reference):
+            if entry.reference and (base.reference or former_owner) not in (None, entry.reference):
                 entry = replace(entry, reassigned_at=now)
             if old is None:
                 result.added.append(entry)

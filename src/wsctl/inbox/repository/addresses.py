@@ -23,6 +23,10 @@ def book_entries(db: Database, addresses: Collection[str]) -> list[BookEntry]:
     return [BookEntry(*row) for row in db.query(f"{_BOOK} WHERE address IN ? ORDER BY chain", [*addresses])]
 
 
+def customers_among(db: Database, references: Iterable[str]) -> set[str]:
+    return set(db.column("SELECT DISTINCT reference FROM address_book WHERE reference IN ?", [*{*references}]))
+
+
 def has_book(db: Database) -> bool:
     return bool(db.query("SELECT 1 FROM address_book LIMIT 1"))
 
@@ -35,15 +39,15 @@ def put_in_book(db: Database, entries: Iterable[BookEntry]) -> None:
 
 def delete_from_book(db: Database, entries: Collection[BookEntry]) -> None:
     db.each("DELETE FROM address_book WHERE address = ? AND chain = ?", [(e.address, e.chain) for e in entries])
-    sql = """INSERT INTO former_owners VALUES (?, ?, ?)
-        ON CONFLICT (address, chain) DO UPDATE SET reference = excluded.reference"""
-    db.each(sql, [(entry.address, entry.chain, entry.reference) for entry in entries if entry.reference])
+    sql = """INSERT INTO former_owners VALUES (?, ?, ?, ?) ON CONFLICT (address, chain)
+        DO UPDATE SET reference = excluded.reference, reassigned_at = excluded.reassigned_at"""
+    db.each(sql, [(e.address, e.chain, e.reference, e.reassigned_at) for e in entries if e.reference])
 
 
-def former_owners(db: Database, addresses: Collection[str]) -> dict[tuple[str, str], str]:
-    """The customer that each address had on a chain, when it was removed from the book."""
-    rows = db.query("SELECT address, chain, reference FROM former_owners WHERE address IN ?", [*addresses])
-    return {(address, chain): reference for address, chain, reference in rows}
+def former_owners(db: Database, addresses: Collection[str]) -> dict[tuple[str, str], tuple[str, float | None]]:
+    """The `reference` and `reassigned_at` that each address had on a chain, when it was removed from the book."""
+    rows = db.query("SELECT * FROM former_owners WHERE address IN ?", [*addresses])
+    return {(address, chain): (reference, at) for address, chain, reference, at in rows}
 
 
 def whole_book(db: Database) -> Iterator[BookEntry]:

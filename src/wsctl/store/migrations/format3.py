@@ -50,8 +50,10 @@ def apply(db: Database) -> None:
     db.query("""CREATE UNIQUE INDEX one_owner_for_each_log ON transfers (chain_ref)
         WHERE chain_ref IS NOT NULL AND payable AND counted""")
 
-    db.query("CREATE TABLE former_owners (address TEXT, chain TEXT, reference TEXT, PRIMARY KEY (address, chain))")
+    db.query("""CREATE TABLE former_owners (
+        address TEXT, chain TEXT, reference TEXT, reassigned_at DOUBLE PRECISION, PRIMARY KEY (address, chain))""")
     db.query("CREATE TABLE ruled_transactions (tx_key BIGINT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (tx_key, seq))")
     db.query("ALTER TABLE assets ADD COLUMN trust_provider BOOLEAN")
     db.query("ALTER TABLE address_book ADD COLUMN reassigned_at DOUBLE PRECISION")
+    db.query("CREATE INDEX book_by_reference ON address_book (reference)")
     db.query("ALTER TABLE rulings ADD COLUMN reference TEXT")
