@@ -51,16 +51,16 @@ groups:
         labels: {severity: page}
         annotations: {summary: "Under 1 GiB is free where the profile is."}
       - alert: WsctlNodeFails
-        expr: wsctl_node_up == 0 or time() - wsctl_chain_final_block_timestamp_seconds > 1800
+        expr: wsctl_node_up == 0 or time() - wsctl_chain_advanced_timestamp_seconds > 1800 + wsctl_chain_finality_seconds
         for: 2m
         labels: {severity: page}
-        annotations: {summary: "A node is down, on another chain or behind, so deposits wait."}
+        annotations: {summary: "A node is down, on another chain or standing still, so deposits wait."}
       - alert: WsctlDepositOverdue
-        expr: time() - wsctl_chain_oldest_waiting_timestamp_seconds > 1800
+        expr: time() - wsctl_chain_oldest_waiting_timestamp_seconds > 1800 + wsctl_chain_finality_seconds
         labels: {severity: ticket}
-        annotations: {summary: "A deposit has waited for the chain for 30 minutes."}
+        annotations: {summary: "A deposit has waited 30 minutes longer than its chain takes to finalize."}
       - alert: WsctlScanStuck
-        expr: changes(wsctl_chain_scanned_block[30m]) == 0 and wsctl_chain_final_block > wsctl_chain_scanned_block
-        for: 30m
+        # Set this above twice your --scan-every.
+        expr: time() - wsctl_chain_scanned_timestamp_seconds > 3600
         labels: {severity: ticket}
-        annotations: {summary: "The scan does not move, or knows no address."}
+        annotations: {summary: "The scan is an hour behind: it is stuck, too slow, or knows no address."}

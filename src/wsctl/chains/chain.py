@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from wsctl.providers.walletshield.networks import NETWORKS
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from wsctl.chains.access import NodeAccess
+    from wsctl.chains.group import NodeGroup
     from wsctl.chains.node import Node, Trace
 
 Kind = Literal["evm", "tron"]
@@ -32,11 +35,18 @@ KNOWN = {
 }
 
 
-def connect(chain: Chain, access: NodeAccess, trace: Trace | None = None) -> Node:
-    """Makes no request. The clients are imported late, since they are slow to load."""
-    from wsctl.chains import evm, tron
+def connect(
+    chain: Chain, accesses: Sequence[NodeAccess], trace: Trace | None = None, patience: float = 45
+) -> NodeGroup:
+    """Makes no request. The default `patience` outlasts TronGrid's ban of 30 s."""
+    from wsctl.chains import evm, tron  # These are slow to load.
     from wsctl.chains.client import NodeClient
+    from wsctl.chains.group import NodeGroup
 
-    if chain.kind == "tron":
-        return tron.TronNode(NodeClient(access, trace, tron.THROTTLING), chain.chain_id)
-    return evm.EvmNode(NodeClient(access, trace), chain.chain_id, chain.confirmations)
+    def node(access: NodeAccess) -> Node:
+        if chain.kind == "tron":
+            client = NodeClient(access, trace, tron.THROTTLING, tron.least_interval(access.url))
+            return tron.TronNode(client, chain.chain_id)
+        return evm.EvmNode(NodeClient(access, trace), chain.chain_id, chain.confirmations)
+
+    return NodeGroup([*map(node, accesses)], patience)

@@ -7,7 +7,8 @@ from typing import TypeVar
 import msgspec
 
 from wsctl.chains.access import NodeAccess
-from wsctl.chains.node import Trace
+from wsctl.chains.node import Throttled, Trace
+from wsctl.chains.pace import pace_of
 from wsctl.errors import NodeError
 from wsctl.wire.exchange import AnswerTooLarge, NoAnswer, Origin, Response, build_request
 from wsctl.wire.headers import retry_after
@@ -16,8 +17,7 @@ T = TypeVar("T")
 
 _DEADLINE = 15
 _PAUSES = (0.2, 1.0)
-"""Seconds before each retry. Longer waits are left to the caller, which has saved its work by then."""
-_LONGEST_PAUSE, _LONGEST_BACKOFF = 5, 60
+"""Seconds before each retry after a gateway's error."""
 
 
 class NodeRefused(NodeError):
@@ -29,29 +29,26 @@ class TimedOut(NodeError):
 
 
 class NodeClient:
-    def __init__(self, access: NodeAccess, trace: Trace | None, throttling: Collection[int] = (429,)) -> None:
-        self.access = access
+    def __init__(
+        self, access: NodeAccess, trace: Trace | None, throttling: Collection[int] = (429,), least_interval: float = 0
+    ) -> None:
+        self.access, self.pace = access, pace_of(access.url, least_interval)
         self._origin = Origin(access.url, _DEADLINE)
         self._trace, self._throttling = trace, throttling
-        self._throttled: tuple[float, Response] | None = None
-        """The time until which no request is sent, and the answer that asked for that wait."""
 
-    def post(self, what: str, content: object, path: str = "") -> bytes:
-        """Returns the body of an HTTP 200. `what` names the request in a trace."""
-        if self._throttled and time.monotonic() < self._throttled[0]:
-            raise self._failure(self._throttled[1])
+    def post(self, what: str, content: object, path: str = "", calls: float = 1) -> bytes:
+        """Returns the body of an HTTP 200. `what` names the request in a trace, and `calls` is about what it costs."""
         body = msgspec.json.encode(content)
+        self.pace.wait_for(calls)
         response = self._exchange(what, body, path)
         for pause in _PAUSES:
-            if response.status not in (*self._throttling, 502, 503):
-                break
-            if (wait := retry_after(response.headers.get("retry-after")) or pause) > _LONGEST_PAUSE:
-                self._throttled = time.monotonic() + min(wait, _LONGEST_BACKOFF), response
-                break
-            time.sleep(wait)
-            response = self._exchange(what, body, path)
+            if response.status in (502, 503) and response.status not in self._throttling:
+                time.sleep(pause)
+                response = self._exchange(what, body, path)
         if response.status == 200:
             return response.body
+        if response.status in self._throttling:
+            self.pace.throttled(calls, retry_after(response.headers.get("retry-after")))
         raise self._failure(response)
 
     def close(self) -> None:
@@ -77,9 +74,11 @@ class NodeClient:
         status = response.status
         if status in self._throttling:
             or_key = ", or refuses its key" if status == 403 else ""
-            return NodeError(f"the node is throttling us{or_key} (HTTP {status})")
+            return Throttled(f"the node is throttling us{or_key} (HTTP {status})")
         if status == 401:
             return NodeError("the node refuses its key (HTTP 401)")
+        if status == 402:
+            return NodeError("the node's service says that its allowance is used up (HTTP 402)")
         kind = NodeRefused if status >= 400 and status not in (404, 502, 503) else NodeError
         return kind(f"the node answers HTTP {status}")
 

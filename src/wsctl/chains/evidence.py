@@ -1,19 +1,68 @@
-"""Asking a node for the receipts and blocks that judging needs."""
+"""Asking a chain's nodes for the receipts and blocks that judging needs."""
 
 from collections.abc import Collection, Iterable
 
-from wsctl.chains.node import Node
+from wsctl.chains.client import NodeRefused, result_or_error
+from wsctl.chains.group import NodeGroup
+from wsctl.chains.node import Throttled
 from wsctl.errors import NodeError
-from wsctl.money.judging import Evidence, PaymentClaim, Receipt
+from wsctl.grouping import grouped
+from wsctl.money.judging import Block, Evidence, PaymentClaim, Receipt
+
+_Receipts = dict[str, Receipt | NodeError | None]
 
 
-def gather(node: Node, hashes: Iterable[str], claims: Collection[PaymentClaim] = ()) -> Evidence:
+def gather(nodes: NodeGroup, hashes: Iterable[str], claims: Collection[PaymentClaim] = ()) -> Evidence:
     """Each receipt, and each block that a receipt or a claim names, is asked for once."""
     wanted = [*dict.fromkeys(hashes)]
-    receipts = dict(zip(wanted, node.receipts(wanted), strict=True))
+    receipts: _Receipts = dict(zip(wanted, nodes.receipts(wanted), strict=True))
     numbers = {receipt.block_number for receipt in receipts.values() if isinstance(receipt, Receipt)}
     for claim in claims:
-        if claim.block_number is not None and not isinstance(receipts[claim.tx_hash], NodeError):
+        if claim.block_number is not None and isinstance(receipts[claim.tx_hash], Receipt | NodeRefused | None):
             numbers.add(claim.block_number)
     ordered = sorted(numbers)
-    return Evidence(receipts, dict(zip(ordered, node.final_blocks(ordered), strict=True)))
+    evidence = Evidence(receipts, dict(zip(ordered, nodes.final_blocks(ordered), strict=True)))
+    receipts |= _without_the_index(nodes, evidence, claims)
+    receipts |= _with_lost_logs(nodes, evidence, claims)
+    return evidence
+
+
+def _without_the_index(nodes: NodeGroup, evidence: Evidence, claims: Collection[PaymentClaim]) -> _Receipts:
+    """A node may index only recent transactions by hash. The receipts of a whole block need no index."""
+    unfound = (claim for claim in claims if not isinstance(evidence.receipts[claim.tx_hash], Receipt))
+    found: _Receipts = {}
+    for number, some in grouped(unfound, lambda claim: claim.block_number).items():
+        block = None if number is None else evidence.blocks.get(number)
+        if isinstance(block, Block) and (hashes := {c.tx_hash for c in some if c.tx_hash in block.transactions}):
+            answer = result_or_error(nodes.receipts_in, block.number)
+            by_hash = {} if isinstance(answer, NodeError) else {r.tx_hash.removeprefix("0x"): r for r in answer}
+            for tx_hash in hashes:
+                problem = (
+                    f"block {number} has the transaction {tx_hash}, and the node has no receipt of it. "
+                    "Add a node that keeps old receipts, with `wsctl chain add CHAIN --also`"
+                )
+                found[tx_hash] = by_hash.get(tx_hash) or (
+                    answer if isinstance(answer, Throttled) else NodeError(problem)
+                )
+    return found
+
+
+def _with_lost_logs(nodes: NodeGroup, evidence: Evidence, claims: Collection[PaymentClaim]) -> _Receipts:
+    """A faulty node can drop a receipt's logs. So one with no logs contradicts only if the block's logs agree."""
+    found: _Receipts = {}
+    for claim in claims:
+        receipt = evidence.receipts[claim.tx_hash]
+        if isinstance(receipt, Receipt) and receipt.succeeded and not receipt.logs and evidence.final_block_of(receipt):
+            number = receipt.block_number
+            scanned = result_or_error(nodes.scan, number, number, [claim.contract], [claim.address])
+            if isinstance(scanned, NodeError):
+                found[claim.tx_hash] = scanned
+            elif any(sighting.tx_hash == claim.tx_hash for sighting in scanned.sightings):
+                found[claim.tx_hash] = _from_any_node(nodes, claim.tx_hash)
+    return found
+
+
+def _from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | NodeError:
+    answers = (answer for node in nodes.nodes for answer in node.receipts([tx_hash]))
+    whole = (answer for answer in answers if isinstance(answer, Receipt) and answer.logs)
+    return next(whole, None) or NodeError(f"the node sent the receipt of {tx_hash} without its logs")

@@ -1,5 +1,6 @@
 """JSON-RPC in batches, as large as this node will take."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -8,11 +9,18 @@ from typing import Any
 from msgspec import Raw, Struct, json
 
 from wsctl.chains.client import NodeClient, NodeRefused, TimedOut, decoded, result_or_error
+from wsctl.chains.node import Throttled
 from wsctl.errors import NodeError
 
 Call = tuple[str, list[Any]]
 """A method and its parameters."""
 Result = Raw | NodeError
+
+_WEIGHTS = {"eth_chainId": 0, "eth_getLogs": 3, "eth_getBlockReceipts": 12}
+"""About what services charge for these, in calls for a receipt or a block."""
+_says_too_fast = re.compile(r"\brate\b|too many requests|request limit|per second|capacity|throughput", re.I).search
+"""Infura has one code for a rate and for a size that it refuses, so only the words tell them apart."""
+_TRIES_WITHIN_A_STEP = 4
 
 
 class AdaptiveSize:
@@ -60,17 +68,22 @@ class JsonRpc:
             {"jsonrpc": "2.0", "id": id_, "method": method, "params": params}
             for id_, (method, params) in zip(ids, calls, strict=True)
         ]
-        is_batch = len(calls) > 1
+        is_batch, cost = len(calls) > 1, _cost(calls)
         try:
-            body = self.client.post(_described(calls), requests if is_batch else requests[0])
+            body = self.client.post(_described(calls), requests if is_batch else requests[0], calls=cost)
         except NodeRefused as refusal:
             raise (BatchRefused(refusal.problem) if is_batch else refusal) from None
         found = decoded(body, _ANSWERS, "JSON-RPC")
         answers = found if isinstance(found, list) else [found]
+        refused = sum(map(_is_throttling, answers))
+        if refused < len(answers):
+            self.client.pace.answered(cost * (1 - refused / len(answers)))
+        if refused:
+            self.client.pace.throttled(cost, None)
         if len(answers) == 1 and answers[0].error:  # An error's id may be null, so it is not matched.
-            if is_batch:  # geth refuses a batch with a list of one error.
+            if is_batch and not refused:  # geth refuses a batch with a list of one error.
                 raise BatchRefused(self._error(answers[0]).problem)
-            return [self._error(answers[0])]
+            return [self._error(answers[0])] * len(calls)
         by_id = {answer.id: answer for answer in answers}
         if len(by_id) < len(answers):
             raise (BatchRefused if is_batch else NodeError)("the node answers one call twice")
@@ -78,14 +91,23 @@ class JsonRpc:
             self.batch.accepted()
         return [self._result(by_id.get(id_)) for id_ in ids]
 
+    def patient_call(self, call: Call) -> Result:
+        """For a call late in a step of several. Giving up at once would throw away what the earlier ones have cost."""
+        for _ in range(_TRIES_WITHIN_A_STEP):
+            found = result_or_error(self.call_batch, [call])
+            result = found if isinstance(found, NodeError) else found[0]
+            if not isinstance(result, Throttled) or self.client.pace.rest > _TRIES_WITHIN_A_STEP:
+                break
+        return result
+
     def batches(self, calls: Sequence[Call], lead: Sequence[Call] = ()) -> Iterator[tuple[list[Result], list[Result]]]:
         """Starts every batch with the calls in `lead`, and yields their results apart from the others.
 
-        Once a request has failed, the remaining calls are not made, and get its error.
+        Once a request has failed or been throttled, the remaining calls are not made, and get its error.
         """
         start = 0
         while start < len(calls):
-            room = self.batch.size - len(lead)
+            room = min(self.batch.size - len(lead), max(1, self.client.pace.largest_batch - _cost(lead)))
             batch = [*lead, *(calls[start : start + room] if room > 0 else calls[start:])]
             results = result_or_error(self.call_batch, batch) if room > 0 else self._one_by_one(batch)
             if isinstance(results, BatchRefused | TimedOut):
@@ -94,6 +116,8 @@ class JsonRpc:
                 continue
             if isinstance(results, NodeError):
                 results = [results] * (len(lead) + len(calls) - start)
+            elif throttled := next((result for result in results if isinstance(result, Throttled)), None):
+                results += [throttled] * (len(lead) + len(calls) - start - len(results))
             yield results[: len(lead)], results[len(lead) :]
             start += len(results) - len(lead)
 
@@ -113,6 +137,8 @@ class JsonRpc:
             if isinstance(found := result_or_error(self.call_batch, [call]), NodeError):
                 return results + [found] * (len(calls) - len(results))
             results += found
+            if isinstance(found[0], Throttled):
+                break
         return results
 
     def _result(self, answer: _Answer | None) -> Result:
@@ -120,10 +146,21 @@ class JsonRpc:
             return self._error(answer)
         return answer.result if answer and answer.result else NodeError("the node left a call unanswered")
 
-    def _error(self, answer: _Answer) -> NodeRefused:
+    def _error(self, answer: _Answer) -> NodeError:
+        if _is_throttling(answer):
+            return Throttled("the node is throttling us")
         error = answer.error if isinstance(answer.error, dict) else {"message": answer.error}
         code = f" {error['code']}" if type(error.get("code")) is int and abs(error["code"]) < 10**6 else ""
         return NodeRefused(f"the node answers error{code}: {self.client.access.quote(str(error.get('message')))}")
+
+
+def _is_throttling(answer: _Answer) -> bool:
+    error = answer.error
+    return isinstance(error, dict) and (error.get("code") == 429 or bool(_says_too_fast(str(error.get("message")))))
+
+
+def _cost(calls: Sequence[Call]) -> int:
+    return sum(_WEIGHTS.get(method, 1) for method, _ in calls)
 
 
 def _described(calls: Sequence[Call]) -> str:

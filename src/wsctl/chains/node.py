@@ -4,11 +4,13 @@ Hashes are normalised by `bare_hash`, and addresses by `plain`. Amounts are deci
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from wsctl.addresses import bare_hash
+from wsctl.chains.pace import Pace
 from wsctl.errors import NodeError
 from wsctl.money.judging import Block, Receipt
 
@@ -21,6 +23,10 @@ MAX_RECIPIENTS = 1000
 
 class WrongChain(NodeError):
     code = "wrong_chain"
+
+
+class Throttled(NodeError):
+    """The service's allowance is spent for the moment. This says nothing about the size of the request."""
 
 
 class NoFinality(NodeError):
@@ -46,8 +52,25 @@ class ScannedTransfer(Struct, frozen=True, gc=False):
 
 class Scanned(NamedTuple):
     through: int
-    """The node is known to have every block up to this one."""
+    """The node is shown to have the logs of every block up to this one."""
     sightings: list[ScannedTransfer]
+
+
+class CallNames(NamedTuple):
+    """What a service's documents call the requests for a receipt, for a block's receipts, and for a scan."""
+
+    receipt: str
+    receipts_in_block: str
+    scan: str
+
+
+def paid_in(receipts: Iterable[Receipt], contracts: Collection[str]) -> list[ScannedTransfer]:
+    return [
+        ScannedTransfer(bare_hash(receipt.tx_hash), receipt.block_number, log.contract, log.recipient, log.amount_raw)
+        for receipt in receipts
+        for log in receipt.logs
+        if receipt.succeeded and log.contract in contracts and log.amount_raw
+    ]
 
 
 def is_transfer(topics: Sequence[str]) -> bool:
@@ -69,10 +92,12 @@ def decimals_in(returned: str) -> int | None:
 class Node(ABC):
     """Not thread-safe. If one item of a list fails, its error is returned in that item's place."""
 
-    last_head: Head | None = None
+    call_names: CallNames
+    needs_second_reading = True
+    """An answer to a scan can miss a payment and still look whole."""
 
-    def __init__(self, chain_id: int) -> None:
-        self._chain_id = chain_id
+    def __init__(self, chain_id: int, pace: Pace) -> None:
+        self._chain_id, self.pace = chain_id, pace
 
     @abstractmethod
     def head(self) -> Head:
@@ -85,6 +110,10 @@ class Node(ABC):
     @abstractmethod
     def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
         """None means that the block is not final yet."""
+
+    @abstractmethod
+    def receipts_in(self, number: int) -> list[Receipt]:
+        """Those of a block that has transactions. This needs no index of transactions."""
 
     @abstractmethod
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:

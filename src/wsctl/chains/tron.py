@@ -3,13 +3,24 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
+from math import inf
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, field, json
 
 from wsctl.addresses import tron_address
-from wsctl.chains.client import NodeClient, decoded, result_or_error
-from wsctl.chains.node import Head, Node, Scanned, ScannedTransfer, amount_in, decimals_in, is_transfer
+from wsctl.chains.client import NodeClient, NodeRefused, decoded, result_or_error
+from wsctl.chains.node import (
+    CallNames,
+    Head,
+    Node,
+    Scanned,
+    Throttled,
+    amount_in,
+    decimals_in,
+    is_transfer,
+    paid_in,
+)
 from wsctl.errors import NodeError
 from wsctl.money.judging import Block, Receipt, TokenLog
 from wsctl.urls import is_loopback
@@ -21,8 +32,9 @@ _Word = Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]{64}\Z")]
 
 THROTTLING = (403, 429, 503)
 """TronGrid's statuses for too many requests."""
-_INTERVAL = 0.15
-"""Seconds between requests. Checking and scanning together then stay under TronGrid's 15 a second."""
+_INTERVAL = 0.25
+"""Seconds between requests. Three profiles that share a key then stay under TronGrid's 15 a second."""
+_ID_TRUSTED_FOR = 3600
 _BLOCKS_IN_A_STEP = 20
 
 
@@ -79,20 +91,28 @@ _INFO, _INFOS, _BLOCK = json.Decoder(_Info), json.Decoder(list[_Info]), json.Dec
 _CALL, _FAILURE = json.Decoder(_Call), json.Decoder(_Failure)
 
 
+def least_interval(url: str) -> float:
+    """TronGrid bans a key for 30 s, so its limit is kept to from the start. A node of one's own has none."""
+    return 0 if is_loopback(url) else _INTERVAL
+
+
 class TronNode(Node):
+    call_names = CallNames("gettransactioninfobyid", "gettransactioninfobyblocknum", "gettransactioninfobyblocknum")
+    needs_second_reading = False  # Each block is asked for alone, and an empty answer is tested against the block.
+
     def __init__(self, client: NodeClient, chain_id: int) -> None:
-        super().__init__(chain_id)
-        self._client = client
-        self._interval = 0 if is_loopback(client.access.url) else _INTERVAL
-        self._asked_at = 0.0
+        super().__init__(chain_id, client.pace)
+        self._client, self._identified_at, self._solid = client, -inf, 0
 
     def head(self) -> Head:
         """A TRON chain's id is the last four bytes of its genesis block's hash."""
-        self._check_chain_id(int(self._block(0).hash[-8:], 16))
-        if (block := self._ask("getnowblock", {}, read_block)) is None:
+        if time.monotonic() - self._identified_at > _ID_TRUSTED_FOR:
+            self._check_chain_id(int(self._block(0).hash[-8:], 16))
+            self._identified_at = time.monotonic()
+        if (header := self._ask("getblock", {"detail": False}, read_block)) is None:
             raise NodeError("the node names no solidified block")
-        self.last_head = Head(block.number, block.time)
-        return self.last_head
+        self._solid = header.number
+        return Head(header.number, header.time)
 
     def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:
         def receipt(tx_hash: str) -> Receipt | None:
@@ -106,17 +126,26 @@ class TronNode(Node):
     def final_blocks(self, numbers: Sequence[int]) -> list[Block | NodeError | None]:
         if not numbers:
             return []
-        if isinstance(head := result_or_error(self.head), NodeError):
-            return [head] * len(numbers)
-        return _each(lambda number: self._block(number) if number <= head.number else None, numbers)
+        if isinstance(solid := result_or_error(self._solid_towards, max(numbers)), NodeError):
+            return [solid] * len(numbers)
+        return _each(lambda number: self._block(number) if number <= solid else None, numbers)
+
+    def receipts_in(self, number: int) -> list[Receipt]:
+        receipts = self._ask("gettransactioninfobyblocknum", {"num": number}, _read_receipts) or []
+        # An empty block and a missing one get the same answer, so the block itself must show that it is empty.
+        if not receipts and self._block(number).transactions:
+            raise NodeError(f"the node has no receipts for block {number}")
+        if any(receipt.block_number != number for receipt in receipts):
+            raise NodeError("the node sent the receipts of another block")
+        return receipts
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
-        scanned, last = Scanned(first - 1, []), min(last, first + _BLOCKS_IN_A_STEP - 1, self.head().number)
+        scanned, last = Scanned(first - 1, []), min(last, first + _BLOCKS_IN_A_STEP - 1, self._solid_towards(last))
         try:
             if last < first:
                 raise NodeError(f"the node is behind: block {first} is not solidified there")
             for number in range(first, last + 1):
-                scanned = Scanned(number, scanned.sightings + self._sightings(number, contracts))
+                scanned = Scanned(number, scanned.sightings + paid_in(self.receipts_in(number), contracts))
         except NodeError:
             if scanned.through < first:
                 raise
@@ -130,19 +159,9 @@ class TronNode(Node):
     def close(self) -> None:
         self._client.close()
 
-    def _sightings(self, number: int, contracts: Collection[str]) -> list[ScannedTransfer]:
-        receipts = self._ask("gettransactioninfobyblocknum", {"num": number}, _read_receipts) or []
-        # An empty block and a missing one get the same answer, so the block itself must show that it is empty.
-        if not receipts and self._block(number).transactions:
-            raise NodeError(f"the node has no receipts for block {number}")
-        if any(receipt.block_number != number for receipt in receipts):
-            raise NodeError("the node sent the receipts of another block")
-        return [
-            ScannedTransfer(receipt.tx_hash, number, log.contract, log.recipient, log.amount_raw)
-            for receipt in receipts
-            for log in receipt.logs
-            if receipt.succeeded and log.contract in contracts and log.amount_raw
-        ]
+    def _solid_towards(self, number: int) -> int:
+        """The newest solidified block. It is asked for only if the last one seen is before `number`."""
+        return self._solid if 0 < number <= self._solid else self.head().number
 
     def _block(self, number: int) -> Block:
         block = self._ask("getblockbynum", {"num": number}, read_block)
@@ -152,14 +171,13 @@ class TronNode(Node):
 
     def _ask(self, method: str, content: object, read: Callable[[bytes], T]) -> T | None:
         """Returns None for `{}`, which means that the node does not have it."""
-        time.sleep(max(0, self._asked_at + self._interval - time.monotonic()))
-        self._asked_at = time.monotonic()
         body = self._client.post(method, content, f"/walletsolidity/{method}").strip()
+        self.pace.answered(1)
         if b'"Error"' in body[:32]:
             error = decoded(body, _FAILURE, "JSON").error
-            raise NodeError(f"the node answers an error: {self._client.access.quote(str(error))}")
+            raise NodeRefused(f"the node answers an error: {self._client.access.quote(str(error))}")
         if body[:1] not in b"{[":  # A lite node refuses in plain text.
-            raise NodeError(f"the node answers: {self._client.access.quote(body.decode(errors='replace'))}")
+            raise NodeRefused(f"the node answers: {self._client.access.quote(body.decode(errors='replace'))}")
         return None if body == b"{}" else read(body)
 
 
@@ -200,9 +218,10 @@ def _address_in(digits: str) -> str:
 
 
 def _each(ask: Callable[[K], T], keys: Sequence[K]) -> list[T | NodeError]:
-    """Stops asking after three failures in a row. The remaining keys get the last error."""
+    """Stops asking once it is throttled, or after three failures in a row. The remaining keys get the last error."""
     results: list[T | NodeError] = []
     for key in keys:
         has_given_up = len(results) >= 3 and all(isinstance(result, NodeError) for result in results[-3:])
+        has_given_up = has_given_up or any(isinstance(result, Throttled) for result in results[-1:])
         results.append(results[-1] if has_given_up else result_or_error(ask, key))
     return results

@@ -4,11 +4,14 @@ import shlex
 import time
 from collections.abc import Iterator
 
+from wsctl.chains.client import result_or_error
+from wsctl.chains.group import NodeGroup
+from wsctl.chains.node import Head
 from wsctl.checks.report import findings
 from wsctl.errors import NodeError
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState
-from wsctl.operations.chain.nodes import connected
+from wsctl.operations.chain.nodes import connected, note_head
 from wsctl.operations.chain.scanning import reason_not_to_scan
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import Check, CheckStatus
@@ -16,18 +19,22 @@ from wsctl.times import span
 from wsctl.words import counted
 
 _SLOW, _STUCK = 30 * 60, 60 * 60
-"""Ages of the final block, and of a waiting deposit. Ethereum alone takes up to 20 minutes to finalize one."""
+"""How long a final block may stand still, or a deposit wait, beyond the time by which the chain's finality trails."""
+_ANCIENT = 86400
+"""No chain's finality trails by this much, so a node that is advancing through such blocks is still syncing."""
+_PATIENCE = 3
 _BLOCK_TOLERANCE = 64
 """The nodes behind one URL may be this many blocks apart."""
-_SCAN_IS_LATE = 10 * 60
+_SCAN_IS_LATE = 30 * 60
 _MAX_LISTED = 100
 
 
 def chains(profile: Profile) -> Iterator[Check]:
     """Each node is asked now, since what `listen` last saw of it may be old."""
     for state in nodes.states(profile.db).values():
-        final, row = _node(profile, state)
-        yield from (row, _waiting(profile, state.name), _scan(profile, state, final))
+        row = _node(profile, state)
+        state = nodes.states(profile.db).get(state.name, state)
+        yield from (row, _waiting(profile, state), _scan(profile, state))
 
 
 def proof(profile: Profile) -> Iterator[Check]:
@@ -48,40 +55,55 @@ def trusted_deposits(profile: Profile, since: float | None) -> Iterator[Check]:
         yield findings("without a node", items, status, problem, "", "wsctl chain add CHAIN")
 
 
-def _node(profile: Profile, state: NodeState) -> tuple[int, Check]:
+def _node(profile: Profile, state: NodeState) -> Check:
     name, fix = f"node {state.name}", f"wsctl chain add {state.name}"
-    try:
-        with connected(profile, state.chain, None) as node:
-            head = node.head()
-    except NodeError as error:
-        return state.final_block, Check(name, "fail", f"{error.message} Deposits wait meanwhile.", fix)
-    age = max(0, time.time() - head.time)
-    detail = f"final block, {head.number}, is {span(age)} old."
+    with connected(profile, state.chain, None) as group:
+        answers = [result_or_error(NodeGroup([node], _PATIENCE).head) for node in group.nodes]
+    heads = [answer for answer in answers if isinstance(answer, Head)]
+    failures = [
+        f"Node {place}: {answer.problem}." if len(answers) > 1 else answer.message
+        for place, answer in enumerate(answers, 1)
+        if isinstance(answer, NodeError)
+    ]
+    if not heads:
+        return Check(name, "fail", f"{' '.join(failures)} Deposits wait meanwhile.", fix)
+    note_head(profile.db, state.name, head := max(heads))
+    state, now = nodes.states(profile.db).get(state.name, state), time.time()
+    still, age = now - state.advanced_at, max(0, now - head.time)
+    detail = f"final block, {head.number}, is {span(age)} old"
+    if age > _ANCIENT or still > _SLOW + state.finality:
+        status: CheckStatus = "fail" if age > _ANCIENT or still > _STUCK + state.finality else "warn"
+        return Check(name, status, f"It is behind: its {detail}, and last advanced {span(still)} ago.", fix)
     if head.number < state.scanned_block - _BLOCK_TOLERANCE:
-        detail += f" It had reached {state.scanned_block} before."
-    elif age <= _SLOW:
-        return head.number, Check(name, "pass", f"Its {detail}")
-    return head.number, Check(name, "fail" if age > _STUCK else "warn", f"It is behind: its {detail}", fix)
+        return Check(name, "warn", f"It is behind: its {detail}. It had reached {state.scanned_block} before.", fix)
+    if failures:
+        return Check(name, "warn", f"{' '.join(failures)} Another has taken over.", fix)
+    return Check(name, "pass", f"Its {detail}.")
 
 
-def _waiting(profile: Profile, chain: str) -> Check:
+def _waiting(profile: Profile, state: NodeState) -> Check:
+    chain = state.name
     name, now, backlog = f"waiting {chain}", time.time(), waiting.backlog(profile.db, chain)
     if backlog.oldest_at is None:
         return Check(name, "pass", "No deposit waits for the chain.")
     detail = f"{counted(backlog.deposits, 'deposit')} waiting, the oldest for {span(now - backlog.oldest_at)}"
-    overdue = [f"{name} ({reason})" for name, reason in waiting.overdue(profile.db, chain, now - _SLOW, _MAX_LISTED)]
+    overdue = [
+        f"{name} ({reason})"
+        for name, reason in waiting.overdue(profile.db, chain, now - _SLOW - state.finality, _MAX_LISTED)
+    ]
     fix = "wsctl transfers list --why-not awaiting_chain"
     return findings(name, overdue, "fail", f"{detail}. Overdue", f"{detail}.", fix)
 
 
-def _scan(profile: Profile, state: NodeState, final: int) -> Check:
+def _scan(profile: Profile, state: NodeState) -> Check:
     name, fix = f"scan {state.name}", f"wsctl chain scan --chain {state.name}"
     if reason := reason_not_to_scan(profile, state.chain):
         return Check(name, "skip", f"Not scanned: {reason}.")
-    behind, age = max(0, final - state.scanned_block), time.time() - state.caught_up_at
+    behind, age = max(0, state.final_block - state.scanned_block), time.time() - state.caught_up_at
     detail = f"At block {state.scanned_block}, {counted(behind, 'block')} behind."
     if state.scan_problem:
-        return Check(name, "warn", f"{detail} It cannot go on: {state.scan_problem}.", fix)
+        doubt = f"The blocks from {state.reread_block + 1} on are in doubt"
+        return Check(name, "fail", f"{detail} {doubt}: {state.scan_problem}.", fix)
     if behind and age > _SCAN_IS_LATE:
         return Check(name, "warn", f"{detail} It last caught up {span(age)} ago.", fix)
     return Check(name, "pass", detail)

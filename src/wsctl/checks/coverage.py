@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wsctl.checks.report import findings
 from wsctl.inbox.repository import transfers
-from wsctl.operations.chain.gaps import between_subscriptions, blocks_of, reported_changes, unscanned
+from wsctl.operations.chain.gaps import after_stops, blocks_of, reported_changes, skipped, unscanned
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import BalanceChange, Check
 from wsctl.times import within
@@ -13,7 +13,8 @@ _SCAN = "wsctl chain scan --gaps"
 
 
 def uncovered_blocks(profile: Profile, since: float | None) -> Iterator[Check]:
-    if gaps := [gap for gap in between_subscriptions(profile) if within(gap.watches[-1].created_at, since, None)]:
+    resumed = (gap for gap in after_stops(profile) if len(gap.watches) > 1)
+    if gaps := [gap for gap in resumed if within(gap.watches[-1].created_at, since, None)]:
         left = [
             f"{gap.network} {gap.first} to {gap.last} ({gap.watches[0].address})"
             for gap in gaps
@@ -21,6 +22,12 @@ def uncovered_blocks(profile: Profile, since: float | None) -> Iterator[Check]:
         ]
         problem = "Blocks that nobody watched, between a stopped subscription and its successor"
         yield findings("uncovered blocks", left, "fail", problem, "All have been scanned.", _SCAN)
+
+
+def skipped_blocks(profile: Profile, since: float | None) -> Iterator[Check]:
+    if gaps := skipped(profile, since):
+        left = [f"{gap.network} {first} to {last}" for gap in gaps for first, last in unscanned(profile, [gap])]
+        yield findings("skipped blocks", left, "fail", "Blocks that the scan left out", "All have been scanned.", _SCAN)
 
 
 def balance_changes(profile: Profile, since: float | None) -> Iterator[Check]:

@@ -38,6 +38,7 @@ def reconcile(
     yield inbox.accepted_gaps(profile, since)
     yield from inbox.alarms(profile)
     yield from coverage.uncovered_blocks(profile, since)
+    yield from coverage.skipped_blocks(profile, since)
     yield from coverage.balance_changes(profile, since)
     yield from chain.chains(profile)
     yield from chain.trusted_deposits(profile, since)

@@ -42,6 +42,7 @@ def _local_checks(profile: Profile, since: float) -> Iterator[Check]:
         yield from (inbox.quarantine(profile), inbox.stuck(profile, 3600))
         yield from inbox.alarms(profile)
     yield from coverage.uncovered_blocks(profile, since)
+    yield from coverage.skipped_blocks(profile, since)
     yield from coverage.balance_changes(profile, since)
     if nodes.names(profile.db):
         yield from chain.chains(profile)

@@ -36,6 +36,7 @@ def _chain_id(text: str) -> int:
 @group.command(
     "add",
     "wsctl chain add bsc-mainnet < node-url.txt",
+    "wsctl chain add bsc-mainnet --also < second-url.txt",
     "wsctl chain add polygon --chain-id 137 < node-url.txt",
     context_settings={"allow_extra_args": True},  # to refuse a URL there without repeating it
 )
@@ -58,6 +59,9 @@ def add(
             help="For a node with no `finalized` tag: a block is final once N more follow.",
         ),
     ] = None,
+    also: Annotated[
+        bool, typer.Option("--also", help="Keep the present nodes. The next takes over when one fails or throttles.")
+    ] = False,
     reason: Reason = None,
 ) -> None:
     """Give a chain its node, or replace it. This ends the trust in its tokens: they are credited once the chain agrees.
@@ -68,8 +72,7 @@ def add(
     from wsctl.inbox.batch import assets_of
     from wsctl.inbox.findings import tokens_on
     from wsctl.inbox.redecide import decide_marked
-    from wsctl.inbox.repository.nodes import last_scanned, names
-    from wsctl.operations.chain import nodes
+    from wsctl.operations.chain import adding, nodes
 
     if cli.args or "/" in chain:
         message = "Name the chain, and nothing else: a node's URL is a secret, and never an argument."
@@ -77,11 +80,13 @@ def add(
     profile = cli.stored_profile("a node")
     wanted = nodes.described(profile.db, chain, kind, chain_id, confirmations)
     access = parse_access(_ask_for_access() if sys.stdin.isatty() else read_text(Path("-")))
-    is_new = wanted.name not in names(profile.db)
-    state, untrusted, unchecked = nodes.add(profile, wanted, access, reason, cli.trace)
+    state, refused, untrusted, unchecked, has_gap = adding.add(profile, wanted, access, also, reason, cli.trace)
     decide_marked(profile, cli.out.progress)
-    sentence = f"Set the node of {state.name} in {cli.where}. Its final block is {state.final_block}."
+    change = f"Added node {state.node_count} to" if state.node_count > 1 else "Set the node of"
+    sentence = f"{change} {state.name} in {cli.where}. Its final block is {state.final_block}."
     cli.out.done(nodes.record_of(profile.db, state), sentence)
+    for call, problem in refused.items():
+        cli.out.warn(f"It refuses {call}, so what needs that depends on another node: {problem}.")
     for token in untrusted:
         cli.out.note(f"{token.asset} on {token.network} is no longer credited on the provider's word.")
     for token in unchecked:
@@ -90,9 +95,8 @@ def add(
         if asset.chain == state.name and asset.trust_provider:
             still = f"{asset.asset} on {asset.network} is still credited on the provider's word"
             cli.out.warn(f"{still}: it has no contract, as if it were the chain's own coin.")
-    if is_new and (last := last_scanned(profile.db, state.name)) and last < state.scanned_block:
-        scan = f"wsctl chain scan --chain {state.name} --from-block {last + 1} --to-block {state.scanned_block}"
-        cli.out.warn(f"The blocks since its last node was removed have not been scanned: `{scan}`")
+    if has_gap:
+        cli.out.warn("The blocks since its last node was removed have not been scanned: `wsctl chain scan --gaps`")
     if not tokens_on(profile, state.name):
         options = f"--chain {state.name} --contract ADDRESS --decimals N"
         fix = f"wsctl assets set NETWORK ASSET {options}"
@@ -113,14 +117,14 @@ def list_(cli: Cli) -> None:
     from wsctl.operations.chain.nodes import NodeRecord, record_of
 
     db = cli.stored_profile("a node").db
-    columns = "chain kind? chain_id? confirmations? final_block scanned_block waiting problem~"
+    columns = "chain kind? chain_id? confirmations? nodes? final_block scanned_block waiting problem~"
     empty = "No chain has a node: see `wsctl chain add --help`."
     cli.out.rows(NodeRecord, [record_of(db, state) for state in states(db).values()], columns, empty=empty)
 
 
 @group.command("remove", "wsctl chain remove bsc-mainnet")
 def remove(cli: Cli, chain: ChainName, reason: Reason = None, dry_run: DryRun = False, yes: Yes = False) -> None:
-    """Forget a chain's node. Its credits stand, and its new deposits wait until it has a node or is trusted again."""
+    """Forget a chain's nodes. Its credits stand, and its new deposits wait until it has a node or is trusted again."""
     from wsctl.operations.chain import nodes
 
     profile = cli.stored_profile("a node")
@@ -175,10 +179,12 @@ def check(
         message = f"The chain contradicts {counted(run.contradicted, 'deposit')}. {failures}".strip()
         raise CheckFailed(message, "See `wsctl transfers list --held`.", code="contradicted")
     if failures:
-        raise Unavailable(f"A node could not answer. {failures}", "Its deposits wait.", code="node_unavailable")
+        raise Unavailable(
+            f"A node could not answer. {failures}", "Those deposits are not checked yet.", code="node_unavailable"
+        )
 
 
-@group.command("scan", "wsctl chain scan", "wsctl chain scan --chain bsc-mainnet --from-block 41000000")
+@group.command("scan", "wsctl chain scan", "wsctl chain scan --since 7d")
 def scan(
     cli: Cli,
     chain: OneChain = None,
@@ -189,7 +195,10 @@ def scan(
     to_block: Annotated[
         int | None, typer.Option(min=0, max=_LARGEST, metavar="BLOCK", help="End here (default: the final block).")
     ] = None,
-    gaps: Annotated[bool, typer.Option("--gaps", help="Scan the blocks that the provider did not watch.")] = False,
+    since: Annotated[float | None, time_option("Start at this time, date or age instead of the cursor.")] = None,
+    gaps: Annotated[
+        bool, typer.Option("--gaps", help="Scan the blocks that the provider did not watch, or a scan left out.")
+    ] = False,
 ) -> None:
     """Read final blocks for payments to your addresses, and print those that no provider announced.
 
@@ -202,13 +211,13 @@ def scan(
 
     if to_block is not None and (from_block is None or from_block > to_block):
         raise UsageError("--to-block needs a --from-block that is not after it.")
-    if gaps and from_block is not None:
-        raise UsageError("--gaps finds its own blocks, and does not go with --from-block.")
+    if gaps + (from_block is not None) + (since is not None) > 1:
+        raise UsageError("Give only one of --gaps, --from-block and --since.")
     profile = cli.stored_profile("transfers")
     states, failures = nodes.chosen(profile.db, chain), list[NodeError]()
     if from_block is not None and len(states) > 1:
         raise UsageError("--from-block needs --chain, since several chains have a node.")
-    wanted = ScanRange(from_block, to_block, _gaps(cli) if gaps else None)
+    wanted = ScanRange(from_block, to_block, _gaps(cli) if gaps else None, since)
 
     def found() -> Iterator["TransferRecord"]:
         for state in states:
@@ -234,18 +243,21 @@ def skip(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Move the scan's cursor past blocks that the node cannot serve. The audit log keeps the range."""
+    """Move the scan's cursor past blocks that the node cannot serve. They stay on record as a gap."""
     from wsctl.operations.chain import nodes
 
     db = cli.stored_profile("a node").db
     [state] = nodes.chosen(db, chain)
-    if not state.scanned_block < to_block <= state.final_block:
-        limits = f"after the cursor, {state.scanned_block}, and at most the final block, {state.final_block}"
+    if not state.reread_block < to_block <= state.final_block:
+        limits = f"after the cursor, {state.reread_block}, and at most the final block, {state.final_block}"
         raise UsageError(f"--to-block must be {limits}.")
     if not dry_run:
-        cli.out.confirm(f"Never look for unannounced payments in blocks {state.scanned_block + 1} to {to_block}?", yes)
+        cli.out.confirm(
+            f"Leave a gap in the search for unannounced payments, at blocks {state.reread_block + 1} to {to_block}?",
+            yes,
+        )
         nodes.skip(db, state, to_block, reason)
-    record = {"chain": state.name, "from_block": state.scanned_block + 1, "to_block": to_block, "skipped": not dry_run}
+    record = {"chain": state.name, "from_block": state.reread_block + 1, "to_block": to_block, "skipped": not dry_run}
     cli.out.done(record, f"Moved the scan of {state.name} past block {to_block} in {cli.where}.", dry_run)
 
 
@@ -254,8 +266,11 @@ def _gaps(cli: Cli) -> list["CoverageGap"]:
     from wsctl.operations.chain.gaps import every_gap
     from wsctl.providers.capabilities import CoverageApi
 
-    cli.provider.require("coverage_gaps", "chain scan --gaps")
-    gaps = every_gap(cli.profile, cli.api.require(CoverageApi))
+    # Skipped blocks are the profile's own record, and can be scanned without the provider's API.
+    is_offline = nodes.skipped(cli.profile.db, 0) and cli.profile.missing(cli.provider.needs_to_manage)
+    has_coverage = "coverage_gaps" not in cli.provider.lacks and not is_offline
+    if not (gaps := every_gap(cli.profile, cli.api.require(CoverageApi) if has_coverage else None)):
+        cli.provider.require("coverage_gaps", "chain scan --gaps")
     if elsewhere := sorted({gap.network for gap in gaps} - nodes.names(cli.profile.db)):
         cli.out.warn(f"These have gaps too, and no node to scan them with: {', '.join(elsewhere)}.")
     return gaps

@@ -31,8 +31,8 @@ def listen(
     metrics_host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address for metrics.")] = "127.0.0.1",
     sync_every: Annotated[float, duration_option("How often to pull missed events. 0 never does.", "5m")] = 300,
     scan_every: Annotated[
-        float, duration_option("How often to scan the chains that have a node. 0 never does.", "10s")
-    ] = 10,
+        float, duration_option("How often to scan the chains that have a node. 0 never does.", "10m")
+    ] = 600,
     forward_timeout: Annotated[float, duration_option("How long your app may take to answer.", "10s")] = 10,
     save_rejected: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the last 100 refused requests, for `verify`.")

@@ -140,7 +140,7 @@ def judge(claim: PaymentClaim, evidence: Evidence, decimals: int | None = None) 
     if not isinstance(claimed, Block):
         return _waiting_for(claim.block_number, claimed)
     if claim.tx_hash in claimed.transactions:
-        return Waiting(f"block {claimed.number} has its transaction, but the node has no receipt of it in its index")
+        return Waiting(f"block {claimed.number} has its transaction, and the node has no receipt of it", failed=True)
     return _contradicted(claim, decimals, f"the final block {claimed.number} does not have that transaction")
 
 

@@ -1,12 +1,16 @@
 """Checking an asset's decimals. Each one too few would make every credit ten times too large."""
 
-from wsctl.chains.node import Node
+from typing import TYPE_CHECKING
+
 from wsctl.errors import UsageError
 from wsctl.money.assets import known_token
 from wsctl.providers.provider import Asset
 
+if TYPE_CHECKING:
+    from wsctl.chains.group import NodeGroup
 
-def true_decimals(asset: Asset, node: Node | None) -> int | None:
+
+def true_decimals(asset: Asset, node: "NodeGroup | None") -> int | None:
     """By the built-in table, or else by the contract. None if neither can say. Raises if the asset has others."""
     if known := known_token(asset):
         found, source = known.decimals, f"{known.symbol} on {known.chain} has"

@@ -38,6 +38,9 @@ _CHAIN_GAUGES = {
     "node_wrong_chain": "1 if the node is on another chain",
     "chain_final_block": "The newest final block that the node has shown",
     "chain_final_block_timestamp_seconds": "The time of the newest final block",
+    "chain_advanced_timestamp_seconds": "When the final block was last seen to advance",
+    "chain_finality_seconds": "By how much the chain's final block trails",
+    "chain_scanned_timestamp_seconds": "Every block that was final at this time has been scanned",
     "chain_scanned_block": "How far the chain has been scanned",
     "chain_waiting_deposits": "Deposits that wait for the chain's verdict",
     "chain_oldest_waiting_timestamp_seconds": "When the oldest waiting deposit was first received",
@@ -115,6 +118,9 @@ def _chain_readings(service: ProfileService) -> Iterator[tuple[str, str, float |
             yield chain, "node_wrong_chain", node.problem_code == WrongChain.code
             yield chain, "chain_final_block", node.final_block
             yield chain, "chain_final_block_timestamp_seconds", node.final_block_at
+            yield chain, "chain_advanced_timestamp_seconds", node.advanced_at
+            yield chain, "chain_finality_seconds", node.finality
+            yield chain, "chain_scanned_timestamp_seconds", node.caught_up_at
             yield chain, "chain_scanned_block", node.scanned_block
             yield chain, "chain_waiting_deposits", backlog.deposits
             yield chain, "chain_oldest_waiting_timestamp_seconds", backlog.oldest_at

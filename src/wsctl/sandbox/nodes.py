@@ -30,6 +30,8 @@ class _Evm:
             "eth_blockNumber": lambda: hex(chain.head),
             "eth_getBlockByNumber": self._block,
             "eth_getTransactionReceipt": self._receipt,
+            "eth_getBlockReceipts": self._receipts,
+            "eth_feeHistory": self._fee_history,
             "eth_getLogs": self._logs,
             "eth_call": lambda call, tag: f"0x{_decimals(chain, call['to'].lower())}",
         }
@@ -62,7 +64,16 @@ class _Evm:
             "parentHash": self._chain.block_hash(height - 1),
             "timestamp": hex(self._chain.time_of(height)),
             "transactions": [log.tx_hash for log in self._chain.blocks.get(height, ())[:1]],
+            "logsBloom": "0x" + ("ff" if height in self._chain.blocks else "00") * 256,
         }
+
+    def _receipts(self, tag: str) -> list[Payload | None]:
+        return [self._receipt(log.tx_hash) for log in self._chain.blocks.get(self._height(tag), ())[:1]]
+
+    def _fee_history(self, count: str, newest: str, percentiles: object) -> Payload:
+        last = self._height(newest)
+        heights = range(last - min(int(count, 16), _MAX_RANGE) + 1, last + 1)
+        return {"oldestBlock": hex(heights[0]), "gasUsedRatio": [0.5 * (h in self._chain.blocks) for h in heights]}
 
     def _receipt(self, tx_hash: str) -> Payload | None:
         if (height := self._chain.heights.get(tx_hash.lower())) is None:
@@ -118,8 +129,8 @@ class _Tron:
         solid = self._chain.finalized
         try:
             match path:
-                case "walletsolidity/getnowblock":
-                    return self._block(solid)
+                case "walletsolidity/getblock":
+                    return {name: value for name, value in self._block(solid).items() if name != "transactions"}
                 case "walletsolidity/getblockbynum":
                     return self._block(request["num"]) if 0 <= request["num"] <= solid else {}
                 case "walletsolidity/triggerconstantcontract":

@@ -11,6 +11,7 @@ from wsctl.errors import NodeError
 from wsctl.store.database import Database
 
 _SIGHTING = ScannedTransfer.__struct_fields__
+_SLOWEST_FINALITY = 2 * 3600
 
 
 class NodeState(NamedTuple):
@@ -23,10 +24,15 @@ class NodeState(NamedTuple):
     added_at: float
     final_block: int
     final_block_at: float
+    advanced_at: float
+    """When the final block was last seen to advance."""
     scanned_block: int
     """The scan's cursor."""
+    reread_block: int
+    """The blocks up to this one have been read twice."""
     caught_up_at: float
-    """When the scan last reached the final block."""
+    """The scan has read every block that was final at this time."""
+    node_count: int = 1
     problem_code: str | None = None
     problem: str | None = None
     """Why the node last failed, unless it has answered since."""
@@ -35,6 +41,11 @@ class NodeState(NamedTuple):
     @property
     def chain(self) -> Chain:
         return Chain(self.name, self.kind, self.chain_id, self.confirmations)
+
+    @property
+    def finality(self) -> float:
+        """Seconds by which the chain's final block trails, as last seen."""
+        return min(max(0, self.advanced_at - self.final_block_at), _SLOWEST_FINALITY)
 
 
 def names(db: Database) -> frozenset[str]:
@@ -59,9 +70,10 @@ def delete(db: Database, chain: str) -> None:
     db.query("DELETE FROM nodes WHERE name = ?", chain)
 
 
-def set_head(db: Database, chain: str, head: Head) -> None:
-    sql = "UPDATE nodes SET final_block = ?, final_block_at = ?, problem_code = NULL, problem = NULL WHERE name = ?"
-    db.query(sql, *head, chain)
+def set_head(db: Database, chain: str, head: Head, now: float) -> None:
+    sql = """UPDATE nodes SET advanced_at = CASE WHEN final_block < ? THEN ? ELSE advanced_at END,
+        final_block = ?, final_block_at = ?, problem_code = NULL, problem = NULL WHERE name = ?"""
+    db.query(sql, head.number, now, *head, chain)
 
 
 def set_problem(db: Database, chain: str, error: NodeError) -> None:
@@ -72,10 +84,11 @@ def set_scan_problem(db: Database, chain: str, problem: str | None) -> None:
     db.query("UPDATE nodes SET scan_problem = ? WHERE name = ?", problem, chain)
 
 
-def advance_cursor(db: Database, chain: str, first: int, last: int) -> None:
-    """The cursor moves only if `first` follows on from it, so that two scans at once cannot skip a block."""
-    sql = "UPDATE nodes SET scanned_block = ?, scan_problem = NULL WHERE name = ? AND scanned_block BETWEEN ? AND ?"
-    db.query(sql, last, chain, first - 1, last)
+def advance_cursors(db: Database, chain: str, first: int, last: int, last_reread: int) -> None:
+    """A cursor moves only if `first` follows on from it, so that two scans at once cannot skip a block."""
+    for cursor, block in (("scanned_block", last), ("reread_block", last_reread)):
+        sql = f"UPDATE nodes SET {cursor} = ?, scan_problem = NULL WHERE name = ? AND {cursor} BETWEEN ? AND ?"
+        db.query(sql, block, chain, first - 1, block)
 
 
 def note_caught_up(db: Database, chain: str, now: float) -> None:
@@ -103,6 +116,14 @@ def scanned_within(db: Database, chain: str, first: int, last: int, watched_seq:
     sql = """SELECT first_block, last_block FROM scanned_blocks
         WHERE chain = ? AND last_block >= ? AND first_block <= ? AND watched_seq >= ? ORDER BY first_block"""
     return db.query(sql, chain, first, last, watched_seq)
+
+
+def add_skipped(db: Database, chain: str, first: int, last: int, now: float) -> None:
+    db.query("INSERT INTO skipped_blocks VALUES (?, ?, ?, ?)", chain, first, last, now)
+
+
+def skipped(db: Database, since: float) -> list[tuple[str, int, int]]:
+    return db.query("SELECT chain, first_block, last_block FROM skipped_blocks WHERE at >= ? ORDER BY at", since)
 
 
 # Payments that a scan has seen, and whose final webhook is still expected

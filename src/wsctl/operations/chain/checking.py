@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from threading import Thread
+from typing import TypeVar
 
 from msgspec import Struct
 
-from wsctl.batches import batched
 from wsctl.chains.evidence import gather
-from wsctl.chains.node import Node, Trace
+from wsctl.chains.group import NodeGroup
+from wsctl.chains.node import Trace
 from wsctl.errors import NodeError, UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
@@ -21,9 +23,10 @@ from wsctl.operations.chain import nodes
 from wsctl.operations.history import find_transfers, one_to_show
 from wsctl.profile.profile import Profile
 
-CHUNK = {"evm": 500, "tron": 25}
-"""How many deposits share a commit. TRON needs a request for each."""
+T = TypeVar("T")
+
 _RESUMED_WITHIN = 86400
+_CANNOT_BE_CHECKED = "it cannot be checked"
 _UNFINISHED = "chain_check_began"
 
 
@@ -35,13 +38,33 @@ class CheckRecord(Struct):
     credit_key: str
 
 
-def ask(node: Node, asked: Sequence[NodeQuestion]) -> list[NodeAnswer]:
+class ChunkSize:
+    """How many deposits share a commit: as many as the node answers in about three seconds."""
+
+    def __init__(self) -> None:
+        self.size = 25
+
+    @contextmanager
+    def timing(self, count: int) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        if count:
+            self.size = max(5, min(int(3 * count / max(time.monotonic() - began, 0.001)), 4 * self.size, 500))
+
+    def of(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
+        start = 0
+        while chunk := items[start : start + self.size]:
+            start += len(chunk)
+            yield chunk
+
+
+def ask(node: NodeGroup, asked: Sequence[NodeQuestion]) -> list[NodeAnswer]:
     claims = [claim for _, claim in asked if isinstance(claim, PaymentClaim)]
     evidence = gather(node, [claim.tx_hash for claim in claims], claims)
     answers = []
     for transfer, claim in asked:
         if isinstance(claim, str):
-            answers.append(NodeAnswer(transfer, Waiting(f"it cannot be checked: {claim}")))
+            answers.append(NodeAnswer(transfer, Waiting(f"{_CANNOT_BE_CHECKED}: {claim}")))
         else:
             answers.append(NodeAnswer(transfer, judge(claim, evidence, transfer.decimals)))
     return answers
@@ -84,6 +107,8 @@ class ChainCheck:
                     for about_one in grouped(answers, lambda answer: answer.transfer.credit_key).values():
                         record = max((_record(name, answer) for answer in about_one), key=_hope)
                         self.contradicted += record.chain_status == "contradicted"
+                        if any(map(_is_unknown_to_node, about_one)) and record.chain_status == "waiting":
+                            self.failures[name] = f"a credit stays unchecked: {record.detail}"
                         yield record
         if self._since is not None:
             with self._db.transaction():
@@ -114,10 +139,10 @@ class ChainCheck:
             raise UsageError(f"The chain of {name} {'has no node' if found[0].chain else 'is not known'}.", hint)
         return seqs
 
-    def _answers(self, chain: str, node: Node) -> Iterator[list[NodeAnswer]]:
+    def _answers(self, chain: str, node: NodeGroup) -> Iterator[list[NodeAnswer]]:
         """The node is asked for the next chunk while the caller stores this one. A node that is down is not asked."""
-        chunks = batched(self._seqs[chain], CHUNK[self._chains[chain].kind])
-        todo = (verdicts.questions(self._profile, chain, seqs) for seqs in chunks)
+        chunks = ChunkSize()
+        todo = (verdicts.questions(self._profile, chain, seqs) for seqs in chunks.of(self._seqs[chain]))
         outage = self._outage(chain, node)
         answers: list[NodeAnswer] = []
         for asked in todo:
@@ -125,14 +150,14 @@ class ChainCheck:
                 yield answers
                 answers = [NodeAnswer(transfer, outage) for transfer, _ in asked]
                 continue
-            future = _in_background(node, asked)
+            future = _in_background(node, asked, chunks)
             yield answers
             if failure := failure_in(answers := future.result()):
                 self.failures[chain] = failure
                 outage = self._outage(chain, node)
         yield answers
 
-    def _outage(self, chain: str, node: Node) -> Waiting | None:
+    def _outage(self, chain: str, node: NodeGroup) -> Waiting | None:
         try:
             nodes.probe(self._db, chain, node)
         except NodeError as error:
@@ -147,18 +172,27 @@ def _record(chain: str, answer: NodeAnswer) -> CheckRecord:
     return CheckRecord(transfer.id, status, outcome.detail, chain, transfer.credit_key)
 
 
+def _is_unknown_to_node(answer: NodeAnswer) -> bool:
+    """The deposit is credited, and its node could not say, although nothing about it is still to become final."""
+    transfer, outcome = answer
+    is_unanswered = isinstance(outcome, Waiting) and outcome.for_block is None
+    return is_unanswered and transfer.creditable and not outcome.detail.startswith(_CANNOT_BE_CHECKED)
+
+
 def _hope(record: CheckRecord) -> int:
     """A deposit whose events conflict is as good as the best of its versions."""
     return ("contradicted", "waiting", "verified").index(record.chain_status)
 
 
-def _in_background(node: Node, asked: Sequence[NodeQuestion]) -> Future[list[NodeAnswer]]:
+def _in_background(node: NodeGroup, asked: Sequence[NodeQuestion], chunks: ChunkSize) -> Future[list[NodeAnswer]]:
     """Uses a daemon thread, since an executor's thread would keep Ctrl-C waiting for the node."""
     future: Future[list[NodeAnswer]] = Future()
 
     def work() -> None:
         try:
-            future.set_result(ask(node, asked))
+            with chunks.timing(len(asked)):
+                answers = ask(node, asked)
+            future.set_result(answers)
         except Exception as fault:
             future.set_exception(fault)
 

@@ -13,19 +13,36 @@ Range = tuple[int, int]
 """The first block and the last."""
 
 
-def every_gap(inbox: Inbox, api: CoverageApi) -> list[CoverageGap]:
+_NOT_YET_FINAL = 200
+"""WalletShield does not say which block was final at a stop. This is over twice what any of its chains trails by."""
+
+
+def every_gap(inbox: Inbox, api: CoverageApi | None) -> list[CoverageGap]:
+    if api is None:
+        return skipped(inbox, None)
     subscriptions.learn(inbox, api.watches(), complete=True)
-    return [*api.recorded_gaps(), *between_subscriptions(inbox), *map(blocks_of, reported_changes(inbox, None))]
+    changes = map(blocks_of, reported_changes(inbox, None))
+    return [*api.recorded_gaps(), *after_stops(inbox), *changes, *skipped(inbox, None)]
 
 
-def between_subscriptions(inbox: Inbox) -> Iterator[CoverageGap]:
-    """The blocks between a stopped subscription and its successor. Without a stop block, its start is used."""
+def skipped(inbox: Inbox, since: float | None) -> list[CoverageGap]:
+    """The blocks that `chain skip` gave up, and those that passed while a chain had no node."""
+    return [CoverageGap(*found, []) for found in nodes.skipped(inbox.db, since or 0)]
+
+
+def after_stops(inbox: Inbox) -> Iterator[CoverageGap]:
+    """A stop cancels what was not final yet, and nothing covers the blocks until a successor starts.
+
+    A gap's watches are the stopped subscription, and then its successor if it has one.
+    """
     for watches in grouped(addresses.watches_with_a_stop(inbox.db), lambda w: (w.network, w.address)).values():
         for watch in watches:
-            if watch.stopped and watch.start_block is not None and (successor := _successor(watch, watches)):
-                first = watch.start_block if watch.stop_block is None else watch.stop_block + 1
-                if first <= (last := (successor.start_block or 0) - 1):
-                    yield CoverageGap(watch.network, first, last, [watch, successor])
+            if watch.stopped and watch.start_block is not None:
+                first = max(watch.start_block, (watch.stop_block or 0) + 1 - _NOT_YET_FINAL)
+                successor = _successor(watch, watches)
+                last = (successor.start_block or 0) - 1 if successor else watch.stop_block
+                if last is not None and first <= last:
+                    yield CoverageGap(watch.network, first, last, [watch, successor] if successor else [watch])
 
 
 def _successor(stopped: Watch, watches: Iterable[Watch]) -> Watch | None:

@@ -1,20 +1,19 @@
 """Giving a chain its node, and recording how that node is doing."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, Chain, Kind, connect
-from wsctl.chains.node import Head, Node, NoFinality, Trace, WrongChain
+from wsctl.chains.node import Head, Trace
 from wsctl.errors import NodeError, UsageError
-from wsctl.inbox.batch import assets_of
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState
-from wsctl.operations.assets import change_asset, checked_chain
+from wsctl.operations.assets import checked_chain
 from wsctl.operations.decimals import true_decimals
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -22,7 +21,11 @@ from wsctl.providers.provider import Asset
 from wsctl.store.database import Database
 from wsctl.times import rfc3339
 
-_SEALED = "node/"
+if TYPE_CHECKING:
+    from wsctl.chains.group import NodeGroup
+
+_FIRST, _OTHERS = "node/", "other-nodes/"
+"""Where a chain's first node is sealed, and the list of its others."""
 
 
 class NodeRecord(Struct):
@@ -36,14 +39,7 @@ class NodeRecord(Struct):
     waiting: int
     problem: str | None
     added_at: str
-
-
-class Added(NamedTuple):
-    state: NodeState
-    untrusted: list[Asset]
-    """The tokens that were credited on the provider's word until now."""
-    unchecked: list[Asset]
-    """The tokens whose contracts do not give their decimals."""
+    nodes: int
 
 
 def record_of(db: Database, state: NodeState) -> NodeRecord:
@@ -55,6 +51,7 @@ def record_of(db: Database, state: NodeState) -> NodeRecord:
         waiting=waiting.backlog(db, state.name).deposits,
         problem=state.problem or state.scan_problem,
         added_at=rfc3339(state.added_at),
+        nodes=state.node_count,
     )
 
 
@@ -77,37 +74,19 @@ def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, 
     return known if confirmations is None else known._replace(confirmations=confirmations)
 
 
-def add(profile: Profile, chain: Chain, access: NodeAccess, reason: str | None, trace: Trace | None) -> Added:
-    """A node that replaces another takes over its scan's cursor. Marks the waiting deposits to be decided again."""
-    tokens = [asset for asset in assets_of(profile).listed() if asset.chain == chain.name and asset.contract]
-    try:
-        with closing(connect(chain, access, trace)) as node:
-            head = node.head()
-            decimals = {token: true_decimals(token, node) for token in tokens}
-    except WrongChain as error:
-        raise UsageError(error.message, "Nothing was changed.", code=error.code) from None
-    except NoFinality as error:
-        hint = "If this chain has no `finalized` tag, give --confirmations N."
-        raise UsageError(f"The node does not say which block is final: {error.problem}.", hint) from None
+def store(profile: Profile, chain: Chain, accesses: Sequence[NodeAccess], head: Head) -> NodeState:
+    """Nodes that replace others take over the scan's cursors. Marks the waiting deposits to be decided again."""
     db, now = profile.db, time.time()
-    with db.transaction():
-        state = NodeState(*chain, now, *head, head.number, now)
-        if old := nodes.states(db).get(chain.name):
-            state = state._replace(
-                added_at=old.added_at, scanned_block=old.scanned_block, caught_up_at=old.caught_up_at
-            )
-        nodes.put(db, state)
-        profile.vault.put(_SEALED + chain.name, access)
-        waiting.wake_all(db, chain.name)
-        waiting.mark_waiting(db, chain.name)
-        for token in tokens:
-            if token.trust_provider:
-                change_asset(profile, Asset(*token[:2], trust_provider=False), f"{chain.name} has a node now.")
-            if token.decimals is None and decimals[token] is not None:
-                change_asset(profile, Asset(*token[:2], decimals=decimals[token]), "Its contract says so.")
-        finality = "" if chain.confirmations is None else f", final after {chain.confirmations} confirmations"
-        audit.record(db, "chain.add", chain.name, reason, f"{chain.kind}, chain id {chain.chain_id}{finality}")
-    return Added(state, [t for t in tokens if t.trust_provider], [t for t in tokens if decimals[t] is None])
+    state = NodeState(*chain, now, *head, now, head.number, head.number, now, len(accesses))
+    if old := nodes.states(db).get(chain.name):
+        kept = ("added_at", "scanned_block", "reread_block", "caught_up_at")
+        state = state._replace(**{name: getattr(old, name) for name in kept})
+    nodes.put(db, state)
+    profile.vault.put(_FIRST + chain.name, accesses[0])
+    profile.vault.put(_OTHERS + chain.name, accesses[1:])
+    waiting.wake_all(db, chain.name)
+    waiting.mark_waiting(db, chain.name)
+    return state
 
 
 def decimals_of(profile: Profile, asset: Asset, trace: Trace | None) -> int | None:
@@ -123,15 +102,18 @@ def remove(profile: Profile, name: str, reason: str | None) -> None:
     with profile.db.transaction():
         waiting.mark_waiting(profile.db, name)
         nodes.delete(profile.db, name)
-        profile.vault.delete(_SEALED + name)
+        profile.vault.delete(_FIRST + name)
+        profile.vault.delete(_OTHERS + name)
         audit.record(profile.db, "chain.remove", name, reason)
 
 
 def skip(db: Database, state: NodeState, block: int, reason: str | None) -> None:
-    """Move the cursor over blocks that have not been scanned."""
+    """Move the cursor over blocks that have not been scanned. They stay on record as a gap."""
+    first = state.reread_block + 1
     with db.transaction():
-        nodes.advance_cursor(db, state.name, state.scanned_block + 1, block)
-        audit.record(db, "chain.skip", state.name, reason, f"blocks {state.scanned_block + 1} to {block}")
+        nodes.advance_cursors(db, state.name, first, block, block)
+        nodes.add_skipped(db, state.name, first, block, time.time())
+        audit.record(db, "chain.skip", state.name, reason, f"blocks {first} to {block}")
 
 
 def chosen(db: Database, name: str | None) -> list[NodeState]:
@@ -143,20 +125,25 @@ def chosen(db: Database, name: str | None) -> list[NodeState]:
     return found
 
 
-def accesses(profile: Profile) -> dict[Chain, NodeAccess]:
-    states = nodes.states(profile.db)
-    return {states[name].chain: access for name, access in profile.vault.items(_SEALED, NodeAccess) if name in states}
+def accesses_of(profile: Profile, chain: str) -> list[NodeAccess]:
+    first = profile.vault.get(_FIRST + chain, NodeAccess)
+    return [first, *(profile.vault.get(_OTHERS + chain, list[NodeAccess]) or ())] if first else []
+
+
+def accesses(profile: Profile) -> dict[Chain, list[NodeAccess]]:
+    states = nodes.states(profile.db).values()
+    return {state.chain: found for state in states if (found := accesses_of(profile, state.name))}
 
 
 @contextmanager
-def connected(profile: Profile, chain: Chain, trace: Trace | None) -> Iterator[Node]:
-    if (access := profile.vault.get(_SEALED + chain.name, NodeAccess)) is None:
+def connected(profile: Profile, chain: Chain, trace: Trace | None) -> Iterator["NodeGroup"]:
+    if not (found := accesses_of(profile, chain.name)):
         raise UsageError(f"The URL of the node of {chain.name} is lost.", f"Run `wsctl chain add {chain.name}` again.")
-    with closing(connect(chain, access, trace)) as node:
-        yield node
+    with closing(connect(chain, found, trace)) as group:
+        yield group
 
 
-def probe(db: Database, chain: str, node: Node) -> Head:
+def probe(db: Database, chain: str, node: "NodeGroup") -> Head:
     """Ask for the final block, and keep the answer or the failure for `chain list` and the metrics."""
     try:
         head = node.head()
@@ -175,5 +162,5 @@ def note_head(db: Database, chain: str, head: Head) -> None:
     any_due = awaited is not None and awaited <= head.number
     if state and (state.problem or state.final_block != head.number or any_due):
         with db.transaction():
-            nodes.set_head(db, chain, head)
+            nodes.set_head(db, chain, head, time.time())
             waiting.wake(db, chain, head.number)

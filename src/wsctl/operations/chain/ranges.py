@@ -1,14 +1,17 @@
 """One run of `chain scan`: which blocks it covers, and how it goes on after an interruption."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from wsctl.chains.chain import Chain
+from wsctl.chains.group import NodeGroup
 from wsctl.chains.node import Trace
 from wsctl.errors import NodeError, UsageError
 from wsctl.inbox.repository import nodes as stored
+from wsctl.money.judging import Block
 from wsctl.money.model import Transfer
 from wsctl.operations.chain import nodes
 from wsctl.operations.chain.gaps import Range, unscanned
@@ -28,6 +31,22 @@ class ScanRange(NamedTuple):
     first: int | None = None
     last: int | None = None
     gaps: Sequence[CoverageGap] | None = None
+    since: float | None = None
+
+
+def first_block_since(node: NodeGroup, moment: float, final: int) -> int:
+    """It steps back from the final block, since a node may lack blocks that are much older than the ones it needs."""
+
+    def time_of(number: int) -> int:
+        [block] = node.final_blocks([number])
+        if not isinstance(block, Block):
+            raise block or NodeError(f"the node lacks block {number}")
+        return block.time
+
+    step = 1
+    while step <= final and time_of(final - step) >= int(moment):
+        step *= 2
+    return bisect_left(range(final + 1), int(moment), max(0, final - step), final - step // 2 + 1, key=time_of)
 
 
 class Scan:
@@ -42,8 +61,8 @@ class Scan:
             self._tell(f"{name} was not scanned: {reason}.")
             return
         with nodes.connected(self._profile, self._chain, trace) as node:
-            final = nodes.probe(self._db, name, node).number
-            ranges, scanner = self._ranges(final), Scanner(self._profile, self._chain, node)
+            final, began_at = nodes.probe(self._db, name, node).number, time.time()
+            ranges, scanner = self._ranges(node, final), Scanner(self._profile, self._chain, node)
             total = sum(last - first + 1 for first, last in ranges)
             with progress(f"Scanning {name}", total) as advance:
                 for first, last in ranges:
@@ -51,16 +70,18 @@ class Scan:
             if self._wanted == ScanRange():
                 yield from scanner.settle_postponed(inf)
                 with self._db.transaction():
-                    stored.note_caught_up(self._db, name, time.time())
+                    stored.note_caught_up(self._db, name, began_at)
         span = f", from {ranges[0][0]} to {ranges[-1][1]}" if ranges else ""
         self._tell(f"Scanned {counted(total, 'block')} of {name}{span}. The final block is {final}.")
 
-    def _ranges(self, final: int) -> list[Range]:
-        first, last, gaps = self._wanted
+    def _ranges(self, node: NodeGroup, final: int) -> list[Range]:
+        first, last, gaps, since = self._wanted
         if gaps is not None:
             ranges = unscanned(self._profile, [gap for gap in gaps if gap.network == self._chain.name])
+        elif since is not None:
+            ranges = [(first_block_since(node, since, final), final)]
         elif first is None:
-            ranges = [(stored.states(self._db)[self._chain.name].scanned_block + 1, final)]
+            ranges = [(stored.states(self._db)[self._chain.name].reread_block + 1, final)]
         elif first > final:
             raise UsageError(f"Block {first} is not final on {self._chain.name}: the final block is {final}.")
         else:
@@ -84,8 +105,19 @@ class Scan:
             if failure and (pause := next(pauses, None)):
                 time.sleep(pause)
             elif failure:
-                failure.hint = f"The scan of {self._chain.name} stopped before block {first}. Run it again to go on."
-                raise failure
+                self._give_up(failure, first, last)
+
+    def _give_up(self, failure: NodeError, first: int, last: int) -> NoReturn:
+        name = self._chain.name
+        if self._wanted == ScanRange():
+            with self._db.transaction():
+                stored.set_scan_problem(self._db, name, failure.problem)
+        again = f"`wsctl chain scan --chain {name} --from-block {first}`" if self._wanted.since else "it again"
+        failure.hint = (
+            f"Blocks {first} to {last} of {name} are not scanned. Run {again} to go on, if need be after "
+            f"`wsctl chain add {name} --also`."
+        )
+        raise failure
 
     def _save_bookmark(self, block: int | None) -> None:
         """Only an explicit range needs a bookmark. The cursor and the gaps record their own progress."""

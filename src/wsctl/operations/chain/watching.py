@@ -6,23 +6,24 @@ Each chain has one thread that checks and one that scans. Their progress is in t
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import cached_property
 from math import inf
 from threading import Event, Thread
 from typing import NamedTuple
 
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import Chain, connect
-from wsctl.chains.node import Node
+from wsctl.chains.group import NodeGroup
 from wsctl.errors import Error, NodeError
 from wsctl.inbox import verdicts
 from wsctl.inbox.model import KeylessInbox
 from wsctl.inbox.repository import nodes, transfers, waiting
 from wsctl.money.judging import Verdict
 from wsctl.money.model import Transfer
-from wsctl.operations.chain.checking import CHUNK, ask, failure_in
-from wsctl.operations.chain.nodes import note_head, probe
+from wsctl.operations.chain.checking import ChunkSize, ask, failure_in
+from wsctl.operations.chain.nodes import probe
 from wsctl.operations.chain.scanning import Scanner, reason_not_to_scan
 from wsctl.providers import PROVIDERS
 from wsctl.store.database import Database
@@ -37,13 +38,15 @@ _LEASE = 4
 _STALLED_AFTER = 300
 _SHARE_WHILE_BUSY = 0.05
 """The share of a processor, and so of the store's lock, that a job may use while webhooks flood in."""
-_ROUNDS_OF_PATIENCE = 60
+_WEBHOOKS_HEAD_START = 10
+_ROUNDS_OF_PATIENCE, _LONGEST_PATIENCE = 60, 600
+"""How long a provider gets to finish a deposit that it has announced as pending."""
 
 
 class WatchOptions(NamedTuple):
     provider: str
     profile: str
-    nodes: Mapping[Chain, NodeAccess]
+    nodes: Mapping[Chain, Sequence[NodeAccess]]
     scan_every: float
     is_busy: bool
 
@@ -76,7 +79,9 @@ def tick(db: Database, options: WatchOptions) -> WatchReport:
     elif time.monotonic() >= _shared.renew_at:
         _shared.has_lease = nodes.take_watch(db, _shared.holder, time.time(), _LEASE)
         _shared.renew_at = time.monotonic() + _LEASE / 4
-    wanted = {(chain, repr((access.url, access.headers))): access for chain, access in options.nodes.items()}
+    wanted = {
+        (chain, repr([(one.url, one.headers) for one in access])): access for chain, access in options.nodes.items()
+    }
     for key in _shared.jobs.keys() - wanted.keys():
         for job in _shared.jobs.pop(key):
             job.stopped.set()
@@ -90,7 +95,7 @@ def tick(db: Database, options: WatchOptions) -> WatchReport:
 class _Job(ABC):
     verb: str
 
-    def __init__(self, db: Database, chain: Chain, access: NodeAccess) -> None:
+    def __init__(self, db: Database, chain: Chain, access: Sequence[NodeAccess]) -> None:
         self.title, self.stopped = f"{self.verb} {chain.name}", Event()
         self.problem: str | None = None
         self._chain, self._round_began = chain, inf
@@ -101,13 +106,13 @@ class _Job(ABC):
         return time.monotonic() - self._round_began > _STALLED_AFTER
 
     @abstractmethod
-    def _round(self, inbox: KeylessInbox, node: Node) -> float:
+    def _round(self, inbox: KeylessInbox, node: NodeGroup) -> float:
         """Returns the seconds until the next round."""
 
     def _longest_backoff(self) -> float:
         return _LONGEST_BACKOFF
 
-    def _run(self, db: Database, access: NodeAccess) -> None:
+    def _run(self, db: Database, access: Sequence[NodeAccess]) -> None:
         pause, backoff, inbox = 0.0, _IDLE, None
         with closing(connect(self._chain, access)) as node:
             while not self.stopped.wait(pause):
@@ -132,16 +137,21 @@ class _Checking(_Job):
     verb = "Checking deposits on"
     _probed_at = -inf
 
-    def _round(self, inbox: KeylessInbox, node: Node) -> float:
+    @cached_property
+    def _chunks(self) -> ChunkSize:
+        return ChunkSize()
+
+    def _round(self, inbox: KeylessInbox, node: NodeGroup) -> float:
         db, name, now = inbox.db, self._chain.name, time.time()
-        due = waiting.due_seqs(db, name, now, CHUNK[self._chain.kind])
+        due = waiting.due_seqs(db, name, now, limit := self._chunks.size)
         is_awaited = waiting.lowest_awaited_block(db, name, now - _AWAITED_FOR) is not None
         interval = 0 if self.problem else _PROBE_WHILE_AWAITED if is_awaited else _PROBE_OTHERWISE
         if time.monotonic() - self._probed_at >= interval:
             self._probe(db, node, due)
         if not due:
             return _IDLE
-        answers = ask(node, verdicts.questions(inbox, name, due))
+        with self._chunks.timing(len(due)):
+            answers = ask(node, verdicts.questions(inbox, name, due))
         verdicts.record(inbox, answers)
         _shared.alarms += [
             f"The chain contradicts {transfer.id}: {outcome.detail}"
@@ -150,9 +160,9 @@ class _Checking(_Job):
         ]
         if failure := failure_in(answers):
             raise NodeError(failure)
-        return 0.005 if len(due) == CHUNK[self._chain.kind] else _IDLE
+        return 0.005 if len(due) == limit else _IDLE
 
-    def _probe(self, db: Database, node: Node, due: list[int]) -> None:
+    def _probe(self, db: Database, node: NodeGroup, due: list[int]) -> None:
         """While the node is down the deposits stay due, so they are checked as soon as it is back."""
         self._probed_at = time.monotonic()
         try:
@@ -164,53 +174,58 @@ class _Checking(_Job):
             raise
 
 
+class _Reading(NamedTuple):
+    """One round of the scan."""
+
+    first: int
+    last: int
+    read_before: int
+    began_at: float
+
+
 class _Scanning(_Job):
-    """It scans up to the block that was final a round ago, so that a punctual webhook comes first."""
+    """Each round reads the last round's blocks again, with the new ones, and from the next node."""
 
     verb = "Scanning"
-    _target: int | None = None
+    _reading: _Reading | None = None
 
     def _longest_backoff(self) -> float:
-        return max(2, 6 * _shared.options.scan_every)
+        return max(2, _shared.options.scan_every)
 
-    def _round(self, inbox: KeylessInbox, node: Node) -> float:
+    def _round(self, inbox: KeylessInbox, node: NodeGroup) -> float:
         db, name, every = inbox.db, self._chain.name, _shared.options.scan_every
         if not every or reason_not_to_scan(inbox, self._chain) or not (state := nodes.states(db).get(name)):
-            return every or _PROBE_OTHERWISE
-        if self._target is None:
-            self._target = state.final_block
+            return min(every or inf, _WEBHOOKS_HEAD_START)
+        head_start = min(every, _WEBHOOKS_HEAD_START)
+        if self._reading is None:
+            node.scan_with_another()
+            self._reading = _Reading(0, probe(db, name, node).number, state.scanned_block, time.time())
+            return head_start  # so that a punctual webhook comes before its payment is found
         try:
-            if not self._advance(inbox, node, state.scanned_block + 1, self._target, every):
+            first = max(self._reading.first, state.reread_block + 1)  # a command may have moved the cursor
+            if not self._advance(inbox, node, self._reading._replace(first=first)):
                 return 0.005
         except NodeError as error:
-            self._target = None
             if state.scan_problem != error.problem:
                 with db.transaction():
                     nodes.set_scan_problem(db, name, error.problem)
             raise
         with db.transaction():
-            nodes.note_caught_up(db, name, time.time())
-        self._target = node.last_head.number if node.last_head else None
-        return every
+            nodes.note_caught_up(db, name, self._reading.began_at)
+        self._reading = None
+        return every - head_start
 
-    def _advance(self, inbox: KeylessInbox, node: Node, first: int, last: int, every: float) -> bool:
-        """True once it has reached `last`."""
-        db, name = inbox.db, self._chain.name
-        scanner = Scanner(inbox, self._chain, node, patience=_ROUNDS_OF_PATIENCE * every)
-        if first > last:
-            probe(db, name, node)
-        else:
-            try:
-                through, found, failure = scanner.step(first, last)
-            except NodeError:
-                probe(db, name, node)  # This tells a node that is down from one that is behind.
-                raise
-            if node.last_head:
-                note_head(db, name, node.last_head)
+    def _advance(self, inbox: KeylessInbox, node: NodeGroup, reading: _Reading) -> bool:
+        """True once the round is complete."""
+        patience = min(_ROUNDS_OF_PATIENCE * _shared.options.scan_every, _LONGEST_PATIENCE)
+        scanner = Scanner(inbox, self._chain, node, patience)
+        if reading.first <= reading.last:
+            through, found, failure = scanner.step(reading.first, reading.last, reading.read_before)
+            self._reading = reading._replace(first=through + 1)
             self._raise_alarms(found)
             if failure:
                 raise failure
-            if through < last:
+            if through < reading.last:
                 return False
         self._raise_alarms(scanner.settle_postponed(time.time()))
         return True

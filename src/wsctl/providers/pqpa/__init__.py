@@ -36,7 +36,7 @@ class Pqpa(Provider):
     lacks = {
         "endpoints": "Set callback URLs in PQPA's console, and tell wsctl their paths with "
         "`wsctl profile set --callback-path PATH`.",
-        "coverage_gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
+        "coverage_gaps": "It records no gaps in its coverage. Scan a period with --since.",
         "endpoint_filter": "PQPA's callback tasks do not name an endpoint. Leave the option out.",
     }
     unchecked = {

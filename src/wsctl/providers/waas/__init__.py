@@ -69,7 +69,7 @@ class Waas(Provider):
     }
     lacks = {
         "secret_rotation": "WaaS signs with its platform key. See `wsctl waas public-key`.",
-        "coverage_gaps": "It records no gaps in its coverage. Scan a range with --from-block.",
+        "coverage_gaps": "It records no gaps in its coverage. Scan a period with --since.",
         "test_options": "A WaaS test event has no network or scenario. Leave the option out.",
     }
     pause_warning = "Events raised while it is paused are never delivered. `wsctl events sync` finds transactions."

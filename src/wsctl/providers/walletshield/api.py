@@ -242,12 +242,13 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
         self, networks: list[NetworkState], subscriptions: list[Subscription], since: float | None
     ) -> list[CoverageGap]:
         watches = {watch.id: watch.as_watch() for watch in subscriptions}
-        return [
+        recorded = [
             CoverageGap(gap.network, gap.from_block, gap.through_block, [watches[name] for name in gap.subscriptions])
             for network in _watched(networks, subscriptions)
             for gap in self.gaps(network.network, subscriptions)
             if gap.subscriptions and within(zoned_time(gap.created_at), since, None)
         ]
+        return [*recorded, *health.unprocessed(networks, watches.values())]
 
     def contracts(self) -> dict[str, str]:
         return {network.network: network.contract for network in self.networks() if network.contract}

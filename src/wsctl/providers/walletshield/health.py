@@ -1,8 +1,10 @@
 """What the networks' own reports mean for this account's subscriptions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from math import inf
 
-from wsctl.providers.records import Check, CoverageGap
+from wsctl.providers.events import storable_number
+from wsctl.providers.records import Check, CoverageGap, Watch
 from wsctl.providers.walletshield.records import NetworkState, Subscription
 from wsctl.times import span
 
@@ -54,6 +56,17 @@ def processing(networks: Iterable[NetworkState]) -> Check:
     if silent := [name for name, report in reports.items() if not report]:
         return Check("processing coverage", "skip", f"Not checked: there is no report for {', '.join(silent)}.")
     return Check("processing coverage", "pass", "WalletShield knows of no unresolved fault.")
+
+
+def unprocessed(networks: Iterable[NetworkState], watches: Collection[Watch]) -> Iterator[CoverageGap]:
+    """The blocks of an incomplete `processing_coverage` may never get their events, so they are a gap too."""
+    for network in networks:
+        report = network.raw.get("processing_coverage") or {}
+        first, last = storable_number(report.get("first_block")), storable_number(report.get("last_block"))
+        if report.get("status") == "incomplete" and first is not None and last is not None:
+            started = (w for w in watches if w.network == network.network and (w.start_block or inf) <= last)
+            if overlapping := [watch for watch in started if (watch.stop_block or inf) >= first]:
+                yield CoverageGap(network.network, first, last, overlapping)
 
 
 def gaps(found: list[CoverageGap], is_scanned: Callable[[CoverageGap], bool]) -> Check:

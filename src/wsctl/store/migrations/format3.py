@@ -51,3 +51,17 @@ def apply(db: Database) -> None:
     db.query("ALTER TABLE assets ADD COLUMN trust_provider BOOLEAN")
     db.query("ALTER TABLE address_book ADD COLUMN reassigned_at DOUBLE PRECISION")
     db.query("ALTER TABLE rulings ADD COLUMN reference TEXT")
+
+    db.query("ALTER TABLE nodes ADD COLUMN node_count INTEGER NOT NULL DEFAULT 1")
+    db.query("ALTER TABLE nodes ADD COLUMN advanced_at DOUBLE PRECISION")
+    db.query("ALTER TABLE nodes ADD COLUMN reread_block BIGINT")
+    db.query("UPDATE nodes SET advanced_at = final_block_at, reread_block = scanned_block")
+    db.query("""CREATE TABLE skipped_blocks (
+        chain TEXT NOT NULL,
+        first_block BIGINT NOT NULL,
+        last_block BIGINT NOT NULL,
+        at DOUBLE PRECISION NOT NULL
+    )""")
+    for chain, detail, at in db.query("SELECT target, detail, at FROM audit WHERE action = 'chain.skip'"):
+        _, first, _, last = detail.split()  # blocks FIRST to LAST
+        db.query("INSERT INTO skipped_blocks VALUES (?, ?, ?, ?)", chain, int(first), int(last), at)

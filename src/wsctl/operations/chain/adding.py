@@ -1,0 +1,94 @@
+"""Giving a chain a node, once the node has shown that it can do the job."""
+
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+from wsctl.chains.access import NodeAccess
+from wsctl.chains.chain import Chain, connect
+from wsctl.chains.client import NodeRefused, result_or_error
+from wsctl.chains.group import NodeGroup
+from wsctl.chains.node import Head, NoFinality, Trace, WrongChain
+from wsctl.errors import UsageError
+from wsctl.inbox.batch import assets_of
+from wsctl.inbox.repository import nodes as stored
+from wsctl.inbox.repository.nodes import NodeState
+from wsctl.operations.assets import change_asset
+from wsctl.operations.chain import nodes
+from wsctl.operations.decimals import true_decimals
+from wsctl.profile import audit
+from wsctl.profile.profile import Profile
+from wsctl.providers.provider import Asset
+
+_PATIENCE = 15
+
+
+class Added(NamedTuple):
+    state: NodeState
+    refused: dict[str, str]
+    """The calls that the node's service refuses, each with its answer."""
+    untrusted: list[Asset]
+    """The tokens that were credited on the provider's word until now."""
+    unchecked: list[Asset]
+    """The tokens whose contracts do not give their decimals."""
+    has_gap: bool
+    """The chain had a node before, and was not scanned in between."""
+
+
+def add(
+    profile: Profile, chain: Chain, access: NodeAccess, also: bool, reason: str | None, trace: Trace | None
+) -> Added:
+    """Unless `also`, the node replaces all that the chain has."""
+    db = profile.db
+    tokens = [asset for asset in assets_of(profile).listed() if asset.chain == chain.name and asset.contract]
+    others = [other for other in nodes.accesses_of(profile, chain.name) if also and other.url != access.url]
+    with closing(connect(chain, [access], trace, _PATIENCE)) as node:
+        head = _head(node)
+        refused = _refusals(node, head, [token.contract or "" for token in tokens], is_alone=not others)
+        decimals = {token: true_decimals(token, node) for token in tokens}
+    with db.transaction():
+        last_scanned = None if chain.name in stored.names(db) else stored.last_scanned(db, chain.name)
+        if has_gap := last_scanned is not None and last_scanned < head.number:
+            stored.add_skipped(db, chain.name, (last_scanned or 0) + 1, head.number, time.time())
+        state = nodes.store(profile, chain, [*others, access], head)
+        for token in tokens:
+            if token.trust_provider:
+                change_asset(profile, Asset(*token[:2], trust_provider=False), f"{chain.name} has a node now.")
+            if token.decimals is None and decimals[token] is not None:
+                change_asset(profile, Asset(*token[:2], decimals=decimals[token]), "Its contract says so.")
+        finality = "" if chain.confirmations is None else f", final after {chain.confirmations} confirmations"
+        place = f", as node {state.node_count}" if others else ""
+        audit.record(db, "chain.add", chain.name, reason, f"{chain.kind}, chain id {chain.chain_id}{finality}{place}")
+    untrusted, unchecked = [t for t in tokens if t.trust_provider], [t for t in tokens if decimals[t] is None]
+    return Added(state, refused, untrusted, unchecked, has_gap)
+
+
+def _head(node: NodeGroup) -> Head:
+    try:
+        return node.head()
+    except WrongChain as error:
+        raise UsageError(error.message, "Nothing was changed.", code=error.code) from None
+    except NoFinality as error:
+        hint = "If this chain has no `finalized` tag, give --confirmations N."
+        raise UsageError(f"The node does not say which block is final: {error.problem}.", hint) from None
+
+
+def _refusals(node: NodeGroup, head: Head, contracts: list[str], is_alone: bool) -> dict[str, str]:
+    """Tries each call that wsctl needs. A chain's only node must give logs, and receipts in one way or the other."""
+    names = node.nodes[0].call_names
+    answers: dict[str, object] = {
+        names.receipt: node.receipts(["0" * 64])[0],
+        names.scan: result_or_error(node.scan, head.number, head.number, contracts or [f"0x{'0' * 40}"], None),
+    }
+    if names.receipts_in_block not in answers:
+        answers[names.receipts_in_block] = result_or_error(node.receipts_in, head.number)
+    refused = {name: answer.problem for name, answer in answers.items() if isinstance(answer, NodeRefused)}
+    if is_alone and (names.scan in refused or {names.receipt, names.receipts_in_block} <= refused.keys()):
+        error = UsageError(
+            f"The node refuses {' and '.join(refused)}, so it could not check deposits and find missed ones.",
+            "Nothing was changed. Use another service. This one can still be a second node, with --also.",
+            code="node_refuses",
+        )
+        error.items = [f"{name}: {problem}" for name, problem in refused.items()]
+        raise error
+    return refused
