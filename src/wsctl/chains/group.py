@@ -25,7 +25,15 @@ class NodeGroup:
         self.needs_second_reading = nodes[0].needs_second_reading
 
     def head(self) -> Head:
-        return self._one(lambda node: node.head(), self.nodes)
+        """The newest that any node shows, since one that has fallen behind still answers."""
+        heads = []
+        for node in self.nodes:
+            if len(self.nodes) > 1 and not any(self._reluctance(node)):
+                if isinstance(answer := result_or_error(node.head), Head):
+                    heads.append(answer)
+                elif not isinstance(answer, Throttled):
+                    self._failed_at[node] = time.monotonic()
+        return max(heads) if heads else self._one(lambda node: node.head(), self.nodes)
 
     def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:
         return self._each(lambda node, some: node.receipts(some), hashes, self.nodes)
@@ -67,9 +75,9 @@ class NodeGroup:
         results: dict[K, T | NodeError | None] = {}
         todo, deadline = {node: [*keys] for node in nodes if keys}, time.monotonic() + self._patience
         while todo:
-            node = min(todo, key=self._reluctance)
-            if node.pace.rest > max(0, deadline - time.monotonic()):
+            if not (in_time := [node for node in todo if node.pace.rest <= max(0, deadline - time.monotonic())]):
                 return [results.get(key, Throttled("the node is throttling us")) for key in keys]
+            node = min(in_time, key=self._reluctance)
             answers = dict(zip(todo[node], ask(node, todo[node]), strict=True))
             for key, answer in answers.items():
                 if key not in results or isinstance(results[key], Throttled) or not isinstance(answer, NodeError):
@@ -83,6 +91,6 @@ class NodeGroup:
             todo = {other: left for other, some in todo.items() if (left := [key for key in some if key in lacking])}
         return [results[key] for key in keys]
 
-    def _reluctance(self, node: Node) -> tuple[float, bool]:
+    def _reluctance(self, node: Node) -> tuple[bool, float]:
         has_failed = node in self._failed_at and time.monotonic() - self._failed_at[node] < _AVOIDED_FOR
-        return node.pace.rest, has_failed
+        return has_failed, node.pace.rest

@@ -201,6 +201,9 @@ class _Scanning(_Job):
             node.scan_with_another()
             self._reading = _Reading(0, probe(db, name, node).number, state.scanned_block, time.time())
             return head_start  # so that a punctual webhook comes before its payment is found
+        # Credits wait for the check, which shares the node's allowance, and spares the scan each receipt that it reads.
+        if (now := time.time()) < self._reading.began_at + every and waiting.due_seqs(db, name, now, 1):
+            return _IDLE
         try:
             first = max(self._reading.first, state.reread_block + 1)  # a command may have moved the cursor
             if not self._advance(inbox, node, self._reading._replace(first=first)):
