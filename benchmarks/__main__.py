@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from benchmarks import books, chain, hostile, inbox, managing, million, offline, receiving, slow_disk, startup
+from benchmarks import books, chain, hostile, inbox, managing, million, offline, quotas, receiving, slow_disk, startup
 from benchmarks.harness import Bench
 
 SUITES = {
@@ -22,6 +22,7 @@ SUITES = {
     "forwarding": receiving.forwarding,
     "books": books.run,
     "chain": chain.run,
+    "quotas": quotas.run,
     "hostile": hostile.run,
     "million": million.on_sqlite,
     "million-postgres": million.on_postgres,

@@ -2,12 +2,14 @@
 
 import json
 import random
+import time
 
+import httpx
 import pytest
 
 from benchmarks import receiving
-from benchmarks.harness import compare, peer
-from tests.support import wire
+from benchmarks.harness import compare, peak_megabytes, peer, row
+from tests.support import eventually, wire
 from tests.support.evm import USDT, announcement, anvil_running
 
 _DEPOSITS_IN_A_BLOCK, _LOGS_IN_A_BLOCK = 10, 50
@@ -15,6 +17,7 @@ _LEAN = ("--prune-history",)
 
 
 def run(bench):
+    forward(bench, 10)
     pytest.importorskip("web3", reason="the bench extra is not installed")
     for size in bench.sizes(10_000):
         check(bench, size)
@@ -31,6 +34,13 @@ def run(bench):
 def connected(bench, node):
     bench.profile("walletshield")
     bench.wsctl("chain add bsc-mainnet", node.url)
+
+
+def beside_web3(case, ours, theirs):
+    """Processor time leaves out the node's own work, and whatever else the machine is doing."""
+    compare(case, ours, "web3.py", theirs)
+    ours, theirs = (timing._replace(seconds=timing.cpu_seconds) for timing in (ours, theirs))
+    compare(f"{case}, processor time", ours, "web3.py", theirs)
 
 
 def address(rng):
@@ -53,9 +63,7 @@ def check(bench, size):
         bench.wsctl(f"events import {page} --trust")
         ours = bench.time("chain check")
         assert len(bench.wsctl("transfers list --creditable -o jsonl").splitlines()) == size
-        compare(
-            f"`chain check`, {size:,}", ours, "web3.py", bench.time(peer("web3_loop", "check", node.url, USDT, page))
-        )
+        beside_web3(f"`chain check`, {size:,}", ours, bench.time(peer("web3_loop", "check", node.url, USDT, page)))
 
 
 def scan(bench, blocks, addresses):
@@ -76,4 +84,27 @@ def scan(bench, blocks, addresses):
         ours = bench.time("chain scan")
         assert len(bench.wsctl("transfers list --held -o jsonl").splitlines()) == blocks // 10
         theirs = bench.time(peer("web3_loop", "scan", node.url, USDT, sheet, first, node.final_block()))
-        compare(f"`chain scan`, {blocks:,} blocks for {addresses:,} addresses", ours, "web3.py", theirs)
+        beside_web3(f"`chain scan`, {blocks:,} blocks for {addresses:,} addresses", ours, theirs)
+
+
+def forward(bench, deposits):
+    """Each deposit is announced, and becomes final at the node a random while later."""
+    rng, delays = random.Random(deposits), []
+    with anvil_running() as node, bench.server(peer("app")) as app, httpx.Client(trust_env=False) as client:
+        connected(bench, node)
+        bench.wsctl(f"forwards enable {app.url}")
+        with bench.server("listen --port 0") as receiver:
+            for number in range(deposits):
+                tx = node.pay()
+                node.mine()
+                sent = wire.sign("walletshield", node.activity(tx, number))
+                client.post(receiver.url, content=sent["body"], headers=sent["headers"]).raise_for_status()
+                time.sleep(rng.uniform(0.5, 2.5))
+                assert client.get(app.url).json() == number
+                began = time.perf_counter()
+                node.finalize()
+                eventually(lambda before=number: client.get(app.url).json() > before)
+                delays.append(time.perf_counter() - began)
+            row(
+                f"from finality to the app, the slowest of {deposits}", f"{max(delays):.2f} s", peak_megabytes(receiver)
+            )

@@ -24,13 +24,15 @@ import os, sys, time
 started = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - started, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status))
+seconds, busy = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+print(seconds, usage.ru_maxrss / 1024, busy, os.waitstatus_to_exitcode(status))
 """
 
 
 class Timing(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
     def __str__(self):
         return f"{self.seconds * 1000:.0f} ms" if self.seconds < 1 else f"{self.seconds:.2f} s"
@@ -41,7 +43,8 @@ def peer(name, *arguments):
 
 
 def row(case, ours, megabytes, peer_name="", theirs="", ratio=""):
-    print(f"| {case} | {ours} | {megabytes:.0f} | {peer_name} | {theirs} | {ratio} |", flush=True)
+    memory = "" if megabytes is None else f"{megabytes:.0f}"
+    print(f"| {case} | {ours} | {memory} | {peer_name} | {theirs} | {ratio} |", flush=True)
 
 
 def compare(case, ours, peer_name, theirs):
@@ -70,9 +73,9 @@ class Bench:
         for _ in range(runs):
             measure = [sys.executable, "-S", "-c", _MEASURE, *self._command(command)]
             done = subprocess.run(measure, **self._where(env), capture_output=True, text=True)
-            seconds, megabytes, code = map(float, done.stdout.split())
+            *measured, code = map(float, done.stdout.split())
             assert code in ((0, 1) if status is None else (status,)), f"{command} exited with {code}: {done.stderr}"
-            timings.append(Timing(seconds, megabytes))
+            timings.append(Timing(*measured))
         return min(timings)
 
     def profile(self, provider, options=""):
