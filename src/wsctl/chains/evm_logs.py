@@ -108,7 +108,10 @@ class LogReader:
             self._most_logs = count
             newest = max((sighting.block_number for sighting in sightings), default=first)
             if newest == first:
-                return Scanned(first, paid_in(self._receipts_in(first), contracts))
+                whole = paid_in(self._receipts_in(first), contracts)
+                if not {*sightings} <= {*whole}:
+                    raise NodeError(f"the node sent a receipt of block {first} without its logs")
+                return Scanned(first, whole)
             last = min(last, newest - 1)
         return Scanned(last, [sighting for sighting in sightings if sighting.block_number <= last])
 

@@ -60,6 +60,10 @@ def _node(profile: Profile, state: NodeState) -> Check:
     with connected(profile, state.chain, None) as group:
         answers = [result_or_error(NodeGroup([node], _PATIENCE).head) for node in group.nodes]
     heads = [answer for answer in answers if isinstance(answer, Head)]
+    newest = max((head.number for head in heads), default=0)
+    for place, answer in enumerate(answers):
+        if isinstance(answer, Head) and answer.number < newest - _BLOCK_TOLERANCE:
+            answers[place] = NodeError(f"it is {counted(newest - answer.number, 'block')} behind another")
     failures = [
         f"Node {place}: {answer.problem}." if len(answers) > 1 else answer.message
         for place, answer in enumerate(answers, 1)

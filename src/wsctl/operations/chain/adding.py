@@ -15,6 +15,7 @@ from wsctl.inbox.repository import nodes as stored
 from wsctl.inbox.repository.nodes import NodeState
 from wsctl.operations.assets import change_asset
 from wsctl.operations.chain import nodes
+from wsctl.operations.chain.scanning import reason_not_to_scan
 from wsctl.operations.decimals import true_decimals
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -47,7 +48,7 @@ def add(
         refused = _refusals(node, head, [token.contract or "" for token in tokens], is_alone=not others)
         decimals = {token: true_decimals(token, node) for token in tokens}
     with db.transaction():
-        last_scanned = None if chain.name in stored.names(db) else stored.last_scanned(db, chain.name)
+        last_scanned = None if reason_not_to_scan(profile, chain) else nodes.cursor_at_removal(db, chain.name)
         if has_gap := last_scanned is not None and last_scanned < head.number:
             stored.add_skipped(db, chain.name, (last_scanned or 0) + 1, head.number, time.time())
         state = nodes.store(profile, chain, [*others, access], head)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _FIRST, _OTHERS = "node/", "other-nodes/"
 """Where a chain's first node is sealed, and the list of its others."""
+_LAST_CURSOR = "scan_cursor_at_removal "
 
 
 class NodeRecord(Struct):
@@ -101,10 +102,19 @@ def remove(profile: Profile, name: str, reason: str | None) -> None:
     """Verdicts stay, and waiting deposits go on waiting. They are marked to be decided again, so that they say why."""
     with profile.db.transaction():
         waiting.mark_waiting(profile.db, name)
+        profile.db.set_meta(_LAST_CURSOR + name, nodes.states(profile.db)[name].reread_block)
         nodes.delete(profile.db, name)
         profile.vault.delete(_FIRST + name)
         profile.vault.delete(_OTHERS + name)
         audit.record(profile.db, "chain.remove", name, reason)
+
+
+def cursor_at_removal(db: Database, name: str) -> int | None:
+    """How far a chain had been scanned when it lost its node. Older releases kept only the scanned ranges."""
+    if name in nodes.names(db):
+        return None
+    block = db.meta(_LAST_CURSOR + name)
+    return nodes.last_scanned(db, name) if block is None else int(block)
 
 
 def skip(db: Database, state: NodeState, block: int, reason: str | None) -> None:
