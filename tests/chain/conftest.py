@@ -1,3 +1,8 @@
+import time
+from contextlib import contextmanager
+from importlib import import_module
+from pkgutil import iter_modules
+
 import pytest
 
 from tests.chain.proxy import KEY, Proxy
@@ -13,12 +18,53 @@ def node():
         yield running
 
 
+class Clock:
+    """Stands in for the module `time`. Its monotonic time passes only in `sleep`, which returns at once."""
+
+    def __init__(self):
+        self._now = 1000.0
+
+    def monotonic(self):
+        return self._now
+
+    def sleep(self, seconds):
+        self._now += seconds
+
+    def time(self):
+        return time.time()
+
+
 @pytest.fixture
-def proxy(node):
-    """Its `url` has an API key in it."""
+def clock(monkeypatch):
+    """For the proxies, and for the code that talks to nodes in this process."""
+    clock = Clock()
+    monkeypatch.setattr(Proxy, "clock", clock)
+    for package in map(import_module, ("wsctl.chains", "wsctl.operations.chain")):
+        for found in iter_modules(package.__path__, f"{package.__name__}."):
+            if hasattr(module := import_module(found.name), "time"):
+                monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
+@contextmanager
+def _proxy_running(node):
     with receiver_running(Proxy(node)) as server:
         server.handler.url = f"{server.url}/v2/{KEY}"
         yield server.handler
+
+
+@pytest.fixture
+def proxy(node):
+    """Its `url` has an API key in it."""
+    with _proxy_running(node) as running:
+        yield running
+
+
+@pytest.fixture
+def second(node):
+    """Another service for the same chain."""
+    with _proxy_running(node) as running:
+        yield running
 
 
 @pytest.fixture
@@ -32,5 +78,6 @@ def checked(wsctl, proxy):
             wsctl(f"assets set {asset} --chain bsc-mainnet --contract {USDT} --decimals 18")
         wsctl("addresses set --chain bsc-mainnet --reference ann", wire.WALLET)
         wsctl("chain add bsc-mainnet", stdin=proxy.url)
+        proxy.calls.clear(), proxy.answered.clear(), proxy.log_filters.clear()
 
     return make

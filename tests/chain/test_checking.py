@@ -169,8 +169,7 @@ def test_removing_the_node_keeps_verdicts_and_credits_nothing(wsctl, node, check
     assert wsctl.error("chain check", status=2)["code"] == "no_node"
 
 
-def test_a_node_that_cannot_say_settles_nothing_and_moves_no_cursor(wsctl, node, proxy, checked, monkeypatch):
-    monkeypatch.setattr("wsctl.operations.chain.ranges._PAUSES", ())
+def test_a_node_that_cannot_say_settles_nothing_and_moves_no_cursor(wsctl, node, proxy, checked, clock):
     checked()
     tx, _unannounced = node.pay(), node.pay()
     node.finalize()
@@ -179,7 +178,7 @@ def test_a_node_that_cannot_say_settles_nothing_and_moves_no_cursor(wsctl, node,
     for fault in BLINDING:
         proxy.play(fault)
         check, scan = wsctl("chain check --debug -o json", status=None), wsctl("chain scan --debug", status=None)
-        assert check.status == (0 if fault in ("lags", "lost its index") else 5), fault
+        assert check.status == (0 if fault == "lags" else 5), fault
         assert scan.status == (0 if fault == "lags" else 5), fault
         [transfer] = wsctl.json("transfers list")
         assert (transfer["why_not"], transfer["chain_detail"]) == ("awaiting_chain", check.json[0]["detail"]), fault
@@ -218,18 +217,19 @@ def test_a_long_check_goes_on_after_ctrl_c(wsctl, node, proxy, checked):
     wsctl("chain add bsc-mainnet", stdin=proxy.url)
 
     def interrupt_in_the_second_chunk():
-        if proxy.calls[RECEIPT] > 42:  # the first chunk has 500 deposits, in 42 transactions
+        if proxy.calls[RECEIPT] > 3:  # the first chunk has 25 deposits, in 3 transactions
             proxy.play(None)
             eventually(lambda: sql(wsctl, "walletshield", "SELECT 1 FROM transfers WHERE chain_status = 'verified'"))
             check.send_signal(signal.SIGINT)
             check.wait()
 
+    proxy.calls.clear()
     proxy.fault = interrupt_in_the_second_chunk
     check = wsctl.start("chain check --since 2000-01-01")
     check.communicate()
     assert check.returncode == 130
     proxy.play(None)
-    assert len(statuses(wsctl, "--since", "2000-01-01")) == 100
+    assert len(statuses(wsctl, "--since", "2000-01-01")) == 575
     assert len(statuses(wsctl, "--since", "2000-01-01")) == 600
 
 

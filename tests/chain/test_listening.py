@@ -59,9 +59,10 @@ def test_a_node_that_is_added_while_it_runs_costs_nothing_while_idle(wsctl, node
     receiving(wsctl, "walletshield")
     listener = Listener(wsctl, "--scan-every", "0.05s")
     wsctl("chain add bsc-mainnet", stdin=proxy.url)
-    eventually(lambda: proxy.calls.total() == 4)  # the chain id and the final block, for `add` and for `listen`
+    eventually(lambda: proxy.calls["eth_chainId"] == 3)  # two for `add`, and one with the final block for `listen`
+    calls = proxy.calls.total()
     time.sleep(1)
-    assert proxy.calls.total() == 4
+    assert proxy.calls.total() == calls
     tx = node.pay()
     node.finalize()
     listener.send("walletshield", node.activity(tx))

@@ -6,14 +6,11 @@ from base64 import b64encode
 import pytest
 
 from tests.chain.proxy import KEY, Proxy
+from tests.chain.steps import rows
 from tests.support import wire
 from tests.support.inbox import BACKUP_PASSPHRASE, push, receiving, restore, sql
 from tests.support.sandbox import receiver_running
 from tests.support.terminal import on_terminal
-
-
-def rows(wsctl, command="status"):
-    return {row["check"]: (row["status"], row["detail"]) for row in wsctl.json(command, status=None)}
 
 
 @pytest.mark.parametrize(
@@ -51,9 +48,10 @@ def test_headers_and_a_login_are_sent_and_survive_a_restore(wsctl, node):
         wsctl("chain add BSC-Mainnet", stdin=f"\ufeff\r\n {url}/rpc?key=1 \r\nX-Api-Key : {KEY}\r\n\r\n")
         wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
         restore(wsctl, "walletshield", "backup")
+        server.requests.clear()
         wsctl("chain check")
     request = server.requests[-1]
-    assert (len(server.requests), request.path, request.headers["x-api-key"]) == (2, "/rpc?key=1", KEY)
+    assert (len(server.requests), request.path, request.headers["x-api-key"]) == (1, "/rpc?key=1", KEY)
     assert request.headers["authorization"] == f"Basic {b64encode(b'ann:p@ss').decode()}"
     assert "chain.add" in wsctl("audit list").out
 

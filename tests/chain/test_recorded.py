@@ -9,7 +9,7 @@ import pytest
 from msgspec import Raw
 
 from tests.support.sandbox import receiver_running
-from wsctl.chains import evm, tron
+from wsctl.chains import evm_answers, tron
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, connect
 from wsctl.chains.evidence import gather
@@ -27,7 +27,7 @@ def recorded(name):
 
 
 def receipt(found):
-    return evm.read_receipt(Raw(json.dumps(found)), found["transactionHash"][2:] if found else "")
+    return evm_answers.read_receipt(Raw(json.dumps(found)), found["transactionHash"][2:] if found else "")
 
 
 def test_evm_receipts():
@@ -47,18 +47,18 @@ def test_evm_receipts():
 def test_evm_blocks_and_logs():
     block = recorded("evm/get-finalized.io")["result"]
     block["transactions"] = [transaction["hash"] for transaction in block["transactions"]]
-    found = evm.read_block(Raw(json.dumps(block)), int(block["number"], 16))
+    found = evm_answers.read_block(Raw(json.dumps(block)), int(block["number"], 16))
     assert (found.hash, len(found.transactions)) == (block["hash"][2:], len(block["transactions"]))
     logs = Raw(json.dumps(recorded("evm/contract-addr.io")["result"]))
-    assert evm.read_logs(logs, 1, 4) == []
+    assert evm_answers.read_logs(logs, 1, 4)[0] == []
     with pytest.raises(NodeError):
-        evm.read_logs(logs, 5, 9)
+        evm_answers.read_logs(logs, 5, 9)
     with pytest.raises(NodeError):
-        evm.read_block(Raw(json.dumps(recorded("evm/get-block-notfound.io")["result"])), 1000)
+        evm_answers.read_block(Raw(json.dumps(recorded("evm/get-block-notfound.io")["result"])), 1000)
 
 
 @pytest.fixture
-def tron_node():
+def tron_node(clock):
     """Yields a client, and the answers that its node gives, by method. The chain has the recorded USDT payment."""
     info = recorded("tron/usdt-success.json")
 
@@ -71,7 +71,7 @@ def tron_node():
         }
 
     answers = {
-        "getnowblock": block(info["blockNumber"]),
+        "getblock": block(info["blockNumber"]),
         "gettransactioninfobyid": info,
         "gettransactioninfobyblocknum": [info],
     }
@@ -81,7 +81,7 @@ def tron_node():
         found = block(json.loads(request.body)["num"]) if found is None else found
         return found if isinstance(found, tuple) else (200, json.dumps(found))
 
-    with receiver_running(handler) as server, closing(connect(KNOWN["tron-mainnet"], NodeAccess(server.url))) as node:
+    with receiver_running(handler) as server, closing(connect(KNOWN["tron-mainnet"], [NodeAccess(server.url)])) as node:
         yield node, answers
 
 
@@ -102,8 +102,9 @@ def on_tron(node, name="usdt-success"):
 )
 def test_tron_receipts(tron_node, name, status, says):
     node, answers = tron_node
-    answers["gettransactioninfobyid"] = recorded(f"tron/{name}.json")
-    answers["getnowblock"]["block_header"]["raw_data"]["number"] += 1000
+    answers["gettransactioninfobyid"] = info = recorded(f"tron/{name}.json")
+    answers["gettransactioninfobyblocknum"] = [info]
+    answers["getblock"]["block_header"]["raw_data"]["number"] += 1000
     verdict = on_tron(node, name)
     assert (verdict.status, says in verdict.detail) == (status, True)
 

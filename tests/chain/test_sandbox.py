@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chain.test_nodes import rows
+from tests.chain.steps import rows
 from tests.support import eventually, wire
 from tests.support.evm import USDT
 from tests.support.inbox import Listener, verdicts

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.chain.proxy import LOGS
 from tests.support import wire
 from tests.support.evm import FAKE_USDT
 from tests.support.inbox import paid_in, push, queued, verdicts
@@ -101,15 +100,14 @@ def test_more_addresses_than_a_node_filters_by(wsctl, node, checked):
     assert [transfer["tx_hash"] for transfer in wsctl.json("chain scan")] == [ours]
 
 
-def test_a_range_goes_on_where_it_stopped_and_leaves_the_cursor(wsctl, node, proxy, checked, monkeypatch):
-    monkeypatch.setattr("wsctl.operations.chain.ranges._PAUSES", ())
+def test_a_range_goes_on_where_it_stopped_and_leaves_the_cursor(wsctl, node, proxy, checked, clock):
     early = node.pay()
     node.mine(150)
     late = node.pay()
     node.mine(10)
     checked()
     cursor = wsctl.json("chain list")[0]["scanned_block"]
-    proxy.fault = lambda: "errs" if proxy.calls[LOGS] > 1 else None
+    proxy.fault = lambda: "errs" if any(int(wanted["fromBlock"], 16) > 100 for wanted in proxy.log_filters) else None
     stopped = wsctl("chain scan --from-block 1 -o jsonl", status=5)
     assert [transfer["tx_hash"] for transfer in stopped.lines] == [early]
     proxy.play(None)

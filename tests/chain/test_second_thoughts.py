@@ -147,8 +147,9 @@ def test_a_scan_that_is_stuck_costs_little_and_can_be_moved_on(wsctl, node, prox
     monkeypatch.setattr("wsctl.operations.chain.ranges._PAUSES", ())
     checked()
     node.calls("eth_sendTransaction", [[node.transaction(("transfer", wire.WALLET, 1))]] * 30)
-    node.finalize()
-    proxy.play("lost its index")
+    node.mine()
+    tx()
+    proxy.play("lost its receipts")
     wsctl("chain scan", status=5)
     assert proxy.calls[RECEIPT] == 5
     wsctl("chain skip bsc-mainnet --yes --to-block", node.final_block() + 1, status=2)

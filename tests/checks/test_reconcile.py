@@ -91,18 +91,18 @@ def test_walletshields_acceptance_procedure(wsctl):
 
 
 @pytest.mark.parametrize(
-    ("fault", "row", "status"),
+    ("fault", "expected"),
     [
-        ("gap", "collection gaps", "fail"),
-        ("incomplete-coverage", "processing coverage", "warn"),
-        ("stalled", "bsc-mainnet", "fail"),
+        ("gap", {"collection gaps": "fail"}),
+        ("incomplete-coverage", {"collection gaps": "fail", "processing coverage": "warn"}),
+        ("stalled", {"bsc-mainnet": "fail"}),
     ],
 )
-def test_what_the_provider_never_scanned_is_reported(wsctl, sandbox, app, fault, row, status):
+def test_what_the_provider_never_scanned_is_reported(wsctl, sandbox, app, fault, expected):
     _, watch = subscribed(wsctl, sandbox, app.url, "--wait")
     assert troubles(report(wsctl, "reconcile", 0)) == {}
     sandbox.fault("walletshield", fault)
-    assert troubles(report(wsctl, "reconcile", int(status == "fail"))) == {row: status}
+    assert troubles(report(wsctl, "reconcile", 1)) == expected
     if fault == "gap":
         assert [gap["subscriptions"] for gap in wsctl.json("walletshield gaps")] == [[watch]]
         wsctl("reconcile --since 2100-01-01")

@@ -23,8 +23,8 @@ HEALTHY = {
     **dict.fromkeys(("wsctl_job_stalled", "wsctl_held_transfers", "wsctl_quarantined_events"), "0x500"),
     **dict.fromkeys(("wsctl_last_sync_timestamp_seconds", "wsctl_last_event_timestamp_seconds"), NOW),
     **dict.fromkeys(("wsctl_forwards_oldest_timestamp_seconds", "wsctl_chain_oldest_waiting_timestamp_seconds"), NOW),
-    **dict.fromkeys(("wsctl_chain_final_block_timestamp_seconds", "wsctl_chain_final_block"), NOW),
-    "wsctl_chain_scanned_block": NOW,
+    **dict.fromkeys(("wsctl_chain_advanced_timestamp_seconds", "wsctl_chain_scanned_timestamp_seconds"), NOW),
+    "wsctl_chain_finality_seconds": "5x500",
     **dict.fromkeys(("wsctl_forwards_dead", "wsctl_disputed_credits", "wsctl_unprovable_deposits"), "0x500"),
     "wsctl_disk_free_bytes": "9000000000x500",
 }
@@ -44,10 +44,18 @@ TROUBLE = [
     ("WsctlAppTakesNoMessages", "wsctl_forwards_oldest_timestamp_seconds", "0x500"),
     ("WsctlDiskAlmostFull", "wsctl_disk_free_bytes", "1000x500"),
     ("WsctlNodeFails", "wsctl_node_up", "0x500"),
-    ("WsctlNodeFails", "wsctl_chain_final_block_timestamp_seconds", "0x500"),
+    ("WsctlNodeFails", "wsctl_chain_advanced_timestamp_seconds", "0x500"),
     ("WsctlDepositOverdue", "wsctl_chain_oldest_waiting_timestamp_seconds", "0x500"),
-    ("WsctlScanStuck", "wsctl_chain_scanned_block", "0x500"),
+    ("WsctlScanStuck", "wsctl_chain_scanned_timestamp_seconds", "0x500"),
+    ("WsctlScanStuck", "wsctl_chain_scanned_timestamp_seconds", "0+2.4x500"),  # at 4% of the chain's speed
 ]
+SLOW_FINALITY = {
+    "wsctl_chain_finality_seconds": "6000x500",
+    **dict.fromkeys(
+        ("wsctl_chain_advanced_timestamp_seconds", "wsctl_chain_oldest_waiting_timestamp_seconds"), "-6000+60x500"
+    ),
+}
+"""A healthy chain such as Linea, whose blocks become final in lots, 100 minutes late."""
 
 
 def case(series, *alerts):
@@ -63,7 +71,8 @@ def case(series, *alerts):
 def test_each_alert_fires_on_its_own_trouble_and_on_nothing_else(tmp_path):
     promtool = shutil.which("promtool") or pytest.skip("promtool is not installed")
     assert {alert for alert, _, _ in TROUBLE} == {*re.findall(r"alert: (\w+)", RULES.read_text())}
-    cases = [case(HEALTHY), *(case(HEALTHY | {name: values}, alert) for alert, name, values in TROUBLE)]
+    cases = [case(HEALTHY), case(HEALTHY | SLOW_FINALITY)]
+    cases += [case(HEALTHY | {name: values}, alert) for alert, name, values in TROUBLE]
     (tests := tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": cases}))
     done = subprocess.run([promtool, "test", "rules", tests], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,106 @@
+"""Nodes that leave logs out with no error. Each payment is found, or the scan fails and says which blocks it doubts."""
+
+import pytest
+
+from tests.chain.proxy import BLOCK_RECEIPTS, LOGS, LOST_LOGS
+from tests.chain.steps import STRANGER, block_of, cursor, paid, rows, scanned, stored
+from tests.support import eventually
+from tests.support.inbox import Listener
+
+pytestmark = pytest.mark.usefixtures("clock")
+
+
+@pytest.mark.parametrize("quiet_blocks", [0, 30])
+def test_a_pruned_node_fails_the_scan_and_a_complete_one_makes_it_good(wsctl, node, proxy, checked, quiet_blocks):
+    checked()
+    first = cursor(wsctl) + 1
+    old, new = paid(node, *[0] * quiet_blocks, 1), paid(node, 1)
+    proxy.pruned_below = block_of(node, new[0])
+    error = wsctl.error("chain scan", status=5)
+    assert f"no logs for block {block_of(node, old[0])}" in error["message"]
+    assert f"Blocks {first} to {node.final_block()}" in error["hint"]
+    status, detail = rows(wsctl)["scan bsc-mainnet"]
+    assert (status, f"from {first} on are in doubt" in detail, "pruned" in detail) == ("fail", True, True)
+    proxy.pruned_below = 0
+    assert scanned(wsctl) == old + new
+    assert rows(wsctl)["scan bsc-mainnet"][0] == "pass"
+
+
+def test_a_pruned_node_does_not_close_a_gap(wsctl, node, proxy, checked):
+    checked()
+    hashes = paid(node, 0, 1)
+    wsctl("chain check")
+    wsctl("chain skip bsc-mainnet --yes --to-block", node.final_block())
+    proxy.pruned_below = node.final_block() + 1
+    assert scanned(wsctl, "--gaps", status=5) == []
+    assert rows(wsctl)["skipped blocks"][0] == "fail"
+    proxy.pruned_below = 0
+    assert scanned(wsctl, "--gaps") == hashes
+
+
+@pytest.mark.parametrize("refused", [(), (BLOCK_RECEIPTS,)], ids=["block receipts", "no block receipts"])
+@pytest.mark.parametrize("blocks", [[130], [10] * 13, [1, 120, 9], [100, 30]], ids=str)
+def test_logs_that_are_cut_at_100_are_asked_for_again(wsctl, node, proxy, checked, blocks, refused):
+    checked()
+    hashes = paid(node, *blocks)
+    proxy.logs_cut_at, proxy.refused_methods = 100, refused
+    assert sorted(scanned(wsctl)) == sorted(hashes)
+
+
+@pytest.mark.parametrize("fault", LOST_LOGS)
+def test_receipts_without_logs_do_not_hide_what_the_logs_showed(wsctl, node, proxy, checked, fault):
+    checked()
+    hashes = paid(node, 3)
+    proxy.play(fault)
+    assert scanned(wsctl, status=5) == []
+    proxy.play(None)
+    assert scanned(wsctl) == hashes
+
+
+def test_the_scan_stops_where_a_lagging_replica_ends(wsctl, node, proxy, checked):
+    checked()
+    early, late = paid(node, 1), paid(node, 1, 0, 1)
+    proxy.logs_reach = block_of(node, early[0]) + 1
+    assert scanned(wsctl, status=5) == early
+    assert cursor(wsctl) < block_of(node, late[0])
+    assert rows(wsctl)["scan bsc-mainnet"][0] == "fail"
+    proxy.logs_reach = node.final_block()
+    assert scanned(wsctl) == late
+
+
+def lag_once(proxy, reach):
+    """The next query for our payments goes to a replica that is behind, and all others to one that is not."""
+
+    def route():
+        ours = [wanted for wanted in proxy.log_filters if len(wanted["topics"]) == 3]
+        is_the_first = len(ours) == 1 and proxy.log_filters[-1] is ours[0] and LOGS in proxy.last_request
+        proxy.logs_reach = reach if is_the_first else 10**9
+
+    proxy.fault = route
+
+
+def test_a_second_reading_finds_what_one_replica_left_out(wsctl, node, proxy, checked):
+    checked()
+    hashes = paid(node, 1, 1)
+    lag_once(proxy, cursor(wsctl))
+    assert scanned(wsctl) == hashes
+
+
+def test_listen_reads_each_block_again_in_its_next_round(wsctl, node, proxy, checked):
+    checked()
+    hashes = paid(node, 1, 1)
+    lag_once(proxy, cursor(wsctl))
+    Listener(wsctl, "--scan-every", "0.05s")
+    eventually(lambda: stored(wsctl) == sorted(hashes))
+
+
+def test_blocks_that_listen_has_read_only_once_are_not_done(wsctl, node, proxy, checked):
+    checked()
+    hashes = paid(node, 1)
+    paid(node, 1, to=STRANGER)
+    lag_once(proxy, cursor(wsctl))
+    listener = Listener(wsctl, "--scan-every", "2s")
+    eventually(lambda: cursor(wsctl) == node.final_block())
+    listener.kill()
+    wsctl("chain scan")
+    assert stored(wsctl) == hashes
