@@ -70,7 +70,8 @@ def _node(profile: Profile, state: NodeState) -> Check:
         if isinstance(answer, NodeError)
     ]
     if not heads:
-        return Check(name, "fail", f"{' '.join(failures)} Deposits wait meanwhile.", fix)
+        meanwhile = f"Deposits wait meanwhile, and the blocks from {state.reread_block + 1} on are in doubt."
+        return Check(name, "fail", " ".join([*failures, meanwhile]), fix)
     note_head(profile.db, state.name, head := max(heads))
     state, now = nodes.states(profile.db).get(state.name, state), time.time()
     still, age = now - state.advanced_at, max(0, now - head.time)
