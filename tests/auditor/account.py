@@ -8,16 +8,19 @@ from math import inf
 
 from tests.auditor.app import SECRET
 from tests.auditor.chain import CHAIN
+from tests.auditor.listener import Listener
 from tests.auditor.providers import subscription_id
 from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN
-from wsctl.inbox import outbox, redecide, subscriptions, verdicts
+from wsctl.checks.chain import chains
+from wsctl.checks.coverage import skipped_blocks
+from wsctl.errors import NodeError
+from wsctl.inbox import outbox, redecide, subscriptions
 from wsctl.inbox.intake import WEBHOOK, IncomingEvent, ingest, pulled
 from wsctl.inbox.repository import nodes as stored_nodes
 from wsctl.inbox.repository import policy, waiting
 from wsctl.operations import address_book, assets, forwarding
-from wsctl.operations.chain import nodes
-from wsctl.operations.chain.checking import ask
+from wsctl.operations.chain import adding, gaps, nodes
 from wsctl.operations.chain.ranges import Scan, ScanRange
 from wsctl.operations.upgrade import finish_restore
 from wsctl.profile.profile import Profile
@@ -55,6 +58,8 @@ class Account:
         self.profile.keys.set_credential("api-key", "key")
         self.feed, self.backup = [], None
         """`feed` is the provider's own record of true events."""
+        self._listener, self.needs_rescan = None, False
+        """A scan ran while an asset was set wrong. That is no node's fault, and the operator has to scan again."""
         self.set_up()
         self.first_block = world.chain.final + 1
         forwarding.enable(self.profile, "http://127.0.0.1:9/", None, SECRET)
@@ -64,13 +69,17 @@ class Account:
     def db(self):
         return self.profile.db
 
+    @property
+    def node_state(self):
+        return stored_nodes.states(self.db).get(CHAIN)
+
     def set_up(self):
         """Make every setting right."""
         for asset in filter(None, [self.provider.token._replace(min_amount="0"), self.provider.coin]):
             self.set_asset(asset)
         self.write_book(self.addresses)
-        if not stored_nodes.names(self.db):
-            nodes.add(self.profile, KNOWN[CHAIN], NodeAccess("http://127.0.0.1:9/"), None, None)
+        if not self.node_state:
+            self.add_node(self._world.services[0])
         self.decide_marked()
         self.is_set_up = True
 
@@ -102,15 +111,48 @@ class Account:
             ingest(self.profile, [pulled(reader, json.dumps(event).encode(), "sync", now) for event in self.feed])
         policy.stop_awaiting_sync(self.db)
 
-    def check(self, due_by=inf):
-        if due := waiting.due_seqs(self.db, CHAIN, min(due_by, 1e12), 1000):
-            verdicts.record(self.profile, ask(self._world.node, verdicts.questions(self.profile, CHAIN, due)))
+    def add_node(self, service, also=False):
+        adding.add(self.profile, KNOWN[CHAIN], NodeAccess(service.url), also, None, None)
 
-    def scan(self, from_start=False):
-        if stored_nodes.names(self.db):
-            ranges = [ScanRange(self.first_block)] if from_start and self.first_block <= self._world.chain.final else []
-            for wanted in (*ranges, ScanRange()):
-                list(Scan(self.profile, KNOWN[CHAIN], wanted, lambda line: None).run(silent, None))
+    def listener(self):
+        """None while the chain has no node. `listen` starts afresh when the nodes change."""
+        if not (accesses := nodes.accesses_of(self.profile, CHAIN)):
+            return None
+        if not self._listener or (self._listener.profile, self._listener.accesses) != (self.profile, accesses):
+            self._listener = Listener(self.profile, accesses, self._world.clock)
+        return self._listener
+
+    def check(self, due_by=inf):
+        if (due := waiting.due_seqs(self.db, CHAIN, min(due_by, 1e12), 1000)) and (listener := self.listener()):
+            listener.check(due)
+
+    def check_again(self):
+        """`chain check --since`, which also asks about the deposits that are credited."""
+        if listener := self.listener():
+            listener.check(waiting.deposit_seqs(self.db, CHAIN, 0, 1e12))
+
+    def scan_a_round(self):
+        if listener := self.listener():
+            self.needs_rescan |= not self.is_set_up
+            listener.scan()
+
+    def scan(self, **wanted):
+        """`chain scan`. Returns False if the nodes fail."""
+        self.needs_rescan |= not self.is_set_up
+        try:
+            if self.node_state:
+                list(Scan(self.profile, KNOWN[CHAIN], ScanRange(**wanted), lambda line: None).run(silent, None))
+        except NodeError as error:
+            self._world.tell(f"    {error.with_hint}")
+            return False
+        return True
+
+    def scan_gaps(self):
+        return self.scan(gaps=gaps.skipped(self.profile, None))
+
+    def failed_checks(self):
+        """The rows of `status` that are about the nodes and the scan."""
+        return [row for row in (*chains(self.profile), *skipped_blocks(self.profile, None)) if row.status == "fail"]
 
     def forward(self, app, rng, is_flaky):
         """One round of attempts, in any order. A flaky app may fail before or after it has handled a message."""

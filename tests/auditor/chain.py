@@ -1,10 +1,6 @@
-"""A chain in memory, and a node that serves it."""
+"""A chain in memory."""
 
 from dataclasses import dataclass, field
-
-from wsctl.chains.node import Head, Node, Scanned, ScannedTransfer
-from wsctl.errors import NodeError
-from wsctl.money.judging import Block, Receipt, TokenLog
 
 CHAIN, USDT, DECIMALS = "bsc-mainnet", "0x55d398326f99059ff775485246999027b3197955", 18
 FAKE_USDT = "0x" + "fa" * 20
@@ -42,6 +38,8 @@ class MinedBlock:
     hash: str
     time: int
     payments: list = field(default_factory=list)
+    has_slipped: bool = False
+    """A search for its transfers has missed it once already."""
 
 
 class Chain:
@@ -74,49 +72,3 @@ class Chain:
 
     def is_final(self, payment):
         return payment.block is not None and payment.block.number <= self.final
-
-
-class MemoryNode(Node):
-    is_down = False
-
-    def __init__(self, chain):
-        super().__init__(56)
-        self._chain = chain
-
-    def head(self):
-        if self.is_down:
-            raise NodeError("the node does not answer")
-        self.last_head = Head(self._chain.final, self._chain.blocks[self._chain.final].time)
-        return self.last_head
-
-    def receipts(self, hashes):
-        if self.is_down:
-            return [NodeError("the node does not answer")] * len(hashes)
-        blocks = {block.payments[0].tx: block for block in self._chain.blocks if block.payments}
-        return [self._receipt(blocks[tx]) if tx in blocks else None for tx in hashes]
-
-    def final_blocks(self, numbers):
-        return [self._block(self._chain.blocks[n]) if n <= self._chain.final else None for n in numbers]
-
-    def scan(self, first, last, contracts, recipients):
-        through = min(last, self.head().number)
-        found = [
-            ScannedTransfer(payment.tx, block.number, payment.contract, payment.address, payment.raw)
-            for block in self._chain.blocks[first : through + 1]
-            for payment in block.payments
-            if payment.contract in contracts
-        ]
-        return Scanned(through, found)
-
-    def decimals(self, contract):
-        return DECIMALS if contract == USDT else None
-
-    def close(self):
-        pass
-
-    def _receipt(self, block):
-        logs = [TokenLog(p.position, p.index, p.contract, p.sender, p.address, p.raw) for p in block.payments]
-        return Receipt(f"0x{block.payments[0].tx}", block.number, block.hash, True, [g for g in logs if g.contract])
-
-    def _block(self, block):
-        return Block(block.number, block.hash, block.time, {payment.tx for payment in block.payments})

@@ -1,7 +1,12 @@
 import pytest
 
 from tests.auditor.world import run
+from wsctl.chains import evidence
+from wsctl.chains.evm import EvmNode
+from wsctl.chains.evm_logs import LogReader
+from wsctl.chains.node import Scanned
 from wsctl.inbox import announcing
+from wsctl.inbox.repository import nodes
 from wsctl.money import logs, ownership, rules
 from wsctl.money.payments import Payment
 
@@ -44,5 +49,28 @@ UNDONE = {
 def test_it_fails_if_a_rule_is_undone(monkeypatch, undone):
     monkeypatch.setattr(*UNDONE[undone])
     with pytest.raises(AssertionError, match="rule|too much"):
+        for seed in SEEDS:
+            run(seed)
+
+
+def take_as_whole(reader, first, last, sightings, *_):
+    return Scanned(last, [sighting for sighting in sightings if sighting.block_number <= last])
+
+
+MISSED, CONTRADICTED = "missed in silence", "a true deposit was contradicted"
+DEFENCES = {
+    "proof that the node has the logs": (LogReader, "_shown_through", lambda reader, first, last, *_: last, MISSED),
+    "cut answers": (LogReader, "_uncut", take_as_whole, MISSED),
+    "the second reading": (EvmNode, "needs_second_reading", False, MISSED),
+    "gaps stay on record": (nodes, "add_skipped", lambda *_: None, MISSED),
+    "lost receipt logs": (evidence, "_with_lost_logs", lambda *_: {}, CONTRADICTED),
+}
+
+
+@pytest.mark.parametrize("defence", DEFENCES)
+def test_it_fails_if_a_defence_against_nodes_is_undone(monkeypatch, defence):
+    *undone, complaint = DEFENCES[defence]
+    monkeypatch.setattr(*undone)
+    with pytest.raises(AssertionError, match=complaint):
         for seed in SEEDS:
             run(seed)

@@ -12,9 +12,12 @@ from unittest.mock import patch
 from tests.auditor.account import Account, silent
 from tests.auditor.app import App
 from tests.auditor.audit import Audit
-from tests.auditor.chain import CHAIN, FAKE_USDT, Chain, MemoryNode, Payment
+from tests.auditor.chain import CHAIN, FAKE_USDT, Chain, Payment
+from tests.auditor.listener import OPTIONS
+from tests.auditor.node_audit import NodeAudit
 from tests.auditor.operator import Operator
 from tests.auditor.providers import PROVIDERS
+from tests.auditor.service import FAULTS, Service
 from wsctl.errors import NodeError, UsageError
 from wsctl.inbox.repository import assets as stored_assets
 from wsctl.inbox.repository import queue, transfers
@@ -31,27 +34,42 @@ STEPS = 30
 # How often each step is taken, if the seed has it at all. Every seed has the first group.
 ALWAYS = {"pay": 5, "finalize": 4, "deliver": 8, "check": 4, "forward": 3}
 SOMETIMES = {"lie": 8, "claim_a_strangers": 1, "sweep": 1, "pay_in_coin": 1, "reorg": 2, "scan": 2, "sync": 1}
-SOMETIMES |= {"node_fails": 1, "prune": 0.2, "work_queue": 3, "release_carelessly": 2, "stop": 1, "restate": 1}
+SOMETIMES |= {"prune": 0.2, "work_queue": 3, "release_carelessly": 2, "stop": 1, "restate": 1}
 SOMETIMES |= {"end_waits": 2, "back_up": 1, "restore": 1}
+NODES = {"node_fails": 3, "node_recovers": 1, "add_second_node": 1, "skip": 0.5, "rush": 2, "check_again": 1}
+NODES |= {"scan": 4, "scan_by_hand": 1, "scan_gaps": 0.5, "rescan": 0.5}
 SETTINGS = {"change_asset": 2, "remove_node": 1, "set_up": 2, "reassign": 1}
 
 
 def run(seed, tell=lambda line: None):
-    clock = SimpleNamespace(now=1_800_000_000.0)
+    clock = Clock()
     world = World(random.Random(seed), clock, tell)
+    services = {service.url: service for service in world.services}
     with (
         patch("time.time", lambda: clock.now),
-        patch("time.sleep", lambda seconds: None),
-        patch("wsctl.operations.chain.nodes.connect", lambda *_: world.node),
+        patch("time.monotonic", lambda: clock.now),
+        patch("time.sleep", clock.sleep),
+        patch("wsctl.chains.client.Origin", lambda url, deadline: services[url]),
+        patch("wsctl.chains.client.build_request", lambda method, url, body, headers: body),
+        patch("wsctl.chains.pace._in_use", {}),  # or a pace that one seed has learnt could reach the next
+        patch("wsctl.operations.chain.watching._shared.options", OPTIONS, create=True),
     ):
         world.play()
+
+
+class Clock:
+    now = 1_800_000_000.0
+
+    def sleep(self, seconds):
+        self.now += seconds
 
 
 class World:
     def __init__(self, rng, clock, tell):
         self.rng, self.clock, self.tell = rng, clock, tell
         self.chain, self.app, self.audit, self.operator = Chain(rng, clock), App(), Audit(self), Operator(self)
-        self.node = MemoryNode(self.chain)
+        self.services = [Service(f"http://127.0.0.1:9/{name}", self.chain, clock) for name in ("first", "second")]
+        self.node_audit = NodeAudit(self)
         self.owners = {ALICES: "alice", BOBS: "bob", SHARED: "carol", TREASURY: None}
         self.payments, self.history, self.accounts, self.in_flight = [], [], [], []
         self._numbers, self._was_restored, self._coins_announced = count(1), False, set()
@@ -68,9 +86,14 @@ class World:
             if rng.random() < 0.7:
                 self.accounts[-1].sync()
             self.accounts[-1].take_backup()
-        weights = ALWAYS | {name: weight for name, weight in (SOMETIMES | SETTINGS).items() if rng.random() < 0.6}
+        is_about_nodes = rng.random() < 0.35
+        weights = ALWAYS | self._some_of(SOMETIMES | SETTINGS, 0.2 if is_about_nodes else 0.6)
+        weights |= self._some_of(NODES, 0.8 if is_about_nodes else 0.15)
+        self._faults = rng.sample(FAULTS, 3)
         if "restore" in weights or len(self.accounts) > 1:
             weights.pop("end_waits", None)  # a credit that names no log cannot be recognised by another store
+        if is_about_nodes:
+            self._step("node_fails", self.accounts[0])
         for name in rng.choices([*weights], [*weights.values()], k=STEPS):
             self._step(name, rng.choice(self.accounts))
         self._wind_up()
@@ -87,21 +110,28 @@ class World:
         is_wanted = payment.customer and payment.tx not in self.operator.sanctioned and payment not in self.history
         return is_known and is_wanted and self.chain.is_final(payment)
 
+    def _some_of(self, steps, share):
+        return {name: weight for name, weight in steps.items() if self.rng.random() < share}
+
     def _step(self, name, account):
         self.tell(f"{name} at {account.name}")
         self.clock.now += self.rng.choice((2, 60, 700))
         getattr(self, name)(account)
         for each in self.accounts:
             self.audit.check(each, is_setting=name in SETTINGS)
+            self.node_audit.check(each)
         self.audit.check_app(self.app)
 
     def _wind_up(self):
         """Everything works again, and the operator does what the manual says until nothing is left to do."""
-        self.node.is_down = False
         self.operator.under_review.clear()
         self._step("finalize", self.accounts[0])
         for account in self.accounts:
+            self._face_the_faults(account)
+        self._recover()
+        for account in self.accounts:
             self._step("set_up", account)
+            self._mend_the_scan(account)
         for account, event, is_coin in self.in_flight:
             if is_coin or self.rng.random() < 0.5:
                 account.push([event])
@@ -117,11 +147,34 @@ class World:
             self.operator.compare_books(self.app)
             self._drain()
 
+    def _face_the_faults(self, account):
+        """While the nodes still have their faults, a scan finds each payment or says where one may be."""
+        if account.node_state and account.is_set_up and not account.needs_rescan:
+            if self.rng.random() < 0.5:
+                self._step("scan_by_hand", account)
+            else:
+                self._step("scan", account)
+                self._step("scan", account)  # the second reading
+            self.node_audit.check_nothing_is_missed(account)
+
+    def _recover(self):
+        for service in self.services:
+            service.recover()
+
+    def _mend_the_scan(self, account):
+        """Only what the checks ask for: go on from the cursor, and scan the gaps that are on record."""
+        if account.needs_rescan:
+            self._step("rescan", account)
+        assert account.scan() and account.scan_gaps(), "a scan fails on healthy nodes"
+        self.node_audit.check_nothing_is_missed(account, is_healthy=True)
+        if self.rng.random() < 0.3:  # it is not needed, and must do no harm
+            self._step("rescan", account)
+
     def _catch_up(self, account):
         account.check()
-        account.scan(from_start=True)
         rulings = self.operator.work_queue(account)
         self.audit.check(account, is_setting=False)
+        self.node_audit.check(account)
         assert next(self._numbers) < 500, "the queue never empties"
         return rulings
 
@@ -140,6 +193,10 @@ class World:
             address = self.rng.choice([ALICES, payments[0].address])
             payments.append(self._payment(EXCHANGE, address, units=payments[0].units))
         self._mine(payments)
+
+    def rush(self, account):
+        """More payments at once than a node that cuts its answers will give."""
+        self._mine([self._payment(EXCHANGE, self.rng.choice([ALICES, BOBS])) for _ in range(self.rng.randint(3, 4))])
 
     def pay_in_coin(self, account):
         if self.accounts[0].provider.coin:
@@ -194,7 +251,11 @@ class World:
             self._push(account, [event | {"subscription_id": f"sub_{BOBS[-4:]}"}])
 
     def node_fails(self, account):
-        self.node.is_down = not self.node.is_down
+        place, fault = self.rng.choice((0, 0, 0, 1)), self.rng.choice(self._faults)
+        self.tell(f"    node {place + 1}: {fault} = {self.services[place].fail(fault, self.rng)}")
+
+    def node_recovers(self, account):
+        self.rng.choice(self.services).recover()
 
     # What `listen` does
 
@@ -202,8 +263,7 @@ class World:
         account.check(self.clock.now)
 
     def scan(self, account):
-        with suppress(NodeError):
-            account.scan()
+        account.scan_a_round()
 
     def sync(self, account):
         account.sync()
@@ -226,12 +286,36 @@ class World:
                 assets.remove_asset(account.profile, entry, None)
         account.decide_marked()
 
+    def add_second_node(self, account):
+        if account.node_state:
+            with suppress(UsageError, NodeError):
+                account.add_node(self.services[1], also=True)
+            account.decide_marked()
+
+    def check_again(self, account):
+        account.check_again()
+
+    def scan_by_hand(self, account):
+        account.scan()
+
+    def scan_gaps(self, account):
+        account.scan_gaps()
+
+    def rescan(self, account):
+        with suppress(UsageError):  # that block is not final at the node
+            account.scan(first=account.first_block)
+
+    def skip(self, account):
+        if (state := account.node_state) and state.reread_block < state.final_block:
+            nodes.skip(account.db, state, self.rng.randint(state.reread_block + 1, state.final_block), None)
+
     def remove_node(self, account):
-        nodes.remove(account.profile, CHAIN, None)
-        account.decide_marked()
+        if account.node_state:
+            nodes.remove(account.profile, CHAIN, None)
+            account.decide_marked()
 
     def set_up(self, account):
-        with suppress(NodeError):
+        with suppress(UsageError, NodeError):
             account.set_up()
 
     def reassign(self, account):
@@ -271,9 +355,11 @@ class World:
         account.take_backup()
 
     def restore(self, account):
-        self.node.is_down, self._was_restored = False, True
+        self._recover()
+        self._was_restored = True
         account.restore()
         self.audit.note_restore(account)
+        self.node_audit.note_restore(account)
 
     def _payment(self, sender, address, units=None, **more):
         customer = None if sender in self.owners else self.owners.get(address)
@@ -283,6 +369,7 @@ class World:
 
     def _mine(self, payments):
         self.chain.mine(payments)
+        self.tell(f"  block {payments[0].block.number}")
         for payment in payments:
             self.tell(f"  {payment.units} to {payment.address[:4]} of {payment.customer}: {payment.ref}")
             self._announce(payment, "pending")
