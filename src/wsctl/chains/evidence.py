@@ -53,13 +53,19 @@ def _with_lost_logs(nodes: NodeGroup, evidence: Evidence, claims: Collection[Pay
     for claim in claims:
         receipt = evidence.receipts[claim.tx_hash]
         if isinstance(receipt, Receipt) and receipt.succeeded and not receipt.logs and evidence.final_block_of(receipt):
-            number = receipt.block_number
-            scanned = result_or_error(nodes.scan, number, number, [claim.contract], [claim.address])
-            if isinstance(scanned, NodeError):
-                found[claim.tx_hash] = scanned
-            elif any(sighting.tx_hash == claim.tx_hash for sighting in scanned.sightings):
+            is_in_block = result_or_error(_is_among_logs, nodes, claim, receipt.block_number)
+            if isinstance(is_in_block, NodeError):
+                found[claim.tx_hash] = is_in_block
+            elif is_in_block:
                 found[claim.tx_hash] = _from_any_node(nodes, claim.tx_hash)
     return found
+
+
+def _is_among_logs(nodes: NodeGroup, claim: PaymentClaim, number: int) -> bool:
+    """As in a scan, one empty answer is not an empty block."""
+    readings = range(2 if nodes.needs_second_reading else 1)
+    scans = (nodes.scan(number, number, [claim.contract], [claim.address]) for _ in readings)
+    return any(sighting.tx_hash == claim.tx_hash for scanned in scans for sighting in scanned.sightings)
 
 
 def _from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | NodeError:

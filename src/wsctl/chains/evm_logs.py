@@ -23,6 +23,9 @@ _BLOCKS_BY_HASH = 10
 _FEE_HISTORY_BLOCKS = 1024
 _UNFILTERED_FOR = 3600
 """Seconds for which a node that has refused the filter by recipient is asked without it."""
+_FEWEST_CUT_TO = 2
+_SAME_CAP_FOR = 60
+"""Seconds for which a large answer vouches for smaller ones. A service may lower its cap while `listen` runs."""
 
 
 class LogReader:
@@ -31,10 +34,12 @@ class LogReader:
         self._node, self._rpc, self._head_calls, self._head = node, rpc, head_calls, head
         self._range = AdaptiveSize(*_RANGE_SIZES)
         self._too_many_recipients, self._refused_at = MAX_RECIPIENTS + 1, 0.0
-        self._most_logs = 2
-        """The size of the node's largest answer. A smaller one cannot have been cut."""
+        self._most_logs, self._counted_since = _FEWEST_CUT_TO, 0.0
+        """The size of the node's largest recent answer. A smaller one cannot have been cut."""
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
+        if time.monotonic() - self._counted_since > _SAME_CAP_FOR:
+            self._most_logs, self._counted_since = _FEWEST_CUT_TO, time.monotonic()
         through, sightings = self._read(first, last, contracts, recipients)
         through = self._shown_through(first, through, {sighting.block_number for sighting in sightings}, contracts)
         return Scanned(through, [sighting for sighting in sightings if sighting.block_number <= through])
