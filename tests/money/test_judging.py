@@ -47,7 +47,7 @@ MOVED = receipt(block_number=11, block_hash="b3")
         ({}, receipt(), {10: REPLACED}, "contradicted"),
         (NO_HASH, receipt(), {10: REPLACED}, "contradicted"),
         (NO_BLOCK, receipt(), {10: REPLACED}, "waiting"),
-        ({}, receipt(block_hash="b0"), {10: HAS_IT}, "waiting"),
+        ({}, receipt(block_hash="b0"), {10: HAS_IT}, "failed"),
         # The transaction has moved to another block.
         ({}, MOVED, {10: LACKS_IT, 11: NEXT}, "contradicted"),
         (NO_HASH, MOVED, {10: LACKS_IT, 11: NEXT}, "verified"),
@@ -59,7 +59,7 @@ MOVED = receipt(block_number=11, block_hash="b3")
         ({}, DOWN, {10: LACKS_IT}, "failed"),
         ({}, None, {10: None}, "waiting 10"),
         ({}, None, {10: DOWN}, "failed"),
-        ({}, None, {10: HAS_IT}, "waiting"),
+        ({}, None, {10: HAS_IT}, "failed"),
         (NO_BLOCK, None, {}, "waiting"),
         ({}, None, {10: LACKS_IT}, "contradicted"),
     ],
