@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wsctl.inbox.batch import Batch
+from wsctl.inbox.batch import Batch, assets_of
 from wsctl.inbox.model import Inbox
-from wsctl.inbox.repository import waiting
+from wsctl.inbox.repository import transfers, waiting
 from wsctl.money.judging import PaymentClaim, Verdict, Waiting
-from wsctl.money.model import Transfer
+from wsctl.money.model import Context, Transfer
 from wsctl.money.payments import Payment
+from wsctl.money.proof import question_of
 
 # A deposit is checked again after a tenth of the time that it has waited, within these limits in seconds.
 _MIN_PAUSE, _MAX_PAUSE_AFTER_FAILURE, _MAX_PAUSE = 2, 60, 600
@@ -32,16 +33,19 @@ class NodeAnswer(NamedTuple):
 def questions(inbox: Inbox, chain: str, seqs: Collection[int]) -> list[NodeQuestion]:
     """A transfer whose events conflict has one for each version."""
     with inbox.db.snapshot():
-        batch, wanted = Batch(inbox), {*seqs}
-        batch.load(seqs=wanted)
-        payments = batch.payments()
-    asked = [(t, payment) for payment in payments for t in payment.transfers if t.seq in wanted]
-    asked.sort(key=lambda pair: pair[0].seq or 0)
-    found = []
-    for transfer, payment in asked:
-        claims: Sequence[PaymentClaim | str] = claims_of(payment, chain) or (str(payment.version.lack),)
-        found += [NodeQuestion(transfer, claim) for claim in claims]
-    return found
+        context, rows = Context(assets=assets_of(inbox)), transfers.without_claims(inbox.db, seqs)
+        # Most deposits have one version, which their rows show. Only the others need all their evidence.
+        shown = {t.seq: question_of(t, context) for t in rows if not (t.holds or t.claimed or t.rejected)}
+        asked: dict[int | None, Sequence[PaymentClaim | str]] = {
+            seq: [claim] for seq, claim in shown.items() if claim and claim.chain == chain
+        }
+        if others := {transfer.seq or 0 for transfer in rows if transfer.seq not in asked}:
+            batch = Batch(inbox)
+            batch.load(seqs=others)
+            for payment in batch.payments():
+                claims: Sequence[PaymentClaim | str] = claims_of(payment, chain) or [str(payment.version.lack)]
+                asked |= {transfer.seq: claims for transfer in payment.transfers if transfer.seq in others}
+    return [NodeQuestion(transfer, claim) for transfer in rows for claim in asked[transfer.seq]]
 
 
 def claims_of(payment: Payment, chain: str) -> list[PaymentClaim]:

@@ -29,8 +29,8 @@ def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Ma
                 logs.setdefault(verdict.claim.money[1:], {}).update({_position(m.ref): m for m in verdict.matches})
     shares: dict[Payment, Share] = {}
     if logs:
-        verified = (payment.version for payment in payments if payment.version.is_verified)
-        really = {version.money_as_claimed: version.money for version in verified}
+        verified = [payment.version for payment in payments if payment.version.is_verified]
+        really = {version.money_as_claimed: version.money for version in verified if len(verified) < len(payments)}
 
         def paid_to(payment: Payment) -> _Paid:
             version = payment.version
@@ -42,7 +42,7 @@ def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Ma
 
         for paid, claimants in grouped(filter(_takes_a_log, payments), paid_to).items():
             if paid in logs:
-                shares |= _share(logs[paid], sorted(claimants, key=_precedence), is_creditable)
+                shares |= _share(logs[paid], claimants, is_creditable)
     return shares
 
 
@@ -84,6 +84,9 @@ def _share(
     logs: dict[int, Match], claimants: list[Payment], is_creditable: Callable[[Payment, Match], bool]
 ) -> dict[Payment, Share]:
     """A transaction may pay one address the same amount several times, so there may be several logs."""
+    if len(claimants) == len(logs) == 1 and claimants[0].version.is_verified:
+        return {claimants[0]: Share(next(iter(logs.values())), claimants[0])}
+    claimants.sort(key=_precedence)
     by_index = {log.index: log for log in logs.values()}
     free, owners, shares = logs.copy(), dict[int, Payment](), dict[Payment, Share]()
 

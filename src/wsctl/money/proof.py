@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from wsctl.addresses import bare_hash, plain
 from wsctl.money.assets import ANY_NETWORK
 from wsctl.money.judging import Money, PaymentClaim, Verdict
-from wsctl.money.model import Context, Entry
+from wsctl.money.model import Context, Entry, Transfer
 from wsctl.providers.amounts import from_raw, to_raw, trim
 from wsctl.providers.events import Facts, fingerprint
 from wsctl.providers.provider import Asset
@@ -97,6 +97,19 @@ def version_of(facts: Facts, verdicts: Sequence[Verdict], context: Context) -> V
     return version
 
 
+def question_of(shown: Transfer, context: Context) -> PaymentClaim | None:
+    """The question of the version that a decided transfer shows."""
+    asset = context.assets.find(shown.network, shown.asset)
+    return _question(shown, asset, plain(shown.address or ""), bare_hash(shown.tx_hash or ""), shown.amount_raw)
+
+
+def _question(place: Facts | Transfer, asset: Asset, address: str, tx: str, raw: str | None) -> PaymentClaim | None:
+    if not (asset.chain and asset.contract and address and raw and _is_hash(tx)):
+        return None
+    block_hash = bare_hash(place.block_hash) if place.block_hash else None
+    return PaymentClaim(asset.chain, tx, plain(asset.contract), address, raw, place.block_number, block_hash)
+
+
 def as_credited(credit: Entry, version: Version, verdicts: Sequence[Verdict], context: Context) -> Version:
     """What the ledger says. Today's settings supply only what the entry lacks for a check on the chain."""
     today = context.assets.find(credit.network, credit.asset)
@@ -128,12 +141,10 @@ def _with_verdict(
     facts: Facts, asset: Asset, amount: str | None, raw: str | None, verdicts: Sequence[Verdict], context: Context
 ) -> Version:
     version = Version(facts, asset, amount, raw, plain(facts.address or ""), bare_hash(facts.tx_hash or ""))
-    if asset.chain and asset.contract and version.address and raw and _is_hash(version.tx):
-        block = facts.block_number, bare_hash(facts.block_hash) if facts.block_hash else None
-        version.question = PaymentClaim(asset.chain, version.tx, plain(asset.contract), version.address, raw, *block)
-        version.can_ask = asset.chain in context.nodes
+    version.question = question = _question(facts, asset, version.address, version.tx, raw)
+    version.can_ask = question is not None and asset.chain in context.nodes
     if verdicts:
-        if question := version.question:
+        if question:
             version.verdict = next((verdict for verdict in verdicts if verdict.answers(question)), None)
         if version.verdict is None and not version.can_ask:
             # Removing the node or the asset must not be a way round a contradiction.

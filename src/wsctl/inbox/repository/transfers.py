@@ -83,6 +83,11 @@ def with_seqs(db: Database, seqs: Collection[int]) -> list[Transfer]:
     return [*map(_transfer, db.query(f"{_SELECT} WHERE seq IN ? ORDER BY seq", [*seqs]))] if seqs else []
 
 
+def without_claims(db: Database, seqs: Collection[int]) -> list[Transfer]:
+    sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq IN ? ORDER BY seq"
+    return [*map(_transfer, db.query(sql, [*seqs]))] if seqs else []
+
+
 def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str]) -> set[int]:
     """Hashes must be normalised by `bare_hash`."""
     sql = """SELECT seq FROM transfers WHERE id IN ? UNION ALL SELECT seq FROM transfers WHERE tx_key IN ?
