@@ -23,6 +23,8 @@ from wsctl.words import counted
 
 _PAUSES = (0.5, 1, 2)
 """Seconds before each retry of a step that made no progress."""
+_NEWEST = 100
+"""A replica that is behind now will have caught up by the next scan, so that reads this many blocks again."""
 
 
 class ScanRange(NamedTuple):
@@ -63,7 +65,7 @@ class Scan:
         with nodes.connected(self._profile, self._chain, trace) as node:
             final, began_at = nodes.probe(self._db, name, node).number, time.time()
             ranges, scanner = self._ranges(node, final), Scanner(self._profile, self._chain, node)
-            total = sum(last - first + 1 for first, last in ranges)
+            cursor, total = stored.states(self._db)[name].scanned_block, sum(last - first + 1 for first, last in ranges)
             with progress(f"Scanning {name}", total) as advance:
                 for first, last in ranges:
                     yield from self._cover(scanner, first, last, advance)
@@ -71,6 +73,10 @@ class Scan:
                 yield from scanner.settle_postponed(inf)
                 with self._db.transaction():
                     stored.note_caught_up(self._db, name, began_at)
+                    if node.needs_second_reading:
+                        stored.leave_for_next_scan(self._db, name, max(cursor, final - _NEWEST))
+                ranges = [(cursor + 1, final)] * (cursor < final)  # only the new blocks are reported
+                total = max(0, final - cursor)
         span = f", from {ranges[0][0]} to {ranges[-1][1]}" if ranges else ""
         self._tell(f"Scanned {counted(total, 'block')} of {name}{span}. The final block is {final}.")
 
