@@ -303,8 +303,8 @@ def test_a_credit_stands_beside_one_that_was_taken_back_under_another_key(step):
 
 def test_a_credit_stands_while_another_subscription_has_it_as_pending():
     profile = credited("provider")
-    assert profile.sees(transfer(), transfer(claim("pending"), sub="sub2")) == ["creditable", "not_final"]
-    assert profile.lines == STANDS
+    found = profile.sees(transfer(), transfer(claim("pending"), sub="sub2"), assets=[])
+    assert (found, profile.lines) == (["creditable", "not_final"], STANDS)
 
 
 def test_a_credit_is_checked_at_the_place_where_it_was_made():

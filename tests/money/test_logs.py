@@ -347,7 +347,7 @@ LOOKALIKE = "held mined_twice"
         (finding(), other(claim(**NO_HASH)), USDT, "awaiting_chain"),
         (finding(), other(claim(**RAW_ONLY, tx_hash=OTHER_TX)), TRUSTED, "creditable"),
         (transfer(claim(**NO_HASH)), other(claim(**NO_HASH)), TRUSTED, "creditable"),
-        (transfer(claim(**NO_HASH)), other(verdicts=(verified(at=RECEIVED),)), USDT, LOOKALIKE),
+        (transfer(claim(**NO_HASH)), other(verdicts=(verified(at=RECEIVED + 3600),)), USDT, LOOKALIKE),
         (transfer(claim(**NO_HASH)), other(verdicts=(verified(at=RECEIVED + 3601),)), USDT, "creditable"),
     ],
 )
@@ -356,3 +356,30 @@ def test_a_deposit_is_held_where_no_hash_tells_it_from_a_credit(credited, deposi
     assert profile.sees(deposit) == [expected]
     if expected != "creditable":
         assert (profile.rules("release"), profile.lines) == (["creditable"], "+5")
+
+
+@pytest.mark.parametrize(
+    ("paid", "expected"), [("9000000", ["creditable", "duplicate"]), ("7000000", ["duplicate", "creditable"])]
+)
+def test_a_contradicted_credit_that_stands_owns_one_log_and_prefers_its_own_amount(paid, expected):
+    profile, untrue = Profile(), transfer(claim(**NINE), verdicts=(contradicted(amount_raw="9000000"),))
+    profile.ledger += credits(transfer(claim(**NINE)))
+    profile.rulings.append(ruling("release", lifts=(f"contradicted {fingerprint(untrue.verdicts[0].claim)}",)))
+    larger = claim(event="x", event_index=9, amount=paid[0], amount_raw=paid)
+    found = profile.sees(
+        untrue,
+        other(claim(event="y", event_index=8), verdicts=(verified(log(1)),)),
+        other(larger, id="act3", verdicts=(verified(log(2), amount_raw=paid),)),
+    )
+    assert [words.split()[0] for words in found[1:]] == expected
+
+
+def test_a_deposit_that_has_no_amount_yet_keeps_its_log_from_a_finding():
+    profile = Profile(assets=[USDT._replace(decimals=None)])
+    assert profile.sees(sparse("a"), finding()) == ["awaiting_chain", "duplicate"]
+
+
+@pytest.mark.parametrize("state", ["failed", "reverted"])
+def test_a_claim_that_another_subscription_denies_leaves_the_log_to_a_finding(state):
+    found = Profile().sees(proved(), transfer(claim(state), sub="sub2"), finding())
+    assert found[2] == UNANNOUNCED

@@ -23,6 +23,7 @@ from tests.support.money import (
     one,
     other,
     proved,
+    ruling,
     transfer,
     verdict,
     verified,
@@ -264,3 +265,57 @@ def test_a_stray_claim_does_not_block_the_release_of_the_one_that_fits():
 def test_a_sweep_is_held_in_any_letter_case():
     sweep = other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, sender="0xAA", tx_hash=OTHER_TX))
     assert Profile(assets=[TRUSTED]).sees(transfer(claim(address="0xAA")), sweep)[1] == "held own_sender"
+
+
+def test_the_providers_customer_must_agree_with_the_book_even_from_its_feed():
+    profile = Profile(book=[entry(reference="alice")], customers={"bob"})
+    assert profile.sees(proved(claim(customer="bob", reference="bob"))) == [HELD]
+
+
+def test_the_customer_that_a_person_named_last_outweighs_any_claim():
+    profile = Profile()
+    profile.rulings += [ruling("release", reference="carol"), ruling("release", reference="dan")]
+    profile.sees(proved(webhook(**RAW_ONLY)), proved(webhook(event="x", **RAW_ONLY), id="act2"))
+    assert profile.lines == "+5 dan"
+
+
+ALICES_ADDRESS = {"book": [entry(reference="alice")], "customers": {"alice", "bob"}}
+
+
+@pytest.mark.parametrize(
+    ("second", "subscriptions", "expected", "lines"),
+    [
+        (transfer(webhook(reference="alice"), sub="sub2"), {}, "duplicate", "+5 alice"),
+        (transfer(webhook(), sub="sub2"), {}, HELD, ""),
+        (transfer(webhook("pending", reference="alice"), sub="sub2"), {}, HELD, ""),
+        (transfer(webhook(reference="alice"), sub="sub2"), {"sub2": None}, HELD, ""),
+        (legacy(webhook(reference="alice"), sub="sub2"), {}, HELD, ""),
+    ],
+)
+def test_a_claim_that_the_book_doubts_gives_way_to_one_that_it_bears_out(second, subscriptions, expected, lines):
+    profile = Profile(subscriptions=subscriptions, **ALICES_ADDRESS)
+    assert (profile.sees(proved(webhook()), second)[0], profile.lines) == (expected, lines)
+
+
+def test_a_credit_is_no_stray_claim_when_the_book_changes():
+    profile = Profile()
+    profile.sees(proved(webhook()))
+    found = profile.sees(proved(webhook()), transfer(webhook(reference="alice"), sub="sub2"), **ALICES_ADDRESS)
+    assert (found[0], profile.lines) == ("creditable", "+5 bob")
+
+
+@pytest.mark.parametrize(("reassigned_at", "lines"), [(50, "+5, -5, +5 carol"), (51, "+5")])
+def test_a_missing_reference_is_not_that_of_a_later_customer(reassigned_at, lines):
+    profile = Profile()
+    profile.sees(proved())
+    profile.sees(book=[entry(reference="carol", reassigned_at=reassigned_at)])
+    assert profile.lines == lines
+
+
+def test_a_credit_returns_to_its_customer_in_any_letter_case():
+    profile = Profile(book=[entry(reference="alice")])
+    profile.sees(proved(claim(address="0xAA")))
+    profile.rules("hold")
+    profile.sees(book=[entry(reference="carol")])
+    profile.rules("release")
+    assert profile.lines == "+5 alice, -5 alice, +5 alice"

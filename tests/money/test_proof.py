@@ -19,6 +19,7 @@ from tests.support.money import (
     Profile,
     claim,
     contradicted,
+    credits,
     decided,
     entry,
     log,
@@ -240,3 +241,19 @@ class TestAssets:
         assert known_token(stored._replace(contract=None, symbol=known.symbol)).contract == known.contract
         assert known_token(Asset(known.chain, "T")) is None
         assert Assets([], [stored._replace(contract=None, symbol=known.symbol)]).find("net", "T").decimals == 2
+
+
+@pytest.mark.parametrize("untrue", [{"kind": "mint"}, {"direction": "out"}])
+def test_of_two_versions_that_the_chain_verifies_the_deposit_is_shown(untrue):
+    profile = Profile()
+    assert profile.sees(proved(claim(event="x", **untrue), claim())) == ["held conflict"]
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5")
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [([0], 10_000), ([6399], 10_000), ([6400], 6400), ([13_600], 13_600), ([13_601], 10_000), ([0, 9000, 9500], 9000)],
+)
+def test_a_time_far_from_the_blocks_gives_way_to_it(times, expected):
+    claims = (claim(event=f"evt_{time}", occurred_at=time) for time in times)
+    assert [e.occurred_at for e in credits(transfer(*claims, verdicts=(verified(at=10_000),)))] == [expected]

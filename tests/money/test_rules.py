@@ -407,6 +407,13 @@ def test_a_sweep_to_the_treasury_is_internal_by_its_outgoing_side_alone():
     assert verdicts([transfer(), other(claim(**OUTGOING))], context(**TREASURY))[0] == "internal"
 
 
+def test_every_version_of_a_conflict_may_be_a_sweep():
+    outgoing = other(claim(event_index=8), claim(event="x", **OUTGOING))
+    assert verdict(decided([transfer(), outgoing], context())[0]) == "held own_sender"
+    disputed = transfer(claim(event_index=8), claim(event="x"))
+    assert verdicts([disputed, other(claim(**OUTGOING))], context())[0] == "held conflict own_sender"
+
+
 def test_the_sender_is_judged_by_the_first_subscription_to_see_the_money():
     transfers = [transfer(), transfer(sub="a", first_received_at=RECEIVED + 2)]
     assert verdicts(transfers, context(ours_since={CUSTOMER: RECEIVED + 1})) == BOTH

@@ -13,6 +13,7 @@ from tests.support.money import (
     OTHER_TX,
     OUTGOING,
     RAW_ONLY,
+    RECEIVED,
     SPARSE,
     TRUSTED,
     TX,
@@ -36,6 +37,7 @@ from tests.support.money import (
     verified,
 )
 from wsctl.errors import UsageError
+from wsctl.money.claims import is_other_money
 from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, NOT_AT_PROVIDER
 from wsctl.money.rulings import RulingRequest, effect_of
@@ -302,8 +304,8 @@ def test_neither_a_release_nor_an_automatic_hold_follows_the_money(earlier):
         (claim(event="x"), "rejected"),
         (claim(event="x", **OTHER_BLOCK), "rejected"),
         (claim("pending", **NINE), "rejected"),
-        (claim(event="x", **NINE), "held manual"),
-        (claim(event="x", tx_hash=OTHER_TX), "held manual"),
+        (claim(event="x", **NINE), "held reused_id"),
+        (claim(event="x", tx_hash=OTHER_TX), "held reused_id"),
     ],
 )
 def test_a_rejection_covers_only_the_money_that_the_person_saw(later, expected):
@@ -404,3 +406,76 @@ def test_a_log_that_was_reverted_under_another_id_can_be_released():
     profile = Profile(**TRUSTING)
     assert profile.sees(transfer(claim("reverted")), legacy(claim(event="own"))) == ["not_final", "held conflict"]
     assert (profile.rules("release", 1)[1], profile.lines) == ("creditable", "+5")
+
+
+@pytest.mark.parametrize(("later", "expected"), [({"tx_hash": OTHER_TX}, "creditable"), (NINE, "awaiting_chain")])
+def test_a_reused_id_is_trusted_unless_the_chain_contradicted_its_transaction(later, expected):
+    profile, refuted = Profile(assets=[TRUSTED]), (contradicted(),)
+    profile.sees(transfer(verdicts=refuted))
+    profile.rules("reject")
+    profile.sees(transfer(claim(), claim(event="x", **later), verdicts=refuted))
+    with pytest.raises(UsageError, match="That event was rejected"):
+        profile.rules("release", use=0)
+    assert profile.rules("release") == [expected]
+
+
+def test_a_contradiction_of_another_transaction_under_the_id_ends_the_trust_in_it():
+    assert Profile(assets=[TRUSTED]).sees(transfer(verdicts=(contradicted(tx_hash="02" * 32),))) == ["awaiting_chain"]
+
+
+@pytest.mark.parametrize("given", [RAW_ONLY, AMOUNT_ONLY])
+def test_an_amount_is_other_money_than_no_amount(given):
+    with_amount, without = claim(**given).facts, claim(**SPARSE, amount=None, amount_raw=None).facts
+    assert is_other_money(with_amount, without)
+    for pair in ((without, with_amount), (without, without), (with_amount, with_amount)):
+        assert not is_other_money(*pair)
+
+
+def test_the_version_that_a_release_overruled_is_not_held_under_another_id():
+    profile, first = (
+        Profile(**TRUSTING),
+        transfer(claim(**AMOUNT_ONLY | {"amount": "9"}), claim(event="x", **AMOUNT_ONLY)),
+    )
+    profile.sees(first)
+    profile.rules("release")
+    assert profile.sees(first, other(claim(event="y", **AMOUNT_ONLY))) == ["creditable"] * 2
+
+
+def test_a_rejection_of_one_side_frees_an_id_that_came_at_that_moment():
+    profile = Profile(now=RECEIVED, **TRUSTING)
+    profile.sees(transfer(), other())
+    assert profile.rules("reject") == ["rejected", "creditable"]
+
+
+def test_a_rejection_follows_the_money_to_another_name_for_its_network():
+    profile = Profile(assets=[TRUSTED, TRUSTED._replace(network="net2", contract="0xDD")])
+    profile.sees(transfer())
+    profile.rules("reject")
+    assert profile.sees(transfer(), other(claim(network="net2")))[1] == "held manual"
+
+
+def test_a_release_of_a_later_hold_keeps_an_earlier_choice():
+    profile, late = Profile(**TRUSTING), claim("pending", subscription="stopped")
+    profile.sees(transfer(*TWO_AMOUNTS))
+    profile.rules("release", use=1)
+    profile.sees(transfer(*TWO_AMOUNTS, late))
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5, -5, +5")
+
+
+def test_a_conflict_between_outcomes_can_be_settled_before_the_chain_has_spoken():
+    profile = Profile()
+    profile.sees(transfer(claim(), claim("failed")))
+    assert profile.rules("release") == ["not_final"]
+
+
+def test_a_customer_can_be_named_before_a_verified_deposit_is_final():
+    profile = Profile()
+    profile.sees(proved(claim("pending", direction="out")))
+    profile.rules("release", reference="dan")
+    assert [made.reference for made in profile.rulings] == ["dan"]
+
+
+def test_a_release_that_uncovers_another_hold_is_not_refused():
+    profile, nobodys = Profile(**TRUSTING), RAW_ONLY | {"address": None}
+    profile.sees(transfer(claim(**nobodys), claim("failed", **nobodys)))
+    assert profile.rules("release", use=0) == ["held not_our_address"]
