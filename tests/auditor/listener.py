@@ -10,6 +10,7 @@ from wsctl.inbox import verdicts
 from wsctl.operations.chain import watching
 from wsctl.operations.chain.checking import ask
 from wsctl.operations.chain.nodes import probe
+from wsctl.operations.chain.scanning import reason_not_to_scan
 
 OPTIONS = watching.WatchOptions("", "", {}, scan_every=600, is_busy=False)
 
@@ -35,7 +36,7 @@ class Listener:
                 pause = self._scanning._round(self.profile, self._for_scans)
                 is_waiting_for_checks = pause == watching._IDLE  # they are a step of their own, so it has to give up
                 self._clock.sleep(OPTIONS.scan_every if is_waiting_for_checks else pause)
-                if self._scanning._reading is None:
+                if self._scanning._reading is None or reason_not_to_scan(self.profile, KNOWN[CHAIN]):
                     return
             raise AssertionError("a round of the scan never ends")
 

@@ -9,7 +9,8 @@ from wsctl.wire.exchange import NoAnswer, Response
 
 TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 FAULTS = ["is_down", "throttles", "pruned_before", "filters_pruned_before", "max_logs", "logs_through"]
-FAULTS += ["final_through", "slips", "unindexed_before", "loses_from_receipts"]
+FAULTS += ["final_through", "slips", "unindexed_before", "loses_from_receipts", "loses_from_receipts"]
+"""The last is listed twice, since it matters only while a final deposit is being checked."""
 _CREDITS_A_SECOND, _USUAL_COST = 1000, 80
 _COSTS = {"eth_chainId": 5, "eth_getLogs": 255, "eth_getBlockReceipts": 1000}
 _REFUSALS = {
@@ -68,7 +69,7 @@ class Service:
             "logs_through": [past, final],
             "final_through": [past],
             "unindexed_before": [past, inf],
-            "loses_from_receipts": [("logs",), ("logs", "logsBloom")],
+            "loses_from_receipts": [("logs",), *3 * [("logs", "logsBloom")]],
         }
         setattr(self, fault, rng.choice(degrees.get(fault, [True])))
         return getattr(self, fault)

@@ -48,7 +48,7 @@ UNDONE = {
 @pytest.mark.parametrize("undone", UNDONE)
 def test_it_fails_if_a_rule_is_undone(monkeypatch, undone):
     monkeypatch.setattr(*UNDONE[undone])
-    with pytest.raises(AssertionError, match="rule|too much"):
+    with pytest.raises(AssertionError, match=r"rule|too much"):
         for seed in SEEDS:
             run(seed)
 

@@ -137,7 +137,7 @@ class World:
                 account.push([event])
         for account in self.accounts:
             account.sync()
-        while any([self._catch_up(account) for account in self.accounts]):
+        while sum(self._catch_up(account) for account in self.accounts):
             pass
         for payment in self.payments:
             if payment.tx in self.operator.sanctioned:
@@ -165,7 +165,9 @@ class World:
         """Only what the checks ask for: go on from the cursor, and scan the gaps that are on record."""
         if account.needs_rescan:
             self._step("rescan", account)
-        assert account.scan() and account.scan_gaps(), "a scan fails on healthy nodes"
+        assert account.scan(), "a scan fails on healthy nodes"
+        if any(row.check == "skipped blocks" for row in account.failed_checks()):
+            assert account.scan_gaps(), "a scan of the gaps fails on healthy nodes"
         self.node_audit.check_nothing_is_missed(account, is_healthy=True)
         if self.rng.random() < 0.3:  # it is not needed, and must do no harm
             self._step("rescan", account)
