@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.crediting.node import ALICE, BOB, STRANGER
+from tests.support.evm import USDT
 from wsctl.times import rfc3339
 
 
@@ -101,9 +102,26 @@ def test_a_deposit_with_no_hash_comes_again_with_one(wsctl, shop, node, age, ver
     assert shop.verdict("recharge:2") == verdict
 
 
-def test_a_chain_has_one_name(wsctl, shop, node):
-    shop.open(proof=None)
-    assert "bsc-mainnet" in wsctl.error("chain add bsc --chain-id 56", stdin=node.url, status=2)["message"]
+@pytest.mark.parametrize("handler", ["today", "0.2.0"])
+def test_two_profiles_that_name_one_chain_differently_pay_once(wsctl, shop, node):
+    payment = node.pay(ALICE, 100)
+    shop.open()
+    shop.hear(payment.activity())
+    shop.open("pqpa", proof=None, described=False, book=False)
+    wsctl(f"assets set chain:11 token:50 --chain bsc --contract {USDT} --decimals 18")
+    wsctl("chain add bsc --chain-id 56", stdin=node.url)
+    shop.hear(payment.recharge())
+    assert (shop.verdict("recharge:1"), shop.balances()) == ("creditable", {"alice": 100})
+    assert wsctl.error("transfers totals --all", status=1)["code"] == "seen_twice"
+
+
+def test_a_log_is_not_paid_again_after_its_chain_is_renamed(wsctl, shop, node):
+    shop.open("pqpa")
+    shop.hear((payment := node.pay(ALICE, 100)).recharge(1))
+    wsctl("assets set chain:11 token:50 --chain bsc")
+    wsctl("chain add bsc --chain-id 56", stdin=node.url)
+    shop.hear(payment.recharge(2))
+    assert (shop.verdict("recharge:2"), shop.ledger()) == ("duplicate", [("credit", "100", "alice")])
 
 
 def test_a_second_profile_names_the_customer_that_the_first_did_not_know(shop, node):
