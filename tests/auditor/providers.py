@@ -23,11 +23,7 @@ class WalletShield:
         return event | {"subscription_id": subscription_id(payment.address), "occurred_at": place["block_time"]}
 
     def lies(self, event, payment, other):
-<<<<<<< HEAD
         """Each is untrue in one fact. `other` has an address of ours, its customer, a hash, a number and a time."""
-=======
-        """Each is untrue in one fact. `other` has another address of ours, its customer, a hash, number and time."""
->>>>>>> nodes
         reversal = {"event_type": "wallet.activity.reverted", "confirmation_status": "reverted"}
         reversal |= {"event_id": f"evt_{other.number}", "reverts_event_id": event["event_id"]}
         changes = [

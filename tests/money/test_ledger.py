@@ -344,3 +344,16 @@ def test_a_credit_that_returns_at_another_address_goes_to_the_customer_there():
     answers = verified(address="0xee"), contradicted()
     profile.sees(with_more(profile, true, verdicts=answers), book=[*ALICES, entry(reference="bob", address="0xee")])
     assert profile.lines == f"{REVERSED}, +5 bob"
+
+
+def test_a_credit_on_trust_does_not_give_way_to_a_version_that_the_provider_reverts():
+    profile, claims = credited("provider"), (claim(event="x", **NINE), claim("reverted", **NINE))
+    profile.sees(with_more(profile, *claims, verdicts=[verified(amount_raw="9000000")]))
+    assert profile.lines == REVERSED
+
+
+def test_a_credit_that_the_chain_took_back_returns_by_the_chain_alone():
+    profile = credited("chain")
+    profile.sees(with_more(profile, claim("reverted"), verdicts=[contradicted()]))
+    profile.sees(with_more(profile, verdicts=[verified()]))
+    assert profile.lines == f"{REVERSED}, +5 alice"

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.support.money import (
     AMOUNT_ONLY,
+    CUSTOMER,
     LATER,
     NINE,
     OTHER_BLOCK,
@@ -148,6 +149,8 @@ def test_of_two_credits_on_trust_the_later_is_taken_back_when_the_chain_has_one_
     ("reverted", "expected"),
     [
         (claim("reverted"), UNANNOUNCED),
+        (claim("reverted", block_hash="0xB1"), UNANNOUNCED),
+        (claim("reverted", direction="out"), "creditable"),
         (claim("reverted", **RAW_ONLY), UNANNOUNCED),
         (claim("reverted", **OTHER_BLOCK), "creditable"),
     ],
@@ -267,7 +270,8 @@ def test_a_log_of_the_assets_new_contract_is_other_money():
     profile = Profile()
     profile.sees(sparse("a"))
     second = replace(sparse("b", LATER), verdicts=(verified(log(1), contract="0xee"),))
-    assert profile.sees(sparse("a"), second, assets=[USDT._replace(contract="0xee")]) == ["creditable"] * 2
+    found = profile.sees(sparse("a"), second, other(claim("pending")), assets=[USDT._replace(contract="0xee")])
+    assert found == ["creditable", "creditable", "not_final"]
     assert owners(profile) == [(0, "a"), (1, "b")]
 
 
@@ -383,3 +387,10 @@ def test_a_deposit_that_has_no_amount_yet_keeps_its_log_from_a_finding():
 def test_a_claim_that_another_subscription_denies_leaves_the_log_to_a_finding(state):
     found = Profile().sees(proved(), transfer(claim(state), sub="sub2"), finding())
     assert found[2] == UNANNOUNCED
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_claims_that_can_get_no_proof_borrow_nothing_from_a_free_log(count):
+    unproved = [replace(sparse(id), verdicts=()) for id in "bc"[:count]]
+    found = Profile(nodes={}, ours_since={CUSTOMER: 0}).sees(sparse("a", state="pending"), *unproved)
+    assert found[1:] == ["awaiting_chain"] * count

@@ -319,3 +319,10 @@ def test_a_credit_returns_to_its_customer_in_any_letter_case():
     profile.sees(book=[entry(reference="carol")])
     profile.rules("release")
     assert profile.lines == "+5 alice, -5 alice, +5 alice"
+
+
+def test_a_version_need_fit_only_one_of_the_subscriptions():
+    profile = Profile(subscriptions=watch(address=OTHER_OF_OURS))
+    untrue = webhook(event="x", address=OTHER_OF_OURS, recipient=OTHER_OF_OURS)
+    profile.sees(proved(webhook(), untrue), transfer(webhook(reference="carol"), sub="sub2"))
+    assert profile.lines == "+5 carol"

@@ -24,10 +24,12 @@ from tests.support.money import (
     entry,
     log,
     proved,
+    question,
     transfer,
     verified,
 )
 from wsctl.money.assets import KNOWN_TOKENS, Assets, known_token
+from wsctl.money.proof import question_of
 from wsctl.money.rules import NOT_ASKED_YET
 from wsctl.providers.provider import Asset
 
@@ -257,3 +259,37 @@ def test_of_two_versions_that_the_chain_verifies_the_deposit_is_shown(untrue):
 def test_a_time_far_from_the_blocks_gives_way_to_it(times, expected):
     claims = (claim(event=f"evt_{time}", occurred_at=time) for time in times)
     assert [e.occurred_at for e in credits(transfer(*claims, verdicts=(verified(at=10_000),)))] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("amounts", "lines"), [([6] * 20, "+5"), ([6, 7] * 10, "+5"), (range(6, 14), "+5"), (range(6, 15), "")]
+)
+def test_the_chain_picks_among_the_first_nine_versions_however_often_each_is_told(amounts, lines):
+    profile = Profile()
+    untrue = (claim(event=f"evt_{n}", amount=f"{a}", amount_raw=f"{a}000000") for n, a in enumerate(amounts))
+    profile.sees(proved(*untrue, claim()))
+    assert profile.lines == lines
+
+
+def test_a_verified_mint_outweighs_a_deposit_that_is_not_verified():
+    assert Profile().sees(proved(claim(**NINE), claim(event="x", kind="mint")))[0].startswith("not_a_deposit")
+
+
+def test_a_final_event_with_no_hash_replaces_no_hash():
+    claims = (
+        claim(**RAW_ONLY, tx_hash=None),
+        claim(event="x", **RAW_ONLY),
+        claim("pending", **RAW_ONLY, tx_hash=OTHER_TX),
+    )
+    assert [e.tx_hash for e in credits(transfer(*claims))] == [DEPOSIT.tx_hash]
+
+
+def test_a_decided_transfer_gives_the_question_of_its_version():
+    known = Profile().context()
+    assert question_of(*decided([transfer(claim(address="0xAA"))], known), known) == question()
+
+
+def test_a_known_token_has_its_own_decimals_in_any_letter_case():
+    known = next(token for token in KNOWN_TOKENS if token.contract.startswith("0x"))
+    stored = Asset("net", "T", known.chain, "T", f"0x{known.contract[2:].upper()}", 2)
+    assert Assets([], [stored]).find("net", "T").decimals == known.decimals

@@ -414,6 +414,11 @@ def test_every_version_of_a_conflict_may_be_a_sweep():
     assert verdicts([disputed, other(claim(**OUTGOING))], context())[0] == "held conflict own_sender"
 
 
+def test_an_outgoing_transfer_needs_no_proof_to_show_another_block():
+    outgoing = other(claim(event_index=8, asset="DAI", **OTHER_BLOCK, **OUTGOING))
+    assert verdicts([transfer(), outgoing], context())[0] == "held mined_twice"
+
+
 def test_the_sender_is_judged_by_the_first_subscription_to_see_the_money():
     transfers = [transfer(), transfer(sub="a", first_received_at=RECEIVED + 2)]
     assert verdicts(transfers, context(ours_since={CUSTOMER: RECEIVED + 1})) == BOTH

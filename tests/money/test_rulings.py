@@ -23,6 +23,7 @@ from tests.support.money import (
     claim,
     context,
     contradicted,
+    entry,
     finding,
     key,
     legacy,
@@ -479,3 +480,39 @@ def test_a_release_that_uncovers_another_hold_is_not_refused():
     profile, nobodys = Profile(**TRUSTING), RAW_ONLY | {"address": None}
     profile.sees(transfer(claim(**nobodys), claim("failed", **nobodys)))
     assert profile.rules("release", use=0) == ["held not_our_address"]
+
+
+def test_the_second_side_of_what_is_mined_twice_is_refused_whatever_else_holds_it():
+    profile = Profile(**TRUSTING)
+    profile.sees(transfer(), other(claim(contract="0xee")))
+    profile.rules("release")
+    with pytest.raises(UsageError, match="both cannot be on the chain"):
+        profile.rules("release", 1)
+
+
+def test_of_two_verified_versions_a_person_may_choose_the_one_that_is_no_deposit():
+    profile = Profile()
+    profile.sees(proved(claim(), claim(event="x", kind="mint")))
+    assert (profile.rules("release", use=1), profile.lines) == (["not_a_deposit"], "")
+
+
+@pytest.mark.parametrize(("first", "second"), [({"direction": "out"}, {}), ({"customer": "bob"}, {"customer": "ann"})])
+def test_without_the_chain_a_release_keeps_the_first_version(first, second):
+    profile = Profile(book=[entry(reference="ann")], **TRUSTING)
+    profile.sees(transfer(claim(**first), claim(event="x", **second)))
+    profile.rules("release")
+    assert all(getattr(profile.shown[0], {"customer": "reference"}.get(name, name)) == first[name] for name in first)
+
+
+def test_a_chosen_customer_outlasts_the_release_that_ends_the_wait():
+    profile = Profile()
+    profile.sees(transfer(claim(reference="a"), claim(event="x", reference="b")))
+    assert profile.rules("release", use=0) == ["awaiting_chain"]
+    assert (profile.rules("release"), profile.lines) == (["creditable"], "+5 a")
+
+
+def test_a_further_reversal_of_a_released_log_holds_it_again():
+    profile, both = Profile(**TRUSTING), [transfer(claim("reverted")), legacy(claim(event="own"))]
+    profile.sees(*both)
+    profile.rules("release", 1)
+    assert verdicts([*both, other(claim("reverted", "x"), sub="sub")], profile.context())[1] == "held conflict"
