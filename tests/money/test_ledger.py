@@ -357,3 +357,18 @@ def test_a_credit_that_the_chain_took_back_returns_by_the_chain_alone():
     profile.sees(with_more(profile, claim("reverted"), verdicts=[contradicted()]))
     profile.sees(with_more(profile, verdicts=[verified()]))
     assert profile.lines == f"{REVERSED}, +5 alice"
+
+
+@pytest.mark.parametrize(
+    ("basis", "node_since", "check_at"), [("provider", 1000, 0), ("provider", 1001, None), ("person", 1001, 0)]
+)
+def test_which_credits_a_new_node_checks(basis, node_since, check_at):
+    profile = credited(basis)
+    profile.sees(nodes={"chain": node_since})
+    assert profile.shown[0].check_at == check_at
+
+
+def test_a_credit_on_trust_names_no_log():
+    profile = Profile(assets=[TRUSTED])
+    profile.sees(transfer(claim(**RAW_ONLY)), other(claim("pending"), verdicts=(verified(),)))
+    assert [e.chain_ref for e in profile.ledger] == [None]

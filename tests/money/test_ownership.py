@@ -326,3 +326,10 @@ def test_a_version_need_fit_only_one_of_the_subscriptions():
     untrue = webhook(event="x", address=OTHER_OF_OURS, recipient=OTHER_OF_OURS)
     profile.sees(proved(webhook(), untrue), transfer(webhook(reference="carol"), sub="sub2"))
     assert profile.lines == "+5 carol"
+
+
+def test_an_address_is_ours_from_its_new_credit_and_from_no_other_transfer():
+    earlier = other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, tx_hash=OTHER_TX))
+    pending = transfer(claim("pending"), sub="sub3", first_received_at=0)
+    decision = rules.decide([transfer(), pending, earlier], context(ledger=credits(earlier)))
+    assert decision.addresses() == {(OURS, "net"): RECEIVED}

@@ -293,3 +293,9 @@ def test_a_known_token_has_its_own_decimals_in_any_letter_case():
     known = next(token for token in KNOWN_TOKENS if token.contract.startswith("0x"))
     stored = Asset("net", "T", known.chain, "T", f"0x{known.contract[2:].upper()}", 2)
     assert Assets([], [stored]).find("net", "T").decimals == known.decimals
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_chain_is_asked_about_the_height_of_the_latest_stage(step):
+    claims = [claim("pending", **RAW_ONLY | {"block_number": 3}), claim(**RAW_ONLY | {"block_number": 10})]
+    assert decided([transfer(*claims[::step])], Profile().context())[0].block_number == 10
