@@ -204,7 +204,7 @@ def _reverted_under_another_id(version: Version, payment: Payment, neighbours: N
     """A reverted block can return to the chain, but only two different activity ids show that it did."""
     place, unsettled = place_of(version.facts), neighbours.unsettled.get(version.money, ())
     reverted = [other for other in unsettled if other.reverted_in and place and place_of(other.version.facts) == place]
-    for other in reverted:
+    for other in sorted(reverted, key=lambda other: other.transfers[0].id):
         if other is not payment and not (has_activity_id(payment.transfers) and has_activity_id(other.transfers)):
             causes = (f"reverted {len(reverted)} times",)
             return Hold("conflict", f"the same log was reverted as {other.transfers[0].id}", causes)
