@@ -140,7 +140,7 @@ def show(
     profile, *other_profiles = having or selected.profiles
     found = history.find_transfers(profile, transfer_id, subscription)
     transfer = history.one_to_show(found)
-    timeline, rulings = history.timeline(profile.db, transfer), history.rulings(profile.db, transfer)
+    timeline, rulings = history.timeline(profile.db, transfer), history.rulings_on(profile.db, transfer)
     record = asdict(transfer_record(profile, transfer))
     if cli.out.format != "table":
         cli.out.record(record | {"timeline": timeline, "rulings": rulings})

@@ -9,7 +9,7 @@ from wsctl.chains.node import ScannedTransfer
 from wsctl.grouping import grouped
 from wsctl.inbox.announcing import News, announce
 from wsctl.inbox.model import Inbox
-from wsctl.inbox.repository import addresses, assets, events, ledger, nodes, policy, transfers
+from wsctl.inbox.repository import addresses, assets, events, ledger, nodes, policy, rulings, transfers
 from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.events import EventSummary
 from wsctl.money import rules
@@ -133,7 +133,7 @@ class Batch:
         return Context(
             assets=assets_of(self.inbox),
             ledger=grouped(ledger.under(self._db, credited), lambda entry: entry.credit_key),
-            rulings=grouped(transfers.rulings_on(self._db, keys) if keys else (), lambda ruling: ruling.credit_key),
+            rulings=grouped(rulings.under(self._db, keys) if keys else (), lambda ruling: ruling.credit_key),
             nodes=nodes.added_at(self._db),
             credit_confirmed=self.policy.options.get(CREDIT_CONFIRMED) == "true",
             takes_word=self.takes_word,

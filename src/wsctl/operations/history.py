@@ -7,7 +7,7 @@ from msgspec import Struct
 from wsctl.addresses import plain
 from wsctl.errors import CheckFailed
 from wsctl.inbox.model import Inbox
-from wsctl.inbox.repository import events, policy, transfers
+from wsctl.inbox.repository import events, policy, rulings, transfers
 from wsctl.money import rules
 from wsctl.money.model import Transfer
 from wsctl.providers.amounts import readable
@@ -79,8 +79,8 @@ def timeline(db: Database, transfer: Transfer) -> list[TimelineRow]:
     ]
 
 
-def rulings(db: Database, transfer: Transfer) -> list[RulingRecord]:
-    found = transfers.rulings_on(db, [transfer.credit_key])
+def rulings_on(db: Database, transfer: Transfer) -> list[RulingRecord]:
+    found = rulings.under(db, [transfer.credit_key])
     return [RulingRecord(rfc3339(ruling.at), ruling.actor, ruling.action, ruling.reason) for ruling in found]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from wsctl.addresses import plain
 from wsctl.errors import UsageError
 from wsctl.inbox.batch import Batch
-from wsctl.inbox.repository import addresses, events, transfers
+from wsctl.inbox.repository import addresses, events, rulings, transfers
 from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, Claim, Ruling, Transfer
 from wsctl.money.rulings import Action, Effect, RulingRequest, effect_of
@@ -28,9 +28,9 @@ def rule(profile: Profile, request: RulingRequest, agree: Callable[[Effect], boo
         if (effect.before, effect.holds, effect.after) != (shown.before, shown.holds, shown.after):
             raise UsageError("The transfer has changed meanwhile.", "Run the command again.", code="changed")
         for ruling in effect.rulings:
-            transfers.add_ruling(db, ruling)
+            rulings.add(db, ruling)
         if request.action != "release":
-            transfers.tie_to_transaction(db, effect.before)
+            rulings.tie_to_transaction(db, effect.before)
         details = [f"{hold.code}: {hold.detail}" for hold in effect.holds]
         details += [f"reference: {request.reference}"] * bool(request.reference) + ["--separate"] * request.separate
         audit.record(db, f"transfers.{request.action}", effect.before.id, request.reason, "; ".join(details) or None)
@@ -62,7 +62,7 @@ def _rule_automatically(profile: Profile, transfer_ids: Collection[str], reason:
         for credit_key, name in {t.credit_key: t.id for t in batch.transfers.values() if t.id in transfer_ids}.items():
             earlier = tuple(f"ruling {old.seq}" for old in stored.get(credit_key, ()) if old.reason == reason)
             if (action == "hold" and not earlier) or (action == "release" and earlier):
-                transfers.add_ruling(profile.db, Ruling(credit_key, action, time.time(), AUTOMATIC, why, lifts=earlier))
+                rulings.add(profile.db, Ruling(credit_key, action, time.time(), AUTOMATIC, why, lifts=earlier))
                 audit.record(profile.db, f"transfers.{action}", name, why)
         batch.save()
 

@@ -1,4 +1,4 @@
-"""The table `transfers`, the rulings on them, and the list of those that wait to be decided again."""
+"""The table `transfers`, and the list of those that wait to be decided again."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -9,7 +9,7 @@ from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped
 from wsctl.inbox.repository import index_key, order_by
 from wsctl.money.judging import Verdict
-from wsctl.money.model import Claim, Hold, Ruling, Transfer
+from wsctl.money.model import Claim, Hold, Transfer
 from wsctl.store.database import Database, Row, where
 from wsctl.store.listing import listing
 
@@ -94,13 +94,6 @@ def seqs_related_to(db: Database, ids: Iterable[str], hashes: Iterable[str]) -> 
         UNION ALL SELECT seq FROM ruled_transactions WHERE tx_key IN ?"""
     keys = [*map(index_key, hashes)]
     return set(db.column(sql, [*ids], keys, keys))
-
-
-def tie_to_transaction(db: Database, transfer: Transfer) -> None:
-    """A ruling follows its money, even if a later event gives the transfer another transaction."""
-    if transfer.tx_hash:
-        sql = "INSERT INTO ruled_transactions VALUES (?, ?) ON CONFLICT DO NOTHING"
-        db.query(sql, index_key(bare_hash(transfer.tx_hash)), transfer.seq)
 
 
 def named(db: Database, name: str) -> list[Transfer]:
@@ -328,23 +321,6 @@ def contracts(db: Database) -> list[tuple[str, str, int]]:
     """How many transfers each network has in each token contract, leaving out what nobody would credit."""
     return db.query("""SELECT network, contract, count(*) FROM transfers
         WHERE contract IS NOT NULL AND NOT rejected AND coalesce(why_not, '') <> 'dust' GROUP BY 1, 2""")
-
-
-# Rulings
-
-
-def rulings_on(db: Database, credit_keys: Collection[str]) -> list[Ruling]:
-    sql = f"SELECT {', '.join(Ruling.__struct_fields__)} FROM rulings WHERE credit_key IN ? ORDER BY seq"
-    return [
-        Ruling(*fields, (*json.decode(lifts),), overrules and (*json.decode(overrules),), seq)  # type: ignore[call-arg]
-        for *fields, lifts, overrules, seq in db.query(sql, [*credit_keys])
-    ]
-
-
-def add_ruling(db: Database, ruling: Ruling) -> None:
-    *plain_values, lifts, overrules, _seq = astuple(ruling)
-    encoded = json.encode(lifts).decode(), None if overrules is None else json.encode(overrules).decode()
-    db.insert("rulings", Ruling.__struct_fields__[:-1], [(*plain_values, *encoded)])
 
 
 # Transfers that wait to be decided again

@@ -19,7 +19,7 @@ from wsctl.inbox import messages
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import both_spellings, read_again
 from wsctl.inbox.model import Inbox, StoredEvent, claim_of
-from wsctl.inbox.repository import addresses, events, format1, policy, queue, transfers
+from wsctl.inbox.repository import addresses, events, format1, policy, queue, rulings, transfers
 from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.format1 import OldTransfer
 from wsctl.money import rules
@@ -140,11 +140,11 @@ def _decide_together(inbox: Inbox, seqs: list[int], reversal_digests: set[str]) 
         by_seq = {transfer.seq: transfer for transfer in decision.transfers}
         for payment in batch.payments():
             if not payment.rulings and (ruling := _release(payment, by_seq, olds, reversal_digests)):
-                transfers.add_ruling(db, ruling)
+                rulings.add(db, ruling)
         decision = batch.decide()
     if holds := _holds_to_keep(decision.transfers, olds):
         for ruling in holds:
-            transfers.add_ruling(db, ruling)
+            rulings.add(db, ruling)
         decision = batch.decide()
     decided = decision.transfers
     _note_what_was_told(inbox, decided, olds)
