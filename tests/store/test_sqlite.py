@@ -2,7 +2,6 @@ import os
 import sys
 from contextlib import closing
 from pathlib import Path
-from threading import Thread
 
 import pytest
 
@@ -25,13 +24,13 @@ def test_it_is_past_the_bug_that_loses_a_commit_during_a_checkpoint(db):
     assert [*map(int, db.value("SELECT sqlite_version()").split("."))] >= [3, 51, 3]
 
 
-def no_more_threads(_thread):
-    raise RuntimeError("can't start new thread")
+def test_a_long_log_is_copied_whole_before_the_next_commit(db):
+    """SQLite syncs the main file only after a checkpoint that no commit has overtaken."""
+    db.query("INSERT INTO things VALUES (1, zeroblob(?))", 60 * MIB)
+    assert db.path.stat().st_size > 60 * MIB
 
 
-@pytest.mark.parametrize("start", [Thread.start, no_more_threads])
-def test_the_log_starts_over_under_commits_that_never_pause(db, monkeypatch, start):
-    monkeypatch.setattr(Thread, "start", start)
+def test_the_log_starts_over_under_commits_that_never_pause(db):
     log, sizes = Path(f"{db.path}-wal"), []
     for number in range(400):
         db.query("INSERT INTO things VALUES (?, zeroblob(?))", number, MIB)

@@ -12,13 +12,13 @@ import apsw
 
 from wsctl import jsontext
 from wsctl.errors import Error, InputError, StoreUnavailable
-from wsctl.store.checkpoints import Checkpointer
 from wsctl.store.database import LOCK_WAIT, Database, Row
 from wsctl.store.identity import Identity
 
 if TYPE_CHECKING:
     from wsctl.store.log_sync import LogSync
 
+_PAGES_PER_LOG = 8000
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 _OUR_BUGS = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
 
@@ -42,7 +42,6 @@ class Sqlite(Database):
             self._db = _connect(f"{target}?mode=ro" if read_only else target, identity)
         self._identity = identity or (Identity(path) if path else None)
         self._log_sync: LogSync | None = None
-        self._checkpointer = Checkpointer(partial(_connect, target, self._identity))
         self._db.set_wal_hook(self._after_commit)
 
     def use_write_ahead_log(self) -> None:
@@ -97,7 +96,6 @@ class Sqlite(Database):
 
     def compact(self) -> None:
         self.query("VACUUM")
-        self._checkpointer.wait()
         self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def free_bytes(self) -> int | None:
@@ -110,13 +108,16 @@ class Sqlite(Database):
     def close(self) -> None:
         if self._log_sync:
             self._log_sync.close()
-        self._checkpointer.wait()
         self._db.close()
 
     def _after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
         if self._log_sync:
             self._log_sync.has_new_commits = True
-        self._checkpointer.after_commit(db, pages_in_log)
+        # This is SQLite's automatic checkpoint, which a hook replaces. It must not run beside commits: SQLite would then
+        # count pages as copied before it has synced them, and a sync that failed would lose them for good.
+        if pages_in_log >= _PAGES_PER_LOG:
+            with suppress(apsw.Error):  # the log keeps the data, and the next commit tries again
+                db.wal_checkpoint()
         return apsw.SQLITE_OK
 
     @contextmanager
