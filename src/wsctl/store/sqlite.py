@@ -113,8 +113,8 @@ class Sqlite(Database):
     def _after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
         if self._log_sync:
             self._log_sync.has_new_commits = True
-        # This is SQLite's automatic checkpoint, which a hook replaces. It must not run beside commits: SQLite would then
-        # count pages as copied before it has synced them, and a sync that failed would lose them for good.
+        # This is SQLite's automatic checkpoint, which a hook replaces. It must not run beside commits: SQLite would
+        # then count pages as copied before it has synced them, and a sync that failed would lose them for good.
         if pages_in_log >= _PAGES_PER_LOG:
             with suppress(apsw.Error):  # the log keeps the data, and the next commit tries again
                 db.wal_checkpoint()
