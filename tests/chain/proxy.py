@@ -74,6 +74,8 @@ class Proxy:
     logs_reach = inf
     """The newest block of the replica that serves the logs."""
     logs_cut_at = None
+    keeps_newest = False
+    needs_address = False
     finality_trails = 0
     """Seconds by which each block is older than it really is."""
 
@@ -124,11 +126,13 @@ class Proxy:
         self.answered[method] += 1
         if method in self.refused_methods:
             return _error(call, -32005, "limit exceeded")
+        if self.needs_address and method == LOGS and not call["params"][0].get("address"):
+            return _error(call, -32701, "Please specify an address in your request")
         if fault == "throttles each call" and method in _READS:
             return _error(call, -32005, "project ID request rate exceeded")
         if result and method == LOGS:
             kept = [log for log in result if self.pruned_below <= _height(log) <= self.logs_reach]
-            answer["result"] = kept[: self.logs_cut_at]
+            answer["result"] = kept[-self.logs_cut_at :] if self.keeps_newest else kept[: self.logs_cut_at]
         if result and method == BLOCK:
             result["timestamp"] = hex(int(result["timestamp"], 16) - self.finality_trails)
         for receipt in _receipts(method, result):

@@ -47,6 +47,33 @@ def test_logs_that_are_cut_at_100_are_asked_for_again(wsctl, node, proxy, checke
     assert sorted(scanned(wsctl)) == sorted(hashes)
 
 
+@pytest.mark.parametrize("blocks", [[13], [1] * 13, [1, 12, 2], [7, 7], [0, 3, 0, 10]], ids=str)
+def test_a_cut_may_keep_the_newest_logs(wsctl, node, proxy, checked, blocks):
+    checked()
+    hashes = paid(node, *blocks)
+    proxy.logs_cut_at, proxy.keeps_newest = 10, True
+    assert sorted(scanned(wsctl)) == sorted(hashes)
+
+
+def test_a_service_that_insists_on_an_address_must_still_show_that_it_has_the_logs(wsctl, node, proxy, checked):
+    checked()
+    proxy.needs_address, proxy.logs_reach = True, node.final_block()
+    hashes = paid(node, 1)
+    assert scanned(wsctl, status=5) == []
+    proxy.logs_reach = node.final_block()
+    assert scanned(wsctl) == hashes
+
+
+@pytest.mark.parametrize("options", ["", "--since 1d"])
+def test_the_next_scan_reads_the_newest_blocks_again(wsctl, node, proxy, checked, options):
+    checked()
+    hashes = paid(node, 2)
+    proxy.logs_cut_at = 1
+    found = scanned(wsctl, options)
+    proxy.logs_cut_at = None
+    assert (len(found), found + scanned(wsctl)) == (1, hashes)
+
+
 @pytest.mark.parametrize("fault", LOST_LOGS)
 def test_receipts_without_logs_do_not_hide_what_the_logs_showed(wsctl, node, proxy, checked, fault):
     checked()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chain.proxy import BLINDING, INFURA, KEY, LOGS, RECEIPT
+from tests.chain.proxy import BLINDING, INFURA, KEY, LOGS, LOST_LOGS, RECEIPT
 from tests.chain.steps import announced, cursor, paid, rows, scanned, stored
 from tests.support import eventually
 from tests.support.inbox import BACKUP_PASSPHRASE, Listener, restore, verdicts
@@ -36,6 +36,14 @@ def test_one_complete_node_is_enough_for_a_scan(wsctl, node, proxy, second, trai
     vars((proxy, second)[faulty]).update(trait)
     assert scanned(wsctl) == hashes
     assert cursor(wsctl) == node.final_block()
+
+
+@pytest.mark.parametrize("fault", LOST_LOGS)
+def test_one_node_that_has_the_logs_outweighs_one_that_has_lost_them_everywhere(wsctl, node, proxy, fault):
+    announced(wsctl, node, paid(node, 2)[1:])
+    proxy.play(fault)
+    proxy.logs_cut_at = 1
+    assert [row["chain_status"] for row in wsctl.json("chain check")] == ["verified"]
 
 
 def test_the_second_is_spared_receipts_and_does_the_second_reading(wsctl, node, proxy, second):

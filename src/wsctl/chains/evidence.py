@@ -48,16 +48,16 @@ def _without_the_index(nodes: NodeGroup, evidence: Evidence, claims: Collection[
 
 
 def _with_lost_logs(nodes: NodeGroup, evidence: Evidence, claims: Collection[PaymentClaim]) -> _Receipts:
-    """A faulty node can drop a receipt's logs. So one with no logs contradicts only if the block's logs agree."""
+    """A faulty node can drop a receipt's logs. So an empty one counts only if all nodes and its block agree."""
     found: _Receipts = {}
     for claim in claims:
         receipt = evidence.receipts[claim.tx_hash]
         if isinstance(receipt, Receipt) and receipt.succeeded and not receipt.logs and evidence.final_block_of(receipt):
-            is_in_block = result_or_error(_is_among_logs, nodes, claim, receipt.block_number)
-            if isinstance(is_in_block, NodeError):
-                found[claim.tx_hash] = is_in_block
-            elif is_in_block:
-                found[claim.tx_hash] = _from_any_node(nodes, claim.tx_hash)
+            if whole := _with_logs_from_any_node(nodes, claim.tx_hash):
+                found[claim.tx_hash] = whole
+            elif is_in_block := result_or_error(_is_among_logs, nodes, claim, receipt.block_number):
+                lost = NodeError(f"the node sent the receipt of {claim.tx_hash} without its logs")
+                found[claim.tx_hash] = is_in_block if isinstance(is_in_block, NodeError) else lost
     return found
 
 
@@ -68,7 +68,6 @@ def _is_among_logs(nodes: NodeGroup, claim: PaymentClaim, number: int) -> bool:
     return any(sighting.tx_hash == claim.tx_hash for scanned in scans for sighting in scanned.sightings)
 
 
-def _from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | NodeError:
+def _with_logs_from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | None:
     answers = (answer for node in nodes.nodes for answer in node.receipts([tx_hash]))
-    whole = (answer for answer in answers if isinstance(answer, Receipt) and answer.logs)
-    return next(whole, None) or NodeError(f"the node sent the receipt of {tx_hash} without its logs")
+    return next((answer for answer in answers if isinstance(answer, Receipt) and answer.logs), None)

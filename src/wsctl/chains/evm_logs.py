@@ -24,8 +24,9 @@ _FEE_HISTORY_BLOCKS = 1024
 _UNFILTERED_FOR = 3600
 """Seconds for which a node that has refused the filter by recipient is asked without it."""
 _FEWEST_CUT_TO = 2
-_SAME_CAP_FOR = 60
-"""Seconds for which a large answer vouches for smaller ones. A service may lower its cap while `listen` runs."""
+_SAME_CAP_FOR, _PAUSE = 60, 1
+"""Seconds for which a large answer vouches for smaller ones, and the pause that ends that sooner. A service may lower
+its cap between two rounds of `listen`."""
 
 
 class LogReader:
@@ -34,14 +35,16 @@ class LogReader:
         self._node, self._rpc, self._head_calls, self._head = node, rpc, head_calls, head
         self._range = AdaptiveSize(*_RANGE_SIZES)
         self._too_many_recipients, self._refused_at = MAX_RECIPIENTS + 1, 0.0
-        self._most_logs, self._counted_since = _FEWEST_CUT_TO, 0.0
+        self._counted_since = self._last_read_at = 0.0
+        self._most_logs = _FEWEST_CUT_TO
         """The size of the node's largest recent answer. A smaller one cannot have been cut."""
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
-        if time.monotonic() - self._counted_since > _SAME_CAP_FOR:
-            self._most_logs, self._counted_since = _FEWEST_CUT_TO, time.monotonic()
+        if (now := time.monotonic()) - self._counted_since > _SAME_CAP_FOR or now - self._last_read_at > _PAUSE:
+            self._most_logs, self._counted_since = _FEWEST_CUT_TO, now
         through, sightings = self._read(first, last, contracts, recipients)
         through = self._shown_through(first, through, {sighting.block_number for sighting in sightings}, contracts)
+        self._last_read_at = time.monotonic()
         return Scanned(through, [sighting for sighting in sightings if sighting.block_number <= through])
 
     def _read(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
@@ -54,6 +57,8 @@ class LogReader:
             through = min(last, first + self._range.size - 1)
             try:
                 scanned = self._read_range(first, through, contracts, recipients)
+                if len(scanned.sightings) < _FEW_LOGS:
+                    self._range.accepted()
                 if refused_count:
                     self._too_many_recipients, self._refused_at = refused_count, time.monotonic()
                     self._range = AdaptiveSize(*_RANGE_SIZES)
@@ -80,10 +85,7 @@ class LogReader:
         *head_results, result = self._rpc.call_batch([*self._head_calls, call])
         if (final := self._head(head_results).number) < first:
             raise _behind(first)
-        sightings, count = answers.read_logs(result, first, last)
-        if count < _FEW_LOGS:
-            self._range.accepted()
-        return self._uncut(first, min(last, final), sightings, count, contracts)
+        return self._uncut(first, min(last, final), *answers.read_logs(result, first, last), contracts, recipients)
 
     def _read_by_hash(
         self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None
@@ -96,7 +98,7 @@ class LogReader:
                     raise block or _behind(scanned.through + 1)
                 [result] = self._rpc.call_batch([("eth_getLogs", [wanted | {"blockHash": f"0x{block.hash}"}])])
                 number = block.number
-                whole = self._uncut(number, number, *answers.read_logs(result, number, number), contracts)
+                whole = self._uncut(number, number, *answers.read_logs(result, number, number), contracts, recipients)
                 scanned = Scanned(number, scanned.sightings + whole.sightings)
         except NodeError:
             if scanned.through < first:
@@ -106,19 +108,30 @@ class LogReader:
     # An answer that may have been cut
 
     def _uncut(
-        self, first: int, last: int, sightings: list[ScannedTransfer], count: int, contracts: Collection[str]
+        self,
+        first: int,
+        last: int,
+        sightings: list[ScannedTransfer],
+        count: int,
+        contracts: Collection[str],
+        recipients: Collection[str] | None,
     ) -> Scanned:
         """The part of an answer that is sure to be whole. The next scan starts with the rest."""
-        if count >= self._most_logs:
-            self._most_logs = count
-            newest = max((sighting.block_number for sighting in sightings), default=first)
-            if newest == first:
-                whole = paid_in(self._receipts_in(first), contracts)
-                if not {*sightings} <= {*whole}:
-                    raise NodeError(f"the node sent a receipt of block {first} without its logs")
-                return Scanned(first, whole)
-            last = min(last, newest - 1)
-        return Scanned(last, [sighting for sighting in sightings if sighting.block_number <= last])
+        if count < self._most_logs:
+            return Scanned(last, [sighting for sighting in sightings if sighting.block_number <= last])
+        self._most_logs = count
+        numbers = {sighting.block_number for sighting in sightings} or {first}
+        if max(numbers) == first or last == first:
+            whole = paid_in(self._receipts_in(first), contracts)
+            if not {sighting for sighting in sightings if sighting.block_number == first} <= {*whole}:
+                raise NodeError(f"the node sent a receipt of block {first} without its logs")
+            return Scanned(first, whole)
+        # A node may keep either the oldest logs or the newest, so both ends are asked for again.
+        last = min(last, max(numbers) - 1)
+        start = self._read_range(first, oldest := min(*numbers, last), contracts, recipients)
+        if start.through < oldest:
+            return start
+        return Scanned(last, start.sightings + [one for one in sightings if oldest < one.block_number <= last])
 
     def _receipts_in(self, number: int) -> list[Receipt]:
         try:
@@ -155,11 +168,11 @@ class LogReader:
         try:
             logs = self._logs_of(number, {})
         except NodeRefused:  # Some services insist on an address.
-            return bool(self._logs_of(number, {"address": sorted(contracts)}) or self._paid_nothing(number, contracts))
+            if self._logs_of(number, {"address": sorted(contracts)}):
+                return True
+            token = next((log.contract for receipt in self._receipts_in(number) for log in receipt.logs), None)
+            return token is None or bool(self._logs_of(number, {"address": [token]}))
         return bool(logs and (not also_filtered or self._logs_of(number, {"address": [logs[0].address]})))
-
-    def _paid_nothing(self, number: int, contracts: Collection[str]) -> bool:
-        return not paid_in(self._receipts_in(number), contracts)
 
     def _logs_of(self, number: int, wanted: dict[str, object]) -> list[FoundLog]:
         call = "eth_getLogs", [{"fromBlock": hex(number), "toBlock": hex(number), "topics": [], **wanted}]

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 _AVOIDED_FOR = 60
 """Seconds for which a node that has failed is asked last, since each try may cost a timeout."""
+_SLOW, _SLOW_FOR = 2, 1800
+"""Deposits wait while each node is asked for its final block. So one that takes this long is left out for this long."""
 
 
 class NodeGroup:
@@ -22,17 +24,21 @@ class NodeGroup:
     def __init__(self, nodes: Sequence[Node], patience: float) -> None:
         self.nodes, self._patience = nodes, patience
         self._scan_order, self._failed_at = [*nodes], dict[Node, float]()
+        self._slow_until: dict[Node, float] = {}
         self.needs_second_reading = nodes[0].needs_second_reading
 
     def head(self) -> Head:
         """The newest that any node shows, since one that has fallen behind still answers."""
         heads = []
         for node in self.nodes:
-            if len(self.nodes) > 1 and not any(self._reluctance(node)):
+            began = time.monotonic()
+            if len(self.nodes) > 1 and not any(self._reluctance(node)) and began >= self._slow_until.get(node, began):
                 if isinstance(answer := result_or_error(node.head), Head):
                     heads.append(answer)
                 elif not isinstance(answer, Throttled):
                     self._failed_at[node] = time.monotonic()
+                if time.monotonic() - began > _SLOW:
+                    self._slow_until[node] = began + _SLOW_FOR
         return max(heads) if heads else self._one(lambda node: node.head(), self.nodes)
 
     def receipts(self, hashes: Sequence[str]) -> list[Receipt | NodeError | None]:

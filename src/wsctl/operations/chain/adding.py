@@ -42,7 +42,7 @@ def add(
     """Unless `also`, the node replaces all that the chain has."""
     db = profile.db
     tokens = [asset for asset in assets_of(profile).listed() if asset.chain == chain.name and asset.contract]
-    others = [other for other in nodes.accesses_of(profile, chain.name) if also and other.url != access.url]
+    others = [other for other in nodes.accesses_of(profile, chain.name) if also and other != access]
     with closing(connect(chain, [access], trace, _PATIENCE)) as node:
         head = _head(node)
         refused = _refusals(node, head, [token.contract or "" for token in tokens], is_alone=not others)

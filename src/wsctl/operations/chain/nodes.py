@@ -131,7 +131,8 @@ def chosen(db: Database, name: str | None) -> list[NodeState]:
     states = nodes.states(db)
     if not (found := [state for state in states.values() if name is None or name.strip().lower() == state.name]):
         others = f"These have one: {', '.join(states)}." if states else "Add one: `wsctl chain add CHAIN < url.txt`."
-        raise UsageError(f"{name} has no node." if name else "No chain has a node.", others, code="no_node")
+        shown = "That chain" if "/" in (name or "") else name  # it may be a node's URL, with its key
+        raise UsageError(f"{shown} has no node." if name else "No chain has a node.", others, code="no_node")
     return found
 
 

@@ -69,12 +69,13 @@ class Scan:
             with progress(f"Scanning {name}", total) as advance:
                 for first, last in ranges:
                     yield from self._cover(scanner, first, last, advance)
+            if node.needs_second_reading:
+                with self._db.transaction():
+                    stored.leave_for_next_scan(self._db, name, max(cursor, final - _NEWEST))
             if self._wanted == ScanRange():
                 yield from scanner.settle_postponed(inf)
                 with self._db.transaction():
                     stored.note_caught_up(self._db, name, began_at)
-                    if node.needs_second_reading:
-                        stored.leave_for_next_scan(self._db, name, max(cursor, final - _NEWEST))
                 ranges = [(cursor + 1, final)] * (cursor < final)  # only the new blocks are reported
                 total = max(0, final - cursor)
         span = f", from {ranges[0][0]} to {ranges[-1][1]}" if ranges else ""
