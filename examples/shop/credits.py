@@ -48,12 +48,15 @@ def apply(db: sqlite3.Connection, message_id: str, kind: str, data: dict) -> Non
         db.execute(f"{sql} WHERE chain_ref = ? AND NOT taken_back", (key, data["reference"], log))
     # In one transaction with the credit: an attempt that timed out may be handled after the next message.
     is_new = db.execute("INSERT OR IGNORE INTO seen VALUES (?)", [message_id]).rowcount
+    # If a rejected key has come again for other money, it stays closed to all but that money.
+    all_but_this = f"all but {data['amount']} to {data['address']} in {data.get('tx_hash')}"
     if is_new and any(hold["code"] == "reused_id" for hold in data.get("holds", ())):
-        db.execute("DELETE FROM credits WHERE key = ? AND taken_back", [key])  # what was rejected was other money
+        db.execute("UPDATE credits SET closed = ? WHERE key = ? AND closed IS NOT NULL", (all_but_this, key))
     found = db.execute("SELECT closed, chain_ref FROM credits WHERE key = ?", [key]).fetchone()
     closed_by, old_log = found or (None, None)
     # What the chain backs outranks a mere claim under the same key, in whichever order the two come.
-    is_closed = closed_by and not (closed_by == "transfer.reverted" and log and not old_log)
+    is_disproved = closed_by == "transfer.reverted" and log and not old_log
+    is_closed = closed_by and not (is_disproved or (counts and closed_by == all_but_this))
     is_mere_claim = old_log and not (log or in_ledger)
     if is_new and (in_ledger or closes) and not (is_closed or is_mere_claim):
         asset = data.get("symbol") or data["asset"]

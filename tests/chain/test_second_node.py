@@ -39,10 +39,13 @@ def test_one_complete_node_is_enough_for_a_scan(wsctl, node, proxy, second, trai
 
 
 @pytest.mark.parametrize("fault", LOST_LOGS)
-def test_one_node_that_has_the_logs_outweighs_one_that_has_lost_them_everywhere(wsctl, node, proxy, fault):
+def test_one_node_that_has_the_logs_outweighs_one_that_has_lost_them_everywhere(wsctl, node, proxy, second, fault):
     announced(wsctl, node, paid(node, 2)[1:])
     proxy.play(fault)
     proxy.logs_cut_at = 1
+    second.play("throttles briefly")
+    assert [row["chain_status"] for row in wsctl.json("chain check", status=5)] == ["waiting"]
+    second.play(None)
     assert [row["chain_status"] for row in wsctl.json("chain check")] == ["verified"]
 
 

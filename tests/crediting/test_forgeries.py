@@ -43,11 +43,15 @@ def test_a_rejection_still_follows_its_money_once_the_id_has_gone_to_another(wsc
     assert (shop.balances(), shop.verdict("recharge:3")) == ({"alice": 100}, "held manual")
 
 
-def test_a_restore_does_not_credit_what_was_rejected_before_it_was_checked(wsctl, shop, node):
+@pytest.mark.parametrize("id_comes_again", [False, True])
+def test_a_restore_does_not_credit_what_was_rejected_before_it_was_checked(wsctl, shop, node, id_comes_again):
     shop.open(proof=None)
     shop.hear(node.pay(ALICE, 100).activity())
     shop.back_up()
     wsctl("transfers reject act_1 --reason sanctions --yes")
+    if id_comes_again:
+        shop.hear(node.invent(ALICE, 5).activity())
+        assert "reused_id" in shop.verdict("act_1")
     shop.restore()
     shop.add_node()
     wsctl("chain check")

@@ -53,8 +53,8 @@ def _with_lost_logs(nodes: NodeGroup, evidence: Evidence, claims: Collection[Pay
     for claim in claims:
         receipt = evidence.receipts[claim.tx_hash]
         if isinstance(receipt, Receipt) and receipt.succeeded and not receipt.logs and evidence.final_block_of(receipt):
-            if whole := _with_logs_from_any_node(nodes, claim.tx_hash):
-                found[claim.tx_hash] = whole
+            if answer := _with_logs_from_any_node(nodes, claim.tx_hash):
+                found[claim.tx_hash] = answer
             elif is_in_block := result_or_error(_is_among_logs, nodes, claim, receipt.block_number):
                 lost = NodeError(f"the node sent the receipt of {claim.tx_hash} without its logs")
                 found[claim.tx_hash] = is_in_block if isinstance(is_in_block, NodeError) else lost
@@ -68,6 +68,8 @@ def _is_among_logs(nodes: NodeGroup, claim: PaymentClaim, number: int) -> bool:
     return any(sighting.tx_hash == claim.tx_hash for scanned in scans for sighting in scanned.sightings)
 
 
-def _with_logs_from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | None:
-    answers = (answer for node in nodes.nodes for answer in node.receipts([tx_hash]))
-    return next((answer for answer in answers if isinstance(answer, Receipt) and answer.logs), None)
+def _with_logs_from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | NodeError | None:
+    """A node that gives no answer has not agreed."""
+    answers = [answer for node in nodes.nodes for answer in node.receipts([tx_hash])]
+    whole = (answer for answer in answers if isinstance(answer, Receipt) and answer.logs)
+    return next(whole, None) or next((answer for answer in answers if isinstance(answer, NodeError)), None)

@@ -128,7 +128,10 @@ class LogReader:
             return Scanned(first, whole)
         # A node may keep either the oldest logs or the newest, so both ends are asked for again.
         last = min(last, max(numbers) - 1)
-        start = self._read_range(first, oldest := min(*numbers, last), contracts, recipients)
+        oldest = min(*numbers, last)
+        # Halving a long start bounds the depth of this recursion.
+        end = oldest if oldest - first < _RANGE_SIZES[0] else (first + oldest) // 2
+        start = self._read_range(first, end, contracts, recipients)
         if start.through < oldest:
             return start
         return Scanned(last, start.sightings + [one for one in sightings if oldest < one.block_number <= last])

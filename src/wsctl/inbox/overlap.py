@@ -79,4 +79,5 @@ def _went_by_log(db: Database, credit_key: str) -> bool:
 def refuse_doubles(inboxes: Sequence[Inbox], since: float | None) -> None:
     if not all(double.is_one_log for double in doubles(inboxes, since)):
         message = "Two profiles count one payment, so sums across them are too high."
-        raise CheckFailed(message, "Run `wsctl reconcile --all` to find the payment.", code="seen_twice")
+        hint = "Run `wsctl reconcile --all` to find the payment. If it finds none, the two name one chain differently."
+        raise CheckFailed(message, hint, code="seen_twice")
