@@ -9,6 +9,14 @@ from wsctl.money.rulings import RulingRequest
 from wsctl.operations import forwarding
 from wsctl.operations.rulings import rule
 
+_TRUE_NAMES = {
+    ("bsc-mainnet", "USDT"),
+    ("bsc", "USDT"),
+    ("bsc", "BNB"),
+    ("chain:11", "token:50"),
+    ("chain:11", "token:1"),
+}
+
 
 class Operator:
     def __init__(self, world):
@@ -31,7 +39,8 @@ class Operator:
                 if transfer.counted and transfer.direction == "in" and self._world.true_payment(transfer):
                     with suppress(UsageError):  # it was reverted, or is rejected by now
                         self.rule(account, action, transfer)
-                        self._world.audit.note_stop(account, self._world.true_payment(transfer))
+                        if (transfer.network, transfer.asset) in _TRUE_NAMES:  # else it is a ruling on other money
+                            self._world.audit.note_stop(account, self._world.true_payment(transfer))
 
     def release_carelessly(self, account):
         """`release --yes` on whatever the chain contradicts, or has to choose a version of."""

@@ -11,11 +11,13 @@ from wsctl.money import logs, ownership, rules
 from wsctl.money.payments import Payment
 
 SEEDS = range(1, 301)
+RARE = 7675, 9852, 14518
+"""Stories that one seed in thousands tells: a version that only a pending event has, and a lie about a block's time."""
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_no_seed_ends_with_a_wrong_balance(part):
-    for seed in SEEDS[part::4]:
+    for seed in [*SEEDS, *RARE][part::4]:
         try:
             run(seed)
         except Exception as error:

@@ -334,7 +334,8 @@ class World:
     def restate(self, account):
         if account.is_set_up:
             seqs = [t.seq for t in transfers.find(account.db, creditable=True) if t.address != BOBS]
-            assert restating.preview(account.profile, seqs, lambda count: None) == [], "the right settings differ"
+            differences = restating.preview(account.profile, seqs, lambda count: None)
+            assert not differences, f"the right settings differ: {differences}"
 
     def prune(self, account):
         with TemporaryDirectory() as folder, patch("os.fsync"):

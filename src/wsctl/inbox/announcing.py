@@ -113,9 +113,10 @@ def _restore_that_hides(transfer: Transfer, policy: Policy) -> float | None:
 
 
 def _is_history(transfer: Transfer, policy: Policy) -> bool:
-    """The block's time is the chain's if possible, since a forged event can name any."""
+    """The block's time is the chain's if possible, and else the latest that is claimed: a forger can name any."""
     verdicts = (v for v in transfer.verdicts if any(log.ref == transfer.chain_ref for log in v.matches))
-    block_time = next((v.block_time for v in verdicts), None) or (transfer.block_hash and transfer.occurred_at)
+    claimed = max((claim.occurred_at or 0 for claim in transfer.claims if claim.facts.block_hash), default=None)
+    block_time = next((v.block_time for v in verdicts), None) or claimed
     return bool(block_time) and float(block_time or 0) < (policy.forward_since or 0) - _HISTORY
 
 

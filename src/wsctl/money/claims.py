@@ -36,9 +36,10 @@ def without_replaced_hashes(claims: Sequence[Claim]) -> Sequence[Claim]:
         return claims
     with_hash = (claim for claim in claims if claim.facts.tx_hash)
     latest = max(with_hash, key=lambda claim: (claim.state == "final", stage_rank(claim), claim.facts.tx_hash))
+    final = {claim.facts.tx_hash for claim in claims if claim.state == "final" and claim.facts.tx_hash}
     return [
         claim
-        if claim is latest or claim.state == "final" or claim.facts.block_hash
+        if claim is latest or claim.state == "final" or claim.facts.block_hash or claim.facts.tx_hash in final
         else replace(claim, facts=replace(claim.facts, tx_hash=None, block_number=None))
         for claim in claims
     ]
