@@ -26,8 +26,8 @@ def test_it_is_past_the_bug_that_loses_a_commit_during_a_checkpoint(db):
 
 def test_a_long_log_is_copied_whole_before_the_next_commit(db):
     """SQLite syncs the main file only after a checkpoint that no commit has overtaken."""
-    db.query("INSERT INTO things VALUES (1, zeroblob(?))", 60 * MIB)
-    assert db.path.stat().st_size > 60 * MIB
+    db.query("INSERT INTO things VALUES (1, zeroblob(?))", 120 * MIB)
+    assert db.path.stat().st_size > 120 * MIB
 
 
 def test_the_log_starts_over_under_commits_that_never_pause(db):

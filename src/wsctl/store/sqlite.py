@@ -18,7 +18,7 @@ from wsctl.store.identity import Identity
 if TYPE_CHECKING:
     from wsctl.store.log_sync import LogSync
 
-_PAGES_PER_LOG = 8000
+_PAGES_PER_LOG = 24_000
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 _OUR_BUGS = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
 
