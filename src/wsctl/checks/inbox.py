@@ -33,8 +33,8 @@ def disputes(profile: Profile) -> Check:
 def restored(profile: Profile) -> Iterator[Check]:
     if (stored := policy.load(profile.db)).awaits_comparison and stored.restored_at:
         age = span(time.time() - stored.restored_at)
-        detail = f"The profile was restored {age} ago, and your app may know of later rulings. Compare the two,"
-        detail += " from before its last deposit."
+        detail = f"The profile was restored {age} ago, and your app may know of later rulings. "
+        detail += "Compare the two, with a --since that is earlier than the backup's last deposit."
         yield Check("restore", "warn", detail, "wsctl reconcile --against credited.csv --since TIME")
 
 

@@ -13,7 +13,7 @@ from wsctl.inbox.batch import Batch
 from wsctl.inbox.model import Inbox, KeylessInbox, StoredEvent, claim_of
 from wsctl.inbox.repository import addresses, events, transfers
 from wsctl.money import claims
-from wsctl.money.holds import REUSED_ID, STOPPED
+from wsctl.money.holds import REUSED_EVENT, STOPPED
 from wsctl.money.model import Claim, SubscriptionStatus, Transfer
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Event, Reader, Stage, fingerprint
@@ -139,7 +139,7 @@ class _Intake:
                     self._note_pulled(transfer, stored)
             return DUPLICATE
         if rivals and any(not stage or (rival.transfer_id, rival.type) != (stage.id, event.type) for rival in rivals):
-            stored.state, stored.note = "conflict", REUSED_ID
+            stored.state, stored.note = "conflict", REUSED_EVENT
         if stage and not self._add_claim(stored, stage, event.snapshot):
             return DUPLICATE
         if not stage and stored.state == "accepted" and self._is_news(stored):

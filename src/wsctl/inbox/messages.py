@@ -11,6 +11,7 @@ from wsctl import jsontext
 from wsctl.addresses import plain
 from wsctl.inbox.model import Inbox, StoredEvent
 from wsctl.inbox.records import event_record, transfer_record
+from wsctl.money.judging import without_chain
 from wsctl.money.model import Transfer
 from wsctl.providers.amounts import trim
 from wsctl.providers.events import fingerprint
@@ -99,7 +100,7 @@ def log_id(chain_ref: str) -> str:
 
     It leaves out the chain's name, which two profiles may not share. A transaction's hash already differs by chain.
     """
-    return message_id("log", *chain_ref.split(":")[-2:])
+    return message_id("log", *without_chain(chain_ref))
 
 
 def key_id(credit_key: str) -> str:

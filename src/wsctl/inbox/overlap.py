@@ -9,6 +9,7 @@ from wsctl.errors import CheckFailed
 from wsctl.grouping import grouped
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import ledger, transfers
+from wsctl.money.judging import without_chain
 from wsctl.money.model import UPGRADE
 from wsctl.providers.amounts import trim
 from wsctl.store.database import Database, Row
@@ -65,7 +66,7 @@ def doubles(inboxes: Sequence[Inbox], since: float | None) -> Iterator[Double]:
             (one, first), (other, second) = pair
             amounts = [(trim(a), trim(b)) for a, b in zip(first[3:5], second[3:5], strict=True) if a and b]
             logs = {first[5], second[5]}
-            positions = {log.rpartition(":")[2] for log in logs if log}  # two profiles may name one chain differently
+            positions = {without_chain(log)[1] for log in logs if log}
             if one is not other and all(a == b for a, b in amounts[:1]) and (None in logs or len(positions) == 1):
                 is_one_log = None not in logs and len(logs) == 1
                 is_one_message = all(_went_by_log(db, row[6]) for db, row in pair)

@@ -18,9 +18,10 @@ from wsctl.money.payments import Payment, has_activity_id, place_of
 from wsctl.money.proof import Version
 from wsctl.providers.events import fingerprint
 
-REUSED_ID = "the same event came with other content"
-_MINED_WITHIN = 3600
+REUSED_EVENT = "the same event came with other content"
 STOPPED = "its subscription was stopped"
+_MINED_WITHIN = 3600
+"""Seconds by which a provider may announce a deposit before its block."""
 
 
 def unlifted(holds: Iterable[Hold | None], payment: Payment) -> list[Hold]:
@@ -113,7 +114,7 @@ def _reused_event(payment: Payment) -> Hold | None:
     if not (reused := payment.context.reused_events):
         return None
     digests = sorted({digest for claim in payment.claims for digest in reused.get((claim.event_id, claim.scope), ())})
-    return Hold("conflict", REUSED_ID, tuple(f"event {digest}" for digest in digests)) if digests else None
+    return Hold("conflict", REUSED_EVENT, tuple(f"event {digest}" for digest in digests)) if digests else None
 
 
 def _stopped_subscription(transfer: Transfer, payment: Payment) -> Hold | None:

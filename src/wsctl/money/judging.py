@@ -122,6 +122,12 @@ def log_ref(chain: str, receipt: Receipt, log: TokenLog) -> str:
     return f"{chain}:{receipt.tx_hash}:{log.position}"
 
 
+def without_chain(ref: str) -> tuple[str, str]:
+    """A log's transaction and position. They name it even where an operator has given one chain two names."""
+    _, tx_hash, position = ref.rsplit(":", 2)
+    return tx_hash, position
+
+
 def judge(claim: PaymentClaim, evidence: Evidence, decimals: int | None = None) -> Verdict | Waiting:
     """`decimals` is used only to show amounts in the detail."""
     receipt = evidence.receipts[claim.tx_hash]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wsctl.addresses import bare_hash, plain
 from wsctl.grouping import grouped
-from wsctl.money.judging import Match
+from wsctl.money.judging import Match, without_chain
 from wsctl.money.model import CHAIN_SCAN, Transfer
 from wsctl.money.neighbours import is_definite_deposit
 from wsctl.money.payments import Payment, arrival
@@ -23,6 +23,7 @@ class Share(NamedTuple):
 def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Match], bool]) -> dict[Payment, Share]:
     """The log of each payment that has one, and whom that log pays."""
     logs: dict[_Paid, dict[int, Match]] = {}
+    # Credited payments go last, so that a log keeps the name under which it was credited.
     for payment in sorted(payments, key=lambda payment: payment.standing is not None):
         for verdict in payment.verdicts:
             if verdict.matches:
@@ -47,7 +48,7 @@ def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Ma
 
 
 def _position(ref: str) -> int:
-    return int(ref.rpartition(":")[2])
+    return int(without_chain(ref)[1])
 
 
 def _takes_a_log(payment: Payment) -> bool:

@@ -24,7 +24,7 @@ from wsctl.words import counted
 _PAUSES = (0.5, 1, 2)
 """Seconds before each retry of a step that made no progress."""
 _NEWEST = 100
-"""A replica that is behind now will have caught up by the next scan, so that reads this many blocks again."""
+"""How many of the newest blocks the next scan reads again. A replica that lacks them now will have caught up."""
 
 
 class ScanRange(NamedTuple):
@@ -51,6 +51,10 @@ def first_block_since(node: NodeGroup, moment: float, final: int) -> int:
     return bisect_left(range(final + 1), int(moment), max(0, final - step), final - step // 2 + 1, key=time_of)
 
 
+def _size(ranges: Sequence[Range]) -> int:
+    return sum(last - first + 1 for first, last in ranges)
+
+
 class Scan:
     def __init__(self, profile: Profile, chain: Chain, wanted: ScanRange, tell: Callable[[str], None]) -> None:
         self._profile, self._db, self._chain, self._wanted, self._tell = profile, profile.db, chain, wanted, tell
@@ -65,8 +69,8 @@ class Scan:
         with nodes.connected(self._profile, self._chain, trace) as node:
             final, began_at = nodes.probe(self._db, name, node).number, time.time()
             ranges, scanner = self._ranges(node, final), Scanner(self._profile, self._chain, node)
-            cursor, total = stored.states(self._db)[name].scanned_block, sum(last - first + 1 for first, last in ranges)
-            with progress(f"Scanning {name}", total) as advance:
+            cursor = stored.states(self._db)[name].scanned_block
+            with progress(f"Scanning {name}", _size(ranges)) as advance:
                 for first, last in ranges:
                     yield from self._cover(scanner, first, last, advance)
             if node.needs_second_reading:
@@ -77,9 +81,8 @@ class Scan:
                 with self._db.transaction():
                     stored.note_caught_up(self._db, name, began_at)
                 ranges = [(cursor + 1, final)] * (cursor < final)  # only the new blocks are reported
-                total = max(0, final - cursor)
         span = f", from {ranges[0][0]} to {ranges[-1][1]}" if ranges else ""
-        self._tell(f"Scanned {counted(total, 'block')} of {name}{span}. The final block is {final}.")
+        self._tell(f"Scanned {counted(_size(ranges), 'block')} of {name}{span}. The final block is {final}.")
 
     def _ranges(self, node: NodeGroup, final: int) -> list[Range]:
         first, last, gaps, since = self._wanted
