@@ -693,3 +693,8 @@ class TestWhatIsShown:
     )
     def test_the_book_supplies_a_reference(self, given, assets, book, expected):
         assert one(claim(reference=given), within=context(assets=assets, book=book)).reference == expected
+
+
+def test_a_sweep_that_two_checks_notice_is_held_once():
+    sweep = [transfer(), other(claim(**OUTGOING))]
+    assert verdicts(sweep, context(ours_since={CUSTOMER: 0}))[0] == "held own_sender"

@@ -25,8 +25,12 @@ _MINED_WITHIN = 3600
 
 
 def unlifted(holds: Iterable[Hold | None], payment: Payment) -> list[Hold]:
-    found = dict.fromkeys(hold for hold in holds if hold)
-    return [hold for hold in found if not (hold.causes and payment.lifted.issuperset(hold.causes))]
+    """Several checks may find one cause, and only the first of them is shown."""
+    found: dict[object, Hold] = {}
+    for hold in filter(None, holds):
+        if not (hold.causes and payment.lifted.issuperset(hold.causes)):
+            found.setdefault((hold.code, hold.causes or hold.detail), hold)
+    return [*found.values()]
 
 
 # Stops

@@ -193,7 +193,7 @@ def _objections(
     found = holds.unlifted(doubts, payment)
     is_backed = payment.is_backed and transfer.why_not is None
     disputes = [hold for hold in found if is_backed or holds.is_settled_by_chain(hold, payment)]
-    return (*(hold for hold in found if hold not in disputes), *holds.unlifted(others, payment)), (*disputes,)
+    return (*holds.unlifted([*(hold for hold in found if hold not in disputes), *others], payment),), (*disputes,)
 
 
 def _doubtful_owner(transfer: Transfer, payment: Payment) -> Hold | None:
