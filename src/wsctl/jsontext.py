@@ -11,6 +11,7 @@ import msgspec
 MAX_DEPTH = 64
 
 # The closing quote is optional, so that an unfinished string is scanned once, and not again from each quote in it.
+_ALL_BUT_MARKS = bytes({*range(256)} - {*b",[{"})
 _STRING_OR_MARK = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([,\[{])', re.DOTALL)
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -47,9 +48,9 @@ def decode_or_text(data: bytes) -> Any:
 
 def has_more_values(data: bytes, limit: int) -> bool:
     """Whether parsing would build more than about `limit` values. This builds none."""
-    if data.count(b",") + data.count(b"[") + data.count(b"{") <= limit:
+    if len(data.translate(None, _ALL_BUT_MARKS)) <= limit:
         return False
-    # Each of those marks comes before a value, unless it is inside a string. Only a slower scan can tell.
+    # Each comma and opening bracket comes before a value, unless it is inside a string. Only a slower scan can tell.
     marks = (token for token in _STRING_OR_MARK.finditer(data) if token[1])
     return any(islice(marks, limit, None))
 

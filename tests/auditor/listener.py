@@ -27,7 +27,8 @@ class Listener:
     def check(self, seqs):
         with suppress(NodeError):
             probe(self.profile.db, CHAIN, self._for_checks)
-        verdicts.record(self.profile, ask(self._for_checks, verdicts.questions(self.profile, CHAIN, seqs)))
+        answers = ask(self._for_checks, verdicts.questions(self.profile, CHAIN, seqs))
+        verdicts.record(self.profile, verdicts.outcomes_of(answers))
 
     def scan(self):
         """Go on until the round is complete, or the nodes fail."""

@@ -1,10 +1,12 @@
 """`chain check` and `chain tx`, on anvil."""
 
 import signal
+from collections import Counter
 
 import pytest
 
 from tests.chain.proxy import BLINDING, KEY, QUIRKS, RECEIPT
+from tests.chain.steps import announced, paid
 from tests.support import eventually, wire
 from tests.support.evm import FAKE_USDT, USDT, announcement, worth
 from tests.support.inbox import push, queued, sql, verdicts
@@ -33,6 +35,16 @@ def test_a_deposit_waits_for_finality_and_is_then_announced_once(wsctl, node, ch
     assert statuses(wsctl, "act_1") == {"act_1": "verified"}
     assert (verdicts(wsctl), queued(wsctl)) == ({"act_1": "creditable"}, ["final+"])
     assert wsctl.json("transfers show act_1")["chain_ref"] == f"bsc-mainnet:{tx}:0"
+
+
+def test_a_large_check_stores_its_verdicts_in_a_second_process(wsctl, node, checked, monkeypatch):
+    checked()
+    hashes = paid(node, 20, 20, 20)
+    announced(wsctl, node, hashes)
+    push(wsctl, "walletshield", node.activity(hashes[0], 99, **worth(7)))
+    monkeypatch.setattr("wsctl.operations.chain.checking._LARGE", 10)
+    assert Counter(statuses(wsctl, status=1).values()) == {"verified": 60, "contradicted": 1}
+    assert Counter(verdicts(wsctl).values()) == {"creditable": 60, "held chain_mismatch": 1}
 
 
 def test_what_the_chain_contradicts_is_held_with_both_sides(wsctl, node, checked):

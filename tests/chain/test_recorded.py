@@ -44,6 +44,16 @@ def test_evm_receipts():
         receipt(recorded("evm/get-legacy-receipt.io")["result"])
 
 
+@pytest.mark.parametrize("field", ["address", "data", "transactionHash", "blockNumber"])
+@pytest.mark.parametrize("start", ["00x", "x00", "0X0", "0xg", "0x ", "0xx", "0x_", "000", "0xé"])
+def test_a_log_that_is_not_hex_is_no_evidence(field, start):
+    word = "0x" + "ab" * 32
+    log = {"address": word[:42], "topics": [word], "data": word, "transactionHash": word, "blockNumber": "0x0001"}
+    assert evm_answers.read_logs(Raw(json.dumps([log])), 1, 1) == ([], 1)
+    with pytest.raises(NodeError, match="not a list of logs"):
+        evm_answers.read_logs(Raw(json.dumps([log, log | {field: start + log[field][3:]}])), 1, 1)
+
+
 def test_evm_blocks_and_logs():
     block = recorded("evm/get-finalized.io")["result"]
     block["transactions"] = [transaction["hash"] for transaction in block["transactions"]]

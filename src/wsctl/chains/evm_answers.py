@@ -1,5 +1,6 @@
 """Reading an EVM node's answers. One of the wrong shape is a NodeError, and never evidence."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
@@ -11,15 +12,17 @@ from wsctl.errors import NodeError
 from wsctl.money.judging import Block, Receipt, TokenLog
 
 _Number = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{1,15}\Z")]
-_Address = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{40}\Z")]
-_Word = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]{64}\Z")]
 _Data = Annotated[str, Meta(pattern=r"\A0x[0-9a-fA-F]*\Z")]
+# A pattern for each of these would take half of a scan's time, so `_require_hex` checks an answer's digits at once.
+_Address = Annotated[str, Meta(min_length=42, max_length=42)]
+_Word = Annotated[str, Meta(min_length=66, max_length=66)]
+_HEX_DIGITS = b"0123456789abcdefABCDEF"
 
 
 class _Log(Struct, rename="camel", gc=False, kw_only=True):
     address: _Address
     topics: list[_Word]
-    data: _Data
+    data: str
     removed: bool | None = False
 
 
@@ -28,7 +31,7 @@ class _ReceiptLog(_Log):
 
 
 class FoundLog(_Log):
-    block_number: _Number
+    block_number: Annotated[str, Meta(min_length=3, max_length=17)]
     transaction_hash: _Word
 
 
@@ -65,7 +68,7 @@ _BLOCK = json.Decoder(_Block | None)
 _RECEIPT = json.Decoder(_Receipt | None)
 _RECEIPTS = json.Decoder(list[_Receipt] | None)
 _FEE_HISTORY = json.Decoder(_FeeHistory)
-LOGS = json.Decoder(list[FoundLog])
+_LOGS = json.Decoder(list[FoundLog])
 
 
 def read_receipt(result: Result, tx_hash: str) -> Receipt | None:
@@ -84,6 +87,7 @@ def read_receipts(result: Result, number: int) -> list[Receipt]:
 
 
 def _receipt(found: _Receipt) -> Receipt:
+    _require_hex([found.transaction_hash, found.block_hash, *_hex_in(found.logs)], "a receipt")
     if not found.logs and (found.logs_bloom or "").strip("0x"):
         raise NodeError("the node sent a receipt without its logs")
     logs = []
@@ -103,6 +107,7 @@ def read_block(result: Result, number: int) -> Block:
     found = _block(result, number)
     if not found.transactions and (found.gas_used or "").strip("0x"):
         raise NodeError(f"the node sent block {number} without its transactions")
+    _require_hex([found.hash, *found.transactions], "a block")
     transactions = {name[2:].lower() for name in found.transactions}
     return Block(number, found.hash[2:].lower(), int(found.timestamp, 16), transactions)
 
@@ -127,19 +132,40 @@ def busy_blocks(result: Result, first: int, count: int) -> set[int]:
     return {number for number, ratio in enumerate(found.gas_used_ratio, first) if ratio}
 
 
+def found_logs(result: Result) -> list[FoundLog]:
+    logs = decoded(result, _LOGS, "a list of logs")
+    places = [text for log in logs for text in (log.block_number, log.transaction_hash)]
+    _require_hex(places + _hex_in(logs), "a list of logs")
+    return logs
+
+
 def read_logs(result: Result, first: int, last: int) -> tuple[list[ScannedTransfer], int]:
     """The token transfers, and how many logs of any kind the answer had."""
-    sightings, logs = [], decoded(result, LOGS, "a list of logs")
+    sightings, logs = [], found_logs(result)
+    numbers = {text: int(text, 16) for text in {log.block_number for log in logs}}
+    if any(log.removed for log in logs) or not all(first <= number <= last for number in numbers.values()):
+        raise NodeError("the node sent logs from outside the final blocks that it was asked for")
     for log in logs:
-        if log.removed or not first <= (number := int(log.block_number, 16)) <= last:
-            raise NodeError("the node sent logs from outside the final blocks that it was asked for")
         if is_transfer(log.topics):
             if (amount := amount_in(log.data)) is None:
                 raise NodeError("the node sent a transfer without an amount")
             tx_hash, recipient = log.transaction_hash[2:].lower(), _address_in(log.topics[2])
-            sightings.append(ScannedTransfer(tx_hash, number, log.address.lower(), recipient, amount))
+            sightings.append(
+                ScannedTransfer(tx_hash, numbers[log.block_number], log.address.lower(), recipient, amount)
+            )
     return sightings, len(logs)
 
 
 def _address_in(topic: str) -> str:
     return f"0x{topic[-40:].lower()}"
+
+
+def _hex_in(logs: Sequence[_Log]) -> list[str]:
+    return [text for log in logs for text in (log.address, log.data, *log.topics)]
+
+
+def _require_hex(texts: list[str], what: str) -> None:
+    """Each text must be 0x and hex digits. Joined by spaces and rid of their digits, they leave only " x" each."""
+    joined = " ".join(["", *texts]).encode()
+    if joined.translate(None, _HEX_DIGITS) != b" x" * len(texts) or joined.count(b" 0x") != len(texts):
+        raise NodeError(f"the node's answer is not {what}")

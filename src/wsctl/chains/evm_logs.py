@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from wsctl.batches import batched
 from wsctl.chains import evm_answers as answers
-from wsctl.chains.client import NodeRefused, TimedOut, decoded, result_or_error
+from wsctl.chains.client import NodeRefused, TimedOut, result_or_error
 from wsctl.chains.evm_answers import FoundLog
 from wsctl.chains.json_rpc import AdaptiveSize, BatchRefused, Call, JsonRpc, Result
 from wsctl.chains.node import MAX_RECIPIENTS, TRANSFER_TOPIC, Head, Node, Scanned, ScannedTransfer, Throttled, paid_in
@@ -179,7 +179,7 @@ class LogReader:
 
     def _logs_of(self, number: int, wanted: dict[str, object]) -> list[FoundLog]:
         call = "eth_getLogs", [{"fromBlock": hex(number), "toBlock": hex(number), "topics": [], **wanted}]
-        logs = decoded(self._rpc.patient_call(call), answers.LOGS, "a list of logs")
+        logs = answers.found_logs(self._rpc.patient_call(call))
         self._most_logs = max(self._most_logs, len(logs))
         return logs
 

@@ -171,7 +171,7 @@ class Batch:
         changed = [transfer for transfer in decided if transfer.seq and transfer != self._stored[transfer.seq]]
         lost_log = [old for new in changed if (old := self._stored[new.seq or 0]).chain_ref and _gives_up(old, new)]
         transfers.give_up_logs(self._db, [transfer.seq or 0 for transfer in lost_log if transfer.creditable])
-        transfers.update(self._db, changed)
+        transfers.update(self._db, changed, self._stored)
         transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
         if not self.takes_word:
             ledger.append(self._db, entries)

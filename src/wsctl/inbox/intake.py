@@ -10,15 +10,13 @@ from wsctl import jsontext
 from wsctl.addresses import bare_hash, plain
 from wsctl.inbox import messages, outbox
 from wsctl.inbox.batch import Batch
-from wsctl.inbox.model import Inbox, KeylessInbox, StoredEvent, claim_of
+from wsctl.inbox.model import Inbox, StoredEvent, claim_of
 from wsctl.inbox.repository import addresses, events, transfers
 from wsctl.money import claims
 from wsctl.money.holds import REUSED_EVENT, STOPPED
 from wsctl.money.model import Claim, SubscriptionStatus, Transfer
-from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Event, Reader, Stage, fingerprint
 from wsctl.providers.signing import Request, Scheme
-from wsctl.store.database import Database
 
 DUPLICATE = "duplicate"
 WEBHOOK = "webhook"
@@ -57,21 +55,19 @@ def ingest(inbox: Inbox, incoming: Sequence[IncomingEvent]) -> list[str]:
 class PackedEvents(NamedTuple):
     """Events on their way to a Writer, as msgpack. Pickling them would take several times as long."""
 
-    provider: str
-    profile: str | None
     options: Mapping[str, str]
     """The settings that the events were read under."""
     incoming: bytes
 
 
-def pack(inbox: Inbox, reader: Reader, incoming: Sequence[IncomingEvent]) -> PackedEvents:
-    return PackedEvents(inbox.provider.name, inbox.name, reader.options, msgpack.encode(incoming))
+def pack(reader: Reader, incoming: Sequence[IncomingEvent]) -> PackedEvents:
+    return PackedEvents(reader.options, msgpack.encode(incoming))
 
 
-def ingest_packed(db: Database, packed: PackedEvents) -> list[str]:
-    provider, incoming = PROVIDERS[packed.provider], _unpack(packed.incoming)
-    with db.transaction():
-        batch = Batch(KeylessInbox(db, provider, packed.profile))
+def ingest_packed(inbox: Inbox, packed: PackedEvents) -> list[str]:
+    provider, incoming = inbox.provider, _unpack(packed.incoming)
+    with inbox.db.transaction():
+        batch = Batch(inbox)
         if batch.policy.options != provider.deciding(packed.options):  # a setting has just changed
             reader = provider.reader(batch.policy.options)
             incoming = [replace(e, event=reader.read(e.body, pulled=e.headers is None)) for e in incoming]

@@ -54,20 +54,36 @@ def claims_of(payment: Payment, chain: str) -> list[PaymentClaim]:
     return [*dict.fromkeys(v.question for v in versions if v.question and v.question.chain == chain)]
 
 
-def record(inbox: Inbox, answers: Sequence[NodeAnswer]) -> None:
-    """A verdict counts only for the claim that it answers, so an event that came meanwhile is checked afresh."""
-    now, verdicts = time.time(), dict[str, list[Verdict]]()
+class Outcomes(NamedTuple):
+    """What is stored of some answers. It is small, since it may go to another process."""
+
+    seqs: list[int]
+    """Of the transfers that have a verdict."""
+    verdicts: dict[str, list[Verdict]]
+    """By credit key."""
+    retries: list[tuple[str, float, int | None, int]]
+
+
+def outcomes_of(answers: Sequence[NodeAnswer]) -> Outcomes:
+    now, found = time.time(), Outcomes([], {}, [])
     for transfer, outcome in answers:
         if isinstance(outcome, Verdict):
-            verdicts.setdefault(transfer.credit_key, []).append(outcome)
-    retries = {t.seq: _retry(t, outcome, now) for t, outcome in answers if isinstance(outcome, Waiting)}
+            found.seqs.append(transfer.seq or 0)
+            found.verdicts.setdefault(transfer.credit_key, []).append(outcome)
+        else:
+            found.retries.append(_retry(transfer, outcome, now))
+    return found
+
+
+def record(inbox: Inbox, outcomes: Outcomes) -> None:
+    """A verdict counts only for the claim that it answers, so an event that came meanwhile is checked afresh."""
     with inbox.db.transaction():
-        if verdicts:
+        if outcomes.verdicts:
             batch = Batch(inbox)
-            batch.load(seqs=[transfer.seq or 0 for transfer, outcome in answers if isinstance(outcome, Verdict)])
-            add(batch, verdicts, now)
+            batch.load(seqs=outcomes.seqs)
+            add(batch, outcomes.verdicts, time.time())
             batch.save()
-        waiting.reschedule(inbox.db, retries.values())
+        waiting.reschedule(inbox.db, outcomes.retries)
 
 
 def add(batch: Batch, verdicts: Mapping[str, Sequence[Verdict]], now: float) -> None:

@@ -32,7 +32,7 @@ def stage_rank(claim: Claim) -> tuple[int, int, str]:
 
 def without_replaced_hashes(claims: Sequence[Claim]) -> Sequence[Claim]:
     """A transaction may be replaced until it is final, so an earlier stage's hash is dropped, and is no conflict."""
-    if len({claim.facts.tx_hash for claim in claims} - {None}) < 2:
+    if len(claims) == 1 or len({claim.facts.tx_hash for claim in claims} - {None}) < 2:
         return claims
     with_hash = (claim for claim in claims if claim.facts.tx_hash)
     latest = max(with_hash, key=lambda claim: (claim.state == "final", stage_rank(claim), claim.facts.tx_hash))
@@ -76,6 +76,8 @@ def merged(first: Facts, claims: Sequence[Claim]) -> Facts:
 
 def sides(claims: Sequence[Claim]) -> list[Facts]:
     """The facts of each side of a conflict, starting with the first event's. Claims that agree have one side."""
+    if len(claims) == 1:
+        return [claims[0].facts]
     found = [merged(claims[0].facts, claims)]
     for claim in claims[1:]:
         if len(found) <= _MAX_SIDES and all(disputed_fact({side, claim.facts}) for side in found):

@@ -93,11 +93,7 @@ def doubts(transfer: Transfer, payment: Payment) -> list[Hold | None]:
         _stopped_subscription(transfer, payment),
         _reverted(payment),
         *_unreadable_reversals(payment),
-        *(
-            Hold("not_at_provider", NOT_AT_PROVIDER, (_cause(ruling),))
-            for ruling in payment.rulings
-            if ruling.action == "hold" and _is_from_reconcile(ruling)
-        ),
+        *(_not_at_provider(payment) if payment.rulings else ()),
     ]
 
 
@@ -123,12 +119,18 @@ def _reused_event(payment: Payment) -> Hold | None:
 
 def _stopped_subscription(transfer: Transfer, payment: Payment) -> Hold | None:
     """This holds only the subscription's own transfer, so an active one may still credit the payment."""
-    late = [claim for claim in transfer.claims if claim.subscription != "active"]
+    if not (late := [claim for claim in transfer.claims if claim.subscription != "active"]):
+        return None
     causes = tuple(sorted(f"stopped {claim.key}" for claim in late))
     if any(claim.subscription == "stopped" for claim in late):
         return Hold("subscription_stopped", STOPPED, causes)
     detail = "its subscription may have been stopped since the backup: the next sync will check"
-    return Hold("subscription_stopped", detail, causes) if late and not payment.standing else None
+    return Hold("subscription_stopped", detail, causes) if not payment.standing else None
+
+
+def _not_at_provider(payment: Payment) -> list[Hold]:
+    rulings = (ruling for ruling in payment.rulings if ruling.action == "hold" and _is_from_reconcile(ruling))
+    return [Hold("not_at_provider", NOT_AT_PROVIDER, (_cause(ruling),)) for ruling in rulings]
 
 
 def _reverted(payment: Payment) -> Hold | None:
@@ -271,7 +273,7 @@ def suspicions(payment: Payment, sender: str) -> list[Hold | None]:
 
 def like_a_credit(transfer: Transfer, payment: Payment) -> Hold | None:
     """If one of two deposits has no hash, nothing shows whether they are the same money."""
-    if payment.basis in (None, "person"):
+    if not payment.context.lookalikes or payment.basis in (None, "person"):
         return None
 
     def is_like(credit: Transfer) -> bool:

@@ -32,6 +32,8 @@ class Payment:
     lifted: frozenset[str] = frozenset()
     """The causes that releases have lifted."""
     overruled: frozenset[str] = frozenset()
+    named_reference: str | None = None
+    """The customer, if a person has named one."""
     rejected = False
     refused: frozenset[str] = frozenset()
     """The keys of the claims that a person has rejected."""
@@ -107,8 +109,7 @@ class Payment:
             return "chain"
         if last and last is self.standing and self.is_restated and last.basis != "chain":
             return last.basis
-        verdicts = (v for v in self.verdicts if not self.outlived_rejection or v.claim.tx_hash == version.tx)
-        if version.asset.trust_provider and not any(verdict.status == "contradicted" for verdict in verdicts):
+        if version.asset.trust_provider and not (self.verdicts and self._was_contradicted()):
             return "provider"
         return "person" if self.lifted and version.wait in self.lifted else None
 
@@ -133,11 +134,6 @@ class Payment:
         """By the chain's clock if possible, since a webhook may be late."""
         block_time = self.version.verdict.block_time if self.version.verdict else None
         return block_time or self.occurred_at or self.transfers[0].first_received_at
-
-    @property
-    def named_reference(self) -> str | None:
-        """The customer, if a person has named one."""
-        return next((ruling.reference for ruling in reversed(self.rulings) if ruling.reference), None)
 
     @property
     def earlier_reference(self) -> str | None:
@@ -166,14 +162,9 @@ class Payment:
     @property
     def credit_key(self) -> str:
         """The key that the ledger knows it by, or else the first that could be credited."""
-
-        def obstacles(transfer: Transfer) -> tuple[bool, ...]:
-            is_late = any(claim.subscription != "active" for claim in transfer.claims)
-            return not self.is_final(transfer), bool(self.misfit(transfer)), is_late
-
         if self.last_credit:
             return self.last_credit.credit_key
-        return (self.transfers[0] if len(self.transfers) == 1 else min(self.transfers, key=obstacles)).credit_key
+        return (min(self.transfers, key=self._obstacles) if len(self.transfers) > 1 else self.transfers[0]).credit_key
 
     def is_final(self, transfer: Transfer) -> bool:
         if self.is_backed and any(claim.state == "final" for claim in transfer.claims):
@@ -210,10 +201,19 @@ class Payment:
         """The claims that no person has overruled, or all if none is left."""
         return (self.overruled and [claim for claim in claims if claim.key not in self.overruled]) or [*claims]
 
+    def _obstacles(self, transfer: Transfer) -> tuple[bool, ...]:
+        is_late = any(claim.subscription != "active" for claim in transfer.claims)
+        return not self.is_final(transfer), bool(self.misfit(transfer)), is_late
+
+    def _was_contradicted(self) -> bool:
+        verdicts = (v for v in self.verdicts if not self.outlived_rejection or v.claim.tx_hash == self.version.tx)
+        return any(verdict.status == "contradicted" for verdict in verdicts)
+
     def _read_rulings(self) -> None:
         keys = {transfer.credit_key for transfer in self.transfers}
         self.rulings = sorted((r for key in keys for r in self.context.rulings.get(key, ())), key=attrgetter("seq"))
         self.lifted = frozenset(cause for ruling in self.rulings for cause in ruling.lifts)
+        self.named_reference = next((ruling.reference for ruling in reversed(self.rulings) if ruling.reference), None)
         choices = (r.overrules for r in reversed(self.rulings) if r.action == "release" and r.overrules is not None)
         self.overruled = frozenset(next(choices, ()))
         if rejection := next((ruling for ruling in reversed(self.rulings) if ruling.action == "reject"), None):

@@ -85,11 +85,11 @@ def _decide(transfers: Sequence[Transfer], context: Context) -> Decision:
 
 def lead(transfers: Sequence[Transfer]) -> Transfer:
     """The transfer that stands for its payment: in the ledger, in totals and in messages to the app."""
+    return transfers[0] if len(transfers) == 1 else max(transfers, key=_weight)
 
-    def weight(t: Transfer) -> tuple[object, ...]:
-        return t.creditable, t.state == "reverted", t.why_not != "duplicate", bool(t.holds), RANK[t.state]
 
-    return transfers[0] if len(transfers) == 1 else max(transfers, key=weight)
+def _weight(t: Transfer) -> tuple[object, ...]:
+    return t.creditable, t.state == "reverted", t.why_not != "duplicate", bool(t.holds), RANK[t.state]
 
 
 def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | None) -> list[Transfer]:
@@ -187,7 +187,8 @@ def _objections(
         if not payment.credit:
             others += [*holds.suspicions(payment, sender), _doubtful_owner(transfer, payment)]
             others.append(holds.like_a_credit(transfer, payment))
-    others += holds.manual_holds(payment)
+    if payment.rulings:
+        others += holds.manual_holds(payment)
     if not (any(doubts) or any(others)):
         return (), ()
     found = holds.unlifted(doubts, payment)

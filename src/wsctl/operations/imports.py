@@ -1,6 +1,5 @@
 """Importing events from files: captures that verify, or saved pages of a feed that the operator vouches for."""
 
-import asyncio
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
@@ -17,14 +16,14 @@ from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox import outbox
 from wsctl.inbox.intake import IncomingEvent, PackedEvents, ingest_packed, pack, pulled, pushed
+from wsctl.inbox.model import Inbox
+from wsctl.inbox.overlapping import stored_in_turn
 from wsctl.inbox.tally import Tally
 from wsctl.operations.pruning import Restorer
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
 from wsctl.providers.events import Reader
 from wsctl.providers.signing import TOLERANCE, Refusal, Trust
-from wsctl.store.database import Database
-from wsctl.store.writer import Writer
 
 MAX_PAGE = 1024 * MIB
 _SMALL, _LARGE = 2000, 8000
@@ -75,27 +74,12 @@ class Importer:
         self.take(self._authentic(captures))
 
     def take(self, incoming: Iterable[IncomingEvent]) -> None:
-        """A large import stores each batch in a second process while it reads the next, to save a fifth of the time."""
         # A scratch store's commits cost nothing, so there large batches would only take memory.
         batches = _growing_batches(incoming, _LARGE if self._profile.name else _SMALL)
         first = next(batches)
-        packs = (pack(self._profile, self._reader, batch) for batch in chain([first], batches))
-        if self._profile.name is not None and len(first) == _SMALL:
-            asyncio.run(self._overlapped(packs))
-        else:
-            for packed in packs:
-                self.result.add(_store(self._profile.db, packed))
-
-    async def _overlapped(self, packs: Iterator[PackedEvents]) -> None:
-        writer, storing = Writer(self._profile.db), None
-        try:
-            for packed in packs:
-                handed_over = await writer.start(_store, packed)
-                self.result.add(await storing if storing else ())
-                storing = handed_over
-            self.result.add(await storing if storing else ())
-        finally:
-            await writer.close()
+        packs = (pack(self._reader, batch) for batch in chain([first], batches))
+        for outcomes in stored_in_turn(self._profile, _store, packs, len(first) == _SMALL):
+            self.result.add(outcomes)
 
     def _authentic(self, captures: Iterable[Capture]) -> Iterator[IncomingEvent]:
         for capture in captures:
@@ -121,11 +105,10 @@ class Importer:
         return pulled(self._reader, request.body, "import", request.received_at or time.time())
 
 
-def _store(db: Database, packed: PackedEvents) -> list[str]:
-    db.expect_bulk()
-    with db.transaction():
-        outbox.defer(db)  # until the import ends, since a later file may revert what this one makes final
-        return ingest_packed(db, packed)
+def _store(inbox: Inbox, packed: PackedEvents) -> list[str]:
+    with inbox.db.transaction():
+        outbox.defer(inbox.db)  # until the import ends, since a later file may revert what this one makes final
+        return ingest_packed(inbox, packed)
 
 
 def _growing_batches(incoming: Iterable[IncomingEvent], largest: int) -> Iterator[list[IncomingEvent]]:

@@ -77,8 +77,12 @@ class ProfileService:
 
     async def _commit(self, batch: CommitBatch, events: list[IncomingEvent]) -> list[StoreResult]:
         try:
-            packed = pack(self.profile, batch.reader, events)
-            if not (outcomes := await self._attempt(self.writer.call(commit, packed, batch.stamp))):
+            packed = pack(batch.reader, events)
+            if not (
+                outcomes := await self._attempt(
+                    self.writer.call(commit, self.profile.provider.name, self.name, packed, batch.stamp)
+                )
+            ):
                 return ["not_stored"] * len(events)
         except KeysChanged:
             return ["keys_changed"] * len(events)

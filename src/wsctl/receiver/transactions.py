@@ -22,11 +22,11 @@ class KeysChanged(Exception):
     """The keys changed after the events were verified, so nothing was stored."""
 
 
-def commit(db: Database, packed: PackedEvents, stamp: list[Row]) -> list[str]:
+def commit(db: Database, provider: str, profile: str, packed: PackedEvents, stamp: list[Row]) -> list[str]:
     with _not_rolled_back(db):
         if keys_stamp(db) != stamp:
             raise KeysChanged
-        outcomes = ingest_packed(db, packed)
+        outcomes = ingest_packed(KeylessInbox(db, PROVIDERS[provider], profile), packed)
         if all(outcome == DUPLICATE for outcome in outcomes):
             _force_sync(db)  # the first copy may be from a commit whose sync failed
     return outcomes

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import httpx
@@ -155,12 +156,12 @@ class _Connection:
 
 def _read(response: httpx.Response, limit: int) -> bytes:
     too_large = f"the answer is over {limit >> 20} MiB"
-    received = bytearray()
+    received = BytesIO()
     for chunk in response.iter_raw():
-        received += chunk
-        if len(received) > limit:
+        received.write(chunk)
+        if received.tell() > limit:
             raise AnswerTooLarge(too_large)
-    body = compression.decompress(bytes(received), response.headers.get("content-encoding", ""), limit + 1)
+    body = compression.decompress(received.getvalue(), response.headers.get("content-encoding", ""), limit + 1)
     if len(body) > limit:
         raise AnswerTooLarge(too_large)
     if jsontext.has_more_values(body, most := limit // _BYTES_PER_VALUE):

@@ -105,8 +105,9 @@ def few_of_ours(db: Database, prefix: str, most: int) -> set[str] | None:
 
 
 def ours_among(db: Database, addresses: Set[str]) -> Set[str]:
-    watched = {address for address, _ in watched_since(db, addresses)}
-    return addresses & (watched | {entry.address for entry in book_entries(db, addresses)})
+    watched = watched_since(db, addresses) if newest_watched_seq(db) else ()
+    booked = book_entries(db, addresses) if has_book(db) else ()
+    return addresses & {*(address for address, _ in watched), *(entry.address for entry in booked)}
 
 
 _WATCHES = """SELECT s.id, network, address, created_at, stop.id IS NOT NULL, stopped_at, reference, start_block,

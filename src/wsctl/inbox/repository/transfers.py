@@ -1,6 +1,7 @@
 """The table `transfers`, and the list of those that wait to be decided again."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 
 from msgspec import json, msgpack
 from msgspec.structs import astuple
@@ -25,8 +26,11 @@ _PLAIN = Transfer.__struct_fields__[:-5]  # all but holds, disputes, verdicts, c
 _SELECT = f"SELECT {', '.join(_PLAIN)}, holds, disputes, verdict, claims, seq FROM transfers"
 _WITHOUT_CLAIMS = f"{', '.join(_PLAIN)}, holds, disputes, NULL, NULL, seq"
 # `payable` and `hold` are what the manual's SQL example selects by.
-_WRITTEN = (*_PLAIN, "holds", "disputes", "verdict", "claims", "payable", "hold", "tx_key", "sender_key")
-_UPDATE = f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in _WRITTEN[2:])} WHERE seq = ?"
+_DECIDED = "holds", "disputes", "verdict", "payable", "hold"
+_WRITTEN = (*_PLAIN, *_DECIDED, "claims", "tx_key", "sender_key")
+_FACTS = (*_PLAIN[:4], *_PLAIN[_PLAIN.index("direction") : _PLAIN.index("occurred_at")])
+_OUTCOME = [name for name in _PLAIN if name not in _FACTS]
+_facts, _outcome = attrgetter(*_FACTS, "claims"), attrgetter(*_OUTCOME)
 
 decode_claims = msgpack.Decoder(tuple[Claim, ...]).decode
 _decode_holds = json.Decoder(tuple[Hold, ...]).decode
@@ -47,14 +51,20 @@ def _transfer(row: Row) -> Transfer:
 def _row(transfer: Transfer) -> Row:
     return (
         *astuple(transfer)[:-5],
+        *_decided(transfer),
+        _encode(transfer.claims),
+        index_key(bare_hash(transfer.tx_hash)) if transfer.tx_hash else None,
+        index_key(plain(transfer.sender)) if transfer.sender else None,
+    )
+
+
+def _decided(transfer: Transfer) -> Row:
+    return (
         json.encode(transfer.holds).decode() if transfer.holds else None,
         json.encode(transfer.disputes).decode() if transfer.disputes else None,
         _encode(transfer.verdicts) if transfer.verdicts else None,
-        _encode(transfer.claims),
         transfer.creditable,
         transfer.hold,
-        index_key(bare_hash(transfer.tx_hash)) if transfer.tx_hash else None,
-        index_key(plain(transfer.sender)) if transfer.sender else None,
     )
 
 
@@ -66,8 +76,22 @@ def insert_with_seq(db: Database, transfers: Iterable[Transfer]) -> None:
     db.insert("transfers", (*_WRITTEN, "seq"), [(*_row(transfer), transfer.seq) for transfer in transfers])
 
 
-def update(db: Database, transfers: Iterable[Transfer]) -> None:
-    db.each(_UPDATE, [(*_row(transfer)[2:], transfer.seq) for transfer in transfers])
+def update(db: Database, transfers: Iterable[Transfer], before: Mapping[int, Transfer] | None = None) -> None:
+    """`before` has the stored ones by `seq`. If a transfer's facts and claims are unchanged, only its outcome is
+    written, which leaves most indexes alone."""
+    whole, outcomes = [], []
+    for transfer in transfers:
+        old = before[transfer.seq or 0] if before else None
+        if old and _facts(old) == _facts(transfer):
+            outcomes.append((*_outcome(transfer), *_decided(transfer), transfer.seq))
+        else:
+            whole.append((*_row(transfer)[2:], transfer.seq))
+    db.each(_setting(_WRITTEN[2:]), whole)
+    db.each(_setting((*_OUTCOME, *_DECIDED)), outcomes)
+
+
+def _setting(columns: Iterable[str]) -> str:
+    return f"UPDATE transfers SET {', '.join(f'{name} = ?' for name in columns)} WHERE seq = ?"
 
 
 def give_up_logs(db: Database, seqs: Collection[int]) -> None:

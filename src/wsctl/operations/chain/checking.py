@@ -1,10 +1,9 @@
 """Checking stored deposits against their chains."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
-from threading import Thread
 from typing import TypeVar
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from wsctl.chains.node import Trace
 from wsctl.errors import NodeError, UsageError
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
+from wsctl.inbox.overlapping import stored_in_turn
 from wsctl.inbox.repository import waiting
 from wsctl.inbox.verdicts import NodeAnswer, NodeQuestion
 from wsctl.money.judging import PaymentClaim, Verdict, Waiting, judge
@@ -25,6 +25,7 @@ from wsctl.profile.profile import Profile
 
 T = TypeVar("T")
 
+_LARGE = 2000
 _RESUMED_WITHIN = 86400
 _CANNOT_BE_CHECKED = "it cannot be checked"
 _UNFINISHED = "chain_check_began"
@@ -101,8 +102,7 @@ class ChainCheck:
         """Each verdict is stored before it is yielded."""
         for name in self._seqs:
             with nodes.connected(self._profile, self._chains[name], self._trace) as node:
-                for answers in self._answers(name, node):
-                    verdicts.record(self._profile, answers)
+                for answers in self._stored(self._answers(name, node), len(self._seqs[name])):
                     advance(len({answer.transfer.seq for answer in answers}))
                     for about_one in grouped(answers, lambda answer: answer.transfer.credit_key).values():
                         record = max((_record(name, answer) for answer in about_one), key=_hope)
@@ -139,23 +139,31 @@ class ChainCheck:
             raise UsageError(f"The chain of {name} {'has no node' if found[0].chain else 'is not known'}.", hint)
         return seqs
 
+    def _stored(self, chunks: Iterator[list[NodeAnswer]], count: int) -> Iterator[list[NodeAnswer]]:
+        unstored: deque[list[NodeAnswer]] = deque()
+
+        def outcomes() -> Iterator[verdicts.Outcomes]:
+            for answers in chunks:
+                unstored.append(answers)
+                yield verdicts.outcomes_of(answers)
+
+        for _ in stored_in_turn(self._profile, verdicts.record, outcomes(), count > _LARGE):
+            yield unstored.popleft()
+
     def _answers(self, chain: str, node: NodeGroup) -> Iterator[list[NodeAnswer]]:
-        """The node is asked for the next chunk while the caller stores this one. A node that is down is not asked."""
-        chunks = ChunkSize()
-        todo = (verdicts.questions(self._profile, chain, seqs) for seqs in chunks.of(self._seqs[chain]))
-        outage = self._outage(chain, node)
-        answers: list[NodeAnswer] = []
-        for asked in todo:
+        """A node that is down is not asked."""
+        chunks, outage = ChunkSize(), self._outage(chain, node)
+        for seqs in chunks.of(self._seqs[chain]):
+            asked = verdicts.questions(self._profile, chain, seqs)
             if outage:
-                yield answers
-                answers = [NodeAnswer(transfer, outage) for transfer, _ in asked]
+                yield [NodeAnswer(transfer, outage) for transfer, _ in asked]
                 continue
-            future = _in_background(node, asked, chunks)
+            with chunks.timing(len(asked)):
+                answers = ask(node, asked)
             yield answers
-            if failure := failure_in(answers := future.result()):
+            if failure := failure_in(answers):
                 self.failures[chain] = failure
                 outage = self._outage(chain, node)
-        yield answers
 
     def _outage(self, chain: str, node: NodeGroup) -> Waiting | None:
         try:
@@ -182,19 +190,3 @@ def _is_unknown_to_node(answer: NodeAnswer) -> bool:
 def _hope(record: CheckRecord) -> int:
     """A deposit whose events conflict is as good as the best of its versions."""
     return ("contradicted", "waiting", "verified").index(record.chain_status)
-
-
-def _in_background(node: NodeGroup, asked: Sequence[NodeQuestion], chunks: ChunkSize) -> Future[list[NodeAnswer]]:
-    """Uses a daemon thread, since an executor's thread would keep Ctrl-C waiting for the node."""
-    future: Future[list[NodeAnswer]] = Future()
-
-    def work() -> None:
-        try:
-            with chunks.timing(len(asked)):
-                answers = ask(node, asked)
-            future.set_result(answers)
-        except Exception as fault:
-            future.set_exception(fault)
-
-    Thread(target=work, daemon=True).start()
-    return future

@@ -152,7 +152,7 @@ class _Checking(_Job):
             return _IDLE
         with self._chunks.timing(len(due)):
             answers = ask(node, verdicts.questions(inbox, name, due))
-        verdicts.record(inbox, answers)
+        verdicts.record(inbox, verdicts.outcomes_of(answers))
         _shared.alarms += [
             f"The chain contradicts {transfer.id}: {outcome.detail}"
             for transfer, outcome in answers
