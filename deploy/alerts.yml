@@ -24,6 +24,10 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "A background job makes no progress."}
+      - alert: WsctlBacklogWaits
+        expr: time() - wsctl_backlog_oldest_timestamp_seconds > 60
+        labels: {severity: page}
+        annotations: {summary: "Webhooks are acknowledged, but not decided. `wsctl status` says why."}
       - alert: WsctlNothingArrives
         # Set this above your longest quiet spell.
         expr: time() - wsctl_last_event_timestamp_seconds > 6 * 3600

@@ -90,7 +90,7 @@ def private_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         (os.replace if replace else os.link)(draft, path)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
     except FileExistsError:
         raise _exists(path) from None
     finally:
@@ -112,8 +112,10 @@ def _exists(path: Path) -> InputError:
     return InputError(f"{path} already exists.", "Choose another name.", code="exists")
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

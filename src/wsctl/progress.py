@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from wsctl.batches import batched
@@ -7,6 +7,10 @@ from wsctl.batches import batched
 T = TypeVar("T")
 Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
 """Takes a label and a total, and yields a function that counts steps done."""
+
+
+def silent(label: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda steps: None)
 
 
 def tracked(items: Iterable[T], progress: Progress, label: str, total: int | None = None) -> Iterator[T]:

@@ -3,12 +3,19 @@
 import time
 from collections.abc import Iterator
 
-from wsctl.inbox.repository import listeners
+from wsctl.errors import Error
+from wsctl.inbox.backlog import catch_up
+from wsctl.inbox.redecide import decide_marked
+from wsctl.inbox.repository import listeners, transfers
 from wsctl.profile.profile import Profile
+from wsctl.progress import silent
 from wsctl.providers.records import Check, CheckStatus
+from wsctl.store import backlog
 from wsctl.times import span
+from wsctl.words import counted
 
 _GIB = 1 << 30
+_LOCK_WAIT, _SLOW = 5, 60
 
 
 def machine(profile: Profile) -> Iterator[Check]:
@@ -24,3 +31,29 @@ def machine(profile: Profile) -> Iterator[Check]:
         status: CheckStatus = "pass" if free > _GIB else "warn" if free > _GIB / 10 else "fail"
         fix = None if status == "pass" else "Free some space, but never touch the -wal file beside the profile."
         yield Check("disk", status, f"{free / _GIB:.1f} GiB are free where the profile is.", fix)
+
+
+def undecided(profile: Profile) -> Iterator[Check]:
+    """Decides what waits, as every command does. If the store will not allow that, the row says so."""
+    db, waiting = profile.db, backlog.extent(profile.db)
+    if not (waiting.events or transfers.has_undecided(db) or listeners.last_seen(db)):
+        return
+    age = time.time() - (waiting.oldest or 0) if waiting.events else 0
+    found = f"{counted(waiting.events, 'acknowledged webhook')} had waited for up to {span(age)}"
+    patience, db.lock_wait = db.lock_wait, _LOCK_WAIT
+    try:
+        if waiting.events:
+            catch_up(profile, waiting)
+        decide_marked(profile, silent)
+    except Error as error:
+        is_full = waiting.size > backlog.LIMIT
+        detail = f"{found}, and cannot be decided" if waiting.events else "Changed transfers cannot be decided again"
+        detail += f". {error.message}" + " The backlog is full, so `listen` answers 503." * is_full
+        yield Check("backlog", "fail", f"{detail} The other rows may be out of date.", error.hint)
+        return
+    finally:
+        db.lock_wait = patience
+    if age > _SLOW:
+        yield Check("backlog", "warn", f"{found}. This command has decided them.", "Read the log of `listen`.")
+    else:
+        yield Check("backlog", "pass", "Every acknowledged webhook is decided.")

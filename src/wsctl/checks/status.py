@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from wsctl.checks import chain, coverage, inbox
+from wsctl.checks import chain, coverage, inbox, machine
 from wsctl.checks.account import AccountChecks
-from wsctl.checks.machine import machine
 from wsctl.checks.report import attempt
 from wsctl.errors import Error
 from wsctl.inbox.repository import events, nodes, transfers
@@ -15,6 +14,7 @@ from wsctl.providers.records import Check
 
 
 def status(profile: Profile, api_of: Callable[[Profile], Api], since: float) -> Iterator[Check]:
+    yield from machine.undecided(profile)  # This comes first, so that every other row sees the latest webhook.
     try:
         profile.require(profile.provider.needs_to_manage)
         yield from _provider_checks(profile, api_of(profile), since)
@@ -34,7 +34,7 @@ def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check
 
 
 def _local_checks(profile: Profile, since: float) -> Iterator[Check]:
-    yield from machine(profile)
+    yield from machine.machine(profile)
     yield from inbox.recency(profile)
     if events.last_seq(profile.db) or transfers.count(profile.db):
         yield from (inbox.holds(profile), inbox.disputes(profile))

@@ -97,6 +97,7 @@ def status(
         start = time.time() - 7 * _DAY if since is None else since
         return status(profile, cli.api_of, start)
 
+    cli.decides_first = False
     title = ", ".join(cli.several_names(all_profiles)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
     report = Report(cli, verbose)
     while True:

@@ -39,6 +39,9 @@ def require_features(ctx: typer.Context, provider: Provider) -> None:
 
 
 class Cli(typer.Context):
+    decides_first = True
+    """Off for the commands that must work while the store is locked, and that see to undecided events themselves."""
+
     @cached_property
     def out(self) -> Output:
         from wsctl.cli.output import Output
@@ -143,10 +146,12 @@ class Cli(typer.Context):
             self.out.redact.hide(key.secret for key in self.meta[slot])
         return list(self.meta[slot])
 
-    def open(self, name: str, *, decided: bool = True) -> Profile:
-        """Upgrades an older format. With `decided`, also finishes any deciding that an earlier command left undone."""
+    def open(self, name: str) -> Profile:
+        """Upgrades an older format. Then decides the webhooks that `listen` has acknowledged, and whatever an earlier
+        command left undone."""
         from wsctl.inbox.repository.transfers import has_undecided
         from wsctl.profile.lifecycle import open_profile
+        from wsctl.store import backlog
         from wsctl.store.schema import is_current
 
         profile = self._register(open_profile(self.home, name, self.unlocker))
@@ -154,7 +159,11 @@ class Cli(typer.Context):
             from wsctl.operations.upgrade import upgrade
 
             upgrade(profile, self.out.progress)
-        if decided and has_undecided(profile.db):
+        if self.decides_first and (waiting := backlog.extent(profile.db)).events:
+            from wsctl.inbox.backlog import catch_up
+
+            catch_up(profile, waiting)
+        if self.decides_first and has_undecided(profile.db):
             self._decide_marked(profile)
         return profile
 
@@ -168,11 +177,11 @@ class Cli(typer.Context):
         group = mounted_under(self)
         return [name for name in self.home.names() if group is None or self.home.provider(name) is group]
 
-    def several(self, all_profiles: bool, what: str, *, decided: bool = True) -> list[Profile]:
+    def several(self, all_profiles: bool, what: str) -> list[Profile]:
         """For a command that must fail unless every selected profile opens."""
         if not (names := self.several_names(all_profiles)) and self.provider:  # raises if there is no profile at all
             names = [self.profile_name or self.stored_profile(what).name or ""]
-        return [self.open(name, decided=decided) for name in names]
+        return [self.open(name) for name in names]
 
     @property
     def where(self) -> str:

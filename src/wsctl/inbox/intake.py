@@ -31,11 +31,16 @@ class IncomingEvent(Struct, array_like=True, gc=False):
     headers: str | None = None
 
 
-def pushed(scheme: Scheme, reader: Reader, request: Request, source: str, received_at: float) -> IncomingEvent:
-    """Of the headers only the signature's own are kept, so that no credential is ever stored."""
-    kept = jsontext.encode(request.headers_named(scheme.header_keys)).decode()
-    path = request.path_without_query  # a query may hold the operator's own token
-    return IncomingEvent(reader.read(request.body), request.body, source, received_at, path, kept)
+def as_stored(scheme: Scheme, request: Request, received_at: float) -> Request:
+    """Of the headers only the signature's own are kept, so that no credential is ever stored. A query may hold the
+    operator's own token."""
+    return Request(request.path_without_query, request.headers_named(scheme.header_keys), request.body, received_at)
+
+
+def pushed(reader: Reader, request: Request, source: str) -> IncomingEvent:
+    """`request` must come from `as_stored`."""
+    headers, body = jsontext.encode(request.headers).decode(), request.body
+    return IncomingEvent(reader.read(body), body, source, request.received_at or 0, request.path, headers)
 
 
 def pulled(reader: Reader, body: bytes, source: str, received_at: float) -> IncomingEvent:

@@ -1,21 +1,22 @@
 """Deciding stored transfers again, when something that they were decided from has changed.
 
 The change and the list of transfers that it touches commit together. The list is then worked off in short
-transactions, so that `listen` keeps acknowledging, and by the next process if this one dies. Nothing is forwarded
-until it is empty.
+transactions, so that `listen` keeps deciding new webhooks, and by the next process if this one dies. Nothing is
+forwarded until it is empty.
 """
 
-import time
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import read_again
 from wsctl.inbox.model import Inbox, claim_of
 from wsctl.inbox.repository import events, transfers
 from wsctl.money.model import Transfer
 from wsctl.progress import Progress
+from wsctl.store.database import yield_write_lock
 
 _CHUNK = 1000
 
@@ -28,13 +29,13 @@ def decide_marked(inbox: Inbox, progress: Progress) -> int:
             done, its_changes = decide_some(inbox)
             changed += its_changes
             advance(done)
-            time.sleep(0.005)  # let other writers in, since SQLite's lock has no queue
+            yield_write_lock()
     return changed
 
 
 def decide_some(inbox: Inbox) -> tuple[int, int]:
     """Returns how many it took off the list, and how many transfers changed."""
-    with inbox.db.transaction():
+    with up_to_date(inbox):
         marked, batch = transfers.take_undecided(inbox.db, _CHUNK), Batch(inbox)
         batch.load(seqs=marked)
         read_events_again(batch, [transfer for transfer in batch.transfers.values() if marked.get(transfer.seq or 0)])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, events, policy, transfers
@@ -17,7 +18,7 @@ from wsctl.providers.records import Watch
 def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> None:
     """Store the subscriptions. `complete` means that the account has no others."""
     db, now = inbox.db, time.time()
-    with db.transaction():
+    with up_to_date(inbox):
         batch, places = Batch(inbox), dict[NetworkAddress, float]()
         for watch in watches:
             place = watch.address, watch.network

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch, assets_of
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import transfers, waiting
@@ -77,7 +78,7 @@ def outcomes_of(answers: Sequence[NodeAnswer]) -> Outcomes:
 
 def record(inbox: Inbox, outcomes: Outcomes) -> None:
     """A verdict counts only for the claim that it answers, so an event that came meanwhile is checked afresh."""
-    with inbox.db.transaction():
+    with up_to_date(inbox):
         if outcomes.verdicts:
             batch = Batch(inbox)
             batch.load(seqs=outcomes.seqs)

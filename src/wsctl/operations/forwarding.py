@@ -20,10 +20,10 @@ from wsctl.inbox.repository import events, policy, queue, transfers
 from wsctl.money.model import Transfer
 from wsctl.money.rules import lead
 from wsctl.operations.history import find_transfers
-from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.providers.provider import CREDIT_PREFIX
+from wsctl.store.database import yield_write_lock
 from wsctl.urls import canonical, check_url
 
 if TYPE_CHECKING:

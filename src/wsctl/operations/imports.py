@@ -15,7 +15,7 @@ from wsctl.captures.reading import CaptureReader
 from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox import outbox
-from wsctl.inbox.intake import IncomingEvent, PackedEvents, ingest_packed, pack, pulled, pushed
+from wsctl.inbox.intake import IncomingEvent, PackedEvents, as_stored, ingest_packed, pack, pulled, pushed
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.overlapping import stored_in_turn
 from wsctl.inbox.tally import Tally
@@ -99,7 +99,7 @@ class Importer:
             # History stays history: PQPA's events have no other time, and must not be forwarded as news.
             signed_at, recorded = scheme.signed_at(request), request.received_at
             received_at = recorded if recorded and abs(recorded - signed_at) <= TOLERANCE else signed_at
-            return pushed(scheme, self._reader, request, "import", min(received_at, time.time()))
+            return pushed(self._reader, as_stored(scheme, request, min(received_at, time.time())), "import")
         if not self._vouched:
             raise Refusal("unsigned", "It was pulled from the feed, and has no signature. Pass --trust.")
         return pulled(self._reader, request.body, "import", request.received_at or time.time())

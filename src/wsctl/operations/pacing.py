@@ -1,4 +1,4 @@
-"""Waiting: between requests, between polls, and between transactions."""
+"""Waiting: between requests, and between polls."""
 
 import time
 from collections.abc import Iterator
@@ -24,8 +24,3 @@ def polling(timeout: float) -> Iterator[None]:
         time.sleep(min(interval, left))
         interval = min(interval * 1.5, 10)
         yield
-
-
-def yield_write_lock() -> None:
-    """Pause between transactions. SQLite's lock is not fair, so `listen` would otherwise starve."""
-    time.sleep(0.005)

@@ -16,10 +16,10 @@ from wsctl.captures.capture import Capture, capture_line
 from wsctl.files import private_file
 from wsctl.inbox.model import pruned_body
 from wsctl.inbox.repository import archive, events
-from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
+from wsctl.store.database import yield_write_lock
 from wsctl.times import rfc3339
 
 _CHUNK = 1000

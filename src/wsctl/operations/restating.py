@@ -8,15 +8,16 @@ from msgspec import Struct
 from wsctl.batches import batched
 from wsctl.errors import UsageError
 from wsctl.grouping import grouped
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.redecide import read_events_again
 from wsctl.inbox.repository import transfers
 from wsctl.money.rules import Decision, lead
 from wsctl.operations.history import find_transfers
-from wsctl.operations.pacing import yield_write_lock
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.providers.amounts import EXACT, trim
+from wsctl.store.database import yield_write_lock
 
 _CHUNK = 500
 
@@ -58,10 +59,10 @@ def preview(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None
 
 
 def restate(profile: Profile, agreed: Sequence[Difference], reason: str | None) -> None:
-    """Uses short transactions, so that a running `listen` keeps acknowledging."""
+    """Uses short transactions, so that a running `listen` keeps deciding."""
     db = profile.db
     for chunk in batched(agreed, _CHUNK):
-        with db.transaction():
+        with up_to_date(profile):
             batch, keys = Batch(profile), [row.credit_key for row in chunk]
             batch.actor, batch.reason = audit.actor(), reason
             decision = _restated(batch, [*transfers.seqs_of_keys(db, keys).values()])

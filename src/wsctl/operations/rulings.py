@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 from wsctl.addresses import plain
 from wsctl.errors import UsageError
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import addresses, events, rulings, transfers
 from wsctl.money.logs import may_be_one
@@ -22,7 +23,7 @@ def rule(profile: Profile, request: RulingRequest, agree: Callable[[Effect], boo
         shown = _effect(Batch(profile), request)
     if not agree(shown):
         return shown
-    with db.transaction():
+    with up_to_date(profile):
         batch = Batch(profile)
         effect = _effect(batch, request)
         if (effect.before, effect.holds, effect.after) != (shown.before, shown.holds, shown.after):
@@ -55,7 +56,7 @@ def lift_own_holds(profile: Profile, transfer_ids: Collection[str], reason: str,
 
 
 def _rule_automatically(profile: Profile, transfer_ids: Collection[str], reason: str, action: Action, why: str) -> None:
-    with profile.db.transaction():
+    with up_to_date(profile):
         batch = Batch(profile)
         batch.load(ids=set(transfer_ids))
         stored = batch.context().rulings

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from wsctl.inbox import redecide
+from wsctl.inbox.backlog import fault_of
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import IncomingEvent, ingest_into, read_again
+from wsctl.inbox.model import StoredEvent
 from wsctl.inbox.repository import events, policy, transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.profile.settings import changed, setting_name
 from wsctl.progress import Progress
+from wsctl.providers.events import Event
 from wsctl.providers.provider import CREDIT_PREFIX
 
 
@@ -48,9 +52,13 @@ def _recover_quarantined(profile: Profile) -> Counter[str]:
                 if old.state != "quarantined" or (event := read_again(reader, old)).state == "quarantined":
                     counts["quarantined"] += 1
                     continue
-                events.delete(db, old)
-                named, batch = events.forget_unreadable_reversal(db, old), Batch(profile)
-                batch.load(ids=named, event_ids=named, hashes=named)
-                ingest_into(batch, [IncomingEvent(event, old.body, old.source, old.received_at, old.path, old.headers)])
-                counts["recovered"] += 1
+                fault = fault_of(db, partial(_replace, profile, old, event))
+                counts["quarantined" if fault else "recovered"] += 1
     return counts
+
+
+def _replace(profile: Profile, old: StoredEvent, event: Event) -> None:
+    events.delete(profile.db, old)
+    named, batch = events.forget_unreadable_reversal(profile.db, old), Batch(profile)
+    batch.load(ids=named, event_ids=named, hashes=named)
+    ingest_into(batch, [IncomingEvent(event, old.body, old.source, old.received_at, old.path, old.headers)])

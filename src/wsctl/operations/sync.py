@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from wsctl.errors import CursorExpired, Unsupported
 from wsctl.inbox import outbox, subscriptions
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.intake import IncomingEvent, ingest, pulled
 from wsctl.inbox.repository import confirmations, events, policy, transfers
 from wsctl.inbox.tally import Tally
@@ -84,7 +85,7 @@ def _pull(
     cursor = profile.cursors.get(name)
     for page in api.feed(filters, cursor, lambda: [*transfers.unsettled_ids(db), *confirmations.mentioned(db)]):
         incoming = writer.incoming(page)
-        with db.transaction():
+        with up_to_date(profile):
             writer.store(page, incoming)
             kept_cursor = page.cursor is None or profile.cursors.advance(name, cursor, page.cursor)
         result.unknown_to_provider += page.unknown
@@ -107,7 +108,7 @@ class PageWriter:
 
     def store(self, page: FeedPage, incoming: list[IncomingEvent]) -> None:
         db, stages = self._profile.db, (arrival.event.stage for arrival in incoming)
-        with db.transaction():
+        with up_to_date(self._profile):
             self._tally.add(ingest(self._profile, incoming) if incoming else [])
             confirmations.confirm(db, {s.id for s in stages if s and s.state != "pending"})
             if page.has_more:

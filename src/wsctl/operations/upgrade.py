@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def upgrade(profile: Profile, progress: Progress) -> None:
     """All or nothing: if it is cut short, the profile is still whole in its old format."""
     db = profile.db
-    with db.transaction():
+    with db.without_deadline(), db.transaction():
         if schema.is_current(db):  # Another process has upgraded it.
             return
         before = schema.format_version(db)

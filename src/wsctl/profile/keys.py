@@ -46,9 +46,10 @@ def format_keyring(keys: Iterable[Key]) -> str:
 
 
 def keys_stamp(db: Database) -> list[Row]:
-    """A value that changes with any key or the forwarding URL, and can be read without unsealing."""
-    sql = """SELECT value FROM sealed
-        WHERE name LIKE 'webhook-key/%' OR name LIKE 'credential/%' OR name = 'forward-url' ORDER BY name"""
+    """A value that changes with any key, the forwarding URL or the store's format. Reading it needs no key."""
+    sql = """SELECT name, value FROM sealed
+        WHERE name LIKE 'webhook-key/%' OR name LIKE 'credential/%' OR name = 'forward-url'
+        UNION ALL SELECT value, NULL FROM meta WHERE name = 'format' ORDER BY 1"""
     return db.query(sql)
 
 

@@ -7,6 +7,8 @@ from wsctl.profile.home import Home, provider_of
 from wsctl.profile.lifecycle import open_profile
 from wsctl.profile.unlock import forget
 from wsctl.profile.vault import lock_of
+from wsctl.store import backlog
+from wsctl.store.backlog_files import every_file_beside
 from wsctl.store.database import Database
 from wsctl.store.schema import format_version, tables
 from wsctl.store.sqlite import Sqlite
@@ -23,6 +25,7 @@ def events_to_delete(home: Home, name: str, delete_events: bool) -> int | None:
 
 def remove_profile(home: Home, name: str, delete_events: bool) -> None:
     path, lock = home.existing(name), None
+    backlog_files = every_file_beside(path) if delete_events else []
     if db := _store_to_erase(home, name, delete_events):
         with closing(db), db.transaction():
             _count_or_refuse(db, delete_events)
@@ -34,6 +37,8 @@ def remove_profile(home: Home, name: str, delete_events: bool) -> None:
                 db.query(f"DROP TABLE IF EXISTS {table}")
     for suffix in ("", "-wal", "-shm"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
+    for file in backlog_files:
+        file.unlink(missing_ok=True)
     if lock:
         forget(lock)
 
@@ -57,6 +62,7 @@ def _store_to_erase(home: Home, name: str, delete_events: bool) -> Database | No
 
 def _count_or_refuse(db: Database, delete_events: bool) -> int:
     count: int = db.value("SELECT count(*) FROM events") if db.has_table("events") else 0
+    count += backlog.extent(db).events if db.has_table("backlog") else 0
     if count and not delete_events:
         hint = "Save them with `wsctl profile export`, then pass --delete-events."
         raise UsageError(f"The inbox holds {counted(count, 'event')}.", hint, code="inbox_not_empty")

@@ -181,7 +181,11 @@ class Reader(ABC):
             require(isinstance(payload, dict), "the body is not a JSON object")
             return self.interpret(payload, pulled)
         except ValueError as problem:
-            return self._quarantine(body, payload, ascii(str(problem))[1:-1][:300])
+            return self._quarantine(body, payload, str(problem))
+
+    def set_aside(self, body: bytes, reason: str) -> Event:
+        """Quarantines an event under a name of its own, in case its id or type is what cannot be stored."""
+        return self._quarantine(body, None, reason)
 
     def named_by(self, body: bytes) -> tuple[str, ...]:
         return tuple(self.may_revert(DamagedJson(body))[:_MAX_REVERTED])
@@ -199,6 +203,6 @@ class Reader(ABC):
             digest,
             event_type if _is_id(event_type) else "unknown",
             "test" if event_type == SMOKE_TYPE else "quarantined",
-            note=reason,
+            note=ascii(reason)[1:-1][:300],
             may_revert=may_revert,
         )

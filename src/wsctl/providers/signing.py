@@ -4,7 +4,7 @@ import hmac
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -121,7 +121,9 @@ class Scheme(ABC):
         return b"%b.%b" % (claim.timestamp.encode(), body)
 
     def signature(self, secret: str, message: bytes) -> bytes:
-        return hmac.digest(secret.encode(errors="surrogateescape"), message, "sha256")
+        signer = _keyed_hmac(secret).copy()
+        signer.update(message)
+        return signer.digest()
 
     def matches(self, secret: str, message: bytes, signature: bytes) -> bool:
         return hmac.compare_digest(self.signature(secret, message), signature)
@@ -203,6 +205,12 @@ class Scheme(ABC):
         age = now - stamp / self.ticks_per_second
         side = "old" if age > 0 else "in the future"
         return Refusal("timestamp_stale", f"The timestamp is {abs(age):.0f} s {side}; the window is {tolerance:g} s.")
+
+
+@lru_cache(maxsize=32)
+def _keyed_hmac(secret: str) -> hmac.HMAC:
+    """Copying it is quicker than `hmac.digest`, which also hands Python's lock to another thread each time."""
+    return hmac.new(secret.encode(errors="surrogateescape"), digestmod="sha256")
 
 
 class Header:

@@ -20,12 +20,12 @@ async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> 
         await asyncio.sleep(_TICK)
     from wsctl.operations.chain.watching import WatchOptions, tick
 
-    process, received, counted_at = Writer(service.profile.db), service.received, time.monotonic()
+    process, received, counted_at = Writer(service.profile.db), service.decider.decided, time.monotonic()
     try:
         with service.watchdog.watching("chain") as note_progress:
             while True:
-                is_busy = service.received - received > _BUSY * (time.monotonic() - counted_at)
-                received, counted_at = service.received, time.monotonic()
+                is_busy = service.decider.decided - received > _BUSY * (time.monotonic() - counted_at)
+                received, counted_at = service.decider.decided, time.monotonic()
                 nodes = service.config.nodes if service.healthy else {}
                 options = WatchOptions(service.profile.provider.name, service.name, nodes, scan_every, is_busy)
                 with suppress(Error):  # the service reports store errors, and a dead process is restarted

@@ -14,21 +14,25 @@ from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.log import Log
+from wsctl.receiver.rollback import RollbackGuard
 from wsctl.store.identity import Overwritten
+from wsctl.store.schema import format_version
 
 _RELOAD_TIMEOUT = 8
 
 
 class LiveConfig:
-    """The last values read stay in use. `stamp` lets a commit check that the keys have not changed since."""
+    """The last values read stay in use. `stamp` lets an append check that the keys have not changed since."""
 
     def __init__(self, profile: Profile, log: Log) -> None:
-        self._profile, self._log = profile, log
+        self._profile, self._log = profile.reopen(), log
+        self._profile.db.deadline = self._profile.db.lock_wait = _RELOAD_TIMEOUT
         self._signs_path = profile.provider.scheme.signs_path
         self._thread = ThreadPoolExecutor(1)
         self._reloading = asyncio.Lock()
         self._loaded_at = 0.0
         self.is_readable = True
+        self.guard = RollbackGuard()
         self.overwritten: Overwritten | None = None
         self._load()
 
@@ -70,6 +74,7 @@ class LiveConfig:
             raise self.overwritten.with_traceback(None)
         started, profile = time.monotonic(), self._profile
         with profile.db.snapshot():
+            format_version(profile.db)  # raises if a newer wsctl has upgraded the store
             stamp, trust = keys_stamp(profile.db), profile.trust()
         if profile.provider.scheme.shared_between_tenants and not trust.tenant_id:
             self._trust = Trust({})  # without a tenant, nothing is known to be ours

@@ -26,7 +26,7 @@ class Forwarder:
     def __init__(
         self, service: ProfileService, log: Log, timeout: float, stop: asyncio.Event, peers: Sequence[ProfileService]
     ) -> None:
-        self._peers = peers
+        self._peers, self._decider = peers, service.decider
         self._service, self._log, self._timeout = service, log, timeout
         self._sending: set[asyncio.Task[None]] = set()
         self._results: list[outbox.SendResult] = []
@@ -37,7 +37,7 @@ class Forwarder:
     async def run(self) -> None:
         """Send until asked to stop, then record the results of what is still in flight."""
         with suppress(Error):
-            await self._service.writer.call(outbox.wake_all)
+            await self._decider.writer.call(outbox.wake_all)
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
                 with self._service.watchdog.watching("forward"):
@@ -77,7 +77,7 @@ class Forwarder:
         """This reads every waiting message, so the longer it takes, the less often it runs."""
         if (started := time.monotonic()) >= self._next_clock_check:
             with suppress(Error):
-                await self._service.writer.call(outbox.follow_clock)
+                await self._decider.writer.call(outbox.follow_clock)
             self._next_clock_check = started + min(60, 2 + 50 * (time.monotonic() - started))
 
     async def _exchange(self, room: int) -> list[Lease]:
@@ -86,8 +86,9 @@ class Forwarder:
             return []
         try:
             # If this process dies, another may take a message once its lease has run out.
-            return await self._service.writer.call(transactions.exchange, results, room, self._timeout * 1.5, stamp)
-        except Error:  # the service reports the store's troubles
+            lease, names = self._timeout * 1.5, (self._service.profile.provider.name, self._service.name)
+            return await self._decider.writer.call(transactions.exchange, *names, results, room, lease, stamp)
+        except Exception:  # the decider reports the store's troubles
             self._results += results
             await asyncio.sleep(1)
             return []
@@ -95,9 +96,9 @@ class Forwarder:
     async def _wait_for_work(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_IDLE):
-                await self._service.may_have_messages.wait()
+                await self._decider.may_have_messages.wait()
         await asyncio.sleep(0.002)  # so that several answers share a commit
-        self._service.may_have_messages.clear()
+        self._decider.may_have_messages.clear()
 
     async def _send(self, sender: Sender, target: Destination, message: Lease) -> None:
         answer = await sender.post(target.url, target.headers(message.id, message.body, time.time()), message.body)
@@ -109,7 +110,7 @@ class Forwarder:
             self._log.problem(self._service.name, line, "warning")
             self._back_off(answer, target)
         self._results.append(outbox.SendResult(message, error, answer.retry_after))
-        self._service.may_have_messages.set()
+        self._decider.may_have_messages.set()
 
     def _back_off(self, answer: Answer, target: Destination) -> None:
         """In Standard Webhooks, these statuses concern the whole app and not just one message."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
 
 
 _SYNC_RETRY = 15
+_TIME_TO_STOP = 15
+"""Seconds, besides the time that the app may take to answer."""
+_JOB_DEADLINE = 45
+"""Seconds for which PostgreSQL may leave a background job's statement unanswered. It is above the wait for a lock."""
 
 
 class ListenOptions(NamedTuple):
@@ -45,6 +50,8 @@ async def listen(
     profiles: Sequence[Profile], options: ListenOptions, api_of: Callable[[Profile], "Api"], log: Log
 ) -> int:
     """Serve until a signal comes, and return the exit status."""
+    for profile in profiles:
+        profile.db.deadline = _JOB_DEADLINE
     services = [ProfileService(profile, log) for profile in profiles]
     for profile in profiles:
         for need, command in profile.missing(profile.provider.needs_to_receive).items():
@@ -80,11 +87,25 @@ async def listen(
             task.result()
         log.info(None, "Finishing the requests under way")
         stopping.set()
-    for watcher in watchers:
-        watcher.cancel()
-    await asyncio.wait([*watchers, *forwarders], timeout=timeout + 5)
-    await asyncio.gather(*(service.writer.close() for service in services))
+        _end_within(timeout + _TIME_TO_STOP, signalled.result(), log)
+    for task in (*jobs, *watchers):
+        task.cancel()
+    await asyncio.wait([*jobs, *watchers, *forwarders], timeout=timeout + 5)
+    await asyncio.gather(*(service.close() for service in services))
     return signalled.result()
+
+
+def _end_within(seconds: float, status: int, log: Log) -> None:
+    """Whatever has been acknowledged is on disk, so nothing that hangs is worth waiting for."""
+
+    def end() -> None:
+        log.problem(None, f"Still not finished after {seconds:g} s, so ending now. Check the disk and the store.")
+        log.close()
+        os._exit(status)
+
+    timer = threading.Timer(seconds, end)
+    timer.daemon = True
+    timer.start()
 
 
 async def _forward(

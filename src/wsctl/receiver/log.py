@@ -2,13 +2,14 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from wsctl.providers.events import Event
+from wsctl.inbox.backlog import Outcome
 
 _MAX_BACKLOG = 50_000
 _MAX_DETAIL = 200  # it may quote what a stranger sent
@@ -44,17 +45,9 @@ class Log:
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
-    def events(self, profile: str, status: int, events: list[tuple[str, Event]]) -> None:
-        """Each event comes with the outcome of storing it."""
-        now, lines = datetime.now(UTC), []
-        self.requests.update([(profile, status, outcome) for outcome, _ in events])
-        for outcome, event in events:
-            level = "info" if outcome in _ROUTINE else "warning"
-            line = Line(now, level, profile, status, outcome, event.type, event.id, event.note)
-            if stage := event.stage:
-                line.transfer_id, line.amount, line.asset = stage.id, stage.facts.amount, stage.facts.asset
-            lines.append(line)
-        self._add(*lines)
+    def outcomes(self, profile: str, status: int, outcomes: Sequence[Outcome]) -> None:
+        self.requests.update([(profile, status, one.outcome) for one in outcomes])
+        self._add(*(_line(profile, status, one) for one in outcomes))
 
     def refusal(self, profile: str, status: int, cause: str, detail: str) -> None:
         self.requests[profile, status, cause] += 1
@@ -94,3 +87,9 @@ class Log:
             if lines := [self._lines.popleft() for _ in range(len(self._lines))]:
                 with suppress(OSError, SystemExit):  # a full disk, or a closed pipe
                     self._show(lines)
+
+
+def _line(profile: str, status: int, outcome: Outcome) -> Line:
+    at, state, *about_the_event = astuple(outcome)
+    level = "info" if state in _ROUTINE else "warning"
+    return Line(datetime.fromtimestamp(at, UTC), level, profile, status, state, *about_the_event)

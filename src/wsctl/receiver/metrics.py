@@ -15,6 +15,7 @@ from wsctl.receiver.connection import Response
 from wsctl.receiver.log import Log
 from wsctl.receiver.service import ProfileService
 from wsctl.receiver.watchdog import JOBS
+from wsctl.store.backlog import extent
 
 _CAUSES = (
     *("header_missing", "header_malformed", "id_mismatch", "signature_mismatch", "wrong_tenant"),
@@ -22,6 +23,8 @@ _CAUSES = (
 )
 _GAUGES = {
     "store_up": "1 if the store can be written, and its keys read",
+    "backlog_events": "Webhooks that are acknowledged, and not decided yet",
+    "backlog_oldest_timestamp_seconds": "When the oldest of them was acknowledged",
     "last_event_timestamp_seconds": "When the newest webhook was stored",
     "disk_free_bytes": "Free space on a SQLite profile's disk",
     "last_sync_timestamp_seconds": "When the last complete sync started",
@@ -90,9 +93,11 @@ def _failures_of(service: ProfileService) -> list[tuple[int, str]]:
 
 def _readings(service: ProfileService) -> dict[str, float | None]:
     with suppress(Error), closing(service.profile.db.reopen()) as db:
-        backlog = queue.backlog(db)
+        backlog, waiting_webhooks = queue.backlog(db), extent(db)
         return {
             "store_up": service.healthy,
+            "backlog_events": waiting_webhooks.events,
+            "backlog_oldest_timestamp_seconds": waiting_webhooks.oldest if waiting_webhooks.events else None,
             "last_event_timestamp_seconds": events.last_webhook_at(db),
             "disk_free_bytes": db.free_bytes(),
             "last_sync_timestamp_seconds": policy.last_sync_at(db),

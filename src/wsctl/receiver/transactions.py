@@ -1,82 +1,55 @@
 """The functions that `listen` runs in its Writer."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
 
 from wsctl.inbox import outbox, redecide
-from wsctl.inbox.intake import DUPLICATE, PackedEvents, ingest_packed
+from wsctl.inbox.backlog import decide_step
 from wsctl.inbox.model import KeylessInbox
+from wsctl.inbox.repository import listeners, transfers
 from wsctl.inbox.repository.queue import Lease
 from wsctl.profile.keys import keys_stamp
 from wsctl.providers import PROVIDERS
+from wsctl.receiver.rollback import newest_rows
+from wsctl.store import backlog
 from wsctl.store.database import Database, Row
-from wsctl.store.identity import Overwritten
-from wsctl.store.sqlite import Sqlite
-
-_newest_committed = [0, 0]
-"""The highest `seq` committed to `events` and to `audit`. It can be global, since a process serves one store."""
 
 
-class KeysChanged(Exception):
-    """The keys changed after the events were verified, so nothing was stored."""
+class Step(NamedTuple):
+    unlogged: list[bytes]
+    has_more: bool
+    newest_rows: list[int]
 
 
-def commit(db: Database, provider: str, profile: str, packed: PackedEvents, stamp: list[Row]) -> list[str]:
-    with _not_rolled_back(db):
-        if keys_stamp(db) != stamp:
-            raise KeysChanged
-        outcomes = ingest_packed(KeylessInbox(db, PROVIDERS[provider], profile), packed)
-        if all(outcome == DUPLICATE for outcome in outcomes):
-            _force_sync(db)  # the first copy may be from a commit whose sync failed
-    return outcomes
+def decide(db: Database, provider: str, profile: str, beating_pid: int | None) -> Step:
+    """This takes no lock if there is nothing to do."""
+    inbox, unlogged, is_all = KeylessInbox(db, PROVIDERS[provider], profile), [], True
+    if beating_pid or backlog.has_any_from(db, inf) or listeners.has_unlogged(db):
+        with db.transaction():
+            is_all, unlogged = decide_step(inbox), listeners.take_for_log(db)
+            if beating_pid:
+                listeners.beat(db, beating_pid)
+    backlog.tidy(db)
+    return Step(unlogged, not is_all, newest_rows(db))
+
+
+def decide_marked(db: Database, provider: str, profile: str) -> bool:
+    """Carry on where a command that changed an asset, an address or a setting was cut short. True if it did."""
+    return transfers.has_undecided(db) and bool(redecide.decide_some(KeylessInbox(db, PROVIDERS[provider], profile)))
 
 
 def exchange(
-    db: Database, attempts: Sequence[outbox.SendResult], room: int, lease: float, stamp: list[Row]
+    db: Database,
+    provider: str,
+    profile: str,
+    attempts: Sequence[outbox.SendResult],
+    room: int,
+    lease: float,
+    stamp: list[Row],
 ) -> list[Lease]:
-    """No message is leased for a URL or a secret that has just been changed, or after `forwards disable`."""
+    """No message is leased while the backlog may hold its reversal, for a URL or a secret that has just been changed,
+    or after `forwards disable`."""
     with db.transaction():
-        return outbox.exchange(db, attempts, room if keys_stamp(db) == stamp else 0, lease)
-
-
-def decide_leftovers(db: Database, provider_name: str, profile_name: str) -> None:
-    """Carry on where a command that changed an asset, an address or a setting was cut short."""
-    redecide.decide_some(KeylessInbox(db, PROVIDERS[provider_name], profile_name))
-
-
-def probe_lock(db: Database) -> None:
-    """Cheap enough to run every second, since it writes nothing."""
-    with _not_rolled_back(db):
-        pass
-
-
-def probe_disk(db: Database) -> None:
-    with db.transaction():
-        _force_sync(db)
-
-
-@contextmanager
-def _not_rolled_back(db: Database) -> Iterator[None]:
-    """A transaction that fails if an older copy was put into the store's files, with its older keys.
-
-    A shared store may lose its last commits in a failover, and must serve on.
-    """
-    with db.transaction():
-        if not isinstance(db, Sqlite):
-            yield
-            return
-        if any(now < before for now, before in zip(_newest_rows(db), _newest_committed, strict=True)):
-            raise Overwritten.at(db.location)
-        yield
-        newest = _newest_rows(db)
-    _newest_committed[:] = newest
-
-
-def _newest_rows(db: Database) -> list[int]:
-    return [seq or 0 for seq in db.query("SELECT (SELECT max(seq) FROM events), (SELECT max(seq) FROM audit)")[0]]
-
-
-def _force_sync(db: Database) -> None:
-    """A commit that changes nothing never reaches the disk."""
-    db.set_meta("last_probe", time.time())
+        may_send = decide_step(KeylessInbox(db, PROVIDERS[provider], profile)) and keys_stamp(db) == stamp
+        return outbox.exchange(db, attempts, room if may_send else 0, lease)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wsctl.errors import UsageError
+from wsctl.inbox.backlog import outcome_of
 from wsctl.providers.signing import Refusal, Request
 from wsctl.receiver.connection import Response
 from wsctl.receiver.log import Log
@@ -84,7 +85,7 @@ class Webhooks:
         return self._acks[service]
 
     def _not_stored(self, service: ProfileService, request: Request, why: str) -> Response:
-        self._log.events(service.name, 503, [(why, service.config.reader.read(request.body))])
+        self._log.outcomes(service.name, 503, [outcome_of(service.config.reader.read(request.body), why, time.time())])
         return _TRY_LATER
 
     def _refuse(
@@ -105,6 +106,8 @@ class Webhooks:
             return Response(405, b"webhooks are sent with POST", [("allow", "POST")])
         if not all(service.is_writable for service in self._services):
             return Response(503, b"the store cannot be written")
+        if any(service.is_full for service in self._services):
+            return Response(503, b"the backlog is full")
         if not all(service.healthy for service in self._services):
             return Response(503, b"the keys cannot be read")
         return Response(200, b"ok")

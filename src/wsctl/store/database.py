@@ -4,12 +4,12 @@ SQL is written once, with `?` for a value and `IN ?` for a list. Each engine tra
 A connection belongs to one thread at a time.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
-
-from wsctl.errors import Error
 
 Row = tuple[Any, ...]
 LOCK_WAIT = 30
@@ -20,8 +20,14 @@ class Database(ABC):
     """The column type of a primary key that the store numbers."""
     bytes_type: str
     location: str
+    path: Path | None = None
+    """None unless the store is a file."""
     is_shared = False
     """Several machines may use it at once."""
+    lock_wait: float = LOCK_WAIT
+    """Seconds for which a transaction waits for the one before it."""
+    deadline: float = 300
+    """Seconds for which a server may leave a statement unanswered. It applies from the next connection."""
 
     @abstractmethod
     def query(self, sql: str, *params: object) -> list[Row]: ...
@@ -42,6 +48,10 @@ class Database(ABC):
         """Excludes every other writer, and commits to disk on leaving. It joins a transaction that is already open."""
 
     @abstractmethod
+    def savepoint(self) -> AbstractContextManager[None]:
+        """A part of the open transaction, which an exception undoes without ending the rest."""
+
+    @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
         """Reads see one moment, and writers carry on."""
 
@@ -51,12 +61,12 @@ class Database(ABC):
     def expect_bulk(self) -> None:  # noqa: B027
         """Spend more memory on this connection, since large batches are coming."""
 
-    def defer_syncs(self) -> None:  # noqa: B027
-        """Let the next commits return before they are on disk, if the engine can. Follow them with `when_durable`."""
+    def without_deadline(self) -> AbstractContextManager[None]:
+        """For statements that take as long as the store is large."""
+        return nullcontext()
 
-    def when_durable(self, then: Callable[[Error | None], None]) -> None:
-        """Call `then` once every commit so far is on disk, or with the reason why not. It may run on another thread."""
-        then(None)
+    def check_files(self) -> None:  # noqa: B027
+        """Raise if the store is no longer the one at its path. Every transaction does this by itself."""
 
     @abstractmethod
     def compact(self) -> None:
@@ -103,3 +113,8 @@ def where(*conditions: tuple[str, object]) -> tuple[str, list[object]]:
     given = [(sql, value) for sql, value in conditions if value is not None and value is not False]
     clause = " AND ".join(sql for sql, _ in given) or "TRUE"
     return f"WHERE {clause}", [value for sql, value in given for _ in range(sql.count("?"))]
+
+
+def yield_write_lock() -> None:
+    """Pause between transactions. SQLite's lock has no queue, so other writers would otherwise starve."""
+    time.sleep(0.005)

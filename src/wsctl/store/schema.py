@@ -27,7 +27,7 @@ def is_current(db: Database) -> bool:
 
 def migrate(db: Database, to: int | None = None) -> None:
     """Bring the store's tables to a format, by default today's. It is all or nothing."""
-    with db.transaction():
+    with db.without_deadline(), db.transaction():
         for version in range(format_version(db), to or len(MIGRATIONS)):
             MIGRATIONS[version](db)
             db.set_meta("format", version + 1)

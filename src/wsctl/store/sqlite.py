@@ -1,24 +1,23 @@
 """SQLite through APSW, which bundles its own. Python's may predate 3.51.3, and could then lose a commit when
 another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from shutil import disk_usage
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 
 from wsctl import jsontext
-from wsctl.errors import Error, InputError, StoreUnavailable
+from wsctl.errors import InputError, StoreUnavailable
 from wsctl.store.database import LOCK_WAIT, Database, Row
 from wsctl.store.identity import Identity
 
-if TYPE_CHECKING:
-    from wsctl.store.log_sync import LogSync
-
 _PAGES_PER_LOG = 24_000
+_CHECKPOINT_WAIT = 2
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 _OUR_BUGS = (apsw.ConstraintError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError)
 
@@ -41,7 +40,8 @@ class Sqlite(Database):
         with self._translated():
             self._db = _connect(f"{target}?mode=ro" if read_only else target, identity)
         self._identity = identity or (Identity(path) if path else None)
-        self._log_sync: LogSync | None = None
+        self._checkpoint_at, self._is_checkpointing, self._busy_since = _PAGES_PER_LOG, False, 0.0
+        self._db.set_busy_handler(self._wait_for_lock)
         self._db.set_wal_hook(self._after_commit)
 
     def use_write_ahead_log(self) -> None:
@@ -66,6 +66,16 @@ class Sqlite(Database):
     def transaction(self) -> AbstractContextManager[None]:
         return self._begin("BEGIN IMMEDIATE")
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self.query("SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            self.query("ROLLBACK TO part; RELEASE part")
+            raise
+        self.query("RELEASE part")
+
     def snapshot(self) -> AbstractContextManager[None]:
         return self._begin("BEGIN")
 
@@ -75,24 +85,15 @@ class Sqlite(Database):
     def expect_bulk(self) -> None:
         self.query("PRAGMA cache_size = -96000")
 
-    def defer_syncs(self) -> None:
-        from wsctl.store.log_sync import LogSync
-
-        if self._log_sync:
-            if not self._log_sync.failure:
-                return
-            self._log_sync.close()
-        if self.value("PRAGMA journal_mode") == "wal":
-            with self.transaction(), self._translated():
-                self._log_sync = LogSync(Path(self._db.filename_wal))
-            # NORMAL still syncs around checkpoints, so a crash never damages the file.
-            self.query("PRAGMA synchronous = NORMAL")
-
-    def when_durable(self, then: Callable[[Error | None], None]) -> None:
-        if self._log_sync:
-            self._log_sync.when_durable(then)
-        else:
-            then(None)
+    def check_files(self) -> None:
+        if self._identity:
+            try:
+                with self._translated():
+                    self._identity.check(self._db)
+            except StoreUnavailable:
+                with suppress(apsw.Error, OSError):
+                    self._identity.rescue_log(self._db)
+                raise
 
     def compact(self) -> None:
         self.query("VACUUM")
@@ -106,18 +107,28 @@ class Sqlite(Database):
         return partial(Sqlite, self.path.absolute(), identity=self._identity)
 
     def close(self) -> None:
-        if self._log_sync:
-            self._log_sync.close()
         self._db.close()
 
+    def _wait_for_lock(self, earlier_tries: int) -> bool:
+        """SQLite's own handler soon sleeps 100 ms at a time, and misses the short pauses that other writers leave."""
+        if not earlier_tries:
+            self._busy_since = time.monotonic()
+        time.sleep(0.002)
+        return time.monotonic() - self._busy_since < (_CHECKPOINT_WAIT if self._is_checkpointing else self.lock_wait)
+
     def _after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
-        if self._log_sync:
-            self._log_sync.has_new_commits = True
-        # This is SQLite's automatic checkpoint, which a hook replaces. It must not run beside commits: SQLite would
-        # then count pages as copied before it has synced them, and a sync that failed would lose them for good.
-        if pages_in_log >= _PAGES_PER_LOG:
-            with suppress(apsw.Error):  # the log keeps the data, and the next commit tries again
-                db.wal_checkpoint()
+        """SQLite's automatic checkpoint, except that this one waits a moment for readers and writers.
+
+        A checkpoint that they cut short counts its pages as copied without syncing them. If the next sync of the main
+        file then failed, those pages would never be written again.
+        """
+        if pages_in_log < _PAGES_PER_LOG:
+            self._checkpoint_at = _PAGES_PER_LOG
+        elif pages_in_log >= self._checkpoint_at:
+            self._checkpoint_at, self._is_checkpointing = pages_in_log + _PAGES_PER_LOG // 4, True
+            with suppress(apsw.Error):  # the log keeps the data, and a later commit tries again
+                db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_RESTART)
+            self._is_checkpointing = False
         return apsw.SQLITE_OK
 
     @contextmanager
@@ -126,24 +137,14 @@ class Sqlite(Database):
             yield
             return
         try:
-            self._check_identity()
+            self.check_files()
             self.query(statement)
             yield
             self.query("COMMIT")
-            self._check_identity()
+            self.check_files()
         finally:
             if self._db.in_transaction:  # after some errors SQLite has rolled back by itself
                 self.query("ROLLBACK")
-
-    def _check_identity(self) -> None:
-        if self._identity:
-            try:
-                with self._translated():
-                    self._identity.check(self._db)
-            except StoreUnavailable:
-                with suppress(apsw.Error, OSError):
-                    self._identity.rescue_log(self._db)
-                raise
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

@@ -19,14 +19,10 @@ T = TypeVar("T")
 
 class Writer:
     """Runs functions on a connection of its own, in order. The process starts when it is needed, and ends
-    with its pipe, so it cannot outlive a parent that is killed.
+    with its pipe, so it cannot outlive a parent that is killed."""
 
-    A result comes only once the function's commits are on disk. With `defers_syncs`, the next function runs meanwhile.
-    """
-
-    def __init__(self, db: Database, *, defers_syncs: bool = False) -> None:
-        self._setup = db.opener(), defers_syncs
-        self._backlog, self._backlog_shrank = 0, asyncio.Event()
+    def __init__(self, db: Database) -> None:
+        self._connect = db.opener()
         self._process: asyncio.subprocess.Process | None = None
         self._waiting: deque[asyncio.Future[Any]] = deque()
         self._starting = asyncio.Lock()
@@ -42,17 +38,10 @@ class Writer:
         requests = (self._process or await self._spawn()).stdin
         assert requests
         self._waiting.append(result := asyncio.get_running_loop().create_future())
-        self._backlog += 1
         with suppress(OSError, RuntimeError):  # `_collect` reports a process that has died
             requests.write(message)
             await requests.drain()
         return result
-
-    async def backlog_below(self, limit: int) -> None:
-        """Wait until fewer functions than this are running or waiting to run."""
-        while self._backlog >= limit:
-            self._backlog_shrank.clear()
-            await self._backlog_shrank.wait()
 
     async def close(self) -> None:
         """What was handed over has 5 seconds to finish. After that it fails, and is rolled back."""
@@ -73,7 +62,7 @@ class Writer:
                     raise StoreUnavailable(f"Cannot start the process that writes to the store: {error}.") from None
                 assert self._process.stdin
                 self._process.stdin.transport.set_write_buffer_limits(0)
-                self._process.stdin.write(pickle.dumps(self._setup))
+                self._process.stdin.write(pickle.dumps(self._connect))
                 self._collecting = asyncio.create_task(self._collect(self._process))
             return self._process
 
@@ -81,13 +70,9 @@ class Writer:
         assert process.stdout
         with suppress(Exception):  # whatever breaks the exchange, its callers must hear of it
             while True:
-                if size := int.from_bytes(await process.stdout.readexactly(HEADER)):
-                    self._resolve_next(*pickle.loads(await process.stdout.readexactly(size)))
-                else:
-                    self._backlog -= 1
-                    self._backlog_shrank.set()
-        self._process, self._backlog = None, 0
-        self._backlog_shrank.set()
+                size = int.from_bytes(await process.stdout.readexactly(HEADER))
+                self._resolve_next(*pickle.loads(await process.stdout.readexactly(size)))
+        self._process = None
         while self._waiting:
             self._resolve_next(None, StoreUnavailable("The process that writes to the store has ended."))
         _stop(process)

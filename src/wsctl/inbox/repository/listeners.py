@@ -1,4 +1,4 @@
-"""The heartbeats of the `listen` processes that serve this store."""
+"""The `listen` processes that serve this store: their heartbeats, and what they have yet to log."""
 
 import os
 import socket
@@ -19,6 +19,19 @@ def beat(db: Database, pid: int) -> None:
     with db.transaction():
         db.query("DELETE FROM meta WHERE name IN ?", [name for name, at in _beats(db) if now - at > _MISSED_AFTER])
         db.set_meta(f"listener {_machine()} {pid}", now)
+
+
+def leave_for_log(db: Database, outcomes: bytes) -> None:
+    """Whichever process decides a webhook, it is a `listen` that logs it."""
+    db.query("INSERT INTO unlogged (data) VALUES (?)", outcomes)
+
+
+def has_unlogged(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM unlogged LIMIT 1"))
+
+
+def take_for_log(db: Database) -> list[bytes]:
+    return [data for _, data in sorted(db.query("DELETE FROM unlogged RETURNING seq, data"))]
 
 
 def forget(db: Database) -> None:

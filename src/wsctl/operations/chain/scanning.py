@@ -13,6 +13,7 @@ from wsctl.chains.group import NodeGroup
 from wsctl.chains.node import MAX_RECIPIENTS, Scanned, ScannedTransfer
 from wsctl.errors import NodeError
 from wsctl.inbox import findings
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, nodes
 from wsctl.money.judging import Evidence, Receipt, Verdict, judge
@@ -105,7 +106,7 @@ class Scanner:
             claims = {sighting: findings.chain_claim_of(name, sighting) for sighting in chunk}
             with self._chunks.timing(len(chunk)):
                 evidence = gather(self._node, [sighting.tx_hash for sighting in chunk], claims.values())
-            with self._db.transaction():
+            with up_to_date(self._inbox):
                 found += findings.store(self._inbox, name, chunk, evidence)
             for sighting, claim in claims.items():
                 is_gone = may_be_gone and isinstance(judge(claim, evidence), Verdict)

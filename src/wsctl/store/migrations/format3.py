@@ -1,7 +1,9 @@
-"""Format 3 adds the ledger. `inbox/upgrade/` then gives each stored credit its entry, in the same transaction.
+"""Format 3 adds the ledger and the backlog. `inbox/upgrade/` gives each stored credit its entry, in one transaction.
 
 No column is dropped, since an operator's own view may use any of them.
 """
+
+import os
 
 from wsctl.store.database import Database
 
@@ -71,3 +73,19 @@ def apply(db: Database) -> None:
     for chain, detail, at in db.query("SELECT target, detail, at FROM audit WHERE action = 'chain.skip'"):
         _, first, _, last = detail.split()  # blocks FIRST to LAST
         db.query("INSERT INTO skipped_blocks VALUES (?, ?, ?, ?)", chain, int(first), int(last), at)
+
+    _backlog(db)
+
+
+def _backlog(db: Database) -> None:
+    db.set_meta("store_id", os.urandom(4).hex())
+    db.query(f"""CREATE TABLE backlog (
+        seq {db.serial_type},
+        at DOUBLE PRECISION NOT NULL,
+        events INTEGER NOT NULL,
+        data {db.bytes_type} NOT NULL
+    )""")
+    db.query(f"CREATE TABLE unlogged (seq {db.serial_type}, data {db.bytes_type} NOT NULL)")
+    if db.is_shared:  # These rows last a moment, so compressing them would only take time.
+        db.query("ALTER TABLE backlog ALTER COLUMN data SET STORAGE EXTERNAL")
+        db.query("ALTER TABLE unlogged ALTER COLUMN data SET STORAGE EXTERNAL")
