@@ -42,6 +42,7 @@ class BacklogFile:
         self._path = Path(f"{_prefix(db)}{os.urandom(6).hex()}")
         self._file = FileIO(self._path, "x", opener=lambda path, flags: os.open(path, flags, 0o600))
         self._size, self._opened_at = 0, time.monotonic()
+        self._identity = os.fstat(self._file.fileno())
         _lock(self._file)
 
     @property
@@ -68,10 +69,9 @@ class BacklogFile:
 
     def _check_path(self) -> None:
         """Nobody would ever read what is appended to a file that has been deleted or replaced."""
-        found, own = self._path.stat(), os.fstat(self._file.fileno())
-        if not os.path.samestat(found, own):
+        if not os.path.samestat(found := self._path.stat(), self._identity):
             raise StoreUnavailable(f"{self._path} was replaced while in use.")
-        if own.st_size != self._size:
+        if found.st_size != self._size:
             raise Overwritten.at(self._path)
 
 

@@ -15,7 +15,7 @@ HEADER = 8
 def _serve(requests: BufferedReader, answers: BinaryIO) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when the work is done
         signal.signal(number, signal.SIG_IGN)
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     connect, db = pickle.load(requests), None
     while requests.peek(1):
         function, args, kwargs = pickle.load(requests)
