@@ -14,10 +14,12 @@ from wsctl.receiver import transactions
 from wsctl.receiver.config import LiveConfig
 from wsctl.receiver.log import Log
 from wsctl.receiver.watchdog import PATIENCE, Watchdog
+from wsctl.store import backlog
 from wsctl.store.writer import Writer
 
 _GATHER = 0.02
 """Seconds between steps. A commit costs as much as deciding ten webhooks, so it is worth sharing."""
+_LONGEST_REST = 0.2
 _WAIT_AT_THE_ENDS = 3
 _FIRST_PATIENCE = 2 * PATIENCE
 """Seconds after which a step is given up, and its process replaced."""
@@ -27,7 +29,7 @@ class Decider:
     def __init__(self, profile: Profile, config: LiveConfig, watchdog: Watchdog, log: Log) -> None:
         self.writer = Writer(profile.db)
         self.has_work, self.may_have_messages = asyncio.Event(), asyncio.Event()
-        self.decided = 0
+        self.decided = self.backlog_size = 0
         self._provider, self._name = profile.provider.name, profile.name or ""
         self._config, self._watchdog, self._log = config, watchdog, log
         self._patience = _FIRST_PATIENCE
@@ -41,13 +43,22 @@ class Decider:
     async def decide_forever(self) -> None:
         while True:
             self.has_work.clear()
+            began = time.monotonic()
             if await asyncio.shield(self._step()):
-                await asyncio.sleep(0.005)  # lets other writers in
+                await self._give_way(time.monotonic() - began)
                 continue
             await asyncio.sleep(_GATHER)
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):  # another receiver may have died, or a command been cut short
                     await self.has_work.wait()
+
+    async def _give_way(self, worked: float) -> None:
+        """Lets other writers have the store. In a burst it also lets acknowledging have the processor, for as long as
+        the backlog has room."""
+        self.has_work.clear()
+        await asyncio.sleep(0.005)
+        if self.has_work.is_set() and self.backlog_size < backlog.LIMIT / 2:
+            await asyncio.sleep(min(worked, _LONGEST_REST))
 
     async def close(self) -> None:
         """What is still undecided after a moment stays in the backlog, for the next command."""

@@ -27,13 +27,17 @@ class ProfileService:
         self.config = LiveConfig(profile, log)
         self.watchdog = Watchdog(self.name, log)
         self.decider = Decider(profile, self.config, self.watchdog, log)
-        self.is_writable, self.is_full = True, False
+        self.is_writable = True
         self._log = log
         self._appending = Appending(profile.db, self.config.guard, self._note_append)
 
     @property
     def healthy(self) -> bool:
         return self.is_writable and self.config.is_readable
+
+    @property
+    def is_full(self) -> bool:
+        return self.decider.backlog_size > backlog.LIMIT
 
     async def open(self) -> None:
         await self._appending.store(None, self.config.stamp)
@@ -70,7 +74,7 @@ class ProfileService:
 
     async def _probe(self) -> None:
         if extent := await self._appending.inspect():
-            self.is_full = extent.size > backlog.LIMIT
+            self.decider.backlog_size = extent.size
             self._log.condition(self.name, "Taking webhooks", _FULL if self.is_full else None)
 
     def _note_append(self, error: Error | None) -> None:
