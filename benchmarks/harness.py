@@ -97,6 +97,7 @@ class Bench:
         with log.open("w") as out, subprocess.Popen(self._command(command), **self._where(), stdout=out) as process:
             try:
                 process.url = json.loads(eventually(lambda: log.read_text().partition("\n")[0]))["url"]
+                process.log = log
                 yield process
             finally:
                 process.terminate()

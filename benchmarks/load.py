@@ -18,9 +18,12 @@ class Load(NamedTuple):
     p99_ms: float
     statuses: Counter
     acknowledged: list[int]
+    longest_ms: float = 0
+    decided_per_second: float | None = None
 
     def __str__(self):
-        return f"{self.per_second:,.0f}/s, p99 {self.p99_ms:.1f} ms"
+        decided = f"; {self.decided_per_second:,.0f}/s decided" if self.decided_per_second else ""
+        return f"{self.per_second:,.0f}/s, p99 {self.p99_ms:.1f} ms{decided}"
 
 
 def deposits(provider, count, seed=None, **spec):
@@ -84,4 +87,4 @@ def flood(url, requests, connections=64, seconds=120):
     for link in links:
         link.close()
     p99 = sorted(latencies)[len(latencies) * 99 // 100] * 1000 if latencies else 0
-    return Load(len(acknowledged) / elapsed, p99, statuses, acknowledged)
+    return Load(len(acknowledged) / elapsed, p99, statuses, acknowledged, max(latencies, default=0) * 1000)

@@ -3,7 +3,7 @@
 import os
 import time
 
-from benchmarks import receiving
+from benchmarks import receiving, waiting
 from benchmarks.harness import row
 from benchmarks.inbox import write_page
 from tests.support.evm import anvil_running
@@ -36,6 +36,7 @@ def _run(bench, engine, options):
             commands = _commands(_fill(bench, size), node.call("eth_getLogs", {"fromBlock": "0x0"})[-1])
             results.append({case: bench.time(command, _RUNS, status=None) for case, command in commands.items()})
             results[-1]["listen"] = receiving.listen(bench, "walletshield", receiving.USUAL)
+        waiting.beside_jobs(bench, engine)
     small, large = results
     receiving.beside(f"`listen`, {engine}", large.pop("listen"), "with 100", small["listen"][0])
     for case, timing in large.items():

@@ -32,7 +32,17 @@ def whole(url, batch, connections=64):
 def listen(bench, provider, count, connections=64):
     batch = requests(provider, count)
     with bench.server("listen --port 0") as receiver:
-        return whole(receiver.url, batch, connections), peak_megabytes(receiver)
+        began, load = time.perf_counter(), whole(receiver.url, batch, connections)
+        wait_until_decided(receiver, count)
+        return load._replace(decided_per_second=count / (time.perf_counter() - began)), peak_megabytes(receiver)
+
+
+def wait_until_decided(receiver, count):
+    """A webhook is logged once it is decided."""
+    with receiver.log.open("rb") as log:
+        while count > 0:
+            line = eventually(log.readline, 600)
+            count -= b'"status":200' in (line if line.endswith(b"\n") else line + eventually(log.readline))
 
 
 def sample(bench, connections=64, count=3000):
@@ -41,7 +51,12 @@ def sample(bench, connections=64, count=3000):
 
 
 def beside(case, ours, name, theirs):
-    row(case, ours[0], ours[1], name, theirs, f"{ours[0].per_second / theirs.per_second:.2f}× the rate")
+    row(case, ours[0], ours[1], name, theirs, ratios(ours[0], theirs))
+
+
+def ratios(ours, theirs):
+    decided = ours.decided_per_second / (theirs.decided_per_second or theirs.per_second)
+    return f"{ours.per_second / theirs.per_second:.2f}× the rate, {decided:.2f}× decided"
 
 
 def run(bench):

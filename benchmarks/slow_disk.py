@@ -36,7 +36,7 @@ def run(bench):
                 for connections, count in _EVENTS.items():
                     bench.profile("walletshield", options)
                     ours, megabytes = receiving.listen(bench, "walletshield", count, connections)
-                    ratio = f"{ours.per_second / theirs[connections].per_second:.1f}× the rate"
+                    ratio = receiving.ratios(ours, theirs[connections])
                     ratio += f"; {ours.per_second * sync / connections:.0%} of the limit"
                     case = f"{engine}, {connections} connection{'s' * (connections > 1)}"
                     row(case, ours, megabytes, "sample receiver", theirs[connections], ratio)

@@ -1,8 +1,6 @@
 """`listen` while its store is taken away, its disk fails, or its parts hang."""
 
-import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -13,9 +11,9 @@ import httpx
 import pytest
 
 from benchmarks.load import flood
-from tests.support import eventually, free_port, wire
+from tests.support import eventually, free_port
 from tests.support.disk import odd_disk
-from tests.support.inbox import BACKUP_PASSPHRASE, Listener, push, receiving, restore, sql
+from tests.support.inbox import BACKUP_PASSPHRASE, Listener, push, receiving, restore, signed_deposits, sql
 from tests.support.postgres import postgres_running
 from tests.support.wire import activity
 
@@ -27,8 +25,7 @@ def health(listener):
 
 
 def deposits(listener, numbers):
-    requests = [wire.raw(wire.sign("walletshield", activity("finalized", number))) for number in numbers]
-    return flood(listener.url, requests, 8).statuses
+    return flood(listener.url, signed_deposits(numbers), 8).statuses
 
 
 def checkpoint(wsctl):
@@ -54,9 +51,11 @@ def test_nothing_is_acknowledged_into_a_store_that_is_gone(wsctl, accident):
     shutil.copy(wsctl.home / "walletshield.db", "old-copy")
     listener = Listener(wsctl)
     assert deposits(listener, range(50)) == {200: 50}
+    listener.wait_until_decided(50)
     checkpoint(wsctl)
     shutil.copytree(wsctl.home, "old-home")
     assert deposits(listener, [50]) == {200: 1}
+    listener.wait_until_decided(51)
     subprocess.run(accident, shell=True, check=True)
     assert deposits(listener, range(45, 55)) == {503: 10} and health(listener) == 503
     if not accident.startswith(("mv", "rm")):  # these leave no trace that a new writer could find
@@ -72,6 +71,7 @@ def test_a_deleted_log_is_noticed_while_idle_and_its_events_are_saved(wsctl, is_
         path.symlink_to(path.rename(Path("elsewhere.db").absolute()))
     listener = Listener(wsctl, env=odd_disk(Path(), 100))
     assert deposits(listener, range(5)) == {200: 5}
+    listener.wait_until_decided(5)
     Path(f"{path.resolve()}-wal").unlink()
     eventually(lambda: health(listener) == 503)
     assert deposits(listener, [5]) == {503: 1}
@@ -111,7 +111,7 @@ def test_listen_does_not_outlive_a_restore(wsctl, store):
     assert deposits(Listener(wsctl), [1]) == {200: 1} and len(wsctl.json("events list")) == 1
 
 
-def test_a_frozen_writer_and_a_hung_sync_show_while_idle(wsctl):
+def test_a_hung_sync_shows_while_idle(wsctl):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         receiving(wsctl, "walletshield")
         wsctl("profile set --base-url", f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -123,12 +123,8 @@ def test_a_frozen_writer_and_a_hung_sync_show_while_idle(wsctl):
 
         stalled = 'wsctl_job_stalled{job_name="sync",profile="walletshield"} '
         assert f"{stalled}0.0" in metrics() and health(listener) == 200
-        os.kill(listener.family()[1], signal.SIGSTOP)
-        eventually(lambda: health(listener) == 503)
         eventually(lambda: any("`sync` fails: It has stalled" in line.get("message", "") for line in listener.lines()))
-        assert f"{stalled}1.0" in metrics()
-        eventually(lambda: health(listener) == 200)
-        assert deposits(listener, [1]) == {200: 1}
+        assert f"{stalled}1.0" in metrics() and deposits(listener, [1]) == {200: 1}
 
 
 def test_postgresql_going_down_shows_while_idle(wsctl):

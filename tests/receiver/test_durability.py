@@ -11,16 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.load import flood
-from tests.support import eventually, wire
-from tests.support.inbox import Listener, receiving, sql
+from tests.support import eventually
+from tests.support.inbox import Listener, receiving, signed_deposits, sql
 from tests.support.postgres import postgres_running
 from tests.support.wire import activity
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the writer process through /proc")
-
-
-def requests(stage, numbers):
-    return [wire.raw(wire.sign("walletshield", activity(stage, n))) for n in numbers]
 
 
 def test_twenty_kills_under_load(wsctl):
@@ -28,11 +24,13 @@ def test_twenty_kills_under_load(wsctl):
     rng, acknowledged, unsure, sent = random.Random(9), set(), [], 0
     for _ in range(20):
         numbers = [*unsure, *range(sent, sent := sent + 1200 - len(unsure))]
-        batch, listener = requests("finalized", numbers), Listener(wsctl)
+        batch, listener = signed_deposits(numbers), Listener(wsctl)
         threading.Timer(rng.uniform(0.02, 0.1), listener.kill).start()
         acknowledged.update(numbers[index] for index in flood(listener.url, batch, 32).acknowledged)
         listener.process.wait()
         unsure = [number for number in numbers if number not in acknowledged]
+    wsctl("events list --limit 1")
+    assert not [path for path in wsctl.home.glob("*-backlog-*") if path.stat().st_size]
     stored = [
         int(name.removeprefix("act_")) for (name,) in sql(wsctl, "walletshield", "SELECT transfer_id FROM events")
     ]
@@ -77,7 +75,7 @@ def test_two_machines_race_a_confirmation_and_its_reversal(wsctl, postgres, tmp_
 
     with ThreadPoolExecutor(2) as pool:
         for start in range(0, 4000, 250):  # short rounds keep the two in step
-            batches = [requests(stage, range(start, start + 250)) for stage in ("finalized", "reverted")]
+            batches = [signed_deposits(range(start, start + 250), stage) for stage in ("finalized", "reverted")]
             loads = pool.map(flood, [listener.url for listener in listeners], batches, [32, 32])
             assert [load.statuses for load in loads] == [{200: 250}] * 2
     assert [(t["count"], t["reverted_count"]) for t in wsctl.json("transfers totals")] == [(0, 4000)]
@@ -95,7 +93,7 @@ def test_postgresql_restarts_under_load(wsctl):
     with postgres_running() as cluster, ThreadPoolExecutor(1) as pool:
         receiving(wsctl, "walletshield", "--store", cluster.url)
         listener = Listener(wsctl)
-        loading = pool.submit(flood, listener.url, requests("finalized", range(8000)), 32)
+        loading = pool.submit(flood, listener.url, signed_deposits(range(8000)), 32)
         eventually(lambda: len(listener.lines()) > 200)
         cluster.stop()
         load = loading.result()

@@ -1,12 +1,14 @@
 """What a stranger can make `listen` spend, and the corners of HTTP that real clients use."""
 
+import asyncio
 import resource
 import socket
 import ssl
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +18,8 @@ from tests.support import eventually, wire
 from tests.support.certificate import tls_options
 from tests.support.inbox import Listener, allow_many_files, receiving
 from tests.support.wire import activity
+from wsctl.receiver.connection import Response
+from wsctl.receiver.server import serving
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads a process's memory and limits from /proc")
 
@@ -63,9 +67,30 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
             with suppress(OSError):
                 link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
         assert listener.send("walletshield", activity("finalized")) == 200
-        assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 2 * 96 + 64
+        assert len([*Path(f"/proc/{listener.process.pid}/fd").iterdir()]) < 96 + 64
         assert peak_megabytes(listener.process) - at_rest < 70
     listener.stop()
+    assert any("to make room" in line.get("message", "") for line in listener.lines())
+
+
+def test_a_burst_over_tls_waits_its_turn(wsctl):
+    receiving(wsctl, "walletshield")
+    listener, context = Listener(wsctl, *tls_options()), ssl.create_default_context(cafile="cert.pem")
+
+    async def deliver(request):
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", listener.port, ssl=context, server_hostname="localhost"
+        )
+        writer.write(request)
+        return await reader.readexactly(12), writer  # it stays open, as a client's pool would keep it
+
+    async def burst():
+        delivered = await asyncio.gather(*(deliver(deposit(number)) for number in range(200)))
+        for _, writer in delivered:
+            writer.transport.abort()
+        return [answer for answer, _ in delivered]
+
+    assert asyncio.run(burst()) == [b"HTTP/1.1 200"] * 200
 
 
 def test_past_the_connection_limit_the_quietest_is_closed(wsctl):
@@ -113,3 +138,31 @@ def test_pipelining_an_offer_of_http2_and_expect_all_get_their_answers(wsctl):
         link.shutdown(socket.SHUT_WR)
         assert answers(link).count(b"HTTP/1.1 200") == 4
     eventually(lambda: len(wsctl.json("transfers list")) == 4)
+
+
+def test_a_large_request_does_not_count_against_the_head_of_the_next(wsctl):
+    receiving(wsctl, "walletshield")
+    large = [wire.raw(wire.sign("walletshield", activity("finalized", n, padding="x" * 900_000))) for n in range(25)]
+    with connect(Listener(wsctl)) as link:  # together they are more than the server buffers at once
+        link.sendall(large[0][:40])
+        for request, following in zip(large, [*large[1:], deposit(99)], strict=True):
+            link.sendall(request[40:] + following[:40])
+            assert link.recv(1000).startswith(b"HTTP/1.1 200")
+
+
+def test_a_request_that_begins_just_before_the_idle_timeout_has_its_own_time(monkeypatch):
+    async def late_request():
+        async with serving(lambda request: asyncio.sleep(0, Response(204)), "127.0.0.1", 0) as url:
+            reader, writer = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
+            for part in (b"PO", b"ST / HTTP/1.1\r\nContent-Length: 1\r\n\r\n", b"x"):
+                await asyncio.sleep(0.1)
+                clock.skipped += 8
+                await asyncio.sleep(0.6)  # for a sweep
+                writer.write(part)
+            with closing(writer):
+                return await reader.readline()
+
+    clock = SimpleNamespace(skipped=0, time=time.time, monotonic=lambda: clock.skipped)
+    for module in ("connection", "server"):
+        monkeypatch.setattr(f"wsctl.receiver.{module}.time", clock)
+    assert asyncio.run(late_request()).startswith(b"HTTP/1.1 204")

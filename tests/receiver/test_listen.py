@@ -1,8 +1,6 @@
 import json
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -11,10 +9,10 @@ import pytest
 from benchmarks.load import flood
 from tests.support import DATA, eventually, free_port, wire
 from tests.support.certificate import tls_options
-from tests.support.inbox import Listener, allow_many_files, receiving, sql
+from tests.support.disk import odd_disk
+from tests.support.inbox import Listener, allow_many_files, receiving
 from tests.support.wire import activity, sample
 from wsctl.providers.waas.signature import SCHEME
-from wsctl.store.sqlite import Sqlite
 
 EVENT = {
     "waas": sample("waas", "transaction-status-updated"),
@@ -169,27 +167,20 @@ def test_a_large_body_gets_413_before_it_is_read_whole(wsctl):
     assert listener.send("walletshield", activity("finalized", padding="x" * 1_000_000)) == 200
 
 
-def test_slow_clients_are_timed_out_and_a_stuck_store_gets_503(wsctl):
-    listener = listening(wsctl, "walletshield")
+def test_slow_clients_are_timed_out_and_a_disk_that_hangs_gets_503(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl, env=odd_disk(Path()))
     links = [connect(listener) for _ in range(3)]
     links[1].sendall(b"POST / HTTP/1.1\r\nHo")
     links[2].sendall(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\n1")
-    with closing(Sqlite(wsctl.home / "walletshield.db")) as blocker, blocker.transaction():
-        assert listener.send("walletshield", EVENT["walletshield"]) == listener.http.get("/healthz").status_code == 503
+    Path("disk-hangs").touch()
+    assert listener.send("walletshield", EVENT["walletshield"]) == listener.http.get("/healthz").status_code == 503
+    Path("disk-hangs").unlink()
     eventually(lambda: listener.send("walletshield", EVENT["walletshield"]) == 200)
     for link in links:
         with link:
             assert link.recv(100)[:12] in (b"", b"HTTP/1.1 408")
     assert len(wsctl.json("events list")) == 1
-
-
-def test_one_bad_event_does_not_fail_its_batch(wsctl):
-    listener = listening(wsctl, "walletshield")
-    trap = "CREATE TRIGGER trap BEFORE INSERT ON events WHEN NEW.event_id = 'evt_finalized_7'"
-    sql(wsctl, "walletshield", f"{trap} BEGIN SELECT RAISE(ABORT, 'bad'); END")
-    with ThreadPoolExecutor(32) as pool:
-        statuses = [*pool.map(lambda n: listener.send("walletshield", activity("finalized", n)), range(64))]
-    assert statuses == [503 if n == 7 else 200 for n in range(64)]
 
 
 def test_sigterm_finishes_the_requests_under_way(wsctl):
@@ -251,11 +242,11 @@ def test_many_small_chunked_requests_are_no_overload(wsctl):
 
 
 def test_past_the_queues_bound_requests_get_503_at_once(wsctl):
-    listener = listening(wsctl, "pqpa")
+    receiving(wsctl, "pqpa")
+    listener = Listener(wsctl, env=odd_disk(Path()))
     request = wire.raw(wire.sign("pqpa", EVENT["pqpa"]))
     allow_many_files()
-    with closing(Sqlite(wsctl.home / "pqpa.db")) as blocker, blocker.transaction():
-        for _ in range(2):  # the two commits that may be under way
-            flood(listener.url, [request], 1, seconds=0.2)
-        assert set(flood(listener.url, [request] * 3000, 3000, seconds=2).statuses) == {503}
+    Path("disk-hangs").touch()
+    assert set(flood(listener.url, [request] * 3000, 3000, seconds=2).statuses) == {503}
+    Path("disk-hangs").unlink()
     eventually(lambda: listener.send("pqpa", EVENT["pqpa"]) == 200)

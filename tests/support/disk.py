@@ -28,10 +28,15 @@ def odd_disk(folder, milliseconds=0):
 
     It also hangs while the folder has a file `disk-hangs`, and fails while it has a file `disk-fails`.
     """
+    library = folder.absolute() / f"disk{milliseconds}.so"
+    return preloading(library, _SOURCE, MICROSECONDS=milliseconds * 1000, FOLDER=f'"{library.parent}"')
+
+
+def preloading(library, source, **macros):
+    """Compiles the library, and returns the environment that preloads it."""
     if sys.platform != "linux" or not shutil.which("cc"):
         pytest.skip("needs Linux and a C compiler")
-    library = folder.absolute() / f"disk{milliseconds}.so"
-    settings = [f"-DMICROSECONDS={milliseconds * 1000}", f'-DFOLDER="{library.parent}"']
+    settings = [f"-D{name}={value}" for name, value in macros.items()]
     command = ["cc", "-shared", "-fPIC", *settings, "-o", library, "-x", "c", "-"]
-    subprocess.run(command, input=_SOURCE, text=True, check=True)
+    subprocess.run(command, input=source, text=True, check=True)
     return {"LD_PRELOAD": str(library)}

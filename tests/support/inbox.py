@@ -57,6 +57,11 @@ def push(wsctl, provider, *events):
     return wsctl.json("events import -", stdin=captures)
 
 
+def signed_deposits(numbers, stage="finalized", **changes):
+    """WalletShield's webhooks, as they go over the wire."""
+    return [wire.raw(wire.sign("walletshield", wire.activity(stage, number, **changes))) for number in numbers]
+
+
 def pull(wsctl, *rows, field="data"):
     Path("page.json").write_text(json.dumps({field: [*map(wire.pulled, rows)], "has_more": False}))
     return wsctl.json("events import page.json --trust")
@@ -92,6 +97,10 @@ class Listener:
 
     def lines(self):
         return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
+
+    def wait_until_decided(self, count):
+        """Until that many acknowledged webhooks are in its log."""
+        eventually(lambda: sum(line.get("status") == 200 for line in self.lines()) >= count)
 
     def family(self):
         """Its process id, and its writers'."""

@@ -21,8 +21,8 @@ from wsctl.providers.signing import Request
 from wsctl.store import backlog
 from wsctl.store.database import Database, yield_write_lock
 
-_STEP = 3 * MIB
-"""About 2,000 deposits, which hold the store's lock for a fifth of a second."""
+_STEP = 6 * MIB
+"""About 4,000 deposits, which hold the store's lock for under half a second."""
 _decode_requests = json.Decoder(list[Request]).decode
 
 

@@ -14,7 +14,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from wsctl.providers.signing import MAX_BODY, Request, fold_headers
 
 READ_TIMEOUT = 10
-"""Seconds for a request's headers, then again for its body. It also ends idle connections."""
+"""Seconds for which a connection may be idle, then again for a request's headers, and again for its body."""
 MAX_HEAD = 64 * 1024
 MAX_BUFFERED = 16 * MAX_BODY
 _SMALL = 8 * 1024  # every real event fits, and is accepted even when large requests fill the buffers
@@ -46,8 +46,10 @@ class Site:
         self.handle, self.max_connections = handle, max_connections
         self.connections: dict[Connection, None] = {}
         """An ordered set: the connection that was answered longest ago comes first."""
-        self.buffered = 0
+        self.buffered = self.closed_for_room = 0
         self.stopping = False
+        self.is_crowded = False
+        """Others wait to connect, so no connection is kept alive."""
 
 
 class _Refused(Exception):
@@ -64,8 +66,11 @@ class Connection(asyncio.Protocol):
         self._answering: asyncio.Task[None] | None = None
         self._writable: asyncio.Future[None] | None = None
         self._headers: dict[str, str] | None
+        self._head_size: int | None
         self._buffered = 0
-        self.deadline = time.monotonic() + READ_TIMEOUT
+        self.turn_began = time.monotonic()
+        """When it was made, or last answered."""
+        self.deadline = self.turn_began + READ_TIMEOUT
         self._forget_request()
 
     @property
@@ -74,7 +79,7 @@ class Connection(asyncio.Protocol):
 
     @property
     def is_idle(self) -> bool:
-        return not (self._answering or self._target)
+        return not (self._answering or self._has_begun)
 
     def expire(self) -> None:
         if self._headers is None or self._writable:
@@ -92,6 +97,7 @@ class Connection(asyncio.Protocol):
             oldest = next(other for other in site.connections if not other.is_busy)
             del site.connections[oldest]
             oldest.transport.abort()
+            site.closed_for_room += 1
 
     def data_received(self, data: bytes) -> None:
         if self._parser is None:
@@ -123,6 +129,9 @@ class Connection(asyncio.Protocol):
             self._writable = None
 
     # The parser calls these.
+
+    def on_message_begin(self) -> None:
+        self._has_begun, self.deadline = True, time.monotonic() + READ_TIMEOUT
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -171,8 +180,9 @@ class Connection(asyncio.Protocol):
         except HttpParserError:
             self._stop_reading(_MALFORMED)
         else:
-            if self._target and self._headers is None:
-                self._head_size += len(data)
+            if self._has_begun and self._headers is None:
+                # The data in which a head begins may also hold the end of the request before it, so it is not counted.
+                self._head_size = 0 if self._head_size is None else self._head_size + len(data)
                 if self._head_size > MAX_HEAD:
                     self._stop_reading(_HEAD_TOO_LARGE)
 
@@ -201,13 +211,16 @@ class Connection(asyncio.Protocol):
             self._release_buffers()
 
     def _forget_request(self) -> None:
-        self._target, self._body, self._head_size = b"", bytearray(), 0
+        self._target, self._body, self._has_begun = b"", bytearray(), False
+        self._head_size = None
         self._pairs: list[tuple[str, str]] = []
         self._headers = None
 
     def _release_buffers(self) -> None:
-        self._site.buffered -= self._buffered
-        self._buffered = 0
+        """All but what the next request may have brought already."""
+        kept = min(self._buffered, len(self._body) + MAX_HEAD) if self._has_begun else 0
+        self._site.buffered -= self._buffered - kept
+        self._buffered = kept
 
     # Answering
 
@@ -220,7 +233,8 @@ class Connection(asyncio.Protocol):
         try:
             while self._waiting:
                 await self._answer(self._waiting.popleft())
-                self.deadline = time.monotonic() + (READ_TIMEOUT if self._parser else _LINGER)
+                self.turn_began = time.monotonic()
+                self.deadline = self.turn_began + (READ_TIMEOUT if self._parser else _LINGER)
                 if self._writable:
                     await self._writable
         except Exception:
@@ -228,8 +242,7 @@ class Connection(asyncio.Protocol):
             raise
         finally:
             self._answering = None
-            if not self._target:
-                self._release_buffers()
+            self._release_buffers()
         if self in (connections := self._site.connections):
             connections[self] = connections.pop(self)  # to the end
 
@@ -241,7 +254,8 @@ class Connection(asyncio.Protocol):
             self.transport.write(_head(503, (), 1, int(time.time()), True))
             self.transport.close()
             return
-        is_last = self._site.stopping or not (self._parser or self._waiting)
+        makes_room = self._site.is_crowded and not (self._waiting or self._has_begun)
+        is_last = self._site.stopping or makes_room or not (self._parser or self._waiting)
         head = _head(response.status, (*response.headers,), len(response.body), int(time.time()), is_last)
         self.transport.write(head if isinstance(item, Request) and item.method == "HEAD" else head + response.body)
         # After a refusal the client may still be sending. Closing then would reset the connection, and lose the answer.

@@ -19,7 +19,7 @@ from wsctl.store.writer import Writer
 
 _GATHER = 0.02
 """Seconds between steps. A commit costs as much as deciding ten webhooks, so it is worth sharing."""
-_LONGEST_REST = 0.2
+_LONGEST_REST = 0.4
 _WAIT_AT_THE_ENDS = 3
 _FIRST_PATIENCE = 2 * PATIENCE
 """Seconds after which a step is given up, and its process replaced."""

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -70,7 +71,8 @@ async def listen(
     timeout = options.forward_timeout
     forwarders = [asyncio.create_task(_forward(service, services, log, timeout, stopping)) for service in services]
     async with AsyncExitStack() as servers:
-        url = await servers.enter_async_context(serving(webhooks, options.host, options.port, options.tls))
+        warn = partial(log.problem, None, level="warning")
+        url = await servers.enter_async_context(serving(webhooks, options.host, options.port, options.tls, warn=warn))
         if options.metrics:
             from wsctl.receiver.metrics import Metrics
 

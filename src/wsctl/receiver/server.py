@@ -7,17 +7,17 @@ import ssl
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from wsctl.errors import InputError, UsageError
-from wsctl.receiver.connection import READ_TIMEOUT, Connection, Handler, Site
+from wsctl.receiver.connection import Connection, Handler, Site
+from wsctl.receiver.tls_queue import TlsQueue
+from wsctl.words import counted
 
 T = TypeVar("T")
 MAX_CONNECTIONS = 4096
-MAX_TLS_CONNECTIONS = 96
-"""A TLS connection's buffers cost up to 300 KB. As many connections again may be in their handshake."""
 _BACKLOG = 1024
 _OTHER_FILES = 256
 """File descriptors kept free for the store, the forwarder and the metrics."""
@@ -30,20 +30,26 @@ class Tls(NamedTuple):
 
 @asynccontextmanager
 async def serving(
-    handle: Handler, host: str, port: int, tls: Tls | None = None, max_connections: int = MAX_CONNECTIONS
+    handle: Handler,
+    host: str,
+    port: int,
+    tls: Tls | None = None,
+    max_connections: int = MAX_CONNECTIONS,
+    warn: Callable[[str], None] = lambda message: None,
 ) -> AsyncIterator[str]:
     """Yields the server's URL once it accepts connections. Leaving finishes the requests under way."""
-    site = Site(handle, min(max_connections, _room_for_connections(), MAX_TLS_CONNECTIONS if tls else MAX_CONNECTIONS))
+    site = Site(handle, min(max_connections, _room_for_connections()))
     context = _tls_context(tls) if tls else None
     listener = _listener(host, port)
     address, port = listener.getsockname()[:2]
     stop_accepting: Callable[[], object]
     if context:
-        stop_accepting = asyncio.create_task(_accept_with_tls(listener, context, site)).cancel
+        listener.listen(_BACKLOG)
+        stop_accepting = asyncio.create_task(TlsQueue(context, site).serve(listener)).cancel
     else:
         loop = asyncio.get_running_loop()
         stop_accepting = (await loop.create_server(lambda: Connection(site), sock=listener, backlog=_BACKLOG)).close
-    expiring = asyncio.create_task(_expire_forever(site))
+    expiring = asyncio.create_task(_sweep_forever(site, warn))
     try:
         yield f"{'https' if tls else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
     finally:
@@ -57,41 +63,16 @@ async def serving(
         expiring.cancel()
 
 
-async def _accept_with_tls(listener: socket.socket, context: ssl.SSLContext, site: Site) -> None:
-    """asyncio's own server hides a connection until its handshake is done, so handshakes would have no limit."""
-    loop, handshakes = asyncio.get_running_loop(), dict[asyncio.Task[None], None]()
-
-    async def shake_hands(client: socket.socket) -> None:
-        with suppress(OSError):
-            await loop.connect_accepted_socket(
-                lambda: Connection(site), client, ssl=context, ssl_handshake_timeout=READ_TIMEOUT
-            )
-
-    with listener:
-        listener.setblocking(False)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 * 1024)  # the buffers grow to the largest read
-        listener.listen(_BACKLOG)
-        while True:
-            try:
-                client, _ = await loop.sock_accept(listener)
-            except OSError:  # the client has gone already, or no file can be opened
-                await asyncio.sleep(0.01)
-                continue
-            handshakes[task := asyncio.create_task(shake_hands(client))] = None
-            task.add_done_callback(lambda done: handshakes.pop(done, None))
-            if len(handshakes) > site.max_connections:
-                del handshakes[oldest := next(iter(handshakes))]
-                oldest.cancel()
-            await asyncio.sleep(0)  # `sock_accept` may never block, and other tasks must run too
-
-
-async def _expire_forever(site: Site) -> None:
+async def _sweep_forever(site: Site, warn: Callable[[str], None]) -> None:
     """One sweep over all connections is much cheaper than a timer for each request."""
     while True:
         await asyncio.sleep(0.5)
         now = time.monotonic()
         for connection in [other for other in site.connections if other.deadline < now and not other.is_busy]:
             connection.expire()
+        if count := site.closed_for_room:
+            site.closed_for_room = 0
+            warn(f"Closed {counted(count, 'quiet connection')} to make room for new ones")
 
 
 async def until_signalled() -> int:
