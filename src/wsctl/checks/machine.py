@@ -29,7 +29,7 @@ def machine(profile: Profile) -> Iterator[Check]:
             )
     if (free := profile.db.free_bytes()) is not None:
         status: CheckStatus = "pass" if free > _GIB else "warn" if free > _GIB / 10 else "fail"
-        fix = None if status == "pass" else "Free some space, but never touch the -wal file beside the profile."
+        fix = None if status == "pass" else "Free some space, but never touch the -wal and -backlog- files beside the profile."
         yield Check("disk", status, f"{free / _GIB:.1f} GiB are free where the profile is.", fix)
 
 

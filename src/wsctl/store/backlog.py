@@ -17,7 +17,7 @@ from wsctl.store import backlog_files as files
 from wsctl.store.database import Database
 
 LIMIT = 128 * MIB
-"""Beyond this, `listen` answers 503. It is about 90,000 deposits."""
+"""Beyond this, `listen` answers 503. It is about 80,000 deposits."""
 _MOST_ROWS = 2000
 
 
