@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from hashlib import sha256
 
+SHORTEST_FRAGMENT = 6
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 
 
@@ -22,6 +23,21 @@ def hash_in(text: str) -> str | None:
     """The bare hash in a text that is a transaction hash or an explorer's link to one."""
     found = re.fullmatch(r"(?:https?://\S*/)?(?:0x)?([0-9a-f]{64})(?:[/?#]\S*)?", text.strip().lower())
     return found[1] if found else None
+
+
+def is_fragment(text: str) -> bool:
+    """Whether it is only the start or the end of a hash or an address, or both with dots between, as on a screen."""
+    if not (found := re.fullmatch(r"([0-9A-Za-z]*)(?:(…|\.{2,})([0-9A-Za-z]*))?", text.strip())):
+        return False
+    is_whole = not found[2] and re.fullmatch(r"(0x)?[0-9a-f]{64}|0x[0-9a-f]{40}|t\w{33}", found[1].lower())
+    return not is_whole and len(found[1] + (found[3] or "")) >= SHORTEST_FRAGMENT
+
+
+def fragment_patterns(fragment: str) -> list[str]:
+    """For SQL's LIKE, on lower-cased text that may or may not start with 0x."""
+    start, *rest = re.split(r"…|\.{2,}", fragment.strip().lower())
+    bare, end = start.removeprefix("0x"), "".join(rest)
+    return [f"{bare}%{end}", f"0x{bare}%{end}", *[f"%{start}"] * (not rest)]
 
 
 def checked_evm(address: str) -> str:

@@ -28,6 +28,12 @@ def canonical(url: str) -> str:
     return re.sub(r"^[^/]*//[^/?#]*", lambda origin: origin[0].lower(), url)
 
 
+def origin(url: str) -> str:
+    """The part of a URL that may be logged. The rest may hold a token."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
 def check_url(url: str, what: str, *, private: bool = False) -> str:
     """Returns the canonical URL. An error never quotes the URL, since it may hold a password."""
     try:

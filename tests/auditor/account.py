@@ -112,7 +112,14 @@ class Account:
         policy.stop_awaiting_sync(self.db)
 
     def add_node(self, service, also=False):
-        adding.add(self.profile, KNOWN[CHAIN], NodeAccess(service.url), also, None, None)
+        adding.add(
+            self.profile,
+            KNOWN[CHAIN],
+            NodeAccess(service.url),
+            nodes.accesses_of(self.profile, CHAIN) * also,
+            None,
+            None,
+        )
 
     def listener(self):
         """None while the chain has no node. `listen` starts afresh when the nodes change."""

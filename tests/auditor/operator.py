@@ -27,7 +27,7 @@ class Operator:
     def rule(self, account, action, transfer, **options):
         self._world.tell(f"  {account.name}: {action} {transfer.credit_key} {options or ''}")
         request = RulingRequest(action, transfer.credit_key, "because", **options)
-        after = rule(account.profile, request, lambda effect: True).after
+        after = rule(account.profile, [request], lambda plan: True).effects[0].after
         account.decide_marked()
         return after
 

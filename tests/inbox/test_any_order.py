@@ -111,7 +111,7 @@ class World:
     def rule(self, ruling):
         with suppress(UsageError, CheckFailed):
             credited = {t.id for t in transfers.find(self.profile.db, creditable=True)}
-            rulings.rule(self.profile, rulings.RulingRequest(*ruling, "why"), lambda outcome: True)
+            rulings.rule(self.profile, [rulings.RulingRequest(*ruling, "why")], lambda outcome: True)
             self.has_ruled, self.spared = True, credited & TWINS
 
     def deliver(self, fate):

@@ -23,6 +23,7 @@ from tests.support.money import (
     claim,
     context,
     contradicted,
+    effect_of,
     entry,
     finding,
     key,
@@ -41,7 +42,7 @@ from wsctl.errors import UsageError
 from wsctl.money.claims import is_other_money
 from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, NOT_AT_PROVIDER
-from wsctl.money.rulings import RulingRequest, effect_of
+from wsctl.money.rulings import RulingRequest
 from wsctl.providers.records import Watch
 
 TRUSTING = {"assets": [TRUSTED], "nodes": {}}

@@ -193,7 +193,7 @@ class Profile:
         meant = self.transfers[place]
         request = rulings.RulingRequest(action, meant.id, "why", use=use, reference=reference)
         chosen = None if use is None else meant.claims[use]
-        effect = rulings.effect_of(request, {meant.seq}, chosen, self.transfers, self.context(actor="ann"))
+        effect = effect_of(request, {meant.seq}, chosen, self.transfers, self.context(actor="ann"))
         self.rulings += effect.rulings
         found = self.sees(restating=effect.restating)
         assert verdict(effect.after) in found
@@ -208,3 +208,11 @@ class Profile:
         """The ledger, such as `+5 alice, -5 alice`."""
         signs = {"credit": "+", "reversal": "-"}
         return ", ".join(f"{signs[e.kind]}{e.amount} {e.reference or ''}".strip() for e in self.ledger)
+
+
+def effect_of(request, seqs, chosen, transfers, known):
+    """Of one ruling. Raises if it is refused."""
+    effects, refused = rulings.effects_of([rulings.Meant(request, seqs, chosen)], transfers, known)
+    for refusal in refused.values():
+        raise refusal
+    return effects[0]

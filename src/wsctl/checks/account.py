@@ -5,15 +5,18 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice
 
 from wsctl.checks.report import attempt
+from wsctl.checks.undelivered import compared_with_inbox
+from wsctl.inbox.repository import events, listeners
 from wsctl.operations.deliveries import Filter, await_test, died_since, find, send_test
 from wsctl.operations.endpoints import filter_warning
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import CoverageApi, DeliveriesApi, EndpointsApi
-from wsctl.providers.records import Check, CheckStatus, Endpoint
+from wsctl.providers.records import Check, CheckStatus, Delivery, Endpoint
 from wsctl.providers.signing import TOLERANCE, Trust
 from wsctl.times import rfc3339
 
@@ -22,11 +25,12 @@ _MAX_COUNTED = 1000
 
 
 class AccountChecks:
-    """The checks run in threads, so all that they need from the store is read beforehand."""
+    """The checks run in threads, so none of them uses the profile's own connection."""
 
     def __init__(self, profile: Profile, api: Api, trust: Trust, since: float) -> None:
         self._profile, self._api, self._trust, self._since = profile, api, trust, since
         self._unfinished = profile.journal.unfinished()
+        self._is_the_receiver = bool(listeners.last_seen(profile.db) or events.last_webhook_at(profile.db))
         self._refused_with_401: list[Check] = []
         self._active: list[Endpoint] = []
 
@@ -128,6 +132,21 @@ class AccountChecks:
         detail = f"{total}{period}: {'; '.join(causes[:4])}{'; …' if len(causes) > 4 else ''}."
         fix = "wsctl deliveries retry --status dead --wait" if is_dead else "wsctl deliveries list --status failing"
         row = Check(name, "fail" if is_dead else "warn", detail, fix, causes)
+        if self._is_the_receiver:
+            self._weigh(row, api, found)
         if any(delivery.http_status == 401 for delivery in found):
             self._refused_with_401.append(row)
         yield row
+
+    def _weigh(self, row: Check, api: DeliveriesApi, found: list[Delivery]) -> None:
+        """Where wsctl is the receiver, what counts is whether it has the event, and not how the delivery ended."""
+        with closing(self._profile.db.reopen()) as db:
+            absent = sum(is_absent for _, is_absent in compared_with_inbox(db, api, found))
+        if absent:
+            row.status = "fail"
+            row.detail += f" The inbox may lack {absent} of these events, and so the money in them."
+            if not self._api.feed_note:
+                row.fix = "wsctl events sync" if row.check.startswith("failing") else row.fix
+        elif len(found) <= _MAX_COUNTED:
+            row.status = "warn"
+            row.detail += " The inbox has all of these events, so they matter only to a receiver of your own."

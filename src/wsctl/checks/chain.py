@@ -43,7 +43,13 @@ def proof(profile: Profile) -> Iterator[Check]:
         problem, _, command = reason.partition(": `")
         deposits = name if count == 1 else f"{counted(count, 'deposit')}, such as {name},"
         detail = f"{deposits} cannot be credited: {problem}."
-        yield Check("proof", "fail", detail, command.rstrip("`").replace("release ID", f"release {shlex.quote(name)}"))
+        yield Check(
+            "proof",
+            "fail",
+            detail,
+            command.rstrip("`").replace("release ID", f"release {shlex.quote(name)}"),
+            cause=problem,
+        )
 
 
 def trusted_deposits(profile: Profile, since: float | None) -> Iterator[Check]:

@@ -17,19 +17,6 @@ _SYNC_IS_OLD = 3600
 _ALARMS_LAST = 86400
 
 
-def holds(profile: Profile) -> Check:
-    found = transfers.find(profile.db, needs_a_person=True)
-    held = [f"{transfer.id} ({'; '.join(hold.detail for hold in transfer.holds)})" for transfer in found]
-    fix = "wsctl transfers list --held"
-    return findings("holds", held, "fail", "On hold until you release or reject them", "No transfer is on hold.", fix)
-
-
-def disputes(profile: Profile) -> Check:
-    found = [f"{t.id} ({'; '.join(dispute.detail for dispute in t.disputes)})" for t in transfers.disputed(profile.db)]
-    problem = "Credits that the chain backs and the provider contradicts. They stand until you release or reject them"
-    return findings("disputes", found, "fail", problem, "No credit is in dispute.", "wsctl transfers show ID")
-
-
 def restored(profile: Profile) -> Iterator[Check]:
     if (stored := policy.load(profile.db)).awaits_comparison and stored.restored_at:
         age = span(time.time() - stored.restored_at)

@@ -18,7 +18,7 @@ _GIB = 1 << 30
 _LOCK_WAIT, _SLOW = 5, 60
 
 
-def machine(profile: Profile) -> Iterator[Check]:
+def machine(profile: Profile, must_listen: bool = False) -> Iterator[Check]:
     if seen := listeners.last_seen(profile.db):
         running, at = seen
         if running:
@@ -27,9 +27,15 @@ def machine(profile: Profile) -> Iterator[Check]:
             yield Check(
                 "listen", "fail", f"It is not running, and last ran {span(time.time() - at)} ago.", "wsctl listen"
             )
+    elif must_listen:
+        yield Check("listen", "fail", "It is not running, so no webhook is received.", "wsctl listen")
     if (free := profile.db.free_bytes()) is not None:
         status: CheckStatus = "pass" if free > _GIB else "warn" if free > _GIB / 10 else "fail"
-        fix = None if status == "pass" else "Free some space, but never touch the -wal and -backlog- files beside the profile."
+        fix = (
+            None
+            if status == "pass"
+            else "Free some space, but never touch the -wal and -backlog- files beside the profile."
+        )
         yield Check("disk", status, f"{free / _GIB:.1f} GiB are free where the profile is.", fix)
 
 

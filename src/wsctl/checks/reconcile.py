@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from wsctl.addresses import plain
-from wsctl.batches import batched
-from wsctl.checks import chain, coverage, inbox
+from wsctl.checks import chain, coverage, holds, inbox
 from wsctl.checks.report import attempt, findings
+from wsctl.checks.undelivered import compared_with_inbox
 from wsctl.inbox.repository import events, transfers
 from wsctl.operations.chain.gaps import unscanned
 from wsctl.operations.deliveries import died_since
@@ -29,8 +29,8 @@ def reconcile(
         complete.append(profile)
     yield from attempt("dead deliveries", lambda: _dead(profile, api.require(DeliveriesApi), since))
     yield inbox.stuck(profile, stuck_after)
-    yield inbox.holds(profile)
-    yield inbox.disputes(profile)
+    yield from holds.holds(profile)
+    yield from holds.disputes(profile)
     yield from chain.proof(profile)
     yield inbox.quarantine(profile)
     yield from inbox.uncredited(profile, since)
@@ -89,13 +89,9 @@ def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: boo
 
 
 def _dead(profile: Profile, api: DeliveriesApi, since: float | None) -> Iterator[Check]:
-    covered: list[str] = []
-    absent: list[str] = []
-    for deliveries in batched(died_since(api, since), 500):
-        known = {event.event_id for event in events.find(profile.db, ids=[d.event_id or "" for d in deliveries])}
-        for delivery in deliveries:
-            safe = delivery.event_id in known or api.harmless_if_dead(delivery)
-            (covered if safe else absent).append(delivery.id)
+    absent, covered = list[str](), list[str]()
+    for delivery, is_absent in compared_with_inbox(profile.db, api, died_since(api, since)):
+        (absent if is_absent else covered).append(delivery.id)
     fix = "wsctl deliveries retry --status dead --wait"
     yield findings("dead, not in inbox", absent, "fail", "The inbox has no event for these deliveries", "None.", fix)
     found = "The inbox has these events. Retry them only if they were meant for a receiver of your own"

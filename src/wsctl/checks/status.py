@@ -2,26 +2,27 @@
 
 from collections.abc import Callable, Iterator
 
-from wsctl.checks import chain, coverage, inbox, machine
+from wsctl.checks import chain, coverage, holds, inbox, machine, ready
 from wsctl.checks.account import AccountChecks
 from wsctl.checks.report import attempt
 from wsctl.errors import Error
-from wsctl.inbox.repository import events, nodes, transfers
+from wsctl.inbox.repository import events, nodes, policy, transfers
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import EndpointsApi
 from wsctl.providers.records import Check
 
 
-def status(profile: Profile, api_of: Callable[[Profile], Api], since: float) -> Iterator[Check]:
+def status(profile: Profile, api_of: Callable[[Profile], Api], since: float, asks_if_ready: bool) -> Iterator[Check]:
     yield from machine.undecided(profile)  # This comes first, so that every other row sees the latest webhook.
     try:
         profile.require(profile.provider.needs_to_manage)
         yield from _provider_checks(profile, api_of(profile), since)
     except Error:
-        yield from _local_checks(profile, since)  # The inbox is worth seeing even if the provider cannot be asked.
+        # The inbox is worth seeing even if the provider cannot be asked.
+        yield from _local_checks(profile, since, asks_if_ready)
         raise
-    yield from _local_checks(profile, since)
+    yield from _local_checks(profile, since, asks_if_ready)
 
 
 def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check]:
@@ -33,11 +34,13 @@ def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check
         yield clock
 
 
-def _local_checks(profile: Profile, since: float) -> Iterator[Check]:
-    yield from machine.machine(profile)
+def _local_checks(profile: Profile, since: float, asks_if_ready: bool) -> Iterator[Check]:
+    if takes_money := asks_if_ready or policy.load(profile.db).forward_since is not None:
+        yield from ready.steps(profile, asks_if_ready)
+    yield from machine.machine(profile, must_listen=takes_money)
     yield from inbox.recency(profile)
     if events.last_seq(profile.db) or transfers.count(profile.db):
-        yield from (inbox.holds(profile), inbox.disputes(profile))
+        yield from (*holds.holds(profile), *holds.disputes(profile))
         yield from chain.proof(profile)
         yield from (inbox.quarantine(profile), inbox.stuck(profile, 3600))
         yield from inbox.alarms(profile)

@@ -9,6 +9,7 @@ import typer
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Reason, Yes, choice_option, network_names, offer, time_option
+from wsctl.cli.selection import SelectedProfiles
 from wsctl.cli.transfers import DERIVED
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 from wsctl.files import read_text
@@ -80,11 +81,12 @@ def add(
     profile = cli.stored_profile("a node")
     wanted = nodes.described(profile.db, chain, kind, chain_id, confirmations)
     access = parse_access(_ask_for_access() if sys.stdin.isatty() else read_text(Path("-")))
-    state, refused, untrusted, unchecked, has_gap = adding.add(profile, wanted, access, also, reason, cli.trace)
+    beside = nodes.accesses_of(profile, wanted.name) if also else []
+    state, refused, untrusted, unchecked, has_gap = adding.add(profile, wanted, access, beside, reason, cli.trace)
     decide_marked(profile, cli.out.progress)
     change = f"Added node {state.node_count} to" if state.node_count > 1 else "Set the node of"
     sentence = f"{change} {state.name} in {cli.where}. Its final block is {state.final_block}."
-    cli.out.done(nodes.record_of(profile.db, state), sentence)
+    cli.out.done(nodes.record_of(profile.db, state), cli.unless_unchanged(sentence))
     for call, problem in refused.items():
         cli.out.warn(f"It refuses {call}, so what needs that depends on another node: {problem}.")
     for token in untrusted:
@@ -139,22 +141,32 @@ def remove(cli: Cli, chain: ChainName, reason: Reason = None, dry_run: DryRun = 
 @group.command("tx", "wsctl chain tx 0xabc…")
 def tx(
     cli: Cli,
-    tx_hash: Annotated[str, typer.Argument(metavar="HASH", help="With or without 0x, or an explorer's link to it.")],
+    tx_hash: Annotated[
+        str, typer.Argument(metavar="HASH", help="The hash, an explorer's link, or a part of one in your inbox.")
+    ],
     chain: OneChain = None,
 ) -> None:
-    """Show each token transfer of a transaction, and what the inbox has of it.
+    """Show each token transfer of a transaction, and what your profiles have of it.
 
-    It exits 1 if the transaction is unknown, failed, or moved no token.
+    Without -p it asks every profile. It exits 1 if the transaction is unknown, failed, or moved no token.
     """
     from wsctl.operations.chain.lookup import LogRecord, look_up
 
-    records = look_up(cli.stored_profile("a node"), tx_hash, chain, cli.trace)
-    cli.out.rows(LogRecord, records, "chain? event_index? value token address final ours inbox~ sender?")
+    asks_all = len(cli.home.names()) > 1 and not ("profile" in cli.meta or cli.named_provider)
+    selected = SelectedProfiles(cli, asks_all, "a node")
+    for name, error in selected.failures.items():
+        cli.out.warn(f"The profile {name} was not asked: {error.with_hint}")
+    if not selected.profiles:
+        selected.raise_failures()
+    records = look_up(selected.profiles, tx_hash, chain, cli.trace)
+    profile = "profile" * selected.is_several
+    cli.out.rows(LogRecord, records, f"chain? event_index? value token address final ours {profile} inbox~ sender?")
     if missed := next((r for r in records if r.ours and r.final and r.symbol and not r.transfer_id), None):
         blocks = f"--from-block {missed.block_number} --to-block {missed.block_number}"
-        cli.out.note(
-            f"The inbox lacks a payment to you. To store it: `wsctl chain scan --chain {missed.chain} {blocks}`"
-        )
+        scan = f"wsctl chain scan --chain {missed.chain} {blocks}" + f" -p {missed.profile}" * selected.is_several
+        cli.out.note(f"The inbox lacks a payment to you. To store it: `{scan}`")
+    if not any(record.transfer_id for record in records):  # then a profile that was not asked may have it
+        selected.raise_failures()
 
 
 @group.command("check", "wsctl chain check", "wsctl chain check --since 7d")

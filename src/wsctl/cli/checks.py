@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wsctl.providers.records import Check
 
 _DAY = 86400
+_SHORTEST_INTERVAL = 10
 
 
 @command("wsctl reconcile --all", "wsctl reconcile --against credited.csv --since 2026-10-01")
@@ -74,11 +75,20 @@ def reconcile(
     report.finish(strict, junit)
 
 
-@command("wsctl status", "wsctl status --all --watch")
+@command("wsctl status", "wsctl status --all --ready", "wsctl status --all --watch --notify ./page-me")
 def status(
     cli: Cli,
     since: Annotated[
         float | None, time_option("Show dead deliveries and unforwarded deposits since then (default: 7d).")
+    ] = None,
+    ready: Annotated[
+        bool, typer.Option("--ready", help="Also fail on each step that is missing before money can be credited.")
+    ] = False,
+    notify: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND", help="With --watch: run it when rows begin or cease to fail, with JSON on stdin."
+        ),
     ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until interrupted.")] = False,
     interval: Annotated[
@@ -90,20 +100,27 @@ def status(
     verbose: Verbose = False,
 ) -> None:
     """Show what is wrong now, and the command that fixes each problem."""
+    from wsctl.checks.notify import Notifier
+    from wsctl.checks.ready import STEPS
     from wsctl.checks.status import status
     from wsctl.times import rfc3339
 
     def checks(profile: "Profile") -> Iterator["Check"]:
         start = time.time() - 7 * _DAY if since is None else since
-        return status(profile, cli.api_of, start)
+        return status(profile, cli.api_of, start, ready)
 
-    cli.decides_first = False
+    if notify and not watch:
+        raise UsageError("--notify needs --watch, since it tells of what has changed.")
+    cli.decides_first, notifier = False, Notifier(notify, cli.out.redact) if notify else None
     title = ", ".join(cli.several_names(all_profiles)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
-    report = Report(cli, verbose)
+    report = Report(cli, verbose, STEPS if ready else ())
     while True:
+        began = time.monotonic()
         report.start_over(f"{title} · {rfc3339(int(time.time()))}")
         report.add_each(all_profiles, checks)
         if not watch:
             report.finish(strict, junit)
         report.show(redraw=True)
-        time.sleep(max(interval, 10))
+        if notifier and (problem := notifier.tell(*report.split(strict), report.cut_short)):
+            cli.out.warn(f"The --notify command {problem}. It is tried again in the next round.")
+        time.sleep(max(began + interval - time.monotonic(), _SHORTEST_INTERVAL))

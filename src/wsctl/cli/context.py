@@ -150,6 +150,7 @@ class Cli(typer.Context):
         """Upgrades an older format. Then decides the webhooks that `listen` has acknowledged, and whatever an earlier
         command left undone."""
         from wsctl.inbox.repository.transfers import has_undecided
+        from wsctl.profile import audit
         from wsctl.profile.lifecycle import open_profile
         from wsctl.store import backlog
         from wsctl.store.schema import is_current
@@ -159,6 +160,7 @@ class Cli(typer.Context):
             from wsctl.operations.upgrade import upgrade
 
             upgrade(profile, self.out.progress)
+        self._audit_seqs[name] = audit.last_seq(profile.db)
         if self.decides_first and (waiting := backlog.extent(profile.db)).events:
             from wsctl.inbox.backlog import catch_up
 
@@ -188,6 +190,20 @@ class Cli(typer.Context):
         """For a sentence about a change."""
         return f"profile {self.profile_name}" if self.profile_name else f"the {self.provider.title} account"
 
+    def unless_unchanged(self, sentence: str, profile: Profile | None = None) -> str:
+        """Every change is in the audit log, so a command that has added nothing to it has changed nothing."""
+        from wsctl.profile import audit
+
+        profile = profile or self.profile
+        if audit.last_seq(profile.db) > self._audit_seqs[profile.name]:
+            return sentence
+        return f"Changed nothing in profile {profile.name}: it was so already."
+
+    @cached_property
+    def _audit_seqs(self) -> dict[str | None, int]:
+        """The newest entry of each profile's audit log when this command opened it."""
+        return {}
+
     def decide_again(self, record: Struct | Mapping[str, object], sentence: str, dry_run: bool = False) -> None:
         """Finish a change that transfers are decided from, and report it with the number of transfers it changed."""
         from msgspec import Struct, structs
@@ -197,6 +213,7 @@ class Cli(typer.Context):
             self._decide_marked(self.profile),
         )
         effect = f" That changed {counted(changed, 'transfer')}." if changed else ""
+        sentence = sentence if dry_run else self.unless_unchanged(sentence)
         self.out.done({**fields, "transfers_changed": changed}, sentence + effect, dry_run)
 
     def _decide_marked(self, profile: Profile) -> int:

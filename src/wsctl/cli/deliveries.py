@@ -7,7 +7,7 @@ import typer
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
-from wsctl.cli.options import DryRun, Limit, Rate, Since, Timeout, Until, Yes, offer
+from wsctl.cli.options import DryRun, Limit, Rate, Since, Timeout, Until, Yes, offer_in_any_case
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.errors import UsageError
 from wsctl.times import span
@@ -27,7 +27,7 @@ Status = Annotated[
     typer.Option(
         "--status",
         metavar="STATUS",
-        autocompletion=offer(lambda: ("pending", "failing", "delivered", "dead", "cancelled")),
+        autocompletion=offer_in_any_case("pending", "failing", "delivered", "dead", "cancelled"),
         help="pending, failing, delivered, dead, cancelled, or the provider's own word.",
     ),
 ]
@@ -118,6 +118,7 @@ def retry(
     timeout: Timeout = 120,
     dry_run: DryRun = False,
     yes: Yes = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Have the provider send deliveries again.
 
@@ -132,37 +133,48 @@ def retry(
     from wsctl.operations.retry import Retry, RetryOutcome
     from wsctl.providers.events import fingerprint
 
-    wanted = _checked(cli, Filter(status, endpoint, event_id, since, until, error))
+    def plan_for(profile: "Profile") -> Iterator[tuple["Profile", Retry]]:
+        api = deliveries_api(cli, profile) if selected.is_several else deliveries_api(cli)
+        found = _by_id(cli, ids) if ids else list(islice(find(api, wanted), limit))
+        # An age such as 12h means another time on each run, so times do not tell two runs apart.
+        name = fingerprint(ids, (wanted.status or "").lower(), endpoint, event_id, error)
+        yield profile, Retry(profile, api, found, name)
+
+    wanted = Filter(status, endpoint, event_id, since, until, error)
+    if cli.several_names(all_profiles) and ids:
+        raise UsageError("An id belongs to one profile.", "With --all, use filters such as --status dead.")
+    wanted = wanted if cli.several_names(all_profiles) else _checked(cli, wanted)
     if bool(ids) == (wanted != Filter()):
         raise UsageError("Say what to retry: either ids, or filters such as --status dead.")
     if not (ids or status or event_id):
         wanted = replace(wanted, status="dead")
-    found = _by_id(cli, ids) if ids else list(islice(find(deliveries_api(cli), wanted), limit))
-    # An age such as 12h means another time on each run, so times do not tell two runs apart.
-    plan = Retry(
-        cli.profile,
-        deliveries_api(cli),
-        found,
-        fingerprint(ids, (wanted.status or "").lower(), endpoint, event_id, error),
-    )
-    _show_plan(cli, plan, rate)
-    columns = "id outcome event_id? detail~"
+    selected = SelectedProfiles(cli, all_profiles)
+    plans = dict(selected.side_by_side(plan_for))
+    for profile, plan in plans.items():
+        _show_plan(cli, plan, rate, f"{profile.name}: " * selected.is_several)
+    columns = selected.columns("id outcome event_id? detail~")
     if dry_run:
-        cli.out.rows(RetryOutcome, plan.planned(), columns, empty=None)
+        cli.out.rows(RetryOutcome, (row for plan in plans.values() for row in plan.planned()), columns, empty=None)
+        selected.raise_failures()
         return
-    if plan.requests and not ids:
-        cli.out.confirm(f"Retry {counted(len(plan.deliveries), 'delivery')}?", yes)
-    outcomes: list[RetryOutcome] = []
+    if (count := sum(len(plan.deliveries) for plan in plans.values())) and not ids:
+        cli.out.confirm(f"Retry {counted(count, 'delivery')}?", yes)
+    command, outcomes = "deliveries retry " + (shlex.join(ids) if ids else wanted.options()), list[RetryOutcome]()
+
+    def run(profile: "Profile") -> Iterator[RetryOutcome]:
+        return plans[profile].run(command, rate, timeout if wait else None, advance) if profile in plans else iter(())
+
     try:
-        with cli.out.progress("Retrying", len(plan.requests)) as advance:
-            command = "deliveries retry " + (shlex.join(ids) if ids else wanted.options())
-            for outcome in plan.run(command, rate, timeout if wait else None, advance):
+        with cli.out.progress("Retrying", sum(len(plan.requests) for plan in plans.values())) as advance:
+            for outcome in selected.side_by_side(run):
                 outcomes.append(outcome)
     finally:
         cli.out.rows(RetryOutcome, outcomes, columns, empty=None)
-        if left := plan.unsent:
+        if left := sum(plan.unsent for plan in plans.values()):
             cli.out.note(f"Not sent: {counted(left, 'request')}. Run the same command again to go on.")
-    raise typer.Exit(_summarise(cli, outcomes))
+    exit_status = _summarise(cli, outcomes)
+    selected.raise_failures()
+    raise typer.Exit(exit_status)
 
 
 def deliveries_api(cli: Cli, profile: "Profile | None" = None) -> "DeliveriesApi":
@@ -184,17 +196,16 @@ def _by_id(cli: Cli, ids: list[str]) -> list["Delivery"]:
     return [found.get(name) or not_found("delivery", name, "deliveries list") for name in dict.fromkeys(ids)]
 
 
-def _show_plan(cli: Cli, plan: "Retry", rate: float) -> None:
+def _show_plan(cli: Cli, plan: "Retry", rate: float, label: str) -> None:
     if not plan.requests:
-        cli.out.note("Nothing to retry.")
+        cli.out.note("Nothing to retry.", label)
         return
     requests = len(plan.requests)
-    cli.out.note(
-        f"To retry: {len(plan.deliveries)}, in {counted(requests, 'request')} and about {span(requests * 60 / rate)}."
-    )
+    cost = f"{counted(requests, 'request')} and about {span(requests * 60 / rate)}"
+    cli.out.note(f"To retry: {len(plan.deliveries)}, in {cost}.", label)
     for cause, count in plan.causes()[:20]:
         cli.out.note(cause, f"{count:7}  ")
-    if deliveries_api(cli).resends_whole_events:
+    if plan.api.resends_whole_events:
         cli.out.note("This provider resends a whole event, so endpoints that already have it will get it again.")
 
 

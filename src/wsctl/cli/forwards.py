@@ -1,5 +1,8 @@
 import time
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from heapq import merge
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from msgspec import Struct
@@ -7,10 +10,13 @@ from msgspec import Struct
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Yes, choice_option, duration_option, time_option
-from wsctl.cli.selection import AllProfiles
+from wsctl.cli.selection import AllProfiles, SelectedProfiles
 from wsctl.errors import CheckFailed, Unavailable, UsageError
 from wsctl.times import rfc3339
 from wsctl.words import counted
+
+if TYPE_CHECKING:
+    from wsctl.profile.profile import Profile
 
 group = Group("Hand each change of a transfer to your own app, signed as Standard Webhooks.")
 
@@ -22,6 +28,14 @@ class Enabled(Struct):
     url: str
     since: str
     queued: int
+    profile: str | None
+
+
+class Tested(Struct):
+    id: str
+    delivered: bool
+    http_status: int | None
+    milliseconds: int
     profile: str | None
 
 
@@ -46,7 +60,8 @@ def enable(
     if all_profiles or len(rows) > 1:
         cli.out.rows(Enabled, rows, "profile queued since url?")
     else:
-        cli.out.done(rows[0], f"Enabled forwarding from {cli.where} to {url}, with {rows[0].queued} queued so far.")
+        sentence = f"Enabled forwarding from {cli.where} to {url}, with {rows[0].queued} queued so far."
+        cli.out.done(rows[0], sentence if rows[0].queued else cli.unless_unchanged(sentence, profiles[0]))
     for profile in {p.keys.credentials()["forward-secret"]: p for p in reversed(profiles)}.values():
         cli.out.note(f"Give your app the secret from `{profile.command('keys export forward-secret')}`.")
 
@@ -77,13 +92,27 @@ def list_(
         Literal["pending", "failing", "delivered", "dead", "superseded"] | None,
         choice_option("Only messages in this state.", "--state", "--status"),
     ] = None,
+    transfer: Annotated[str | None, typer.Option(metavar="ID", help="Only the messages about this transfer.")] = None,
     limit: Limit = None,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """List the messages to your app. A table has the newest first, and the other formats the oldest."""
-    from wsctl.inbox import outbox
+    from wsctl.inbox.outbox import ForwardRecord, record_of
+    from wsctl.inbox.repository import queue, transfers
+    from wsctl.operations.history import find_transfers
 
-    found = outbox.records(cli.stored_profile("the queue").db, state, newest_first=cli.out.format == "table")
-    cli.out.rows(outbox.ForwardRecord, found, _COLUMNS, limit=limit, derived=_DERIVED)
+    def found_in(profile: "Profile") -> Iterator[ForwardRecord]:
+        streams = [found.credit_key for found in transfers.named(profile.db, transfer)] if transfer else None
+        for message in queue.find(profile.db, state, None, streams, newest_first) if streams != [] else ():
+            yield record_of(message, profile.name)
+
+    selected, newest_first = SelectedProfiles(cli, all_profiles, "the queue"), cli.out.format == "table"
+    if transfer and not any(transfers.named(profile.db, transfer) for profile in selected.profiles):
+        selected.raise_failures()
+        find_transfers(selected.profiles[0], transfer)  # which says that there is none
+    records = merge(*map(found_in, selected.profiles), key=attrgetter("created_at"), reverse=newest_first)
+    cli.out.rows(ForwardRecord, records, selected.columns(_COLUMNS), limit=limit, derived=_DERIVED)
+    selected.raise_failures()
 
 
 @group.command("retry", "wsctl forwards retry --yes")
@@ -94,26 +123,25 @@ def retry(
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    all_profiles: AllProfiles = False,
 ) -> None:
     """Try dead and failing messages again now, with a new round of attempts."""
-    from wsctl.inbox import outbox
+    from wsctl.inbox.outbox import ForwardRecord, record_of
     from wsctl.inbox.repository import queue
     from wsctl.operations import forwarding
 
-    db = cli.stored_profile("the queue").db
-    stuck = queue.stuck_ids(db)
-    if others := sorted({*(ids or ())} - {*stuck}):
+    selected = SelectedProfiles(cli, all_profiles, "the queue")
+    stuck = {p: [name for name in queue.stuck_ids(p.db) if not ids or name in ids] for p in selected.profiles}
+    if others := sorted({*(ids or ())}.difference(*stuck.values())):
+        selected.raise_failures()
         raise UsageError(f"{others[0]} is neither dead nor failing.", "See `wsctl forwards list`.", code="not_found")
-    if stuck and not dry_run:
-        cli.out.confirm(f"Retry {counted(len(stuck), 'message')}?", yes or bool(ids))
-        forwarding.retry(cli.profile, ids or stuck)
-    cli.out.rows(
-        outbox.ForwardRecord,
-        outbox.records(db, ids=ids or stuck),
-        _COLUMNS,
-        empty="Nothing to retry.",
-        derived=_DERIVED,
-    )
+    if (count := sum(map(len, stuck.values()))) and not dry_run:
+        cli.out.confirm(f"Retry {counted(count, 'message')}?", yes or bool(ids))
+        for profile, names in stuck.items():
+            forwarding.retry(profile, names)
+    records = (record_of(message, p.name) for p, names in stuck.items() for message in queue.find(p.db, ids=names))
+    cli.out.rows(ForwardRecord, records, selected.columns(_COLUMNS), empty="Nothing to retry.", derived=_DERIVED)
+    selected.raise_failures()
 
 
 @group.command("resend", "wsctl forwards resend act_123", "wsctl forwards resend --since 2d --yes")
@@ -152,22 +180,32 @@ def resend(
 
 
 @group.command("test", "wsctl forwards test")
-def test(cli: Cli, timeout: Annotated[float, duration_option("How long your app may take.", "10s")] = 10) -> None:
+def test(
+    cli: Cli,
+    timeout: Annotated[float, duration_option("How long your app may take.", "10s")] = 10,
+    all_profiles: AllProfiles = False,
+) -> None:
     """Send your app a signed test message. `listen` need not be running."""
     import asyncio
 
     from wsctl.operations import forwarding
 
-    message_id, answer = asyncio.run(forwarding.send_test(cli.stored_profile("the queue"), timeout))
-    milliseconds = round(answer.seconds * 1000)
-    cli.out.record(
-        {"id": message_id, "delivered": answer.succeeded, "http_status": answer.status, "milliseconds": milliseconds}
-    )
-    if answer.status is None:
-        raise Unavailable(f"Your app did not answer: {answer}.", "Start it, or check the URL.")
-    if not answer.succeeded:
-        hint = "It must answer 2xx to any type of message. Check its secret: `wsctl keys export forward-secret`."
-        raise CheckFailed(f"Your app refused the message: {answer}.", hint, code="refused")
+    def tested(profile: "Profile") -> Iterator[Tested]:
+        message_id, answer = asyncio.run(forwarding.send_test(profile, timeout))
+        yield Tested(message_id, answer.succeeded, answer.status, round(answer.seconds * 1000), profile.name)
+        if answer.status is None:
+            raise Unavailable(f"Your app did not answer: {answer}.", "Start it, or check the URL.")
+        if not answer.succeeded:
+            secret = profile.command("keys export forward-secret")
+            hint = f"It must answer 2xx to any type of message. Check its secret: `{secret}`."
+            raise CheckFailed(f"Your app refused the message: {answer}.", hint, code="refused")
+
+    selected = SelectedProfiles(cli, all_profiles, "the queue")
+    if selected.is_several:
+        cli.out.rows(Tested, selected.side_by_side(tested), "profile delivered http_status milliseconds id?")
+    for record in () if selected.is_several else tested(cli.profile):
+        cli.out.record(record)
+    selected.raise_failures()
 
 
 @group.command("rotate-secret", "wsctl forwards rotate-secret --overlap 1h")

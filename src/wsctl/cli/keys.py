@@ -73,7 +73,8 @@ def set_(
     else:
         keys.set_credential(name, check_forward_secret(value) if name == "forward-secret" else value)
     stored = next(key for key in _stored(cli) if (key.name, key.key_id) == (name, key_id))
-    cli.out.done(stored, f"Stored the {_label(name, key_id)} in {cli.where}. Its fingerprint is {stored.fingerprint}.")
+    sentence = cli.unless_unchanged(f"Stored the {_label(name, key_id)} in {cli.where}.")
+    cli.out.done(stored, f"{sentence} Its fingerprint is {stored.fingerprint}.")
 
 
 @group.command("list", "wsctl keys list")
@@ -106,7 +107,8 @@ def import_(cli: Cli, file: Annotated[Path, typer.Argument(help="A keys.json, or
     keys = parse_keyring(read_text(file), file)
     cli.stored_profile("a key").keys.add(*keys)
     ids = [key.id for key in keys]
-    cli.out.done({"imported": ids}, f"Imported {counted(len(ids), 'key')} into {cli.where}: {', '.join(ids)}.")
+    sentence = f"Imported {counted(len(ids), 'key')} into {cli.where}: {', '.join(ids)}."
+    cli.out.done({"imported": ids}, cli.unless_unchanged(sentence))
 
 
 @group.command("export", "wsctl keys export --out keys.json", "wsctl keys export forward-secret")

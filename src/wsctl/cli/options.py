@@ -50,6 +50,16 @@ def offer(words: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
     return complete
 
 
+def offer_in_any_case(*words: str) -> Callable[[str], list[str]]:
+    """A shell drops a word that does not start exactly as typed, so each follows the case of what was."""
+
+    def complete(incomplete: str) -> list[str]:
+        rests = (word[len(incomplete) :] for word in words if word.startswith(incomplete.lower()))
+        return [incomplete + (rest.upper() if incomplete.isupper() else rest) for rest in rests]
+
+    return complete
+
+
 def profile_names() -> list[str]:
     from wsctl.profile.home import Home
 

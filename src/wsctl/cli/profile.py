@@ -9,6 +9,7 @@ from msgspec import Struct
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Yes, assignments, choice_option, offer, profile_names
+from wsctl.providers import PROVIDERS
 from wsctl.words import counted
 
 if TYPE_CHECKING:
@@ -34,6 +35,20 @@ Unlock = Annotated[
     Literal["key", "passphrase", "keychain"] | None,
     choice_option("How it is locked. By default, the first that is available."),
 ]
+
+
+def _settings(ctx: typer.Context, incomplete: str) -> list[str]:
+    """Those of the profile that the command would act on, or of every provider if there is none."""
+    from wsctl.profile.home import Home
+
+    home = Home()
+    provider = home.providers().get(ctx.meta.get("profile", [home.choose()])[0] or "")
+    names = [
+        "base-url",
+        "callback-path",
+        *(name for p in PROVIDERS.values() if provider in (p, None) for name in p.options),
+    ]
+    return [f"{name}=" for name in names if name.startswith(incomplete)]
 
 
 class Listed(Struct):
@@ -85,8 +100,12 @@ def show(cli: Cli, name: OptionalName = None) -> None:
 @group.command("use", "wsctl profile use prod")
 def use(cli: Cli, name: Name) -> None:
     """Make a profile the active one."""
+    was_active = cli.home.active == name
     cli.home.activate(name)
-    cli.out.done({"active": name}, f"Made profile {name} the active one.")
+    sentence = (
+        f"Changed nothing: {name} is the active profile." if was_active else f"Made profile {name} the active one."
+    )
+    cli.out.done({"active": name}, sentence)
 
 
 @group.command("set", "wsctl profile set --callback-path /hooks/pqpa sign-query=true")
@@ -94,7 +113,7 @@ def set_(
     cli: Cli,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SETTING=VALUE", help="An empty value removes the setting."),
+        typer.Argument(metavar="SETTING=VALUE", autocompletion=_settings, help="An empty value removes the setting."),
     ] = None,
     base_url: BaseUrl = None,
     callback_paths: CallbackPaths = None,
@@ -117,7 +136,7 @@ def set_(
     names = [*(name for name, value in values.items() if value), *["callback-path"] * bool(callback_paths)]
     changed = {"set": names, "removed": [name for name, value in values.items() if not value]}
     summary = " and ".join(f"{verb} {', '.join(some)}" for verb, some in changed.items() if some)
-    _show(cli, profile, f"{summary[0].upper()}{summary[1:]} in profile {profile.name}.")
+    _show(cli, profile, cli.unless_unchanged(f"{summary[0].upper()}{summary[1:]} in profile {profile.name}.", profile))
     if changes:
         cli.out.note(f"That changed {counted(changes, 'stored transfer')}.")
 
@@ -232,3 +251,7 @@ def _show(cli: Cli, profile: "Profile", change: str | None = None) -> None:
     if profile.name and not nodes.names(profile.db) and not any(a.trust_provider for a in assets.stored(profile.db)):
         node, trust = profile.command("chain add CHAIN"), profile.command("assets set NETWORK ASSET --trust-provider")
         cli.out.note(f"To credit deposits, it still needs a node: `{node}`. Or take the provider's word: `{trust}`")
+
+
+group.mount("dump", "setup:dump", "Print profiles as a file, without their secrets.")
+group.mount("apply", "setup:apply", "Make profiles as a file describes them.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -24,12 +24,12 @@ Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also list the checks that passed, one a row.")]
 _ROW_FOR_ERROR = {"store_unavailable": "store", "balance_unknown": "balance command"}
-_SEVERITY = {"fail": 0, "warn": 1}
 
 
 class Report:
-    def __init__(self, cli: Cli, verbose: bool) -> None:
-        self._cli, self._verbose = cli, verbose
+    def __init__(self, cli: Cli, verbose: bool, steps: Sequence[str] = ()) -> None:
+        """The rows named in `steps` come first, in that order, and are never folded."""
+        self._cli, self._verbose, self._steps = cli, verbose, steps
         self._selected: SelectedProfiles | None = None
         self.start_over(None)
 
@@ -37,6 +37,8 @@ class Report:
         self._rows: list[Check] = []
         self._heading = heading
         self.error: Error | None = None
+        self.cut_short: set[str | None] = set()
+        """The profiles whose checks an error has ended."""
 
     def add(self, checks: Iterable[Check]) -> None:
         self._rows += self._guarded(checks, None)
@@ -44,6 +46,8 @@ class Report:
     def add_each(self, all_profiles: bool, checks: Callable[[Profile], Iterable[Check]]) -> list[Profile]:
         """Returns the profiles that could be opened."""
         try:
+            if self._selected:
+                self._selected.open_the_rest(self._cli)
             selected = self._selected = self._selected or SelectedProfiles(self._cli, all_profiles)
         except Error as error:
             self._rows.append(self._row_for(error, None))
@@ -52,10 +56,18 @@ class Report:
         self._rows += selected.side_by_side(lambda profile: self._guarded(checks(profile), profile))
         return selected.profiles
 
+    def split(self, strict: bool) -> tuple[list[Check], list[Check]]:
+        """The rows that fail, most urgent first, and the others."""
+        from wsctl.checks.ranking import rank
+
+        rows = sorted(self._rows, key=rank)
+        count = sum(row.status in _failing(strict) for row in rows)
+        return rows[:count], rows[count:]
+
     def finish(self, strict: bool, junit: Path | None) -> NoReturn:
         from wsctl.checks import report
 
-        failing = ("fail", "warn") if strict else ("fail",)
+        failing = _failing(strict)
         self.show()
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
@@ -69,12 +81,15 @@ class Report:
         from wsctl.cli.table import paint
         from wsctl.providers.records import Check
 
-        out, rows = self._cli.out, sorted(self._rows, key=lambda row: _SEVERITY.get(row.status, 2))
+        out, problems = self._cli.out, self.split(strict=True)
+        steps = [row for row in self._rows if row.check in self._steps]
+        steps.sort(key=lambda row: (row.profile or "", self._steps.index(row.check)))
+        rows = [row for some in problems for row in some if row.check not in self._steps]
         if out.format != "table":
-            out.rows(Check, rows, "check status detail")
+            out.rows(Check, steps + rows, "check status detail")
             return
         lines = [paint(self._heading, "1") if out.colour else self._heading, ""] if self._heading else []
-        rows = rows if self._verbose else _condensed(rows)
+        rows = steps + (rows if self._verbose else _condensed(rows))
         names = [
             " ".join(filter(None, (row.profile if self._is_several else None, row.check))) or "checked" for row in rows
         ]
@@ -95,7 +110,9 @@ class Report:
         try:
             for check in checks:
                 check.profile = name
-                if profile and check.fix:
+                if check.fix == "wsctl listen" and self._selected and self._is_several:
+                    check.fix += f" {self._selected.selector}"  # one port serves them all
+                elif profile and check.fix:
                     check.fix = with_selectors(check.fix, profile.selector)
                 yield check
         except Error as error:
@@ -108,17 +125,18 @@ class Report:
         if error.exit_status == 2 and error.code not in _ROW_FOR_ERROR and not self._is_several:
             raise error
         self.error = self.error or error
+        self.cut_short.add(profile)
         name = "credentials" if error.exit_status == 4 else _ROW_FOR_ERROR.get(error.code, "provider")
         return Check(name, "fail", error.message, error.hint, profile=profile)
 
     def _lines(self, name: str, row: Check, width: int) -> list[str]:
-        from wsctl.cli.table import paint, wrap
+        from wsctl.cli.table import paint, shortened, wrap
         from wsctl.redaction import inert
 
         out, name, indent = self._cli.out, inert(name), " " * (width + 8)
         room = (out.width or 80) - len(indent)
         label = f"{paint(row.status) if out.colour else row.status}  {name:{width}}  "
-        detail = wrap(inert(row.detail), room)
+        detail = wrap(shortened(inert(row.detail)), room)
         lines = [label.rstrip(), indent + detail[0]] if len(name) > width else [label + detail[0]]
         lines += [indent + line for line in detail[1:]]
         if row.fix and is_command(row.fix):  # on one line, to be copied
@@ -129,6 +147,10 @@ class Report:
         return lines
 
 
+def _failing(strict: bool) -> tuple[str, ...]:
+    return ("fail", "warn") if strict else ("fail",)
+
+
 def _condensed(rows: list[Check]) -> list[Check]:
     """The problems, what the operator could have checked, and one row for all that passed in each profile."""
     from wsctl.grouping import grouped
@@ -136,6 +158,6 @@ def _condensed(rows: list[Check]) -> list[Check]:
 
     passed = grouped((row for row in rows if row.status == "pass"), lambda row: row.profile)
     return [
-        *(row for row in rows if row.status in _SEVERITY or (row.status == "skip" and (row.fix or row.items))),
+        *(row for row in rows if row.status in _failing(True) or (row.status == "skip" and (row.fix or row.items))),
         *(Check("", "pass", "; ".join(row.check for row in some), profile=name) for name, some in passed.items()),
     ]

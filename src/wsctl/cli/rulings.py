@@ -8,34 +8,47 @@ import typer
 
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
-from wsctl.cli.options import DryRun, Reason, Yes, time_option
-from wsctl.cli.transfers import Subscription, TransferId
+from wsctl.cli.options import DryRun, Reason, Yes, choice_option, time_option
+from wsctl.cli.transfers import HoldCode, Subscription
 from wsctl.errors import UsageError
-from wsctl.providers.amounts import readable
+from wsctl.providers.amounts import in_words, readable, sums
 from wsctl.words import counted
 
 if TYPE_CHECKING:
     from wsctl.money.model import Transfer
     from wsctl.money.rulings import Effect, RulingRequest
+    from wsctl.operations.rulings import Plan
 
+_VERBS = {"hold": "Held", "release": "Released", "reject": "Rejected"}
+Names = Annotated[list[str] | None, typer.Argument(metavar="ID", help="Transfers' ids or credit keys.")]
+ByHold = Annotated[HoldCode | None, choice_option("Every transfer that has this hold, and no other.", "--hold")]
 RequiredReason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit log.")]
 
 
 @command("wsctl transfers hold act_123 --reason 'Compliance review'")
-def hold(cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False) -> None:
-    """Keep a transfer from being credited until someone releases it. A credit is taken back."""
+def hold(
+    cli: Cli,
+    reason: RequiredReason,
+    names: Names = None,
+    code: ByHold = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Keep transfers from being credited until someone releases them. A credit is taken back."""
     from wsctl.money.rulings import RulingRequest
 
-    _rule(cli, RulingRequest("hold", transfer_id, reason), dry_run, lambda _: "", yes=True)
+    requests = _requests(cli, RulingRequest("hold", "", reason, only_hold=code), names)
+    _rule(cli, requests, dry_run, lambda _: "", yes or _is_about_one(requests))
 
 
 @command(
     "wsctl transfers release act_123 --reason 'Seen on the chain'",
-    "wsctl transfers release bsc-mainnet:0xabc…:0 --reference alice",
+    "wsctl transfers release --hold unannounced --reason 'The provider was down'",
 )
 def release(
     cli: Cli,
-    transfer_id: TransferId,
+    names: Names = None,
+    code: ByHold = None,
     reason: Reason = None,
     subscription: Subscription = None,
     use: Annotated[
@@ -49,13 +62,14 @@ def release(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Lift a transfer's holds, settle its disputes for the credit, or end its wait for the chain.
+    """Lift transfers' holds, settle their disputes for the credit, or end their wait for the chain.
 
     The chain is asked first, and what it contradicts cannot be released. New evidence can hold a transfer again.
     """
     from wsctl.inbox.records import transfer_record
     from wsctl.money.rulings import RulingRequest
     from wsctl.operations.chain.checking import check_now
+    from wsctl.operations.history import find_transfers, one_to_show
     from wsctl.providers.records import checked_reference
 
     def question(effect: "Effect") -> str:
@@ -65,34 +79,47 @@ def release(
         reference = checked_reference(reference and reference.strip())
     except ValueError as problem:
         raise UsageError(f"--reference: {problem}.") from None
-    profile = cli.stored_profile("transfers")
-    checked = None if dry_run else check_now(profile, transfer_id, cli.trace)
-    if checked and checked.creditable and not (checked.disputes or reference or use):
-        sentence = f"Checked {checked.id} ({_worth(checked)}) in {cli.where}. It needs no release: the chain agrees."
-        cli.out.done(transfer_record(profile, checked), sentence)
+    if (code or len(names or ()) > 1) and (subscription or use is not None or separate or (code and reference)):
+        raise UsageError("--subscription, --use and --separate need a single id, and --reference needs ids.")
+    requests = _requests(cli, RulingRequest("release", "", reason, subscription, use, reference, separate, code), names)
+    checked = [] if dry_run else check_now(cli.profile, [request.name for request in requests], cli.trace)
+    found = {name: one_to_show(find_transfers(cli.profile, name)) for name in checked if not (reference or use)}
+    settled = {name: transfer for name, transfer in found.items() if transfer.creditable and not transfer.disputes}
+    if settled and _is_about_one(requests):
+        [transfer] = settled.values()
+        sentence = f"Checked {transfer.id} ({_worth(transfer)}) in {cli.where}. It needs no release: the chain agrees."
+        cli.out.done(transfer_record(cli.profile, transfer), sentence)
         return
-    request = RulingRequest("release", transfer_id, reason, subscription, use, reference, separate)
-    _rule(cli, request, dry_run, question, yes)
+    if settled:
+        cli.out.note(f"The chain agrees with {len(settled)} of them, which need no release.")
+    _rule(cli, [r for r in requests if r.name not in settled], dry_run, question, yes, many=not _is_about_one(requests))
 
 
-@command("wsctl transfers reject act_123 --reason 'Fake token'")
+@command(
+    "wsctl transfers reject act_123 --reason 'Fake token'", "wsctl transfers reject --hold wrong_token --reason Fake"
+)
 def reject(
-    cli: Cli, transfer_id: TransferId, reason: RequiredReason, dry_run: DryRun = False, yes: Yes = False
+    cli: Cli,
+    reason: RequiredReason,
+    names: Names = None,
+    code: ByHold = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
 ) -> None:
-    """Refuse a transfer for good. A credit is taken back, and it no longer counts in totals or alarms."""
+    """Refuse transfers for good. A credit is taken back, and it no longer counts in totals or alarms."""
     from wsctl.money.rulings import RulingRequest
 
     def question(effect: "Effect") -> str:
         warning = " It is credited, so your app must take it back." * effect.before.creditable
         return f"This cannot be undone.{warning} Reject {_worth(effect.before)}?"
 
-    _rule(cli, RulingRequest("reject", transfer_id, reason), dry_run, question, yes)
+    _rule(cli, _requests(cli, RulingRequest("reject", "", reason, only_hold=code), names), dry_run, question, yes)
 
 
 @command("wsctl transfers restate act_123", "wsctl transfers restate --since 2026-10-01 --reason 'Wrong decimals'")
 def restate(
     cli: Cli,
-    names: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Transfers' ids or credit keys.")] = None,
+    names: Names = None,
     since: Annotated[float | None, time_option("Restate every credit of a deposit since then.")] = None,
     reason: Reason = None,
     dry_run: DryRun = False,
@@ -121,32 +148,87 @@ def restate(
         cli.out.note(f"Restated {counted(len(rows), 'credit')} in {cli.where}.")
 
 
-def _rule(cli: Cli, request: "RulingRequest", dry_run: bool, question: Callable[["Effect"], str], yes: bool) -> None:
-    from wsctl.inbox.records import transfer_record
+def _requests(cli: Cli, request: "RulingRequest", names: list[str] | None) -> list["RulingRequest"]:
+    from wsctl.inbox.repository import transfers
+
+    if bool(names) == bool(request.only_hold):
+        raise UsageError(f"Say what to {request.action}: either ids, or --hold CODE.")
+    db = cli.stored_profile("transfers").db
+    names = names or [transfer.credit_key for transfer in transfers.find(db, hold=request.only_hold)]
+    return [request._replace(name=name) for name in dict.fromkeys(names)]
+
+
+def _is_about_one(requests: list["RulingRequest"]) -> bool:
+    return len(requests) == 1 and not requests[0].only_hold
+
+
+def _rule(
+    cli: Cli,
+    requests: list["RulingRequest"],
+    dry_run: bool,
+    question: Callable[["Effect"], str],
+    yes: bool,
+    many: bool = False,
+) -> None:
+    """`question` is for a ruling on one transfer."""
+    from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.inbox.redecide import decide_marked
-    from wsctl.operations.forwarding import is_history
+    from wsctl.operations.forwarding import unsent_history
     from wsctl.operations.rulings import rule
 
-    def agree(effect: "Effect") -> bool:
-        for hold in effect.holds:
-            cli.out.note(f"{'Disputed' if hold in effect.before.disputes else 'Held'} as {hold.code}: {hold.detail}.")
-        if not dry_run:
-            cli.out.confirm(question(effect), yes)
-        return not dry_run
+    def agree(plan: "Plan") -> bool:
+        asked = _show_plan(cli, plan, requests[0].action) if many else question(_show_holds(cli, plan.effects[0]))
+        if plan.effects and not dry_run:
+            cli.out.confirm(asked, yes)
+        return bool(plan.effects) and not dry_run
 
-    profile = cli.stored_profile("transfers")
-    after = rule(profile, request, agree).after
+    profile, many = cli.profile, many or not _is_about_one(requests)
+    effects = rule(profile, requests, agree).effects if requests else []
     decide_marked(profile, cli.out.progress)
-    verb = {"hold": "Held", "release": "Released", "reject": "Rejected"}[request.action]
-    outcome = f"It would be {_verdict(after)}." if dry_run else f"It is now {_verdict(after)}."
-    cli.out.done(
-        transfer_record(profile, after), f"{verb} {after.id} ({_worth(after)}) in {cli.where}. {outcome}", dry_run
-    )
-    if not dry_run and is_history(profile, after):
-        resend = f"wsctl forwards resend {shlex.quote(after.id)}"
-        cli.out.warn(
-            f"It is older than forwarding, so your app is not told. If the app has not credited it: `{resend}`"
-        )
+    records = [transfer_record(profile, effect.after) for effect in effects]
+    if many and cli.out.format != "table":
+        cli.out.rows(TransferRecord, records, "")
+    elif not any(effect.rulings for effect in effects):
+        why = "that hold is there already" if effects else "no transfer is left to rule on"
+        cli.out.done(records[0] if records else {}, f"Changed nothing in {cli.where}: {why}.", dry_run)
+    else:
+        verb, after = _VERBS[requests[0].action], effects[0].after
+        what = f"{counted(len(effects), 'transfer')} ({_total(effects)})" if many else f"{after.id} ({_worth(after)})"
+        creditable = sum(effect.after.creditable for effect in effects)
+        outcome = f"It {'would be' if dry_run else 'is now'} {_verdict(after)}."
+        outcome = f"That leaves {creditable} of them creditable." if many else outcome
+        cli.out.done(records[0], f"{verb} {what} in {cli.where}. {outcome}", dry_run)
+    if old := [] if dry_run else unsent_history(profile, [effect.after for effect in effects]):
+        subject = f"{len(old)} of them are" if many else "It is"
+        resend = f"wsctl forwards resend {shlex.join(old[:20])}"
+        cli.out.warn(f"{subject} older than forwarding, so your app is not told. If it has no such credit: `{resend}`")
+
+
+def _show_holds(cli: Cli, effect: "Effect") -> "Effect":
+    for hold in effect.holds:
+        cli.out.note(f"{'Disputed' if hold in effect.before.disputes else 'Held'} as {hold.code}: {hold.detail}.")
+    return effect
+
+
+def _show_plan(cli: Cli, plan: "Plan", action: str) -> str:
+    """Says what a ruling on many comes to, and returns the question to ask."""
+    from wsctl.grouping import grouped
+
+    for why, names in grouped(plan.left_out, lambda name: plan.left_out[name].message).items():
+        cli.out.warn(f"Left out {counted(len(names), 'transfer')}, such as {names[0]}. {why}")
+    for codes, some in grouped(plan.effects, lambda e: " and ".join(sorted({h.code for h in e.holds}))).items():
+        cli.out.note(f"{counted(len(some), 'transfer')}, {_total(some)}: {codes or 'not held'}.")
+    if action == "release" and (unnamed := sum(not effect.after.reference for effect in plan.effects)):
+        cli.out.warn(f"For {unnamed} of them no customer is known, so your app gets only the address.")
+    credited = sum(effect.before.creditable for effect in plan.effects) if action != "release" else 0
+    warning = "This cannot be undone. " * (
+        action == "reject"
+    ) + f"It takes back {counted(credited, 'credit')}. " * bool(credited)
+    return f"{warning}{action.capitalize()} {counted(len(plan.effects), 'transfer')}, {_total(plan.effects)}?"
+
+
+def _total(effects: list["Effect"]) -> str:
+    return in_words(sums((e.after.amount, e.after.symbol or e.after.asset) for e in effects))
 
 
 def _worth(transfer: "Transfer") -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from wsctl.errors import Error
+from wsctl.errors import Error, Unavailable
 
 if TYPE_CHECKING:
     from wsctl.cli.context import Cli
@@ -31,9 +31,18 @@ class SelectedProfiles:
         self.failures: dict[str, Error] = {}
         if not names:
             self.profiles.append(cli.stored_profile(needs_storage_for) if needs_storage_for else cli.profile)
+        self.selector = "--all" if all_profiles else " ".join(f"-p {name}" for name in names)
+        self._open(cli, names)
+
+    def open_the_rest(self, cli: Cli) -> None:
+        """For a command that keeps running: a store that was down may be back."""
+        self._open(cli, [name for name, error in self.failures.items() if isinstance(error, Unavailable)])
+
+    def _open(self, cli: Cli, names: list[str]) -> None:
         for name in names:  # in turn, since each may ask for a passphrase
             try:
                 self.profiles.append(cli.open(name))
+                self.failures.pop(name, None)
             except Error as error:
                 self.failures[name] = error
 

@@ -1,6 +1,7 @@
 """Tables that stream, fit the terminal, and never cut an id."""
 
 import re
+import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ _NARROWEST_PROSE = 24
 _WIDEST_PADDED = 100
 _FRACTION = re.compile(r"(?<=T\d\d:\d\d:\d\d)\.\d+(?=Z$)")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
+_COMMAND_OR_HASH = re.compile(r"`[^`]*`|(?<![\w:/-])((?:0x)?[0-9a-fA-F]{40,64}|T[0-9A-Za-z]{33})(?![\w/-]|:\w)")
 _COLOURS = {
     **dict.fromkeys(("pass", "active", "delivered", "final", "accepted", "available", "valid"), "32"),
     **dict.fromkeys(("warn", "paused", "pending", "queued", "quarantined", "degraded", "initializing"), "33"),
@@ -48,6 +50,16 @@ def wrap(text: str, width: int) -> list[str]:
     text = re.sub(r"`[^`]+`", lambda match: match[0].replace(" ", "\0"), text)
     lines = textwrap.wrap(text, max(width, 10), break_long_words=False, break_on_hyphens=False)
     return [line.replace("\0", " ") for line in lines] or [""]
+
+
+def shortened(text: str) -> str:
+    """On a terminal, cuts the middle out of each hash and address that is not there to be copied.
+
+    Those in a `command`, or inside a longer id, are there to be copied.
+    """
+    if not sys.stdout.isatty():
+        return text
+    return _COMMAND_OR_HASH.sub(lambda found: f"{found[1][:10]}…{found[1][-6:]}" if found[1] else found[0], text)
 
 
 def _width(text: str) -> int:
@@ -108,7 +120,7 @@ class Table:
 
     def _cell(self, record: Any, spec: str) -> str:
         text = cell(self._getters[spec](record))
-        return age(text) if self._terminal_width else text
+        return age(shortened(text) if spec.endswith("~") else text) if self._terminal_width else text
 
     def _lines_below(self, record: Any) -> list[str]:
         texts = {_name(spec): self._cell(record, spec) for spec in self._below}

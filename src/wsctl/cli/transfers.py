@@ -1,4 +1,4 @@
-import sys
+import re
 from collections.abc import Iterator
 from heapq import merge
 from operator import itemgetter
@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from wsctl.addresses import SHORTEST_FRAGMENT, bare_hash, hash_in, is_fragment
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import Limit, Since, Until, choice_option
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
-from wsctl.cli.table import Derived
-from wsctl.errors import CheckFailed
+from wsctl.cli.table import Derived, shortened
+from wsctl.errors import CheckFailed, UsageError
 from wsctl.providers.amounts import readable
 from wsctl.words import counted
 
@@ -21,27 +22,35 @@ if TYPE_CHECKING:
 
 group = Group("Deposits and withdrawals, and whether each may be credited.")
 
-COLUMNS = "id^ payer amount asset when creditable chain_status? network? tx_hash? why~"
+COLUMNS = "id^ reference amount asset when creditable chain_status? paid_to? network? tx_hash? why~"
 TransferId = Annotated[str, typer.Argument(metavar="ID", help="The transfer's id, or its credit key.")]
 Subscription = Annotated[str | None, typer.Option(metavar="ID", help="Pick one, if several subscriptions saw it.")]
 WhyNot = Literal[
     "not_final", "not_a_deposit", "testnet", "dust", "internal", "rejected", "duplicate", "held", "awaiting_chain"
 ]
-
-
-def _payer(transfer: "TransferRecord") -> str | None:
-    """The customer if that is known, or else the sender, or else the address that was paid."""
-    if transfer.direction == "out":
-        return "(outgoing)"
-    return transfer.reference or _short(transfer.sender) or (transfer.address and f"to {_short(transfer.address)}")
-
-
-def _short(address: str | None) -> str | None:
-    return f"{address[:10]}…{address[-6:]}" if address and len(address) > 20 and sys.stdout.isatty() else address
+HoldCode = Literal[
+    "conflict",
+    "subscription_stopped",
+    "reverted_elsewhere",
+    "unreadable_reversal",
+    "not_at_provider",
+    "manual",
+    "reused_id",
+    "chain_mismatch",
+    "unannounced",
+    "not_our_address",
+    "wrong_token",
+    "inconsistent",
+    "unknown_amount",
+    "own_sender",
+    "mined_twice",
+]
 
 
 def _creditable(transfer: "TransferRecord") -> str:
     is_open_or_void = transfer.why_not == "not_final" and transfer.state != "final"
+    if transfer.direction == "out":
+        return "no: outgoing"
     if transfer.creditable:
         return "yes: disputed" if transfer.disputes else "yes"
     return f"no: {transfer.state if is_open_or_void else transfer.why_not}"
@@ -53,16 +62,15 @@ def _why(transfer: "TransferRecord") -> str | None:
 
 
 DERIVED: Derived = {
-    "payer": _payer,
+    "paid_to": lambda t: None if t.direction == "out" or not t.address else shortened(t.address),
     "amount": lambda transfer: readable(transfer.amount, transfer.amount_raw),
     "asset": lambda transfer: transfer.symbol or transfer.asset,
     "when": lambda transfer: transfer.occurred_at or transfer.first_received_at,
     "creditable": _creditable,
     "why": _why,
 }
-_EXACT_TIMES: Derived = {  # a timeline is about seconds, which "5m ago" would hide
-    "occurred": lambda row: row.occurred_at and f"{row.occurred_at[5:10]} {row.occurred_at[11:19]}Z",
-    "received": lambda row: f"{row.received_at[5:10]} {row.received_at[11:19]}Z",
+_EXACT_TIMES: Derived = {  # a story is about seconds, which "5m ago" would hide
+    "time": lambda step: f"{step.at[:10]} {step.at[11:19]}Z",
 }
 
 
@@ -70,16 +78,19 @@ _EXACT_TIMES: Derived = {  # a timeline is about seconds, which "5m ago" would h
 def list_(
     cli: Cli,
     tx_hash: Annotated[
-        str | None, typer.Option(metavar="HASH", help="Only this transaction, with or without 0x.")
+        str | None, typer.Option(metavar="HASH", help="Only this transaction. Six characters from either end will do.")
     ] = None,
     address: Annotated[
-        str | None, typer.Option("--address", metavar="ADDRESS", help="Only this address of yours.")
+        str | None, typer.Option("--address", metavar="ADDRESS", help="Only this address of yours, or an end of it.")
     ] = None,
     reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Only this customer or order.")] = None,
     state: Annotated[
         Literal["pending", "final", "failed", "reverted"] | None, choice_option("Only transfers in this state.")
     ] = None,
+    amount: Annotated[str | None, typer.Option(metavar="DECIMAL", help="Only this amount, in whole tokens.")] = None,
     held: Annotated[bool, typer.Option("--held", help="Only transfers on hold.")] = False,
+    hold: Annotated[HoldCode | None, choice_option("Only transfers that have this hold.")] = None,
+    disputed: Annotated[bool, typer.Option("--disputed", help="Only credits in dispute.")] = False,
     creditable: Annotated[bool, typer.Option("--creditable", help="Only creditable deposits.")] = False,
     why_not: Annotated[
         WhyNot | None,
@@ -101,11 +112,14 @@ def list_(
     def found_in(profile: "Profile") -> Iterator[tuple[float, TransferRecord]]:
         found = transfers.find(
             profile.db,
-            tx_hash=tx_hash,
+            tx_hash=tx_hash and (hash_in(tx_hash) or tx_hash),
             address=address and address.strip(),
             reference=reference,
             state=state,
+            amount=amount,
             held=held,
+            hold=hold,
+            disputed=disputed,
             creditable=creditable,
             why_not=why_not,
             untold=not_forwarded,
@@ -113,13 +127,34 @@ def list_(
             until=until,
             newest_first=True,
         )
-        return ((transfer.moment, transfer_record(profile, transfer)) for transfer in found)
+        for transfer in found:
+            for column, matches in matched.items():
+                matches.add(bare_hash(getattr(transfer, column)))
+            yield transfer.moment, transfer_record(profile, transfer)
 
+    if amount and not re.fullmatch(r"(0|[1-9][0-9]*)(\.[0-9]+)?", amount):
+        raise UsageError("--amount is in whole tokens, with a point and no separators, such as 1250.5.")
+    given = {"tx_hash": tx_hash or "", "address": address or ""}
+    matched = {column: set[str]() for column, text in given.items() if is_fragment(text)}
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     records = map(itemgetter(1), merge(*map(found_in, selected.profiles), key=itemgetter(0), reverse=True))
     if not cli.out.rows(TransferRecord, records, selected.columns(COLUMNS), limit=limit, empty=None, derived=DERIVED):
-        sync = "`wsctl events sync --all` asks the providers." if selected.is_several else freshness(cli.profile.db)
-        cli.out.note(f"The inbox has no such transfer. The provider may still have one. {sync}")
+        if any(0 < len(text.strip()) < SHORTEST_FRAGMENT for text in given.values()):
+            raise UsageError(f"A part of a hash or an address needs {SHORTEST_FRAGMENT} characters or more.")
+        if tx_hash or address or reference or amount:
+            sync = "`wsctl events sync --all` asks them." if selected.is_several else freshness(cli.profile.db)
+            part = " A part must be the start or the end." * bool(matched)
+            cli.out.note(f"The inbox has no such transfer.{part} The provider may still have one. {sync}")
+        else:
+            what = (
+                "is on hold" if held else f"is held as {hold}" if hold else "is in dispute" if disputed else "matches"
+            )
+            cli.out.note(f"No transfer {what}{' in that period' * bool(since or until)}.")
+        if not selected.is_several and len(cli.home.names()) > 1:
+            cli.out.note(f"Only {cli.where} was searched. --all searches every one.")
+    for column, matches in matched.items():
+        if len(matches) > 1:
+            cli.out.warn(f"{len(matches)} different values of {column} start or end like that. Check the whole one.")
     selected.raise_failures()
 
 
@@ -127,12 +162,12 @@ def list_(
 def show(
     cli: Cli, transfer_id: TransferId, subscription: Subscription = None, all_profiles: AllProfiles = False
 ) -> None:
-    """Show a transfer, when each of its stages occurred and was received, and what people have ruled."""
+    """Show a transfer and its whole story: events, verdicts, rulings, ledger entries, and what your app was told."""
     from msgspec.structs import asdict
 
     from wsctl.inbox.records import transfer_record
     from wsctl.inbox.repository.transfers import named
-    from wsctl.operations import history
+    from wsctl.operations import history, story
 
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     if not (having := [profile for profile in selected.profiles if named(profile.db, transfer_id)]):
@@ -142,17 +177,13 @@ def show(
     transfer = history.one_to_show(found)
     timeline, rulings = history.timeline(profile.db, transfer), history.rulings_on(profile.db, transfer)
     record = asdict(transfer_record(profile, transfer))
+    steps = story.story_of(profile.db, transfer)
     if cli.out.format != "table":
-        cli.out.record(record | {"timeline": timeline, "rulings": rulings})
+        cli.out.record(record | {"timeline": timeline, "rulings": rulings, "story": steps})
     else:
         _show_record(cli, record)
-        if timeline:  # a transfer that a scan found has no event
-            cli.out.write("\n")
-            columns = "seq stage state occurred received value? source? event_id?"
-            cli.out.rows(history.TimelineRow, timeline, columns, derived=_EXACT_TIMES)
-        if rulings:
-            cli.out.write("\n")
-            cli.out.rows(history.RulingRecord, rulings, "at action actor reason~")
+        cli.out.write("\n")
+        cli.out.rows(story.Step, steps, "time kind what~", derived=_EXACT_TIMES)
     if transfer.duplicate_of:
         cli.out.note(f"This money is credited under the key {transfer.duplicate_of}.")
     if others := [f"--subscription {other.subscription_id}" for other in found if other is not transfer]:
@@ -217,7 +248,7 @@ def _show_record(cli: Cli, record: dict[str, Any]) -> None:
     cli.out.record(record | lines, omit=omit + ["taken_back"] * (not record["taken_back"]))
 
 
-group.mount("hold", "rulings:hold", "Keep a transfer from being credited.")
-group.mount("release", "rulings:release", "Lift a transfer's holds, settle its disputes, or end its wait.")
-group.mount("reject", "rulings:reject", "Refuse a transfer for good.")
+group.mount("hold", "rulings:hold", "Keep transfers from being credited.")
+group.mount("release", "rulings:release", "Lift holds, settle disputes, or end a wait for the chain.")
+group.mount("reject", "rulings:reject", "Refuse transfers for good.")
 group.mount("restate", "rulings:restate", "Apply today's settings to past credits.")

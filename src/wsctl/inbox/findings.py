@@ -75,6 +75,7 @@ def store(inbox: Inbox, chain: str, sightings: Collection[ScannedTransfer], evid
                 in_block = replace(chain_claim_of(chain, sighting), block_number=block.number, block_hash=block.hash)
                 verdict = judge(in_block, evidence)
                 assert isinstance(verdict, Verdict)
+                verdict = replace(verdict, reached_at=now)
                 finding = Transfer(ref, CHAIN_SCAN, f"chain:{ref}", now, verdicts=(verdict,), claims=(claim,))
                 batch.transfers[ref, CHAIN_SCAN] = finding
                 batch.note_news(finding.credit_key, now)

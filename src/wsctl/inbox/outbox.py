@@ -6,7 +6,7 @@ stuck message costs nothing to skip.
 
 import random
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -35,6 +35,8 @@ class ForwardRecord(Struct):
     created_at: str
     next_attempt_at: str | None
     raw: object
+    delivered_at: str | None
+    profile: str | None
 
 
 class SendResult(NamedTuple):
@@ -137,11 +139,12 @@ def reason_to_wait(db: Database) -> str | None:
     return "a sync or an import is under way" if 0 < queue.deferred_until(db) - time.time() <= _DEFERRAL else None
 
 
-def records(
-    db: Database, state: str | None = None, ids: list[str] | None = None, newest_first: bool = False
-) -> Iterator[ForwardRecord]:
-    found = queue.find(db, state, ids, newest_first)
-    for name, kind, stream, row_state, attempts, error, created_at, due_at, body in found:
-        next_attempt_at = rfc3339(due_at) if row_state == "pending" else None
-        raw = jsontext.decode_or_text(body)
-        yield ForwardRecord(name, kind, stream, row_state, attempts, error, rfc3339(created_at), next_attempt_at, raw)
+def record_of(message: queue.StoredMessage, profile: str | None) -> ForwardRecord:
+    return ForwardRecord(
+        *message[:6],
+        created_at=rfc3339(message.created_at),
+        next_attempt_at=rfc3339(message.due_at) if message.state == "pending" else None,
+        raw=jsontext.decode_or_text(message.body),
+        delivered_at=rfc3339(message.delivered_at),
+        profile=profile,
+    )

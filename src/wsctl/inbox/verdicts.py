@@ -89,6 +89,15 @@ def record(inbox: Inbox, outcomes: Outcomes) -> None:
 
 def add(batch: Batch, verdicts: Mapping[str, Sequence[Verdict]], now: float) -> None:
     """`verdicts` is by credit key. A new verdict also replaces an older one of the same claim under any other key."""
+    first_reached = {
+        (old.claim, old.status): old.reached_at or transfer.checked_at or transfer.first_received_at
+        for transfer in batch.transfers.values()
+        for old in transfer.verdicts
+    }
+    verdicts = {
+        key: [replace(new, reached_at=first_reached.get((new.claim, new.status), now)) for new in found]
+        for key, found in verdicts.items()
+    }
     newest = {verdict.claim: verdict for found in verdicts.values() for verdict in found}
     for name, transfer in batch.transfers.items():
         own = verdicts.get(transfer.credit_key, ())

@@ -48,7 +48,7 @@ def contradiction(payment: Payment) -> list[Hold]:
 
 def manual_holds(payment: Payment) -> list[Hold]:
     holds = [
-        Hold("manual", f"{ruling.actor} held it: {ruling.reason}", (_cause(ruling),))
+        Hold("manual", held_by(ruling), (_cause(ruling),))
         for ruling in payment.rulings
         if ruling.action == "hold" and not _is_from_reconcile(ruling)
     ]
@@ -56,6 +56,10 @@ def manual_holds(payment: Payment) -> list[Hold]:
         detail = f"{ruling.actor} rejected other money under this id: {ruling.reason}"
         holds.append(Hold("reused_id", detail, (_cause(ruling),)))
     return holds
+
+
+def held_by(ruling: Ruling) -> str:
+    return f"{ruling.actor} held it: {ruling.reason}"
 
 
 def inherited_holds(payment: Payment, neighbours: Neighbours) -> list[Hold]:
@@ -267,7 +271,7 @@ def suspicions(payment: Payment, sender: str) -> list[Hold | None]:
     if since is not None and since <= payment.transfers[0].first_received_at and sender != version.address:
         holds.append(_own_sender(f"it comes from {sender}, which is an address of yours"))
     elif sender and sender == version.address:
-        holds.append(Hold("inconsistent", f"it comes from {sender}, which is also its recipient", ("parties",)))
+        holds.append(Hold("inconsistent", f"its sender is also its recipient, {sender}", ("parties",)))
     return holds
 
 
@@ -292,7 +296,9 @@ def like_a_credit(transfer: Transfer, payment: Payment) -> Hold | None:
 def _wrong_token(version: Version) -> Hold | None:
     facts, asset = version.facts, version.asset
     if facts.contract and asset.contract and plain(facts.contract) != plain(asset.contract):
-        detail = f"its contract is {plain(facts.contract)}, but that of {asset.asset} is {asset.contract}"
+        detail = (
+            f"another token: its contract is {plain(facts.contract)}, but that of {asset.asset} is {asset.contract}"
+        )
     elif None not in (facts.decimals, asset.decimals) and facts.decimals != asset.decimals:
         detail = f"it has {facts.decimals} decimals, but {asset.asset} has {asset.decimals}"
     elif asset.decimals is not None and version.amount and version.amount_raw is None:
@@ -308,7 +314,7 @@ def _inconsistent(version: Version) -> Hold | None:
     if facts.recipient is not None and not (facts.recipient and facts.sender):
         detail = "it does not name both its sender and its recipient"
     elif facts.recipient is not None and plain(facts.recipient) != version.address:
-        detail = f"it went to {plain(facts.recipient)}, not to the watched address {version.address}"
+        detail = f"another recipient: it went to {plain(facts.recipient)}, not to the watched address {version.address}"
     else:
         return None
     return Hold("inconsistent", detail, ("parties",))
@@ -321,4 +327,4 @@ def _unknown_amount(version: Version) -> Hold | None:
 
 
 def _own_sender(detail: str) -> Hold:
-    return Hold("own_sender", f"{detail}: a sweep, or a withdrawal to another customer", ("sender",))
+    return Hold("own_sender", f"a sweep, or a withdrawal to another customer: {detail}", ("sender",))

@@ -86,6 +86,8 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
     block_number: int | None = None
     block_time: int | None = None
     """`block_number` and `block_time` are those of the block that verified it. Release 0.2.0 did not keep them."""
+    reached_at: float | None = None
+    """When it was first stored."""
 
     def answers(self, claim: PaymentClaim) -> bool:
         """A later event may add or change the height. Unless it names a block hash, a verified log still stands."""
@@ -138,7 +140,8 @@ def judge(claim: PaymentClaim, evidence: Evidence, decimals: int | None = None) 
 
     claimed = None if claim.block_number is None else evidence.blocks.get(claim.block_number)
     if isinstance(claimed, Block) and claim.block_hash not in (None, claimed.hash):
-        return _contradicted(claim, decimals, f"the final block {claimed.number} is {_shown(claim, claimed.hash)}")
+        replaced = f"its block was replaced: the final block {claimed.number} is {_shown(claim, claimed.hash)}"
+        return _contradicted(claim, decimals, replaced)
     if receipt and not isinstance(receipt_block := evidence.blocks[receipt.block_number], Block):
         return _waiting_for(receipt.block_number, receipt_block)
     if claim.block_number is None:
@@ -160,7 +163,7 @@ def _by_receipt(claim: PaymentClaim, receipt: Receipt, block: Block, decimals: i
     """A claim without a block hash is not held to its height, since a reorg may have moved the transaction."""
     if claim.block_hash and (claim.block_hash != block.hash or claim.block_number not in (None, block.number)):
         where = f"block {block.number}, {_shown(claim, block.hash)}"
-        return _contradicted(claim, decimals, f"that transaction is final in {where}")
+        return _contradicted(claim, decimals, f"another block has it: that transaction is final in {where}")
     if not receipt.succeeded:
         return _contradicted(claim, decimals, f"that transaction failed, in block {block.number}")
     to_address = [log for log in receipt.logs if log.recipient == claim.address and log.contract == claim.contract]
@@ -183,7 +186,7 @@ def _what_moved(claim: PaymentClaim, receipt: Receipt, decimals: int | None) -> 
     if not (logs := sorted((log for log in receipt.logs if log.amount_raw), key=likeness, reverse=True)):
         return "that transaction succeeded, and has no token transfer"
     more = f", and has {len(logs) - _LOGS_SHOWN} more" if len(logs) > _LOGS_SHOWN else ""
-    return f"that transaction paid {' and '.join(map(described, logs[:_LOGS_SHOWN]))}{more}"
+    return f"another payment was made: that transaction paid {' and '.join(map(described, logs[:_LOGS_SHOWN]))}{more}"
 
 
 def _contradicted(claim: PaymentClaim, decimals: int | None, on_chain: str) -> Verdict:
@@ -193,7 +196,7 @@ def _contradicted(claim: PaymentClaim, decimals: int | None, on_chain: str) -> V
         expected += f" in block {claim.block_number}"
     if claim.block_hash is not None:
         expected += f", {_shown(claim, claim.block_hash)}"
-    return Verdict(claim, "contradicted", f"{expected}; on the chain, {on_chain}")
+    return Verdict(claim, "contradicted", f"{on_chain}. {expected}")
 
 
 def _shown(claim: PaymentClaim, bare: str) -> str:

@@ -16,7 +16,7 @@ def misfit(transfer: Transfer, version: Version, context: Context) -> Hold | Non
         return None
     watch = context.subscriptions[name]
     if watch and (watch.network, watch.address) != (facts.network, version.address):
-        detail = f"its subscription {name} watches {watch.address} on {watch.network}"
+        detail = f"not the address that was subscribed to: {name} watches {watch.address} on {watch.network}"
         return Hold("not_our_address", f"{detail}, and it went to {version.address} on {facts.network}")
     if watch is None or watch.start_block is None:
         detail = f"the provider has not shown its subscription {name}. It is forged if `wsctl events sync` finds none"

@@ -1,6 +1,7 @@
 """What a person may rule, and what the ruling would do."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -9,9 +10,9 @@ from wsctl.errors import UsageError
 from wsctl.grouping import grouped
 from wsctl.money import rules
 from wsctl.money.claims import merged, overruled_by
-from wsctl.money.holds import released_rival
+from wsctl.money.holds import held_by, released_rival
 from wsctl.money.model import Claim, Context, Hold, Ruling, Transfer
-from wsctl.money.neighbours import ALONE, neighbours_of
+from wsctl.money.neighbours import ALONE, Neighbours, neighbours_of
 from wsctl.money.payments import Payment, payments_in
 
 Action = Literal["hold", "release", "reject"]
@@ -48,6 +49,8 @@ class RulingRequest(NamedTuple):
     """For a release: the customer."""
     separate: bool = False
     """For a release: it is other money than any credit that looks like it."""
+    only_hold: str | None = None
+    """Refuse it if the money has any hold with another code than this."""
 
 
 class Effect(NamedTuple):
@@ -56,50 +59,111 @@ class Effect(NamedTuple):
     """Every hold and dispute on the money, as the person is shown them."""
     after: Transfer
     rulings: list[Ruling]
+    """None for a hold that is there already."""
     restating: frozenset[str]
 
 
-def effect_of(
-    request: RulingRequest, named: set[int], chosen: Claim | None, transfers: Sequence[Transfer], context: Context
-) -> Effect:
-    """`named` has the `seq` of each transfer that the request names, and `chosen` is the claim that --use names.
+class Meant(NamedTuple):
+    """A request, with what it names in the store."""
 
-    Raises if the ruling is refused.
-    """
+    request: RulingRequest
+    seqs: set[int]
+    chosen: Claim | None = None
+    """The claim that --use names."""
+
+
+class _Draft(NamedTuple):
+    meant: Meant
+    payment: Payment
+    transfers: list[Transfer]
+    """Those of the payment that the request is for, as they are decided now."""
+    shown: list[Hold]
+    rulings: list[Ruling]
+
+    @property
+    def restating(self) -> frozenset[str]:
+        """Choosing another event for a deposit that has been credited corrects the credit."""
+        return frozenset([self.payment.credit_key] if self.meant.chosen and self.payment.last_credit else [])
+
+    @property
+    def is_one_of_two(self) -> bool:
+        return any(hold.code == "mined_twice" for transfer in self.transfers for hold in transfer.holds)
+
+
+def effects_of(
+    wanted: Sequence[Meant], transfers: Sequence[Transfer], context: Context
+) -> tuple[list[Effect], dict[str, UsageError]]:
+    """What these rulings would do together, and for each name that is refused, why."""
     before = {transfer.seq: transfer for transfer in rules.decide(transfers, context).transfers}
     payments = payments_in(transfers, context)
-    payment = _payment_meant(request, [p for p in payments if any(t.seq in named for t in p.transfers)], before)
-    meant = [before[t.seq] for t in payment.transfers if request.subscription in (None, t.subscription_id)]
-    shown = [*dict.fromkeys(hold for transfer in meant for hold in (*transfer.holds, *transfer.disputes))]
-    if request.action == "release" and (lead := rules.lead(meant)).why_not == "awaiting_chain":
+    payment_of = {transfer.seq: payment for payment in payments for transfer in payment.transfers}
+    drafts, refused = dict[Payment, _Draft](), dict[str, UsageError]()
+    for meant in wanted:
+        try:
+            found = [*dict.fromkeys(payment_of[seq] for seq in sorted(meant.seqs))]
+            payment = _payment_meant(meant.request, found, before)
+            drafts.setdefault(payment, _draft(meant, payment, before, context))
+        except UsageError as refusal:
+            refused[meant.request.name] = refusal
+    neighbours, left = neighbours_of(payments), [*drafts.values()]
+    rivals = Counter(draft.payment.version.tx for draft in left if draft.is_one_of_two)
+    while True:  # A ruling that is refused may have changed what the others do.
+        after, effects = _decided_with(left, transfers, context), []
+        for draft in left:
+            its_after, tx = [after[transfer.seq] for transfer in draft.transfers], draft.payment.version.tx
+            try:
+                if draft.meant.request.action == "release":
+                    _check_release(draft.payment, draft.shown, its_after, is_chosen=draft.meant.chosen is not None)
+                    _check_rivals(draft, neighbours.get(tx, ALONE), with_a_rival=bool(tx) and rivals[tx] > 1)
+                lead = rules.lead(its_after)
+                effects.append(Effect(before[lead.seq], draft.shown, lead, draft.rulings, draft.restating))
+            except UsageError as refusal:
+                refused[draft.meant.request.name] = refusal
+        if len(effects) == len(left):
+            return effects, refused
+        left = [draft for draft in left if draft.meant.request.name not in refused]
+
+
+def _draft(meant: Meant, payment: Payment, before: dict[int | None, Transfer], context: Context) -> _Draft:
+    request = meant.request
+    own = [before[t.seq] for t in payment.transfers if request.subscription in (None, t.subscription_id)]
+    shown = [*dict.fromkeys(hold for transfer in own for hold in (*transfer.holds, *transfer.disputes))]
+    if request.action == "release" and (lead := rules.lead(own)).why_not == "awaiting_chain":
         shown.append(Hold("awaiting_chain", lead.chain_detail or "", (payment.version.wait,)))
-    _check_state(request, payment, shown, [*before.values()], rules.lead(meant))
+    _check_state(request, payment, shown, before.values(), rules.lead(own))
+    if request.only_hold and (others := sorted({hold.code for hold in shown} - {request.only_hold})):
+        raise UsageError(f"It is also held as {' and '.join(others)}.", code="other_holds")
 
     ruling = Ruling("", request.action, context.now, context.actor, request.reason, request.reference, seq=2**62)
     if request.action == "release":
         lifts = tuple(sorted({cause for hold in shown for cause in hold.causes}))
-        ruling = replace(ruling, lifts=lifts, overrules=_overruled(payment, rules.lead(meant), chosen))
+        ruling = replace(ruling, lifts=lifts, overrules=_overruled(payment, rules.lead(own), meant.chosen))
     elif request.action == "reject":
-        choice = (hold for transfer in meant for hold in transfer.holds if hold.code == "mined_twice")
+        choice = (hold for transfer in own for hold in transfer.holds if hold.code == "mined_twice")
         seen = tuple(sorted(claim.key for claim in payment.claims))
         ruling = replace(ruling, lifts=tuple(cause for hold in choice for cause in hold.causes), overrules=seen)
-    rulings = [replace(ruling, credit_key=key) for key in {t.credit_key: None for t in payment.transfers}]
+    keys = dict.fromkeys(transfer.credit_key for transfer in payment.transfers)
+    is_repeat = request.action == "hold" and any(hold.detail == held_by(ruling) for hold in shown)
+    return _Draft(meant, payment, own, shown, [] if is_repeat else [replace(ruling, credit_key=key) for key in keys])
 
-    # Choosing another event for a deposit that has been credited corrects the credit.
-    restating = frozenset([payment.credit_key] if chosen and payment.last_credit else [])
-    stored = [old for found in context.rulings.values() for old in found]
-    ruled = replace(context, rulings=grouped([*stored, *rulings], lambda r: r.credit_key), restating=restating)
-    seqs = {transfer.seq for transfer in meant}
-    after = [transfer for transfer in rules.decide(transfers, ruled).transfers if transfer.seq in seqs]
-    if request.action == "release":
-        _check_release(payment, shown, after, is_chosen=chosen is not None)
-        neighbours = neighbours_of(payments).get(payment.version.tx, ALONE)
-        is_one_of_two = any(hold.code == "mined_twice" for transfer in meant for hold in transfer.holds)
-        if is_one_of_two and (rival := released_rival(payment, neighbours)):
-            message = f"{rival.transfers[0].id} has been released as the true one, and both cannot be on the chain."
-            raise _refusal(message, "Reject the false one: `wsctl transfers reject ID --reason TEXT`.")
-    lead = rules.lead(after)
-    return Effect(before[lead.seq], shown, lead, rulings, restating)
+
+def _decided_with(drafts: list[_Draft], transfers: Sequence[Transfer], context: Context) -> dict[int | None, Transfer]:
+    stored = [ruling for found in context.rulings.values() for ruling in found]
+    rulings = grouped([*stored, *(ruling for draft in drafts for ruling in draft.rulings)], lambda r: r.credit_key)
+    ruled = replace(context, rulings=rulings, restating={key for draft in drafts for key in draft.restating})
+    return {transfer.seq: transfer for transfer in rules.decide(transfers, ruled).transfers}
+
+
+def _check_rivals(draft: _Draft, neighbours: Neighbours, with_a_rival: bool) -> None:
+    if not draft.is_one_of_two:
+        return
+    hint = "Reject the false one: `wsctl transfers reject ID --reason TEXT`."
+    if rival := released_rival(draft.payment, neighbours):
+        raise _refusal(
+            f"{rival.transfers[0].id} has been released as the true one, and both cannot be on the chain.", hint
+        )
+    if with_a_rival:
+        raise _refusal("Another of these may be the same payment, and both cannot be on the chain.", hint)
 
 
 def _payment_meant(request: RulingRequest, found: list[Payment], decided: dict[int | None, Transfer]) -> Payment:
@@ -118,7 +182,7 @@ def _payment_meant(request: RulingRequest, found: list[Payment], decided: dict[i
 
 
 def _check_state(
-    request: RulingRequest, payment: Payment, shown: list[Hold], decided: list[Transfer], lead: Transfer
+    request: RulingRequest, payment: Payment, shown: list[Hold], decided: Iterable[Transfer], lead: Transfer
 ) -> None:
     if payment.rejected:
         raise UsageError(f"{request.name} was rejected, and that is final.", code="rejected")

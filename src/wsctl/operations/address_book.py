@@ -101,8 +101,9 @@ def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:
 def put(profile: Profile, entries: Sequence[BookEntry], reason: str | None) -> None:
     """Marks the transfers to and from these addresses to be decided again."""
     with profile.db.transaction():
+        before = addresses.book_entries(profile.db, [entry.address for entry in entries])
         addresses.put_in_book(profile.db, entries)
-        _note_change(profile, "addresses.set", entries, reason)
+        _note_change(profile, "addresses.set", entries, reason, before)
 
 
 def in_book(profile: Profile, address: str, chain: str | None) -> list[BookEntry]:
@@ -119,8 +120,15 @@ def remove(profile: Profile, entries: Sequence[BookEntry], reason: str | None) -
         _note_change(profile, "addresses.remove", entries, reason)
 
 
-def _note_change(profile: Profile, action: str, entries: Sequence[BookEntry], reason: str | None) -> None:
+def _note_change(
+    profile: Profile, action: str, entries: Sequence[BookEntry], reason: str | None, before: Sequence[BookEntry] = ()
+) -> None:
     if entries:
         transfers.mark_addresses(profile.db, {entry.address for entry in entries})
-        changes = [(e.address, ", ".join(filter(None, (e.chain, e.role, e.reference)))) for e in entries]
+        old = {(entry.address, entry.chain): _described(entry) for entry in before}
+        changes = [(e.address, audit.change(_described(e), old.get((e.address, e.chain)))) for e in entries]
         audit.record_many(profile.db, action, changes, reason)
+
+
+def _described(entry: BookEntry) -> str:
+    return ", ".join(filter(None, (entry.chain, entry.role, entry.reference)))

@@ -57,13 +57,18 @@ def set_asset(
 
 def change_asset(profile: Profile, change: Asset, reason: str | None) -> None:
     """Marks the asset's transfers to be decided again."""
+    stored = next((old for old in assets.stored(profile.db) if old.is_named(*change[:2])), None)
+    if stored and stored.updated(change) == stored:
+        return
+    before = assets_of(profile).find(change.network, change.asset)
     assets.update(profile.db, change)
     transfers.mark_asset(profile.db, change.asset)
-    audit.record(profile.db, "assets.set", f"{change.network} {change.asset}", reason, described_change(change))
+    audit.record(profile.db, "assets.set", f"{change.network} {change.asset}", reason, described_change(change, before))
 
 
-def described_change(change: Asset) -> str:
-    return ", ".join(f"{name}={value}" for name, value in [*change._asdict().items()][2:] if value is not None)
+def described_change(change: Asset, before: Asset | None = None) -> str:
+    fields = [(name, value) for name, value in [*change._asdict().items()][2:] if value is not None]
+    return ", ".join(f"{name}={audit.change(value, getattr(before, name, None))}" for name, value in fields)
 
 
 def stored_entry(profile: Profile, network: str, asset: str) -> Asset:
@@ -77,7 +82,7 @@ def remove_asset(profile: Profile, entry: Asset, reason: str | None) -> None:
     with profile.db.transaction():
         assets.delete(profile.db, entry)
         transfers.mark_asset(profile.db, entry.asset)
-        audit.record(profile.db, "assets.remove", f"{entry.network} {entry.asset}", reason)
+        audit.record(profile.db, "assets.remove", f"{entry.network} {entry.asset}", reason, described_change(entry))
 
 
 def unknown_chains(profile: Profile, chains: Iterable[str]) -> list[str]:

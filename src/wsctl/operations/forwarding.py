@@ -8,7 +8,6 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urlsplit
 
 from wsctl.batches import batched
 from wsctl.errors import InputError, UsageError
@@ -24,14 +23,14 @@ from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.providers.provider import CREDIT_PREFIX
 from wsctl.store.database import yield_write_lock
-from wsctl.urls import canonical, check_url
+from wsctl.urls import canonical, check_url, origin
 
 if TYPE_CHECKING:
     from wsctl.wire.sender import Answer
 
 _CLOCK_SLACK = 3600  # The provider's clock may date an event later than ours received it.
 _CHUNK = 500
-_APP_IS_GONE = "app_is_gone"
+_APP_IS_GONE, _TESTED_AT = "app_is_gone", "app_tested_at"
 
 
 class Destination(NamedTuple):
@@ -86,10 +85,11 @@ def enable(profile: Profile, url: str, since: float | None, secret: str) -> tupl
         start = next(moment for moment in (since, before, int(time.time())) if moment is not None)
         if "forward-secret" not in profile.keys.credentials():
             profile.keys.set_credential("forward-secret", secret)
-        profile.vault.put("forward-url", url)
-        policy.set_forward_since(db, start)
-        parts = urlsplit(url)  # Only the host is logged, since the rest of a URL may hold a token.
-        audit.record(db, "forwards.enable", f"{parts.scheme}://{parts.netloc}")
+        if (old_url := profile.vault.get("forward-url", str)) != url or start != before:
+            profile.vault.put("forward-url", url)
+            policy.set_forward_since(db, start)
+            was = f"was {origin(old_url)}" if old_url and old_url != url else None
+            audit.record(db, "forwards.enable", origin(url), detail=was)
     return start, _queue_stored(profile, start) if since is not None or before is None else 0
 
 
@@ -106,10 +106,12 @@ def was_paused_by_app(profile: Profile) -> bool:
     return bool(profile.db.meta(_APP_IS_GONE))
 
 
-def is_history(profile: Profile, transfer: Transfer) -> bool:
-    """Whether it is credited here, and was kept from the app because of its age."""
-    stored = transfers.with_seqs(profile.db, [transfer.seq or 0])
-    return policy.load(profile.db).forward_since is not None and any(t.creditable and not t.told for t in stored)
+def unsent_history(profile: Profile, among: Sequence[Transfer]) -> list[str]:
+    """The ids of those that are credited here, and were kept from the app because of their age."""
+    if policy.load(profile.db).forward_since is None:
+        return []
+    stored = transfers.without_claims(profile.db, [transfer.seq or 0 for transfer in among])
+    return [transfer.id for transfer in stored if transfer.creditable and not transfer.told]
 
 
 def retry(profile: Profile, ids: list[str]) -> None:
@@ -188,7 +190,16 @@ async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
     message_id, now = messages.message_id("test", os.urandom(16).hex()), time.time()
     body = messages.encode("wsctl.test", now, {"provider": profile.provider.name, "profile": profile.name})
     async with Sender(timeout) as sender:
-        return message_id, await sender.post(target.url, target.headers(message_id, body, now), body)
+        answer = await sender.post(target.url, target.headers(message_id, body, now), body)
+    with profile.db.transaction():
+        profile.db.set_meta(_TESTED_AT, now if answer.succeeded else None)
+    return message_id, answer
+
+
+def has_taken_a_message(profile: Profile) -> bool:
+    """Whether the app has taken any, or a test, since its URL was set."""
+    since, tested_at = audit.last_time_of(profile.db, "forwards.enable"), profile.db.meta(_TESTED_AT)
+    return any(float(at) >= since for at in (tested_at, queue.last_delivery_at(profile.db)) if at)
 
 
 def key_space(profile: Profile) -> tuple[str, ...] | None:

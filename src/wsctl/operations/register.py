@@ -35,7 +35,7 @@ def register(
 
     earlier = profile.journal.get(name)
     if not (earlier and within_idempotency_window(earlier, api)):
-        if existing := _active(api, url):
+        if existing := active_endpoint(api, url):
             profile.journal.end(name)
             return Registered(existing, created=False)
         if earlier and (send_again or api.idempotency_window):
@@ -56,14 +56,14 @@ def register(
     return Registered(endpoint, created=True)
 
 
-def _active(api: EndpointsApi, url: str) -> Endpoint | None:
+def active_endpoint(api: EndpointsApi, url: str) -> Endpoint | None:
     return next((e for e in api.endpoints() if canonical(e.url) == url and e.status == "active"), None)
 
 
 def _find_after_lost_answer(api: EndpointsApi, url: str, command: str) -> Endpoint:
     """Without idempotency keys, a second request would make a second endpoint."""
     with suppress(Error):
-        if endpoint := _active(api, url):
+        if endpoint := active_endpoint(api, url):
             return endpoint
     raise _unknown(command)
 

@@ -24,6 +24,7 @@ class RetryOutcome(Struct):
     outcome: str
     """planned, skipped, queued or refused; after waiting, the delivery's status or `failing`."""
     detail: str | None = None
+    profile: str | None = None
 
 
 class Retry:
@@ -34,7 +35,7 @@ class Retry:
 
     def __init__(self, profile: Profile, api: DeliveriesApi, deliveries: Sequence[Delivery], name: str) -> None:
         """A rerun resumes the unfinished run of the same `name`."""
-        self._profile, self._journal, self._api, self._name = profile, profile.journal, api, f"retry/{name}"
+        self._profile, self._journal, self.api, self._name = profile, profile.journal, api, f"retry/{name}"
         earlier = profile.journal.get(self._name)
         self._resuming = earlier is not None and time.time() - earlier.started_at < _RESUME_WITHIN
         done = profile.journal.marks(self._name) if self._resuming else set()
@@ -44,7 +45,7 @@ class Retry:
             target = delivery.event_id if api.resends_whole_events and delivery.event_id else delivery.id
             reason = "the interrupted run retried it" if target in done else api.why_not_retry(delivery)
             if reason:
-                self.skipped.append(_outcome(delivery, "skipped", reason))
+                self.skipped.append(self._outcome(delivery, "skipped", reason))
             else:
                 self.requests.setdefault(target, []).append(delivery)
         self.unsent = len(self.requests)
@@ -57,7 +58,7 @@ class Retry:
         return Counter(delivery.cause for delivery in self.deliveries).most_common()
 
     def planned(self) -> list[RetryOutcome]:
-        return self.skipped + [_outcome(delivery, "planned", delivery.cause) for delivery in self.deliveries]
+        return self.skipped + [self._outcome(delivery, "planned", delivery.cause) for delivery in self.deliveries]
 
     def run(
         self, command: str, rate: float, wait: float | None, advance: Callable[[int], None]
@@ -77,7 +78,7 @@ class Retry:
             self.unsent -= 1
             advance(1)
             if failure or wait is None:
-                yield from (_outcome(delivery, *failure or ("queued", None)) for delivery in group)
+                yield from (self._outcome(delivery, *failure or ("queued", None)) for delivery in group)
             elif first_tried:
                 following += group
             else:
@@ -86,23 +87,23 @@ class Retry:
         self._journal.end(self._name)
         if following and wait is not None:
             deadline = time.monotonic() + wait
-            await_quiet(self._api, following, wait)
-            yield from self._followed(following, follow(self._api, following, deadline - time.monotonic()))
+            await_quiet(self.api, following, wait)
+            yield from self._followed(following, follow(self.api, following, deadline - time.monotonic()))
 
     def _send(self, delivery: Delivery, idempotency_key: str) -> tuple[str, str] | None:
         """Returns the outcome and detail of a refusal. An error that would affect every delivery is raised."""
         try:
-            self._api.retry(delivery, idempotency_key)
+            self.api.retry(delivery, idempotency_key)
         except Error as error:
             if error.final:
                 return "refused", f"{error.code}: {error.message}"
-            if isinstance(error, OutcomeUnknown) and not self._api.idempotency_window:
+            if isinstance(error, OutcomeUnknown) and not self.api.idempotency_window:
                 error.hint = "Run the same command again. It lists first, and retries only what is still dead."
             raise
         return None
 
     def _await_first(self, group: list[Delivery], wait: float) -> Iterator[RetryOutcome]:
-        outcomes = list(self._followed(group, follow(self._api, group, wait, until_failure=True)))
+        outcomes = list(self._followed(group, follow(self.api, group, wait, until_failure=True)))
         yield from outcomes
         if failed := next((outcome for outcome in outcomes if outcome.outcome != "delivered"), None):
             self._journal.end(self._name)
@@ -114,12 +115,11 @@ class Retry:
         for delivery in before:
             now = latest.get(delivery.id)
             if now and now.status == "delivered":
-                yield _outcome(now, "delivered")
-            elif now and (now.status != "pending" or self._api.is_failing(now)):
-                yield _outcome(now, "failing" if now.status == "pending" else now.status, now.cause)
+                yield self._outcome(now, "delivered")
+            elif now and (now.status != "pending" or self.api.is_failing(now)):
+                yield self._outcome(now, "failing" if now.status == "pending" else now.status, now.cause)
             else:
-                yield _outcome(delivery, "pending", "not attempted before the timeout")
+                yield self._outcome(delivery, "pending", "not attempted before the timeout")
 
-
-def _outcome(delivery: Delivery, outcome: str, detail: str | None = None) -> RetryOutcome:
-    return RetryOutcome(delivery.id, delivery.event_id, outcome, detail)
+    def _outcome(self, delivery: Delivery, outcome: str, detail: str | None = None) -> RetryOutcome:
+        return RetryOutcome(delivery.id, delivery.event_id, outcome, detail, self._profile.name)

@@ -1,48 +1,63 @@
 """Storing rulings: a person's, and the holds that `reconcile` places."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from wsctl.addresses import plain
 from wsctl.errors import UsageError
+from wsctl.grouping import grouped
 from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.repository import addresses, events, rulings, transfers
 from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, Claim, Ruling, Transfer
-from wsctl.money.rulings import Action, Effect, RulingRequest, effect_of
+from wsctl.money.rulings import Action, Effect, Meant, RulingRequest, effects_of
 from wsctl.operations.history import find_transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
+from wsctl.store.database import Database
 
 
-def rule(profile: Profile, request: RulingRequest, agree: Callable[[Effect], bool]) -> Effect:
-    """`agree` is shown the effect first. Nothing is stored unless it returns True."""
-    db = profile.db
+class Plan(NamedTuple):
+    effects: list[Effect]
+    left_out: dict[str, UsageError]
+    """Why each of the others is refused. Only a ruling by hold code leaves any out: otherwise a refusal is raised."""
+
+
+def rule(profile: Profile, requests: Sequence[RulingRequest], agree: Callable[[Plan], bool]) -> Plan:
+    """The requests differ only in their names. `agree` is shown the plan, and then all of it is stored or nothing."""
+    db, request = profile.db, requests[0]
     with db.snapshot():
-        shown = _effect(Batch(profile), request)
+        shown = _plan(Batch(profile), requests)
     if not agree(shown):
         return shown
     with up_to_date(profile):
-        batch = Batch(profile)
-        effect = _effect(batch, request)
-        if (effect.before, effect.holds, effect.after) != (shown.before, shown.holds, shown.after):
-            raise UsageError("The transfer has changed meanwhile.", "Run the command again.", code="changed")
-        for ruling in effect.rulings:
-            rulings.add(db, ruling)
-        if request.action != "release":
-            rulings.tie_to_transaction(db, effect.before)
-        details = [f"{hold.code}: {hold.detail}" for hold in effect.holds]
-        details += [f"reference: {request.reference}"] * bool(request.reference) + ["--separate"] * request.separate
-        audit.record(db, f"transfers.{request.action}", effect.before.id, request.reason, "; ".join(details) or None)
-        # Money that was creditable before forwarding began has been credited by other means.
-        if request.action == "release" and not effect.before.claimed:
-            batch.note_news(effect.after.credit_key, time.time())
-        batch.restating = effect.restating
+        plan = _plan(batch := Batch(profile), requests)
+        if [effect[:3] for effect in plan.effects] != [effect[:3] for effect in shown.effects]:
+            raise UsageError("A transfer has changed meanwhile.", "Run the command again.", code="changed")
+        effects = [effect for effect in plan.effects if effect.rulings]
+        for effect in effects:
+            for ruling in effect.rulings:
+                rulings.add(db, ruling)
+            if request.action != "release":
+                rulings.tie_to_transaction(db, effect.before)
+            elif not effect.before.claimed:  # what was creditable before forwarding began was credited by other means
+                batch.note_news(effect.after.credit_key, time.time())
+        changes = [(effect.before.id, _audit_detail(request, effect)) for effect in effects]
+        audit.record_many(db, f"transfers.{request.action}", changes, request.reason)
+        batch.restating = frozenset(key for effect in effects for key in effect.restating)
         batch.save()
-        if request.action == "reject" and effect.before.claimed:
-            _disown_address(profile, effect.before)
-    return effect
+        for effect in effects if request.action == "reject" else ():
+            if effect.before.claimed:
+                _disown_address(profile, effect.before)
+    return plan
+
+
+def _audit_detail(request: RulingRequest, effect: Effect) -> str | None:
+    details = [f"{hold.code}: {hold.detail}" for hold in effect.holds]
+    details += [f"reference: {request.reference}"] * bool(request.reference) + ["--separate"] * request.separate
+    return "; ".join(details) or None
 
 
 def hold_once(profile: Profile, transfer_ids: Collection[str], reason: str) -> None:
@@ -68,15 +83,23 @@ def _rule_automatically(profile: Profile, transfer_ids: Collection[str], reason:
         batch.save()
 
 
-def _effect(batch: Batch, request: RulingRequest) -> Effect:
-    named = {transfer.seq or 0 for transfer in find_transfers(batch.inbox, request.name, request.subscription)}
-    batch.load(seqs=named)
-    batch.actor, batch.reason = audit.actor(), request.reason
-    chosen = None if request.use is None else _claim_of_event(batch, request.use)
-    effect = effect_of(request, named, chosen, [*batch.transfers.values()], batch.context())
-    if request.action == "release" and not (effect.before.creditable or request.separate):
-        _refuse_lookalikes(batch, effect.after)
-    return effect
+def _plan(batch: Batch, requests: Sequence[RulingRequest]) -> Plan:
+    first, inbox = requests[0], batch.inbox
+    named = [{t.seq or 0 for t in find_transfers(inbox, request.name, request.subscription)} for request in requests]
+    batch.load(seqs=set[int]().union(*named))
+    batch.actor, batch.reason = audit.actor(), first.reason
+    chosen = None if first.use is None else _claim_of_event(batch, first.use)
+    wanted = [Meant(request, seqs, chosen) for request, seqs in zip(requests, named, strict=True)]
+    effects, refused = effects_of(wanted, [*batch.transfers.values()], batch.context())
+    if first.action == "release" and not first.separate:
+        doubles = _lookalikes(inbox.db, [effect.after for effect in effects if not effect.before.creditable])
+        effects, refused = [e for e in effects if e.after.credit_key not in doubles], refused | doubles
+    if refused and not first.only_hold:
+        name, refusal = next(iter(refused.items()))
+        if len(requests) > 1:
+            refusal.message = f"{name}: {refusal.message} Nothing was changed."
+        raise refusal
+    return Plan(effects, refused)
 
 
 def _claim_of_event(batch: Batch, seq: int) -> Claim:
@@ -88,19 +111,29 @@ def _claim_of_event(batch: Batch, seq: int) -> Claim:
     raise UsageError(f"The transfer has no event with seq {seq}.", "See `wsctl transfers show`.")
 
 
-def _refuse_lookalikes(batch: Batch, released: Transfer) -> None:
-    for other in transfers.credited_at(batch.inbox.db, released.address) if released.creditable else ():
-        if may_be_one(released, other):
-            raise UsageError(
-                f"This may be the money that is already credited as {other.id}: no log tells the two apart.",
-                "If it is, reject this one. If they are two payments, add --separate.",
-                code="may_be_credited",
-            )
+def _lookalikes(db: Database, released: Sequence[Transfer]) -> dict[str, UsageError]:
+    """By credit key, a refusal of each new credit that may be the same money as an old one, or as another new one."""
+    refused = {}
+    for address, new in grouped(
+        (t for t in released if t.creditable), lambda t: t.address and plain(t.address)
+    ).items():
+        others = [*transfers.credited_at(db, address), *new]
+        without_a_log = [other for other in others if not other.chain_ref]
+        for transfer in new:
+            candidates = without_a_log if transfer.chain_ref else others
+            if other := next((other for other in candidates if may_be_one(transfer, other)), None):
+                state = "released with it" if other in new else "already credited"
+                refused[transfer.credit_key] = UsageError(
+                    f"This may be the money that is {state} as {other.id}: no log tells the two apart.",
+                    "If it is, reject this one. If they are two payments, add --separate.",
+                    code="may_be_credited",
+                )
+    return refused
 
 
 def _disown_address(profile: Profile, rejected: Transfer) -> None:
     """An address that became ours by a credit alone is no longer ours once a person has rejected every credit to it."""
     db, address = profile.db, rejected.address
-    if address and rejected.network and not next(transfers.find(db, address=address, creditable=True), None):
+    if address and rejected.network and not next(transfers.at_address(db, address), None):
         addresses.forget_watched(db, (plain(address), rejected.network))
         transfers.mark_addresses(db, [plain(address)])

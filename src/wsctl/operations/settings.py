@@ -12,7 +12,7 @@ from wsctl.inbox.model import StoredEvent
 from wsctl.inbox.repository import events, policy, transfers
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
-from wsctl.profile.settings import changed, setting_name
+from wsctl.profile.settings import as_logged, by_name, changed
 from wsctl.progress import Progress
 from wsctl.providers.events import Event
 from wsctl.providers.provider import CREDIT_PREFIX
@@ -22,12 +22,12 @@ def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence
     """Returns how many stored transfers changed."""
     db = profile.db
     with db.transaction():
-        before = policy.load(db).options
+        before, old = policy.load(db).options, by_name(profile.settings, profile.provider)
         profile.settings = changed(profile.settings, profile.provider, values, paths)
-        after = policy.load(db).options
-        names = {*map(setting_name, values), *(["callback-path"] if paths else [])}
-        # Other values stay out of the log: a route or a path may hold a token.
-        audit.record_many(db, "profile.set", [(name, after.get(name)) for name in sorted(names)], None)
+        after, new = policy.load(db).options, by_name(profile.settings, profile.provider)
+        for name in sorted(name for name in old | new if old.get(name) != new.get(name)):
+            detail = audit.change(as_logged(name, new.get(name)), as_logged(name, old.get(name)))
+            audit.record(db, "profile.set", name, detail=detail)
         if before | {CREDIT_PREFIX: ""} == after | {CREDIT_PREFIX: ""}:  # The prefix affects only new transfers.
             return 0
         transfers.mark_all(db)

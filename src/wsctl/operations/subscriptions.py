@@ -1,23 +1,35 @@
 """Creating and stopping WalletShield's subscriptions, so that the inbox always knows of them."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wsctl.errors import ProviderError
+from wsctl.errors import ProviderError, Unsupported, UsageError
 from wsctl.inbox.subscriptions import learn, mark_drained
 from wsctl.operations.pacing import Pace, polling
 from wsctl.operations.sync import sync
 from wsctl.operations.writes import abandon, write
 from wsctl.profile.profile import Profile
+from wsctl.providers.api import Api
 from wsctl.providers.walletshield.api import WalletShieldApi
 from wsctl.providers.walletshield.records import Raw, Subscription
-from wsctl.providers.walletshield.subscriptions import LiveSubscriptions, SubscriptionRequest, Terms, read_subscriptions
+from wsctl.providers.walletshield.subscriptions import (
+    LiveSubscriptions,
+    SubscriptionRequest,
+    Terms,
+    read_subscriptions,
+    wanted,
+)
 from wsctl.sheets import refuse_rows
+
+WantedRow = tuple[str, str, str | None, bool]
+"""A network, an address, a reference, and whether the stage before finality is sent too."""
+_START_WAIT = 60
 
 
 class SheetRowOutcome(Struct):
@@ -32,6 +44,44 @@ class SheetRowOutcome(Struct):
 class Subscriber:
     def __init__(self, profile: Profile, api: WalletShieldApi, warn: Callable[[str], None]) -> None:
         self._profile, self._api, self._warn = profile, api, warn
+
+    @classmethod
+    def of(cls, profile: Profile, api: Api, warn: Callable[[str], None]) -> "Subscriber":
+        if not isinstance(api, WalletShieldApi):
+            raise Unsupported(f"{profile.provider.title} has no subscriptions.")
+        return cls(profile, api, warn)
+
+    def missing(
+        self, rows: Sequence[WantedRow], endpoint_id: str | None, at_row: Callable[[int], AbstractContextManager[None]]
+    ) -> list[SubscriptionRequest]:
+        """Those that the endpoint lacks. A row that the provider would refuse is raised inside `at_row`."""
+        requests: dict[SubscriptionRequest, int] = {}
+        for index, (network, address, reference, notify_detected) in enumerate(rows):
+            with at_row(index):
+                try:
+                    request = wanted(network, address, reference, Terms(endpoint_id or "", notify_detected, None))
+                except ValueError as problem:
+                    raise UsageError(f"{problem}.") from None
+                if any((request.network, request.address) == (other.network, other.address) for other in requests):
+                    raise UsageError("This address is subscribed to twice.")
+                requests[request] = index
+        live = LiveSubscriptions(self._api.subscriptions())
+        for index, obstacle in live.obstacles(requests, [state.network for state in self._api.networks()]).items():
+            with at_row(index):
+                raise UsageError(f"The provider would refuse it: {obstacle}.")
+        return [request for request in requests if not live.here(request)]
+
+    def create_missing(self, rows: Sequence[WantedRow], endpoint_id: str) -> None:
+        """Then waits a while for them to start, and makes all the account's subscriptions known to the inbox."""
+        pace, made = Pace(100), []
+        for request in self.missing(rows, endpoint_id, lambda index: nullcontext()):
+            pace.wait()
+            made.append(self.create(request, None).id)
+        for _ in polling(_START_WAIT):
+            watches = self._api.watches()
+            if all(watch.start_block is not None for watch in watches if watch.id in made):
+                break
+        learn(self._profile, watches)
 
     def create(self, request: SubscriptionRequest, wait: float | None) -> Subscription:
         """With `wait`, it polls for that many seconds until the subscription covers new blocks."""

@@ -46,6 +46,24 @@ def record_many(db: Database, action: str, changes: Collection[tuple[str, str | 
     db.insert("audit", _COLUMNS, [(now, who, action, target, reason, detail) for target, detail in changes])
 
 
+def change(new: object, old: object) -> str:
+    """A detail that keeps the old value."""
+    return f"{'none' if new is None else new}" + (f" (was {old})" if old not in (None, new) else "")
+
+
+def last_seq(db: Database) -> int:
+    return int(db.value("SELECT max(seq) FROM audit") or 0)
+
+
+def last_time_of(db: Database, action: str) -> float:
+    return float(db.value("SELECT at FROM audit WHERE action = ? ORDER BY seq DESC LIMIT 1", action) or 0)
+
+
+def after(db: Database, seq: int) -> list[tuple[str, str, str | None]]:
+    """The action, target and detail of each later entry."""
+    return db.query("SELECT action, target, detail FROM audit WHERE seq > ? ORDER BY seq", seq)
+
+
 def entries(
     db: Database, profile: str | None, since: float | None, until: float | None, targets: list[str] | None
 ) -> Iterator[AuditRecord]:

@@ -69,6 +69,8 @@ class Keys:
         if not re.fullmatch(r"[!-~]{1,4096}" if name == "api-key" else r"[^\x00-\x1f]{1,4096}", value):
             raise InputError(f"The {name} is empty, or is not one line of plain text.", code="invalid_key")
         with self._db.transaction():
+            if self._vault.get(f"credential/{name}", str) == value:
+                return
             self._vault.put(f"credential/{name}", value)
             if name == "forward-secret":
                 self._vault.delete("retiring-forward-secrets")

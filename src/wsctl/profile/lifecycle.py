@@ -4,7 +4,7 @@ A profile on PostgreSQL has two vaults: the shared one, and a local file that se
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from getpass import getpass
 from typing import TYPE_CHECKING
@@ -91,10 +91,7 @@ def create(
     join: Callable[[Database], None],
 ) -> bool:
     """The file gets its name only when it is complete. Returns True if `join` accepted a store already in use."""
-    path = home.path(name)
-    if name.lower() in map(str.lower, home.names()):  # File names ignore case on macOS and Windows.
-        raise UsageError(f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists")
-    remote, in_use = _try_store(store, name) if store else None, False
+    path, remote, in_use = home.path(name), check_new(home, name, store), False
     lock, key = _new_lock(unlocker, method, None, shared=bool(remote))
     home.folder.mkdir(0o700, parents=True, exist_ok=True)
     with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as local:
@@ -118,6 +115,14 @@ def create(
     if home.active is None:
         home.activate(name)
     return in_use
+
+
+def check_new(home: Home, name: str, store: str | None, also_taken: Sequence[str] = ()) -> _Store | None:
+    """Raises if no profile can be made under that name, or in that store."""
+    home.path(name)
+    if name.lower() in map(str.lower, [*home.names(), *also_taken]):  # File names ignore case on macOS and Windows.
+        raise UsageError(f"The profile {name!r} already exists.", "Change it with `wsctl profile set`.", code="exists")
+    return _try_store(store, name) if store else None
 
 
 def initialise(db: Database, provider: Provider, version: int | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from wsctl.errors import UsageError
 from wsctl.providers.provider import Option, Provider
 from wsctl.providers.records import Settings
-from wsctl.urls import check_url
+from wsctl.urls import check_url, origin
 
 
 def changed(
@@ -31,6 +32,20 @@ def changed(
             options = settings.options | {name: _checked(option, name, value)}
             settings = replace(settings, options={name: value for name, value in options.items() if value})
     return replace(settings, callback_paths=_paths(callback_paths)) if callback_paths else settings
+
+
+def by_name(settings: Settings, provider: Provider) -> dict[str, str]:
+    """The settings that are set, under their names on the command line."""
+    in_fields = {name: getattr(settings, option.field) for name, option in provider.options.items() if option.field}
+    found = {"base-url": settings.base_url, "callback-path": " ".join(settings.callback_paths), **in_fields}
+    return {name: value for name, value in (found | settings.options).items() if value}
+
+
+def as_logged(name: str, value: str | None) -> str | None:
+    """The audit log is not sealed, and a path, a route or a recipe may hold a token. It gets their fingerprints."""
+    if value and name.endswith(("-path", "-route", "-recipe")):
+        return f"fingerprint {sha256(value.encode()).hexdigest()[:12]}"
+    return origin(value) if value and name == "base-url" else value
 
 
 def setting_name(typed: str) -> str:

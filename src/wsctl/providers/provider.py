@@ -16,9 +16,7 @@ if TYPE_CHECKING:
     from wsctl.providers.api import Api
     from wsctl.providers.events import Reader
     from wsctl.providers.fixtures import Fixtures
-    from wsctl.providers.records import Account
     from wsctl.providers.signing import Scheme
-    from wsctl.wire.http import Trace
 
 
 Feature = Literal[
@@ -118,7 +116,7 @@ class Provider:
         return cast("Fixtures", self._part("fixtures", "FIXTURES"))
 
     @cached_property
-    def api(self) -> Callable[[Account, Trace | None], Api]:
+    def api(self) -> type[Api]:
         return cast("type[Api]", self._part("api", "API"))
 
     def _part(self, module: str, name: str) -> object:

@@ -153,6 +153,10 @@ class Check(Struct):
     items: list[str] = []
     """The findings that `detail` only counts or samples, up to a limit."""
     profile: str | None = None
+    cause: str | None = None
+    """What sets it apart, where a check has a row for each cause."""
+    at_stake: str | None = None
+    """The largest sum of any one asset that the row is about, where that is known."""
 
 
 def checked_reference(reference: str | None) -> str | None:

@@ -7,11 +7,23 @@ Two tricks steer the query planner:
 
 from zlib import crc32
 
+from wsctl.addresses import fragment_patterns, is_fragment
+
+GENERATION = 1024
+"""The indexes by address, reference and stream start with `seq / 1024`. New rows then touch a few pages however large
+the store is, where random keys would touch a page each. A search probes once for each generation."""
+
 
 def index_key(text: str) -> int:
     """A small number to index a hash or an address by, so that a commit rewrites far fewer index pages.
     A collision only brings an extra row, so callers still compare the text."""
     return crc32(text.encode()) >> 1
+
+
+def having_fragment(column: str, fragment: str) -> tuple[str, object]:
+    """A condition for `where`. The patterns are letters, digits and %, so they can stand in the statement."""
+    assert is_fragment(fragment)
+    return f"({' OR '.join(f'lower({column}) LIKE {pattern!r}' for pattern in fragment_patterns(fragment))})", True
 
 
 def order_by(first: str, newest_first: bool, selective: bool) -> str:

@@ -131,6 +131,13 @@ def watches_named(db: Database, subscription_ids: Collection[str]) -> list[Watch
     return [Watch(*row) for row in db.query(f"{_WATCHES} WHERE s.id IN ?", [*subscription_ids])]
 
 
+def live_watches_by_network(db: Database) -> dict[str, int]:
+    return dict(
+        db.query("""SELECT network, count(*) FROM subscriptions
+            WHERE start_block IS NOT NULL AND id NOT IN (SELECT id FROM stopped_subscriptions) GROUP BY 1""")
+    )
+
+
 def watches_with_a_stop(db: Database) -> list[Watch]:
     """Every subscription to an address that has a stopped subscription."""
     stopped = "SELECT address FROM subscriptions WHERE id IN (SELECT id FROM stopped_subscriptions)"

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from wsctl.addresses import plain
-from wsctl.inbox.repository import index_key
+from wsctl.addresses import is_fragment, plain
+from wsctl.inbox.repository import having_fragment, index_key
 from wsctl.money.model import Entry
 from wsctl.store.database import Database, where
 from wsctl.store.listing import listing
@@ -25,15 +25,20 @@ def under(db: Database, credit_keys: Collection[str]) -> list[Entry]:
     return [entry for entry in found if entry.credit_key in credit_keys]
 
 
+def has_any(db: Database) -> bool:
+    return bool(db.query("SELECT 1 FROM ledger LIMIT 1"))
+
+
 def find(
     db: Database, since: float | None, until: float | None, reference: str | None, address: str | None
 ) -> Iterator[Entry]:
     """Oldest first."""
     is_hex = address is not None and plain(address).startswith("0x")
+    exact = "lower(address) = ?" if is_hex else "address = ?", address and plain(address)
     clause, params = where(
         ("at >= ?", since),
         ("at < ?", until),
         ("reference = ?", reference),
-        ("lower(address) = ?" if is_hex else "address = ?", address and plain(address)),
+        having_fragment("address", address) if address and is_fragment(address) else exact,
     )
     return (Entry(*row) for row in listing(db, "ledger", ", ".join(_COLUMNS), clause, params, "ORDER BY at, seq"))

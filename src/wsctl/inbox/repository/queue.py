@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from wsctl.inbox.repository import GENERATION
 from wsctl.store.database import Database, Row, where
 from wsctl.store.listing import listing
 
@@ -16,6 +17,19 @@ class Lease(NamedTuple):
     id: str
     stream: str
     attempts: int
+    body: bytes
+
+
+class StoredMessage(NamedTuple):
+    id: str
+    type: str
+    stream: str
+    state: str
+    attempts: int
+    error: str | None
+    created_at: float
+    due_at: float | None
+    delivered_at: float | None
     body: bytes
 
 
@@ -129,16 +143,33 @@ def revive(db: Database, ids: Collection[str], now: float) -> None:
     db.query(sql, now, [*ids])
 
 
-def find(db: Database, state: str | None, ids: list[str] | None, newest_first: bool) -> Iterator[Row]:
+def find(
+    db: Database,
+    state: str | None = None,
+    ids: list[str] | None = None,
+    streams: list[str] | None = None,
+    newest_first: bool = False,
+) -> Iterator[StoredMessage]:
     """`state` may also be `failing`: pending after a failed attempt."""
+    generations = [*range(int(db.value("SELECT max(seq) FROM outbox") or 0) // GENERATION + 2)]
     clause, params = where(
         ("state <> 'delivered'", state not in (None, "delivered")),
         ("state = ?", "pending" if state == "failing" else state),
         ("error IS NOT NULL", state == "failing"),
         ("id IN ?", ids),
+        (f"seq / {GENERATION} IN ?", streams and generations),  # the index holds only a stream's last six characters
+        ("substr(stream, length(stream) - 5) IN ?", streams and [stream[-6:] for stream in streams]),
+        ("stream || '' IN ?", streams),
     )
-    columns = "id, type, stream, state, attempts, error, created_at, due_at, body"
-    return listing(db, "outbox", columns, clause, params, "ORDER BY seq DESC" if newest_first else "ORDER BY seq")
+    order = f"ORDER BY seq{' + 0' * bool(streams)}{' DESC' * newest_first}"
+    return map(StoredMessage._make, listing(db, "outbox", ", ".join(StoredMessage._fields), clause, params, order))
+
+
+def last_delivery_at(db: Database) -> float | None:
+    """Of the newest message that has been delivered."""
+    sql = "SELECT coalesce(delivered_at, created_at) FROM outbox WHERE state = 'delivered' ORDER BY seq DESC LIMIT 1"
+    moment: float | None = db.value(sql)
+    return moment
 
 
 def backlog(db: Database) -> Backlog:

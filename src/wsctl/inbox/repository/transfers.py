@@ -6,19 +6,17 @@ from operator import attrgetter
 from msgspec import json, msgpack
 from msgspec.structs import astuple
 
-from wsctl.addresses import bare_hash, plain
+from wsctl.addresses import bare_hash, is_fragment, plain
 from wsctl.grouping import grouped
-from wsctl.inbox.repository import index_key, order_by
+from wsctl.inbox.repository import GENERATION, having_fragment, index_key, order_by
 from wsctl.money.judging import Verdict
 from wsctl.money.model import Claim, Hold, Transfer
+from wsctl.providers.amounts import trim
 from wsctl.store.database import Database, Row, where
 from wsctl.store.listing import listing
 
 MOMENT = "coalesce(occurred_at, first_received_at)"
 """`Transfer.moment`, as its index spells it."""
-_GENERATION = 1024
-"""The indexes by address and reference start with `seq / 1024`. New rows then touch a few pages however large the
-store is, where random keys would touch a page each. A search probes once for each generation."""
 _NEEDS_A_PERSON = "hold IS NOT NULL AND why_not NOT IN ('testnet', 'dust', 'internal', 'duplicate')"
 _UNTOLD = "payable AND told IS NULL"
 
@@ -141,30 +139,39 @@ def find(
     state: str | None = None,
     creditable: bool = False,
     why_not: str | None = None,
+    amount: str | None = None,
     held: bool = False,
+    hold: str | None = None,
+    disputed: bool = False,
     needs_a_person: bool = False,
     untold: bool = False,
     since: float | None = None,
     until: float | None = None,
     newest_first: bool = False,
 ) -> Iterator[Transfer]:
-    """The transfers come without their claims and verdicts."""
+    """The transfers come without their claims and verdicts. `tx_hash` and `address` may be fragments."""
+    parts = {name: text for name, text in (("tx_hash", tx_hash), ("address", address)) if text and is_fragment(text)}
+    tx_hash, address = None if "tx_hash" in parts else tx_hash, None if "address" in parts else address
     tx_hash = tx_hash and bare_hash(tx_hash)
     by_generation = tx_hash is None and (address is not None or reference is not None)
-    held = held or needs_a_person or why_not == "held"
-    selective = by_generation or tx_hash is not None or held
+    held = held or needs_a_person or hold is not None or why_not == "held"
+    selective = by_generation or tx_hash is not None or held or disputed or bool(parts or amount)
     unusual = state not in (None, "final")
     clause, params = where(
         ("tx_key = ?", None if tx_hash is None else index_key(tx_hash)),
         ("lower(tx_hash) IN ?", None if tx_hash is None else [tx_hash, f"0x{tx_hash}"]),
-        (f"seq / {_GENERATION} IN ?", _generations(db) if by_generation else None),
+        (f"seq / {GENERATION} IN ?", _generations(db) if by_generation else None),
         *_at_address(address),
+        *(having_fragment(column, fragment) for column, fragment in parts.items()),
+        ("(amount = ? OR rtrim(rtrim(amount, '0'), '.') = ? AND amount LIKE '%.%')", amount and trim(amount)),
         ("reference = ?", reference),
         ("state || '' = ?" if selective else "state = ?", state),  # index hiding
         ("state <> 'final'", unusual and not selective),  # partial index
         ("payable", creditable),
         ("why_not = ?", why_not),
         ("hold IS NOT NULL", held),
+        ("holds LIKE ?", hold and f'%{{"code":"{hold}"%'),
+        ("disputes IS NOT NULL", disputed),
         (_NEEDS_A_PERSON, needs_a_person),
         (_UNTOLD, untold),
         (f"{MOMENT} >= ?", since),
@@ -186,7 +193,7 @@ def _at_address(address: str | None) -> list[tuple[str, object]]:
 
 
 def _generations(db: Database) -> list[int]:
-    return list(range(count(db) // _GENERATION + 2))
+    return list(range(count(db) // GENERATION + 2))
 
 
 def disputed(db: Database) -> list[Transfer]:
@@ -198,11 +205,17 @@ def count_disputed(db: Database) -> int:
     return int(db.value("SELECT count(*) FROM transfers WHERE disputes IS NOT NULL AND counted"))
 
 
+def at_address(db: Database, address: str | None) -> Iterator[Transfer]:
+    """The credits at exactly this address, even if it is so short that `find` would take it for a fragment."""
+    found = find(db, address=address, creditable=True)
+    return (transfer for transfer in found if not address or plain(transfer.address or "") == plain(address))
+
+
 def credited_at(db: Database, address: str | None) -> Iterator[Transfer]:
     """The credits at this address, and those that name none. Without an address, all credits."""
-    yield from find(db, address=address, creditable=True)
+    yield from at_address(db, address)
     if address:
-        sql = f"""SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq / {_GENERATION} IN ?
+        sql = f"""SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE seq / {GENERATION} IN ?
             AND lower(substr(address, length(address) - 5)) IS NULL AND payable"""
         yield from map(_transfer, db.query(sql, _generations(db)))
 
@@ -367,7 +380,7 @@ def mark_addresses(db: Database, addresses: Collection[str]) -> None:
     mark_where(db, "sender_key IN ? AND NOT payable", [*map(index_key, addresses)])
     is_open = "(NOT payable OR reference IS NULL)"
     if len(addresses) == 1:
-        clause, params = where((f"seq / {_GENERATION} IN ?", _generations(db)), *_at_address(*addresses))
+        clause, params = where((f"seq / {GENERATION} IN ?", _generations(db)), *_at_address(*addresses))
         mark_where(db, f"{clause.removeprefix('WHERE ')} AND {is_open}", *params)
     else:
         mark_where(db, f"lower(address) IN ? AND {is_open}", [address.lower() for address in addresses])

@@ -1,6 +1,7 @@
 """Giving a chain a node, once the node has shown that it can do the job."""
 
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -37,29 +38,37 @@ class Added(NamedTuple):
 
 
 def add(
-    profile: Profile, chain: Chain, access: NodeAccess, also: bool, reason: str | None, trace: Trace | None
+    profile: Profile,
+    chain: Chain,
+    access: NodeAccess,
+    beside: Sequence[NodeAccess],
+    reason: str | None,
+    trace: Trace | None,
 ) -> Added:
-    """Unless `also`, the node replaces all that the chain has."""
+    """The chain is left with the nodes in `beside`, and with this one, which goes last unless it is among them."""
     db = profile.db
     tokens = [asset for asset in assets_of(profile).listed() if asset.chain == chain.name and asset.contract]
-    others = [other for other in nodes.accesses_of(profile, chain.name) if also and other != access]
+    wanted = [*beside] if access in beside else [*beside, access]
     with closing(connect(chain, [access], trace, _PATIENCE)) as node:
         head = _head(node)
-        refused = _refusals(node, head, [token.contract or "" for token in tokens], is_alone=not others)
+        refused = _refusals(node, head, [token.contract or "" for token in tokens], is_alone=len(wanted) == 1)
         decimals = {token: true_decimals(token, node) for token in tokens}
     with db.transaction():
         last_scanned = None if reason_not_to_scan(profile, chain) else nodes.cursor_at_removal(db, chain.name)
         if has_gap := last_scanned is not None and last_scanned < head.number:
             stored.add_skipped(db, chain.name, (last_scanned or 0) + 1, head.number, time.time())
-        state = nodes.store(profile, chain, [*others, access], head)
+        is_new = nodes.accesses(profile).get(chain) != wanted
+        state = nodes.store(profile, chain, wanted, head)
         for token in tokens:
             if token.trust_provider:
                 change_asset(profile, Asset(*token[:2], trust_provider=False), f"{chain.name} has a node now.")
             if token.decimals is None and decimals[token] is not None:
                 change_asset(profile, Asset(*token[:2], decimals=decimals[token]), "Its contract says so.")
         finality = "" if chain.confirmations is None else f", final after {chain.confirmations} confirmations"
-        place = f", as node {state.node_count}" if others else ""
-        audit.record(db, "chain.add", chain.name, reason, f"{chain.kind}, chain id {chain.chain_id}{finality}{place}")
+        place = f", as node {wanted.index(access) + 1}" if len(wanted) > 1 else ""
+        if is_new:
+            detail = f"{chain.kind}, chain id {chain.chain_id}{finality}{place}"
+            audit.record(db, "chain.add", chain.name, reason, detail)
     untrusted, unchecked = [t for t in tokens if t.trust_provider], [t for t in tokens if decimals[t] is None]
     return Added(state, refused, untrusted, unchecked, has_gap)
 

@@ -18,9 +18,8 @@ from wsctl.inbox.overlapping import stored_in_turn
 from wsctl.inbox.repository import waiting
 from wsctl.inbox.verdicts import NodeAnswer, NodeQuestion
 from wsctl.money.judging import PaymentClaim, Verdict, Waiting, judge
-from wsctl.money.model import Transfer
 from wsctl.operations.chain import nodes
-from wsctl.operations.history import find_transfers, one_to_show
+from wsctl.operations.history import find_transfers
 from wsctl.profile.profile import Profile
 
 T = TypeVar("T")
@@ -75,14 +74,12 @@ def failure_in(answers: Sequence[NodeAnswer]) -> str | None:
     return next((outcome.detail for _, outcome in answers if isinstance(outcome, Waiting) and outcome.failed), None)
 
 
-def check_now(profile: Profile, name: str, trace: Trace | None) -> Transfer | None:
-    """If the node has yet to give its verdict on this transfer, ask it, and return the transfer as it is then."""
-    found = find_transfers(profile, name)
-    if not any(transfer.check_at is not None for transfer in found):
-        return None
-    for _ in ChainCheck(profile, [name], None, trace).run(lambda checked: None):
+def check_now(profile: Profile, names: Sequence[str], trace: Trace | None) -> list[str]:
+    """Ask the node about those of these transfers that it has yet to give its verdict on, and return their names."""
+    unchecked = [name for name in names if any(t.check_at is not None for t in find_transfers(profile, name))]
+    for _ in ChainCheck(profile, unchecked, None, trace).run(lambda checked: None) if unchecked else ():
         pass
-    return one_to_show(find_transfers(profile, name))
+    return unchecked
 
 
 class ChainCheck:

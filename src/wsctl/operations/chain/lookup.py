@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from wsctl.addresses import bare_hash, hash_in, plain
+from wsctl.addresses import bare_hash, hash_in, is_fragment, plain
 from wsctl.chains.chain import Chain
 from wsctl.chains.client import result_or_error
 from wsctl.chains.evidence import gather
@@ -37,6 +37,8 @@ class LogRecord(Struct):
     transfer_id: str | None
     creditable: bool
     why_not: str | None
+    profile: str | None
+    """The one that has the transfer or the address, if any has."""
 
     @property
     def value(self) -> str | None:
@@ -51,22 +53,61 @@ class LogRecord(Struct):
         return f"{self.why_not or 'creditable'}: {self.transfer_id}" if self.transfer_id else "nothing"
 
 
-def look_up(profile: Profile, given: str, chain_name: str | None, trace: Trace | None) -> list[LogRecord]:
-    """`given` may be a link to an explorer, which is what customers send."""
-    if not (tx_hash := hash_in(given)):
-        raise UsageError("A transaction's hash is 64 hex digits, with or without 0x.")
-    chains, failures = [state.chain for state in nodes.chosen(profile.db, chain_name)], []
-    for chain in chains:
-        found = result_or_error(_receipt, profile, chain, tx_hash, trace)
-        if isinstance(found, NodeError):
-            failures.append(f"{chain.name}: {found.problem}")
-        elif found:
-            return _records(profile, chain.name, *found)
-    if failures:
-        raise Unavailable(f"Not every chain could be asked. {'; '.join(failures)}.", code=NodeError.code)
-    asked = ", ".join(chain.name for chain in chains)
+def look_up(profiles: Sequence[Profile], given: str, chain_name: str | None, trace: Trace | None) -> list[LogRecord]:
+    """`given` may be a link to an explorer, which is what customers send. Any profile's node will do."""
+    tx_hash, failures, asked = hash_in(given) or _completed(profiles, given), {}, list[str]()
+    for profile, chain in _chains(profiles, chain_name):
+        if chain.name not in asked:
+            found = result_or_error(_receipt, profile, chain, tx_hash, trace)
+            if isinstance(found, NodeError):
+                failures[chain.name] = f"{chain.name}: {found.problem}"
+            elif found:
+                return _best_of([_records(each, chain.name, *found) for each in profiles])
+            else:
+                asked.append(chain.name)
+    if unasked := [failure for name, failure in failures.items() if name not in asked]:
+        raise Unavailable(f"Not every chain could be asked. {'; '.join(unasked)}.", code=NodeError.code)
     hint = "It may be on another chain, not mined yet (on TRON, not solidified), or older than the node's index."
-    raise CheckFailed(f"No node knows this transaction. These were asked: {asked}.", hint, code="not_found")
+    if having := [p.name for p in profiles if next(transfers.find(p.db, tx_hash=tx_hash), None)]:
+        hint += f" The inbox has it: `wsctl transfers list --tx-hash {tx_hash} -p {having[0]}`"
+    raise CheckFailed(f"No node knows this transaction. These were asked: {', '.join(asked)}.", hint, code="not_found")
+
+
+def _completed(profiles: Sequence[Profile], fragment: str) -> str:
+    """A node finds only a whole hash, but an inbox may have the rest."""
+    if not is_fragment(fragment):
+        raise UsageError("A transaction's hash is 64 hex digits, with or without 0x.", "A part needs six or more.")
+    found = (transfer for profile in profiles for transfer in transfers.find(profile.db, tx_hash=fragment))
+    matches = {bare_hash(t.tx_hash or ""): f"{t.tx_hash}: {readable(t.amount, t.amount_raw)} {t.asset}" for t in found}
+    if len(matches) == 1:
+        return next(iter(matches))
+    if not matches:
+        hint = "A node can be asked only for all 64 hex digits. If a provider missed it, `wsctl chain scan` finds it."
+        raise UsageError("No inbox has a hash that starts or ends like that.", hint, code="not_found")
+    error = UsageError(f"{len(matches)} hashes start or end like that.", "Give more of it.", code="ambiguous")
+    error.items = [*matches.values()][:20]
+    raise error
+
+
+def _chains(profiles: Sequence[Profile], name: str | None) -> list[tuple[Profile, Chain]]:
+    found, refusal = [], None
+    for profile in profiles:
+        try:
+            found += [(profile, state.chain) for state in nodes.chosen(profile.db, name)]
+        except UsageError as error:
+            refusal = refusal or error
+    if refusal and not found:
+        raise refusal
+    return found
+
+
+def _best_of(by_profile: list[list[LogRecord]]) -> list[LogRecord]:
+    """For each log, the profiles that have a transfer for it, or else the one that knows most about it."""
+    records = []
+    for views in zip(*by_profile, strict=True):
+        best = max(views, key=lambda view: (view.ours, view.symbol is not None))
+        records += [view for view in views if view.transfer_id] or [best]
+    return records
 
 
 def _receipt(profile: Profile, chain: Chain, tx_hash: str, trace: Trace | None) -> tuple[Receipt, bool] | None:
@@ -110,6 +151,7 @@ def _records(profile: Profile, chain: str, receipt: Receipt, is_final: bool) -> 
             transfer_id=transfer.id if transfer else None,
             creditable=bool(transfer and transfer.creditable and (asset or transfer.chain is None)),
             why_not=transfer.why_not if transfer else None,
+            profile=profile.name if transfer or log.recipient in ours else None,
         )
         records.append(record)
     return records

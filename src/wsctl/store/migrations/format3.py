@@ -58,6 +58,7 @@ def apply(db: Database) -> None:
     db.query("ALTER TABLE assets ADD COLUMN trust_provider BOOLEAN")
     db.query("ALTER TABLE address_book ADD COLUMN reassigned_at DOUBLE PRECISION")
     db.query("CREATE INDEX book_by_reference ON address_book (reference)")
+    db.query("CREATE INDEX outbox_by_stream ON outbox ((seq / 1024), (substr(stream, length(stream) - 5)))")
     db.query("ALTER TABLE rulings ADD COLUMN reference TEXT")
 
     db.query("ALTER TABLE nodes ADD COLUMN node_count INTEGER NOT NULL DEFAULT 1")

@@ -1,0 +1,1 @@
+"""Profiles as a TOML file: `profile apply` and `profile dump`."""
