@@ -1,5 +1,6 @@
 """Webhooks are acknowledged first, and decided afterwards."""
 
+import json
 import os
 import signal
 import sys
@@ -14,7 +15,9 @@ from tests.support.inbox import BACKUP_PASSPHRASE, Listener, push, queued, recei
 from tests.support.wire import activity
 from wsctl.inbox import subscriptions
 from wsctl.inbox import verdicts as chain
+from wsctl.inbox.intake import pulled
 from wsctl.money.judging import Match, Verdict
+from wsctl.operations.imports import Importer
 from wsctl.profile.home import Home
 from wsctl.profile.keys import keys_stamp
 from wsctl.profile.lifecycle import open_profile
@@ -111,6 +114,35 @@ def test_a_backup_has_the_backlog_and_a_new_profile_of_that_name_does_not(wsctl)
     assert verdicts(wsctl, "-pwalletshield").keys() == {"act_1", "act_2"}
 
 
+def test_a_store_that_takes_no_writes_can_be_exported_whole(wsctl, monkeypatch):
+    monkeypatch.setattr("wsctl.store.database.Database.lock_wait", 0.05)
+    receiving(wsctl, "walletshield")
+    left_in_the_backlog(wsctl, activity("finalized"))
+    with store_locked():
+        assert wsctl.json("keys list") and wsctl.error("transfers list", status=5)["code"] == "store_unavailable"
+        wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
+    wsctl("profile import copy backup", env=BACKUP_PASSPHRASE)
+    assert verdicts(wsctl, "-pcopy") == {"act_1": "creditable"} == verdicts(wsctl)
+
+
+def test_a_renamed_profile_keeps_its_backlog(wsctl):
+    receiving(wsctl, "walletshield")
+    left_in_the_backlog(wsctl, activity("finalized"))
+    for suffix in ("", "-wal", "-shm"):
+        if (path := wsctl.home / f"walletshield.db{suffix}").exists():
+            path.rename(wsctl.home / f"prod.db{suffix}")
+    assert verdicts(wsctl, "-pprod") == {"act_1": "creditable"}
+
+
+def test_an_import_makes_no_credit_ahead_of_a_reversal_in_the_backlog(wsctl):
+    receiving(wsctl, "walletshield")
+    with opened() as profile:
+        left_in_the_backlog(wsctl, activity("reverted"))
+        deposit = pulled(profile.reader(), json.dumps(wire.pulled(activity("finalized"))).encode(), "import", 1)
+        Importer(profile, None, True, print).take([deposit])
+    assert wsctl.json("ledger list") == []
+
+
 def test_no_credit_is_leased_ahead_of_a_reversal_in_the_backlog(wsctl, store):
     receiving(wsctl, "walletshield", *store)
     wsctl("forwards enable http://127.0.0.1:9/ --since 2020-01-01")
@@ -177,7 +209,7 @@ def test_a_damaged_line_is_quarantined_and_a_torn_end_is_dropped(wsctl):
     *probes, first, second, third = lines
     for file in files[1:]:
         file.unlink()
-    files[0].write_bytes(b"".join([*probes, first, second.replace(b"ey", b"ez", 1), third, first[:500]]))
+    files[0].write_bytes(b"".join([*probes, first, third, second.replace(b"ey", b"ez", 1), first[:500]]))
     assert verdicts(wsctl).keys() == {"act_1", "act_3"} and len(wsctl.json("events list --state quarantined")) == 1
     assert not [*wsctl.home.glob("*-backlog-*")]
 

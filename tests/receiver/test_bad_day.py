@@ -127,6 +127,13 @@ def test_a_hung_sync_shows_while_idle(wsctl):
         assert f"{stalled}1.0" in metrics() and deposits(listener, [1]) == {200: 1}
 
 
+def test_a_disk_that_fails_shows_while_idle(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl, env=odd_disk(Path()))
+    Path("disk-fails").touch()
+    eventually(lambda: health(listener) == 503)
+
+
 def test_postgresql_going_down_shows_while_idle(wsctl):
     with postgres_running() as cluster:
         receiving(wsctl, "walletshield", "--store", cluster.url)

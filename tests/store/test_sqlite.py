@@ -30,6 +30,19 @@ def test_a_long_log_is_copied_whole_before_the_next_commit(db):
     assert db.path.stat().st_size > 120 * MIB
 
 
+def test_a_checkpoint_that_a_reader_outlasts_copies_nothing(db, monkeypatch):
+    """SQLite would not sync what it copied, and a later sync that failed would lose it for good."""
+    monkeypatch.setattr("wsctl.store.sqlite._CHECKPOINT_WAIT", 0.01)
+    db.query("INSERT INTO things VALUES (1, zeroblob(?))", 50 * MIB)
+    with closing(db.reopen()) as reader, reader.snapshot():
+        reader.query("SELECT count(*) FROM things")
+        with db.transaction():
+            db.query("INSERT INTO things VALUES (2, zeroblob(?))", 70 * MIB)
+        assert db.path.stat().st_size < MIB and db.value("SELECT count(*) FROM things") == 2
+    db.query("INSERT INTO things VALUES (3, zeroblob(?))", 30 * MIB)
+    assert db.path.stat().st_size > 150 * MIB
+
+
 def test_the_log_starts_over_under_commits_that_never_pause(db):
     log, sizes = Path(f"{db.path}-wal"), []
     for number in range(400):

@@ -31,14 +31,18 @@ def trust(wsctl, provider, name=None):
         wsctl("assets set --trust-provider -p", name or provider, *asset)
 
 
+def give_example_key(wsctl, provider):
+    slot = ["api-secret"] if provider == "pqpa" else ["webhook-key", "--key-id", wire.KEY_IDS[provider]]
+    wsctl("keys set", *slot, stdin=wire.KEYS[provider])
+
+
 def receiving(wsctl, provider, *options, name=None, trusting=True):
     """Makes an active profile that has the example key and no API to talk to."""
     name = name or provider
     tenant = ["--tenant-id", wire.TENANT] if provider == "waas" else []
     wsctl("profile add", name, "--provider", provider, "--base-url", "http://127.0.0.1:9", *tenant, *options)
     wsctl("profile use", name)
-    slot = ["api-secret"] if provider == "pqpa" else ["webhook-key", "--key-id", wire.KEY_IDS[provider]]
-    wsctl("keys set", *slot, stdin=wire.KEYS[provider])
+    give_example_key(wsctl, provider)
     if trusting:
         trust(wsctl, provider, name)
     return name

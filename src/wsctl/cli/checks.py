@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _DAY = 86400
 _SHORTEST_INTERVAL = 10
+_pause = time.sleep
 
 
 @command("wsctl reconcile --all", "wsctl reconcile --against credited.csv --since 2026-10-01")
@@ -111,7 +112,7 @@ def status(
 
     if notify and not watch:
         raise UsageError("--notify needs --watch, since it tells of what has changed.")
-    cli.decides_first, notifier = False, Notifier(notify, cli.out.redact) if notify else None
+    notifier = Notifier(notify, cli.out.redact) if notify else None
     title = ", ".join(cli.several_names(all_profiles)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
     report = Report(cli, verbose, STEPS if ready else ())
     while True:
@@ -123,4 +124,4 @@ def status(
         report.show(redraw=True)
         if notifier and (problem := notifier.tell(*report.split(strict), report.cut_short)):
             cli.out.warn(f"The --notify command {problem}. It is tried again in the next round.")
-        time.sleep(max(began + interval - time.monotonic(), _SHORTEST_INTERVAL))
+        _pause(max(began + interval - time.monotonic(), _SHORTEST_INTERVAL))

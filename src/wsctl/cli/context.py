@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from wsctl.providers.provider import Provider
     from wsctl.providers.signing import Key
 
+_WORK_WITHOUT_DECIDING = {"listen", "status", "profile", "keys", "webhooks", "deliveries", "api", "verify", "audit"}
+"""These commands must work on a store that is locked or full. They read no events, or see to that themselves."""
+
 
 def mounted_under(ctx: typer.Context) -> Provider | None:
     """The provider whose group the command was reached through, as in `wsctl waas webhooks list`."""
@@ -39,9 +42,6 @@ def require_features(ctx: typer.Context, provider: Provider) -> None:
 
 
 class Cli(typer.Context):
-    decides_first = True
-    """Off for the commands that must work while the store is locked, and that see to undecided events themselves."""
-
     @cached_property
     def out(self) -> Output:
         from wsctl.cli.output import Output
@@ -147,12 +147,9 @@ class Cli(typer.Context):
         return list(self.meta[slot])
 
     def open(self, name: str) -> Profile:
-        """Upgrades an older format. Then decides the webhooks that `listen` has acknowledged, and whatever an earlier
-        command left undone."""
-        from wsctl.inbox.repository.transfers import has_undecided
+        """Upgrades an older format, and catches up."""
         from wsctl.profile import audit
         from wsctl.profile.lifecycle import open_profile
-        from wsctl.store import backlog
         from wsctl.store.schema import is_current
 
         profile = self._register(open_profile(self.home, name, self.unlocker))
@@ -161,13 +158,21 @@ class Cli(typer.Context):
 
             upgrade(profile, self.out.progress)
         self._audit_seqs[name] = audit.last_seq(profile.db)
-        if self.decides_first and (waiting := backlog.extent(profile.db)).events:
+        if _WORK_WITHOUT_DECIDING.isdisjoint(self.command_path.split()[1:3]):
+            self.catch_up(profile)
+        return profile
+
+    def catch_up(self, profile: Profile) -> None:
+        """Decides the webhooks that `listen` has acknowledged, and whatever an earlier command left undone."""
+        from wsctl.inbox.repository.transfers import has_undecided
+        from wsctl.store import backlog
+
+        if (waiting := backlog.extent(profile.db)).events:
             from wsctl.inbox.backlog import catch_up
 
             catch_up(profile, waiting)
-        if self.decides_first and has_undecided(profile.db):
+        if has_undecided(profile.db):
             self._decide_marked(profile)
-        return profile
 
     def several_names(self, all_profiles: bool) -> list[str]:
         """Empty unless --all was given, or -p more than once."""

@@ -56,7 +56,6 @@ def listen(
         raise UsageError("--tls-cert and --tls-key go together.")
     if forward_timeout <= 0:
         raise UsageError("--forward-timeout must be above zero.")
-    cli.decides_first = False
     profiles = cli.several(all_profiles, "events")
 
     # After unlocking, so that Argon2's memory is free again before the server's is taken.

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,6 +10,7 @@ from msgspec import Struct
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Yes, assignments, choice_option, offer, profile_names
+from wsctl.errors import StoreUnavailable
 from wsctl.providers import PROVIDERS
 from wsctl.words import counted
 
@@ -132,6 +134,7 @@ def set_(
         cli.out.record(meanings)
         cli.out.note("Change one with SETTING=VALUE. There are also --base-url and --callback-path.")
         return
+    cli.catch_up(profile)
     changes = change_settings(profile, values, callback_paths or (), cli.out.progress)
     names = [*(name for name, value in values.items() if value), *["callback-path"] * bool(callback_paths)]
     changed = {"set": names, "removed": [name for name, value in values.items() if not value]}
@@ -178,6 +181,8 @@ def export(
     from wsctl.profile.backup import export_profile
 
     profile = cli.open(name) if name else cli.stored_profile("an export")
+    with suppress(StoreUnavailable):  # on a full disk, the export takes the backlog as it is
+        cli.catch_up(profile)
     counts = export_profile(profile, out)
     cli.out.done({"file": str(out), **counts}, f"Exported profile {profile.name} to {out}, with {_contents(counts)}.")
 

@@ -43,7 +43,6 @@ def apply(
     """
     from functools import cache
 
-    from wsctl.inbox.redecide import decide_marked
     from wsctl.operations.forwarding import common_secret
     from wsctl.operations.setup.applying import Change, ProfilePlan, Tools
     from wsctl.operations.setup.file import SetupFile
@@ -68,8 +67,9 @@ def apply(
                 add_profile(
                     cli.home, plan.name, plan.provider, Settings(plan.provider.base_url), plan.store, cli.unlocker, None
                 )
-            plan.carry_out(profile := plan.existing or cli.open(plan.name))
-            decide_marked(profile, cli.out.progress)
+            cli.catch_up(profile := plan.existing or cli.open(plan.name))
+            plan.carry_out(profile)
+            cli.catch_up(profile)
         if changes:
             cli.out.note(f"Made {counted(len(changes), 'change')}. To see what is left: `wsctl status --ready --all`")
         if told := next((c.profile for c in changes if (c.action, c.target) == ("keys.set", "forward-secret")), None):

@@ -32,6 +32,8 @@ def stored_in_turn(inbox: Inbox, store: Callable[[Inbox, B], T], batches: Iterab
                     yield runner.get_loop().run_until_complete(under_way.popleft())
             yield from map(runner.get_loop().run_until_complete, under_way)
         finally:
+            for result in under_way:
+                result.exception() if result.done() else result.cancel()  # or asyncio would complain of it at exit
             runner.run(writer.close())
 
 

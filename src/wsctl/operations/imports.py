@@ -15,6 +15,7 @@ from wsctl.captures.reading import CaptureReader
 from wsctl.errors import UsageError
 from wsctl.files import MIB
 from wsctl.inbox import outbox
+from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.intake import IncomingEvent, PackedEvents, as_stored, ingest_packed, pack, pulled, pushed
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.overlapping import stored_in_turn
@@ -106,7 +107,7 @@ class Importer:
 
 
 def _store(inbox: Inbox, packed: PackedEvents) -> list[str]:
-    with inbox.db.transaction():
+    with up_to_date(inbox):
         outbox.defer(inbox.db)  # until the import ends, since a later file may revert what this one makes final
         return ingest_packed(inbox, packed)
 

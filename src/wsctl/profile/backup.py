@@ -12,6 +12,7 @@ from wsctl.profile.lifecycle import create, initialise
 from wsctl.profile.profile import Profile
 from wsctl.profile.unlock import Lock, Method, Unlocker, from_environment
 from wsctl.profile.vault import Vault
+from wsctl.store import backlog
 from wsctl.store.database import Database
 from wsctl.store.schema import format_version, tables
 from wsctl.store.sqlite import Sqlite
@@ -23,7 +24,11 @@ _META_NOT_COPIED = ("format", "provider", "data_key", "store")
 def export_profile(profile: Profile, path: Path) -> Counts:
     lock, key = _export_unlocker().new_lock("passphrase")
     with private_file(path, replace=False) as draft, closing(Sqlite(draft)) as target, target.transaction():
-        return _copy(profile.vault, target, lock, key)[1]
+        # The files are read first: a webhook that is decided meanwhile is then there twice, and not missing.
+        waiting = backlog.rows_for_files(profile.db)
+        counts = _copy(profile.vault, target, lock, key)[1]
+        target.insert("backlog", ("at", "events", "data"), waiting)
+        return counts
 
 
 def import_profile(

@@ -30,6 +30,7 @@ class Decider:
         self.writer = Writer(profile.db)
         self.has_work, self.may_have_messages = asyncio.Event(), asyncio.Event()
         self.decided = self.backlog_size = 0
+        self.is_failing = False
         self._provider, self._name = profile.provider.name, profile.name or ""
         self._config, self._watchdog, self._log = config, watchdog, log
         self._patience = _FIRST_PATIENCE
@@ -91,8 +92,10 @@ class Decider:
             problem = error.with_hint
         except Exception as fault:
             problem = repr(fault)
+        self.is_failing = problem is not None
         self._log.condition(self._name, "Deciding", problem)
         if problem:
+            self._beat_at = -inf  # the next step then writes, and so shows whether it can
             await self.writer.close()  # the next call starts afresh
             await asyncio.sleep(1)
         return has_more

@@ -54,11 +54,13 @@ async def serving(
         yield f"{'https' if tls else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
     finally:
         stop_accepting()
-        site.stopping = True
+        site.stopping, patient_until = True, time.monotonic() + 1
         while site.connections:
             for connection in [*site.connections]:
                 if connection.is_idle:
                     connection.transport.close()
+                    if time.monotonic() > patient_until:  # closing TLS waits for the client, which may not be looking
+                        connection.transport.abort()
             await asyncio.sleep(0.01)
         expiring.cancel()
 

@@ -62,13 +62,14 @@ class ProfileService:
         """Gives `stored` once the event is on disk. Call it straight after verifying, under the same keys."""
         if self.config.overwritten or self.is_full:
             return asyncio.sleep(0, "not_stored")
+        self.decider.backlog_size += len(request.body)  # until it is next measured
         return self._appending.store(as_stored(self.scheme, request, received_at), self.config.stamp)
 
     async def _probe_forever(self) -> None:
         """Requests cannot show the store's health when there are none, as after a load balancer has given up."""
         while True:
             await asyncio.sleep(1)
-            if not (self.is_writable or self.config.overwritten):
+            if (self.decider.is_failing or not self.is_writable) and not self.config.overwritten:
                 await self._appending.store(None, self.config.stamp)
             await self._probe()
 

@@ -4,28 +4,31 @@ asyncio's own server hides a connection until its handshake is done, so handshak
 """
 
 import asyncio
+import selectors
 import socket
 import ssl
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 from wsctl.receiver.connection import READ_TIMEOUT, Connection, Site
 
 PLACES = 96
-_LONGEST_WAIT = 4
-"""Seconds. While others wait, a connection has its share of this time to bring a request, and is then closed."""
-_SHORTEST_TURN, _LONGEST_TURN = 0.05, 2
+_TURN = 2
+"""Seconds that a connection has to bring a request while others wait."""
 
 
 class TlsQueue:
     def __init__(self, context: ssl.SSLContext, site: Site) -> None:
         self._context, self._site = context, site
+        self._silent = selectors.DefaultSelector()
+        """The connections that have sent nothing yet, oldest first, each with its deadline. They need no place."""
         self._waiting: deque[socket.socket] = deque()
         self._handshakes: dict[asyncio.Task[None], float] = {}
         """With the time at which each began."""
-        self._has_waiting = asyncio.Event()
+        self._has_any = asyncio.Event()
 
     async def serve(self, listener: socket.socket) -> None:
         listener.setblocking(False)
@@ -33,6 +36,8 @@ class TlsQueue:
         try:
             await asyncio.gather(self._accept_forever(listener), self._admit_forever())
         finally:
+            while self._silent.get_map():
+                self._oldest_silent().close()
             for link in (listener, *self._waiting):
                 link.close()
 
@@ -43,29 +48,36 @@ class TlsQueue:
             except OSError:  # the client has gone already, or no file can be opened
                 await asyncio.sleep(0.01)
                 continue
-            self._waiting.append(client)
-            if len(self._waiting) > max(1, self._site.max_connections - PLACES):
-                self._waiting.popleft().close()
+            self._silent.register(client, selectors.EVENT_READ, time.monotonic() + READ_TIMEOUT)
+            if len(self._silent.get_map()) + len(self._waiting) > max(1, self._site.max_connections - PLACES):
+                (self._oldest_silent() if len(self._silent.get_map()) > 1 else self._waiting.popleft()).close()
                 self._site.closed_for_room += 1
-            self._has_waiting.set()
+            self._has_any.set()
             await asyncio.sleep(0)  # `sock_accept` may never block, and other tasks must run too
 
     async def _admit_forever(self) -> None:
-        site = self._site
-        while await self._has_waiting.wait():
-            longest_queue = 1
-            while self._waiting:
-                if len(site.connections) + len(self._handshakes) < PLACES:
-                    task = asyncio.create_task(self._shake_hands(self._waiting.popleft()))
-                    self._handshakes[task] = time.monotonic()
-                    task.add_done_callback(self._handshakes.pop)
-                    continue
-                site.is_crowded, longest_queue = True, max(longest_queue, len(self._waiting))
-                turn = min(max(_SHORTEST_TURN, _LONGEST_WAIT * PLACES / longest_queue), _LONGEST_TURN)
-                self._end_turns(time.monotonic() - turn)
+        site, silent = self._site, self._silent.get_map()
+        while await self._has_any.wait():
+            self._waiting += (self._unregistered(key) for key, _ in self._silent.select(0))
+            while silent and next(iter(silent.values())).data < time.monotonic():
+                self._oldest_silent().close()
+            while self._waiting and len(site.connections) + len(self._handshakes) < PLACES:
+                task = asyncio.create_task(self._shake_hands(self._waiting.popleft()))
+                self._handshakes[task] = time.monotonic()
+                task.add_done_callback(self._handshakes.pop)
+            site.is_crowded = bool(self._waiting)
+            if site.is_crowded:
+                self._end_turns(time.monotonic() - _TURN)
+            if self._waiting or silent:
                 await asyncio.sleep(0.002)
-            site.is_crowded = False
-            self._has_waiting.clear()
+            else:
+                self._has_any.clear()
+
+    def _oldest_silent(self) -> socket.socket:
+        return self._unregistered(next(iter(self._silent.get_map().values())))
+
+    def _unregistered(self, key: selectors.SelectorKey) -> socket.socket:
+        return cast(socket.socket, self._silent.unregister(key.fileobj).fileobj)
 
     def _end_turns(self, begun_before: float) -> None:
         """Makes room for those that wait, and for no more."""

@@ -112,6 +112,14 @@ def _oldest_lines(db: Database, size: int) -> tuple[list[files.Line], bool]:
     return taken, True
 
 
+def rows_for_files(db: Database) -> list[tuple[float, int, bytes]]:
+    """What waits in files, as rows for the table of a copy."""
+    with _translated(db):
+        return sorted(
+            (line.at, line.events, line.data) for line in chain.from_iterable(files.unread(db)) if line.events
+        )
+
+
 def tidy(db: Database) -> None:
     with _translated(db):
         files.delete_finished(db)

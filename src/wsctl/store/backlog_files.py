@@ -39,9 +39,12 @@ class BacklogFile:
     """Nothing is appended after a failure. Linux drops the pages of a failed sync, so the file may have a hole."""
 
     def __init__(self, db: Database) -> None:
-        self._path = Path(f"{_prefix(db)}{os.urandom(6).hex()}")
+        assert db.path
+        # With the store's id in the name, a new profile never takes what a deleted one of the same name has left.
+        self._path = Path(f"{db.path.resolve()}-backlog-{db.meta('store_id')}-{os.urandom(6).hex()}")
         self._file = FileIO(self._path, "x", opener=lambda path, flags: os.open(path, flags, 0o600))
         self._size, self._opened_at = 0, time.monotonic()
+        self._is_needed = False
         self._identity = os.fstat(self._file.fileno())
         _lock(self._file)
 
@@ -60,10 +63,11 @@ class BacklogFile:
         if is_first:
             sync_folder(self._path.parent)
         self._check_path()
+        self._is_needed = True
 
     def close(self) -> None:
         self._file.close()
-        if not self._size:
+        if not self._is_needed:
             with suppress(OSError):
                 self._path.unlink()
 
@@ -77,15 +81,22 @@ class BacklogFile:
 
 def every_file_beside(store: Path) -> list[Path]:
     """Those of earlier stores at that path too."""
-    store = store.resolve()
-    is_its_file = re.compile(rf"{re.escape(store.name)}-backlog-\w+-\w+").fullmatch
-    return [store.with_name(name) for name in os.listdir(store.parent) if is_its_file(name)]
+    return [path for path, owner, _ in _files_near(store) if owner == store.resolve()]
 
 
 def _paths(db: Database) -> list[Path]:
-    found = every_file_beside(db.path) if db.path else []
-    prefix = _prefix(db).name if found else ""
-    return [path for path in found if path.name.startswith(prefix)]
+    """A store that has been renamed keeps its files, and a copy of a store does not get them."""
+    if not (db.path and (found := _files_near(db.path))):
+        return []
+    own_path, own_id = db.path.resolve(), db.meta("store_id")
+    return [path for path, owner, store_id in found if store_id == own_id and (owner == own_path or not owner.exists())]
+
+
+def _files_near(store: Path) -> list[tuple[Path, Path, str]]:
+    """Each backlog file in the store's folder, with the path and the id of the store that it was made for."""
+    folder = store.resolve().parent
+    matches = (re.fullmatch(r"(.+)-backlog-(\w+)-\w+", name) for name in os.listdir(folder))
+    return [(folder / match[0], folder / match[1], match[2]) for match in matches if match]
 
 
 def unread(db: Database) -> list[Iterator[Line]]:
@@ -115,20 +126,13 @@ def delete_finished(db: Database) -> None:
                 path.unlink()
 
 
-def _prefix(db: Database) -> Path:
-    """It has the store's id, so that a new profile never takes what a deleted one of the same name has left."""
-    assert db.path
-    return Path(f"{db.path.resolve()}-backlog-{db.meta('store_id')}-")
-
-
 def _positions(db: Database) -> dict[str, int]:
     rows = db.query("SELECT name, value FROM meta WHERE name LIKE ?", f"{_POSITION}%")
     return {name.removeprefix(_POSITION): int(value) for name, value in rows}
 
 
 def _lines(path: Path, end: int) -> Iterator[Line]:
-    """Each line is synced before the next is written. So a bad last line was never acknowledged, and any other bad
-    line has been damaged since."""
+    """A line that has no end was never acknowledged. One that fails its checksum may have been."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         file.seek(end)
         while (line := file.readline()).endswith(b"\n"):
@@ -136,7 +140,7 @@ def _lines(path: Path, end: int) -> Iterator[Line]:
             if line[:9] == b"%08x " % crc32(memoryview(line)[9:]):
                 _, at, events, data = line.split(b" ", 3)
                 yield Line(float(at), int(events), data, path.name, end)
-            elif file.peek(1):
+            else:
                 yield Line(0, 1, line, path.name, end)
 
 

@@ -40,7 +40,7 @@ class Sqlite(Database):
         with self._translated():
             self._db = _connect(f"{target}?mode=ro" if read_only else target, identity)
         self._identity = identity or (Identity(path) if path else None)
-        self._checkpoint_at, self._is_checkpointing, self._busy_since = _PAGES_PER_LOG, False, 0.0
+        self._checkpoint_at, self._checkpoint_wait, self._busy_since = _PAGES_PER_LOG, 0.0, 0.0
         self._db.set_busy_handler(self._wait_for_lock)
         self._db.set_wal_hook(self._after_commit)
 
@@ -97,7 +97,7 @@ class Sqlite(Database):
 
     def compact(self) -> None:
         self.query("VACUUM")
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._checkpoint(apsw.SQLITE_CHECKPOINT_TRUNCATE, self.lock_wait)
 
     def free_bytes(self) -> int | None:
         return disk_usage(self.path.parent).free if self.path and self.path.exists() else None
@@ -114,22 +114,31 @@ class Sqlite(Database):
         if not earlier_tries:
             self._busy_since = time.monotonic()
         time.sleep(0.002)
-        return time.monotonic() - self._busy_since < (_CHECKPOINT_WAIT if self._is_checkpointing else self.lock_wait)
+        if time.monotonic() - self._busy_since < (self._checkpoint_wait or self.lock_wait):
+            return True
+        if self._checkpoint_wait:
+            self._db.interrupt()
+        return False
 
-    def _after_commit(self, db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
-        """SQLite's automatic checkpoint, except that this one waits a moment for readers and writers.
-
-        A checkpoint that they cut short counts its pages as copied without syncing them. If the next sync of the main
-        file then failed, those pages would never be written again.
-        """
+    def _after_commit(self, _db: apsw.Connection, _schema: str, pages_in_log: int) -> int:
+        """This takes the place of SQLite's automatic checkpoint."""
         if pages_in_log < _PAGES_PER_LOG:
             self._checkpoint_at = _PAGES_PER_LOG
         elif pages_in_log >= self._checkpoint_at:
-            self._checkpoint_at, self._is_checkpointing = pages_in_log + _PAGES_PER_LOG // 4, True
-            with suppress(apsw.Error):  # the log keeps the data, and a later commit tries again
-                db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_RESTART)
-            self._is_checkpointing = False
+            self._checkpoint_at = pages_in_log + _PAGES_PER_LOG // 4
+            self._checkpoint(apsw.SQLITE_CHECKPOINT_RESTART, _CHECKPOINT_WAIT)
         return apsw.SQLITE_OK
+
+    def _checkpoint(self, mode: int, wait: float) -> None:
+        """Copies all of the log, or none. If it fails, the log keeps the data, and a later commit tries again.
+
+        Left to itself, SQLite copies what the readers allow, and counts those pages as done without syncing them. If
+        the next sync of the main file failed, they would never be written again. So it is interrupted instead.
+        """
+        self._checkpoint_wait = wait
+        with suppress(apsw.Error):
+            self._db.wal_checkpoint(mode=mode)
+        self._checkpoint_wait = 0
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[None]:
