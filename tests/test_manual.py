@@ -56,10 +56,12 @@ def test_runbook(wsctl, sandbox, runbook, shows):
 
 
 def test_the_walk_through(wsctl, app):
-    script = "".join(manual.blocks("docs/walkthrough.md", "sh")).replace("8080", str(free_port()))
+    port = str(free_port())
+    Path("wsctl.toml").write_text(manual.blocks("docs/walkthrough.md", "toml")[0].replace("8080", port))
+    script = "".join(manual.blocks("docs/walkthrough.md", "sh")).replace("8080", port)
     output = manual.bash(f"{script}sleep 1", APP=app.url, TMPDIR=os.getcwd())
     assert re.search(r"bsc-mainnet +USDT .* 20 ", output)
-    assert sum(json.loads(request.body)["data"]["creditable"] for request in app.requests) == 3
+    assert sum(json.loads(request.body)["data"].get("creditable", 0) for request in app.requests) == 3
 
 
 def test_the_readmes_first_deposit(wsctl):

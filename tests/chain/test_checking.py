@@ -67,7 +67,7 @@ def test_what_the_chain_contradicts_is_held_with_both_sides(wsctl, node, checked
     for number, on_chain in enumerate(cases):
         transfer = wsctl.json(f"transfers show act_{number}")
         [hold] = transfer["holds"]
-        claimed, _, shown = hold["detail"].partition("; on the chain, ")
+        shown, _, claimed = hold["detail"].partition(". ")
         assert (hold["code"], transfer["creditable"], transfer["chain_ref"]) == ("chain_mismatch", False, None)
         assert f"was expected to pay 12.5 ({RAW} raw) of {USDT} to {wire.WALLET}" in claimed
         assert on_chain in shown

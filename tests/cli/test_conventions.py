@@ -166,7 +166,7 @@ def test_the_list_of_transfers_says_who_paid_how_much_when_and_whether_it_counts
     assert re.search(rf"customer-42 +{paid['amount']} +USDT +10m ago +yes", screen) and "WHY" not in screen
     push(wsctl, "walletshield", fake)
     _, screen = on_terminal(wsctl, "transfers list", columns=columns, env={"NO_COLOR": "1"})
-    assert re.search(rf"{fake['from'][:10]}….* no: held", screen) and "wrong_token" in screen and "act_2" in screen
+    assert re.search(rf"no: held +{fake['to'][:10]}…", screen) and "wrong_token" in screen and "act_2" in screen
     assert max(map(len, screen.splitlines())) <= columns
     _, screen = on_terminal(wsctl, "forwards list", columns=columns, env={"NO_COLOR": "1"})
     assert re.search(r"act_2 +transfer.held +pending +\d+s ago.*act_1", screen, re.S)

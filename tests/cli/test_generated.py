@@ -83,6 +83,8 @@ def test_every_command_has_an_example_that_parses():
     [
         ("deliveries list -p pr", ["prod"]),
         ("deliveries list --status de", ["delivered", "dead"]),
+        ("deliveries list --status D", ["DELIVERED", "DEAD"]),
+        ("profile set cred", ["credit-confirmed="]),
         ("walletshield gaps --network tron", ["tron-mainnet", "tron-nile"]),
         ("waas webhooks r", ["register", "resume"]),
     ],

@@ -66,7 +66,7 @@ class TestWalletShield:
 
     def test_the_record_says_where_it_is_and_why_it_is_held(self, wsctl):
         push(wsctl, "walletshield", activity("finalized", token_contract=STRANGER))
-        detail = f"its contract is {STRANGER}, but that of USDT is {wire.USDT}"
+        detail = f"another token: its contract is {STRANGER}, but that of USDT is {wire.USDT}"
         expected = {
             "profile": "walletshield",
             "sender": "0x" + "33" * 20,

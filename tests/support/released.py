@@ -54,3 +54,9 @@ class Released(Wsctl):
         """Each is an event, or a capture from `wire.sign`."""
         captures = (event if "headers" in event else wire.sign(provider, event) for event in events)
         self("events import -", stdin="".join(json.dumps(capture) + "\n" for capture in captures), status=None)
+
+
+def forwards_as_released(wsctl, *options):
+    """`forwards list`, without the fields that the released versions lack."""
+    listed = wsctl.json("forwards list", *options)
+    return [{name: value for name, value in row.items() if name not in ("delivered_at", "profile")} for row in listed]

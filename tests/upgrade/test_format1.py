@@ -15,7 +15,7 @@ from standardwebhooks import Webhook
 
 from tests.support import eventually, manual, released, wire
 from tests.support.inbox import Listener, push, receiving, sql
-from tests.support.released import PASSPHRASE, Released
+from tests.support.released import PASSPHRASE, Released, forwards_as_released
 from tests.support.sandbox import receiver_running
 from tests.support.wire import MONEY, WALLET, activity, sample, transaction, waas_event
 from tests.upgrade.common import assert_ledger_has_each_credit_once, database, deliver, final, layout, recharge
@@ -285,7 +285,7 @@ def assert_whole(wsctl, provider, before):
     assert_ledger_has_each_credit_once(wsctl)
     assert wsctl.json("events list") == before.events
     delivered = [message for message in before.forwards if message["state"] == "delivered"]
-    assert wsctl.json("forwards list --state delivered") == delivered
+    assert forwards_as_released(wsctl, "--state", "delivered") == delivered
 
 
 @pytest.mark.parametrize("provider", HISTORIES)

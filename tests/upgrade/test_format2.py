@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import released, wire
 from tests.support.inbox import Listener, push, receiving, sql, verdicts
-from tests.support.released import PASSPHRASE, Released
+from tests.support.released import PASSPHRASE, Released, forwards_as_released
 from tests.support.sandbox import sandbox_running
 from tests.support.wire import MONEY, ON_BSC, WALLET, activity, sample, transaction, waas_event
 from tests.upgrade.common import assert_ledger_has_each_credit_once, database, deliver, final, layout, recharge
@@ -244,7 +244,7 @@ def assert_whole(wsctl, provider, before):
     assert credits(wsctl) == CREDITS[provider]
     assert_ledger_has_each_credit_once(wsctl)
     assert wsctl.json("events list") == before.events
-    assert wsctl.json("forwards list") == before.forwards
+    assert forwards_as_released(wsctl) == before.forwards
 
 
 @pytest.mark.parametrize("provider", HISTORIES)
@@ -366,7 +366,7 @@ def test_asking_the_chain_again_leaves_what_was_released(wsctl, profile_of):
     assert wsctl.json("transfers show act_10")["chain_status"] == "verified"
     assert credits(wsctl) == CREDITS["walletshield"]
     assert len(wsctl.json("ledger list")) == len(CREDITS["walletshield"])
-    assert wsctl.json("forwards list") == before.forwards
+    assert forwards_as_released(wsctl) == before.forwards
 
 
 def test_a_released_contradiction_keeps_the_log_that_its_transaction_really_paid(wsctl, old, profile_of):
@@ -385,7 +385,7 @@ def test_the_webhook_of_a_released_finding_pays_nothing_more(wsctl, profile_of):
     wsctl("chain check", status=None)
     assert verdicts(wsctl)["act_20"] == "duplicate"
     assert len(wsctl.json("ledger list")) == len(CREDITS["walletshield"])
-    assert wsctl.json("forwards list") == before.forwards
+    assert forwards_as_released(wsctl) == before.forwards
 
 
 def test_the_provider_takes_back_an_old_credit_unless_the_chain_backs_it(wsctl, profile_of):
@@ -404,7 +404,7 @@ def test_no_setting_changes_an_old_credit(wsctl, profile_of):
     wsctl("events reprocess")
     assert [(e["kind"], e["reference"]) for e in wsctl.json("ledger list") if e["chain_ref"]] == [("credit", "ann")]
     assert entries_of(wsctl, "recharge:1") == [("credit", "100.00")]
-    assert wsctl.json("forwards list") == before.forwards
+    assert forwards_as_released(wsctl) == before.forwards
 
 
 def test_a_listen_of_the_old_release_acknowledges_nothing_after_the_upgrade(wsctl, store, old):
