@@ -1,6 +1,5 @@
 """Reading the files that users bring, and writing the ones that hold secrets."""
 
-import io
 import os
 import sys
 from collections.abc import Iterator
@@ -39,38 +38,15 @@ def decode_text(data: bytes, source: object) -> str:
     if b"\0" not in data:
         with suppress(UnicodeDecodeError):
             return data.decode("utf-8-sig")
-    raise _not_utf8(source)
+    raise InputError(f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8")
 
 
 def read_text(path: Path, limit: int = MIB) -> str:
     return decode_text(read_bytes(path, limit), "stdin" if str(path) == "-" else path)
 
 
-def read_lines(path: Path, limit: int) -> Iterator[str]:
-    """Yields each line with its ending, in constant memory."""
-    if path.is_file() and path.stat().st_size > limit:
-        raise too_large(path, limit)
-    with open_input(path) as file:
-        text, size = io.TextIOWrapper(file, "utf-8-sig", newline=""), 0
-        try:
-            while line := text.readline(limit + 1):
-                if (size := size + len(line)) > limit:
-                    raise too_large(path, limit)
-                if "\0" in line:
-                    raise _not_utf8(path)
-                yield line
-        except UnicodeDecodeError:
-            raise _not_utf8(path) from None
-        finally:
-            text.detach()  # Otherwise the wrapper would close stdin.
-
-
 def too_large(what: object, limit: int, hint: str | None = None) -> InputError:
     return InputError(f"{what} is larger than the limit of {limit // MIB} MiB.", hint, code="too_large")
-
-
-def _not_utf8(source: object) -> InputError:
-    return InputError(f"{source} is not UTF-8 text.", "Save it again with the encoding UTF-8.", code="not_utf8")
 
 
 @contextmanager

@@ -18,6 +18,3 @@ class Sample:
         self.count += 1
         if self.count <= MAX_ITEMS:
             self.items.append(item)
-
-    def extend(self, other: "Sample") -> None:
-        self.items, self.count = [*self.items, *other.items][:MAX_ITEMS], self.count + other.count

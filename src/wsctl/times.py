@@ -3,11 +3,12 @@
 import os
 import re
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import overload
 
 from wsctl.errors import UsageError
 
+ZONE_OFFSET = r"[+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LAST_SECOND = 253402300799  # of the year 9999
 
@@ -60,6 +61,20 @@ def parse_time(text: str, ages: int = -1) -> float:
         if (moment := zoned_time(text.upper() + suffix)) is not None:
             return moment
     raise ValueError(f"{text!r} is not a time (2026-10-17T04:00:00Z), a date (2026-10-17) or an age (2h)")
+
+
+def parse_zone(text: str) -> tzinfo:
+    """A zone's name, or an offset such as +08:00 or UTC+8."""
+    from zoneinfo import ZoneInfo
+
+    if found := re.fullmatch(rf"(?:utc|gmt|z)? ?({ZONE_OFFSET})?", text.strip().lower()):
+        digits = re.sub(r"\D", "", found[1] or "0")
+        hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
+        return timezone((-1 if "-" in text else 1) * timedelta(hours=hours, minutes=minutes))
+    try:
+        return ZoneInfo("Asia/Shanghai" if text == "北京时间" else text.strip())
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{text!r} is not a zone such as Asia/Shanghai or +08:00") from None
 
 
 def span(seconds: float) -> str:

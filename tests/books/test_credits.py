@@ -1,5 +1,6 @@
 """`reconcile --against`, on files as people save them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,11 @@ from tests.checks.test_reconcile import report, troubles
 from tests.support.evm import worth
 from tests.support.inbox import pull, subscribed
 from tests.support.wire import ON_BSC, activity
-from wsctl.books.cells import Cells
 from wsctl.errors import InputError
-from wsctl.sheets import read_sheet
-from wsctl.times import rfc3339
+from wsctl.sheets.cells import Cells
+from wsctl.sheets.columns import Column
+from wsctl.sheets.sheet import Sheet, SheetFile
+from wsctl.times import parse_zone, rfc3339
 
 A, B = (f"0x{number:064x}" for number in (0xA1, 0xB2))
 
@@ -78,14 +80,31 @@ def test_a_damaged_id_is_named_and_nothing_is_advised_for_crediting(against, dam
     assert "credit" not in found["missing"]["fix"]
 
 
-def read(tmp_path, name, *cells, delimiter="\t"):
+def test_a_provider_without_a_feed_excuses_only_the_rows_that_could_be_its_own(wsctl, sandbox, against):
+    sandbox.add_profile(wsctl, "pqpa")
+    true = f"id,amount,provider\n{A},1234.5,\n{B},7,\n{B},8,\n"
+    unknown_hash = f"0x{0xC3:064x}"
+    for invented in ("act_99,5,", "waas:tx-9,5,", f"{unknown_hash},5,WalletShield"):
+        found = against(f"{true}{invented}\nrecharge:77,5,", 1, "--all")
+        assert (troubles(found)["extra"], troubles(found)["unknown"]) == ("fail", "warn")
+        assert [item.split()[1] for item in found["extra"]["items"]] == ["5:"]
+    for possible in ("77,5,", "pqpa:recharge:77,5,", f"{unknown_hash},5,", f"{unknown_hash},5,pqpa"):
+        assert against(true + possible, 0, "--all")["extra"]["status"] == "warn"
+
+
+def test_a_table_shows_each_comparison_that_was_not_made(wsctl, sandbox, against):
+    sandbox.add_profile(wsctl, "pqpa")
+    against(f"id\n{A}\n{B}\n{B}\n", 0, "--all")
+    table = wsctl("reconcile --all --against mine.csv --since 2020-01-01 -o table").out
+    assert re.findall(r"^skip +(\w+) +Not checked", table, re.M)[-4:] == ["missing", "extra", "reverted", "amounts"]
+
+
+def read(tmp_path, name, *cells, delimiter="\t", zone=None):
     (path := tmp_path / "sheet.csv").write_text("\n".join(f"{cell}{delimiter}x" for cell in (name, *cells)))
 
-    def rows():
-        return read_sheet(path, {"amount": "amount", "createdat": "created_at"})
-
-    reader = Cells(path, rows)
-    return [reader.amount(row, name) if name == "amount" else rfc3339(reader.time(row, name)) for row in rows()]
+    sheet = Sheet(SheetFile(path, print, print, timezone=zone and parse_zone(zone)), {name: Column(name)}, [name])
+    cells = Cells(sheet)
+    return [cells.amount(row, name) if name == "amount" else rfc3339(cells.time(row, name)) for row in sheet.rows()]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +114,7 @@ def read(tmp_path, name, *cells, delimiter="\t"):
         (["1.234", "0,5"], ["1234", "0.5"]),
         (["1,234", "0.5"], ["1234", "0.5"]),
         (["1,234", "1.234,56"], ["1.234", "1234.56"]),
+        (["1.2E+3", "5,001e1", "1E-18"], ["1200", "50.01", "0.000000000000000001"]),
         (["1'234'567.80", "$12", "007.10", "1,234,567"], ["1234567.8", "12", "7.1", "1234567"]),
     ],
 )
@@ -108,10 +128,24 @@ def test_amounts(tmp_path, cells, meant):
         *("2026-10-17T14:05:00Z", "2026-10-17 14:05", "2026-10-17 16:05:00+02:00", "2026/10/17 14:05:00 UTC"),
         *("17.10.2026 14:05", "10/17/2026 2:05 PM", "17/10/26 14:05", "Oct 17, 2026 2:05pm", "17-Oct-2026 14:05"),
         *("1792245900", "1792245900000", "46312.586805556"),
+        *("2026年10月17日 14:05", "2026-10-17 22:05:00 +0800", "2026/10/17 22:05 UTC+8"),
     ],
 )
 def test_times(tmp_path, cell):
     assert read(tmp_path, "created_at", cell) == ["2026-10-17T14:05:00Z"]
+
+
+@pytest.mark.parametrize("zone", ["Asia/Shanghai", "+08:00", "utc+8", "+0800"])
+def test_a_zone_applies_only_to_times_that_name_none(tmp_path, zone):
+    local = ["2026-10-17 22:05", "2026/10/17 22:05", "46312.920138889"]
+    zoned = ["2026-10-17T14:05:00Z", "2026-10-17 16:05:00+02", "2026/10/17 14:05 UTC", "1792245900"]
+    assert {*read(tmp_path, "created_at", *local, *zoned, zone=zone)} == {"2026-10-17T14:05:00Z"}
+
+
+@pytest.mark.parametrize("cell", ["2026-10-25 02:30", "2026-03-29 02:30"])
+def test_a_local_time_that_came_twice_or_never_is_named(tmp_path, cell):
+    with pytest.raises(InputError, match=r"line 2: .* changes its clocks"):
+        read(tmp_path, "created_at", cell, zone="Europe/Berlin")
 
 
 def test_the_column_settles_the_order_of_day_and_month(tmp_path):
@@ -125,7 +159,6 @@ def test_the_column_settles_the_order_of_day_and_month(tmp_path):
         ("amount", ["1,234"], "\t"),
         ("amount", ["1.234"], ";"),
         ("amount", ["1.234", "0,5", "0.5"], "\t"),
-        ("amount", ["1.2E+3"], "\t"),
         ("amount", ["12,34,5"], "\t"),
         ("created_at", ["01/02/2026"], "\t"),
         ("created_at", ["2026-13-01"], "\t"),

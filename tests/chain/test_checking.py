@@ -10,6 +10,7 @@ from tests.chain.steps import announced, paid
 from tests.support import eventually, wire
 from tests.support.evm import FAKE_USDT, USDT, announcement, worth
 from tests.support.inbox import push, queued, sql, verdicts
+from wsctl.times import rfc3339
 
 RAW = 125 * 10**17
 ELSEWHERE = "0x" + "33" * 20
@@ -94,6 +95,20 @@ def test_a_log_backs_one_recharge(wsctl, node, checked, store, logs):
         wsctl("chain check")
     assert [*verdicts(wsctl).values()] == ["creditable"] * logs + ["duplicate"] * (3 - logs)
     assert [total["count"] for total in wsctl.json("transfers totals")] == [logs]
+
+
+def test_a_recharge_counts_at_the_time_of_its_block(wsctl, node, checked):
+    checked("pqpa")
+    tx = node.pay()
+    node.finalize()
+    push(wsctl, "pqpa", node.recharge(tx, 1))
+    assert wsctl.json("transfers show recharge:1")["occurred_at"] is None
+    wsctl("chain check")
+    block = node.call("eth_getBlockByHash", node.call("eth_getTransactionReceipt", tx)["blockHash"], False)
+    paid_at = int(block["timestamp"], 16)
+    assert wsctl.json("transfers show recharge:1")["occurred_at"] == rfc3339(paid_at)
+    order = f"order_id,amount,asset,address,created_at,expires_at\n1,12.5,USDT,{wire.WALLET},{paid_at},{paid_at}"
+    assert wsctl.json("orders match -", stdin=order)[0]["status"] == "paid"
 
 
 @pytest.mark.parametrize("is_reverted", [False, True])

@@ -132,12 +132,12 @@ def test_a_sheet_gives_the_same_result_however_it_is_saved(wsctl, endpoint, text
             SHEET + f"mars,{TRON},\nbsc-mainnet,0x12,\ntron-nile,{TRON},again\nbsc-testnet,{wire.WALLET},a,b\n",
             "line 4|line 5|line 6|line 7",
         ),
-        (SHEET.encode("utf-16"), "UTF-8"),
+        (SHEET.encode("utf-16-le"), "UTF-8"),
         (SHEET.replace("order", "Bestellübung").encode("cp1252"), "UTF-8"),
         (SHEET.replace('a"', "a"), "quote"),
-        (SHEET.replace("address", "wallet"), "header"),
+        (SHEET.replace("address", "where"), "no column address"),
     ],
-    ids=["bad rows", "utf-16", "cp1252", "open quote", "no header"],
+    ids=["bad rows", "utf-16 without its BOM", "cp1252", "open quote", "no header"],
 )
 def test_a_bad_sheet_sends_nothing_and_names_each_cause(wsctl, sandbox, endpoint, text, named):
     message = import_sheet(wsctl, endpoint, text, status=2).error["message"]

@@ -156,6 +156,8 @@ def serve_pages(app, page):
 )
 def test_paging_that_makes_no_progress_fails(wsctl, app, provider, line, page):
     managing(wsctl, app, provider)
+    if provider == "pqpa":
+        wsctl("profile set tasks-first-page=1")
     serve_pages(app, page)
     assert wsctl.error(line, status=3)["code"] == "paging_stalled"
     assert len(app.requests) <= 100

@@ -1,5 +1,6 @@
 """Comparing the operator's credits with the deposits in the inbox, in one pass over each."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,10 +10,11 @@ from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import index_key, transfers
 from wsctl.money.model import Transfer
 from wsctl.money.rules import lead
+from wsctl.profile.profile import Profile
 from wsctl.progress import Progress, tracked
+from wsctl.providers import PROVIDERS
 from wsctl.providers.amounts import readable, trim
 from wsctl.samples import Sample
-from wsctl.store.database import Database
 from wsctl.times import within
 
 _HASH_LENGTHS = (64, 66)
@@ -22,14 +24,20 @@ _LEAST_SERIOUS_FIRST = ("not incoming", "harmless", "extra", "reverted", "double
 class Comparison:
     """`found` collects the differences by kind. `checks/against.py` reports them."""
 
-    def __init__(self, credits: Credits, since: float, until: float | None, testnets: bool) -> None:
+    def __init__(
+        self, credits: Credits, since: float, until: float | None, testnets: bool, incomplete: Sequence[Profile]
+    ) -> None:
+        """The inboxes of the `incomplete` profiles may lack true deposits."""
+        self.incomplete = incomplete
         self.found: defaultdict[str, Sample] = defaultdict(Sample)
-        self.amounts_compared = 0
+        self.amounts_compared = self.unknown_rows = 0
         self._credits, self._since, self._until, self._testnets = credits, since, until, testnets
         self._problems: dict[RowId, tuple[str, str]] = {}
         """The kind of problem and its detail, for ids whose rows no deposit has taken."""
 
-    def run(self, stores: Sequence[Database], progress: Progress) -> None:
+    def run(self, profiles: Sequence[Profile], progress: Progress) -> None:
+        stores = [profile.db for profile in profiles]
+        accounts = {*PROVIDERS, *(profile.name for profile in profiles)}
         # Test money counts only if asked for, or if there is no other.
         self._testnets = self._testnets or not any(map(transfers.has_real_money, stores))
         deferred: list[tuple[Transfer, RowId]] = []
@@ -46,12 +54,16 @@ class Comparison:
         for deposit, tx in deferred:
             if not (tx in self._credits and self._take_by_hash(deposit, tx, must_agree=False)):
                 self._note_missing(deposit)
-        for name, line in self._credits.remaining():
+        for name, (line, _, provider) in self._credits.remaining():
             if name in self._problems:
                 kind, detail = self._problems[name]
+            elif damage := damage_to(name):
+                kind, detail = "unreadable rows", damage
             else:
-                damage = damage_to(name)
-                kind, detail = ("unreadable rows", damage) if damage else ("unknown", "unknown")
+                account = provider.lower() if provider.lower() in accounts else None
+                may_be_true = any(_could_be_of(profile, name, account) for profile in self.incomplete)
+                kind, detail = "unknown" if may_be_true else "extra", "unknown"
+                self.unknown_rows += 1
             if kind != "harmless":
                 where = f"line {line}" if name == "" else f"line {line}: {format_id(name)}"
                 self.found[kind].add(f"{where} ({detail})")
@@ -120,6 +132,13 @@ class Comparison:
         rank = _LEAST_SERIOUS_FIRST.index
         if name not in self._problems or rank(kind) >= rank(self._problems[name][0]):
             self._problems[name] = kind, detail
+
+
+def _could_be_of(profile: Profile, name: RowId, account: str | None) -> bool:
+    """A hash, or a key that is made of one, could be any provider's, unless the row names its `account`."""
+    if account and account not in (profile.name, profile.provider.name):
+        return False
+    return isinstance(name, int) or bool(re.search(rf"[0-9a-f]{{64}}|{profile.provider.id_pattern}", name))
 
 
 def _ids(group: list[Transfer], event_ids: set[str]) -> set[RowId]:

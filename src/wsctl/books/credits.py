@@ -2,27 +2,30 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from wsctl.addresses import bare_hash, hash_in
-from wsctl.books.cells import Cells
 from wsctl.errors import InputError
 from wsctl.progress import Progress, tracked
-from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
+from wsctl.sheets.cells import Cells
+from wsctl.sheets.columns import Column, normalised
+from wsctl.sheets.sheet import Sheet, SheetFile, is_damaged_id
+from wsctl.sheets.words import is_label_of_a_total
+from wsctl.sheets.workbook import Number
 
 # Headings in order of preference. The vaguest come last, since they may be the operator's own row numbers.
-_IDS = (
-    *("transfer_id", "activity_id", "credit_key", "recharge_id", "event_id"),
-    *("tx_hash", "transaction_hash", "txn_hash", "trx_hash", "blockchain_hash", "hash", "operation_hash", "交易哈希"),
-    *("tx_id", "txn_id", "transaction_id", "deposit_id", "id"),
-)
-_AMOUNTS = (
-    *("amount", "amount_usdt", "usdt_amount", "token_amount", "token_value", "amount_token_id", "quantity"),
-    *("credited", "credited_amount", "amount_credited", "received_amount", "amount_received", "received_quantity"),
-    *("operation_amount", "value", "credit", "金额", "数量"),
-)
-_RAW_AMOUNTS = ("amount_raw", "raw_amount")
+_IDS = """transfer_id activity_id credit_key recharge_id event_id
+    tx_hash transaction_hash txn_hash trx_hash blockchain_hash hash operation_hash block_transaction_id
+    交易哈希 交易hash 哈希 哈希值 区块链交易ID tx_id txn_id transaction_id 交易ID deposit_id id"""
+_AMOUNTS = """actual_amount amount usdt_amount token_amount token_value amount_token_id quantity credited
+    credited_amount amount_credited received_amount amount_received received_quantity operation_amount value credit
+    到账金额 入账金额 到账数量 充值金额 充值数量 金额 数量"""
+_COLUMNS = {
+    "id": Column(*_IDS.split(), any_filled=True),
+    "amount": Column(*_AMOUNTS.split()),
+    "amount_raw": Column("amount_raw", "raw_amount"),
+    "provider": Column("provider", "profile"),
+}
 
 RowId = int | str
 """An id in lower case. A hash is kept as a number, which takes half the memory."""
@@ -30,7 +33,7 @@ _is_hash = re.compile(r"[0-9a-f]{64}").fullmatch
 _DAMAGE = {
     "it is blank": r"",
     "it is shortened": r".*(?:\.\.|…|\*\*).*|0x[0-9a-f]{0,63}|(?=.*[a-f])[0-9a-f]{40,63}",
-    "a spreadsheet has made a number or an error of it": r"\d(?:[.,]\d+)?e\+\d+|\d{15,}0|#.*",
+    "a spreadsheet has made a number or an error of it": r"\d(?:[.,]\d+)?e[+-]\d+|\d{15,}0|#.*",
 }
 _find_damage = re.compile("|".join(f"({pattern})" for pattern in _DAMAGE.values()), re.I).fullmatch
 
@@ -41,6 +44,8 @@ def parse_id(text: str) -> RowId:
 
 def _cleaned(text: str) -> str:
     """Takes the hash out of an explorer's link, and the .0 off a number that a spreadsheet wrote as 9001.0."""
+    if type(text) is Number and is_damaged_id(text):
+        return f"{float(text):e}"  # in this form it names no deposit, and `damage_to` knows it
     if "." not in text:
         return text
     whole_number = re.fullmatch(r"(\d+)\.0+", text)
@@ -61,50 +66,45 @@ class Credit(NamedTuple):
     line: int
     amount: str
     """Empty if the row has none."""
+    provider: str
+    """The provider or the profile that the row names, if any."""
 
 
 class Credits:
-    """The file's rows by id. Each is kept as the text "LINE AMOUNT", so that a million fit in about 170 MB."""
+    """The file's rows by id. Each is kept as the text "LINE AMOUNT PROVIDER", so that a million fit in 180 MB."""
 
-    def __init__(self, path: Path, id_column: str | None, amount_column: str | None, progress: Progress) -> None:
-        self._path, self._id_column, self._amount_column = path, id_column, amount_column
+    def __init__(self, file: SheetFile, progress: Progress) -> None:
         self._first: dict[RowId, str] = {}
         self._repeats: dict[RowId, list[str]] = {}
-        self.amount_column: str | None = None
         self.has_only_hashes = True
-        cells, ids = Cells(path, self._rows), None
-        for row in tracked(self._rows(), progress, f"Reading {path.name}"):
-            if ids is None:
-                ids, self.amount_column = self._columns_of(row)
+        sheet = _sheet_of(file)
+        column = next((name for name in ("amount", "amount_raw") if name in (*sheet.places, *file.constants)), None)
+        self.amount_column = column and (sheet.heading_of(column) or column)
+        self.has_raw_amounts = column == "amount_raw"
+        cells = Cells(sheet)
+        for row in tracked(sheet.rows(), progress, f"Reading {file.path.name}"):
             if row.problem:
-                raise InputError(f"{path}: line {row.line}: {row.problem}.")
-            text = next(filter(None, map(row.cells.get, ids)), "")
-            if is_label_of_a_total(text) if text else row.has_label_of_a_total:
+                raise InputError(f"{sheet.name}: line {row.line}: {row.problem}.")
+            if is_label_of_a_total(text) if (text := row.cells["id"]) else row.has_label_of_a_total:
                 continue
-            column = self.amount_column
             amount = cells.amount(row, column) if column and row.cells[column] else ""
-            self._add(parse_id(_cleaned(text)), f"{row.line} {amount}")
-
-    @property
-    def has_raw_amounts(self) -> bool:
-        return self.amount_column in _RAW_AMOUNTS
+            self._add(parse_id(_cleaned(text)), f"{row.line} {amount} {row.cells.get('provider', '')}")
 
     def __contains__(self, name: RowId) -> bool:
         return name in self._first
 
     def take(self, name: RowId) -> list[Credit]:
         """Removes and returns the rows with this id."""
-        rows = (row.split(" ") for row in (self._first.pop(name), *self._repeats.pop(name, ())))
-        return [Credit(int(line), amount) for line, amount in rows]
+        return [*map(_credit, (self._first.pop(name), *self._repeats.pop(name, ())))]
 
     def put_back(self, name: RowId, credits: list[Credit]) -> None:
-        for line, amount in credits:
-            self._add(name, f"{line} {amount}")
+        for line, amount, provider in credits:
+            self._add(name, f"{line} {amount} {provider}")
 
-    def remaining(self) -> Iterator[tuple[RowId, int]]:
-        """Yields the id and the line of each row that has not been taken."""
+    def remaining(self) -> Iterator[tuple[RowId, Credit]]:
+        """Yields each row that has not been taken, with its id."""
         for name, first in self._first.items():
-            yield from ((name, int(row.partition(" ")[0])) for row in (first, *self._repeats.get(name, ())))
+            yield from ((name, _credit(row)) for row in (first, *self._repeats.get(name, ())))
 
     def _add(self, name: RowId, row: str) -> None:
         if isinstance(name, str):
@@ -112,15 +112,25 @@ class Credits:
         if self._first.setdefault(name, row) is not row:
             self._repeats.setdefault(name, []).append(row)
 
-    def _rows(self) -> Iterator[SheetRow]:
-        given = [column for column in (self._id_column, self._amount_column) if column]
-        usual = (*(() if self._id_column else _IDS), *(() if self._amount_column else (*_AMOUNTS, *_RAW_AMOUNTS)))
-        columns = {heading(name): name for name in (*usual, *given)}
-        return read_sheet(self._path, columns, given, bare_list=None if given else "id")
 
-    def _columns_of(self, row: SheetRow) -> tuple[list[str], str | None]:
-        if not (ids := [self._id_column] if self._id_column else [name for name in _IDS if name in row.cells]):
-            message = f"{self._path} has no column such as transfer_id, event_id, tx_hash or id."
-            raise InputError(message, "Name the one to use with --id-column.")
-        usual = (name for name in (*_AMOUNTS, *_RAW_AMOUNTS) if name in row.cells)
-        return ids, self._amount_column or next(usual, None)
+def _credit(kept: str) -> Credit:
+    line, amount, provider = kept.split(" ", 2)
+    return Credit(int(line), amount, provider)
+
+
+def _sheet_of(file: SheetFile) -> Sheet:
+    sheet = Sheet(file, _COLUMNS, required=("id",), bare_list="id")
+    for name, other in (("amount_raw", "amount"), ("amount", "amount_raw")):
+        if name in sheet.places and (name in file.headings or name == "amount"):
+            sheet.places.pop(other, None)
+    first = next(sheet.rows(), None)
+    if first and "id" not in file.headings and first.cells["id"].isdigit():  # it may be only the number of the row
+        hashes = [
+            at
+            for at in sheet.unused()
+            if hash_in(first.all_cells[at]) and not re.search("blockhash|区块哈希", normalised(sheet.headings[at]))
+        ]
+        if len(hashes) == 1 and normalised(sheet.heading_of("id") or "") == "id":
+            sheet.places["id"] = hashes
+    sheet.tell_columns(may_lack=("amount",) if "amount_raw" not in sheet.places else ())
+    return sheet

@@ -4,7 +4,8 @@ Deposits are taken oldest first. Each goes to the one order that it fits best, a
 fit equally well it goes to none.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator, Sequence
 from decimal import Decimal
 from heapq import heappop, heappush
 from itertools import chain, islice
@@ -13,11 +14,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from wsctl.grouping import grouped
 from wsctl.providers.amounts import EXACT, trim
 
 Status = Literal["paid", "underpaid", "overpaid", "late", "pending", "unpaid", "ambiguous", "unmatched"]
 _ZERO = Decimal(0)
 _MAX_AMBIGUOUS = 20
+_HOUR = 3600
+FARTHEST_ZONE = 14 * _HOUR
 
 
 class Deposit(Struct, gc=False):
@@ -75,15 +79,15 @@ class _Pool:
             for amount in _exact_amounts(order):
                 del self._by_amount[amount][order]
 
-    def choices(self, amount: Decimal | None) -> tuple[dict[Order, None], ...]:
-        """The orders that expect exactly this amount, and then all of them."""
+    def expecting(self, amount: Decimal | None) -> Iterable[Order]:
+        """The orders whose whole or remaining amount is exactly this, newest first."""
         if amount is None or len(self.all) < 2:
-            return (self.all,)
+            return [order for order in self.all if amount in _exact_amounts(order)] if amount else ()
         if self._by_amount is None:
             self._by_amount = {}
             for order in [*self.all]:
                 self.add(order)
-        return self._by_amount.get(amount, {}), self.all
+        return reversed(self._by_amount.get(amount, {}))
 
 
 def _exact_amounts(order: Order) -> set[Decimal]:
@@ -95,24 +99,36 @@ class _Matching:
         self._tolerance, self._references = tolerance, {order.reference for order in orders} - {None}
         self._not_created = sorted(orders, key=lambda order: order.created_at, reverse=True)
         self._expiring: list[tuple[float, int, Order]] = []
-        self._pools = _Pool(), _Pool(), _Pool()
-        """In order of preference: open orders, orders that are paid or expired, and orders that are both."""
+        self._open, self._expired, self._paid, self._paid_and_expired = _Pool(), _Pool(), _Pool(), _Pool()
         self._pool_of: dict[Order, _Pool] = {}
 
     def place(self, deposit: Deposit) -> None:
         self._advance(deposit.at)
-        for pool in self._pools:
-            for candidates in pool.choices(deposit.amount):
-                fitting = (order for order in reversed(candidates) if _fits(order, deposit, self._references))
-                found = list(islice(fitting, 2))
-                if len(found) == 1:
-                    pool.remove(found[0])
-                    _assign(found[0], deposit)
-                    self._add_to_pool(found[0], deposit.at)
-                    return
-                if found:
-                    _mark_ambiguous(chain(found, fitting), deposit)
-                    return
+        for candidates in self._best_first(deposit.amount):
+            fitting = (order for order in candidates if _fits(order, deposit, self._references))
+            found = list(islice(fitting, 2))
+            if len(found) == 1:
+                self._pool_of[found[0]].remove(found[0])
+                _assign(found[0], deposit)
+                self._add_to_pool(found[0], deposit.at)
+                return
+            if found:
+                _mark_ambiguous(chain(found, fitting), deposit)
+                return
+
+    def _best_first(self, amount: Decimal | None) -> Iterator[Iterable[Order]]:
+        """An exact amount outweighs being open: otherwise a late or repeated payment would pay someone else's order."""
+        yield self._open.expecting(amount)
+        yield self._expired.expecting(amount)
+        # A customer who pays an open order in parts may by chance send the amount of an earlier one.
+        may_be_a_part = amount and any(amount < min(_exact_amounts(order)) for order in islice(self._open.all, 2))
+        if may_be_a_part:
+            yield reversed(self._open.all)
+        yield self._paid.expecting(amount)
+        yield self._paid_and_expired.expecting(amount)
+        yield reversed(self._open.all)
+        yield chain(reversed(self._expired.all), reversed(self._paid.all))
+        yield reversed(self._paid_and_expired.all)
 
     def _advance(self, now: float) -> None:
         while self._not_created and self._not_created[-1].created_at <= now:
@@ -126,7 +142,8 @@ class _Matching:
 
     def _add_to_pool(self, order: Order, now: float) -> None:
         paid, expired = _is_paid(order.received, order, self._tolerance), order.expires_at < now
-        pool = self._pool_of[order] = self._pools[2 if paid and expired else 1 if paid or expired else 0]
+        in_time, too_late = (self._paid, self._paid_and_expired) if paid else (self._open, self._expired)
+        pool = self._pool_of[order] = too_late if expired else in_time
         pool.add(order)
 
 
@@ -177,6 +194,23 @@ def match(
         if deposit.is_creditable and deposit.id not in shown and period[0] <= deposit.at <= period[1]:
             received = None if deposit.amount is None else _text(deposit.amount)
             yield OrderOutcome(None, "unmatched", None, received, (deposit.id,))
+
+
+def missed_by_hours(orders: Sequence[Order], deposits: Sequence[Deposit]) -> tuple[Order, Deposit] | None:
+    """After `match`: an order not paid in time, and a deposit that would pay it exactly in another time zone."""
+    if not (unpaid := [order for order in orders if order.in_time < order.amount]):
+        return None
+    spent = {name for order in orders if order.in_time >= order.amount for name in order.paid_by}
+    by_amount = grouped((deposit for deposit in deposits if deposit.id not in spent), lambda deposit: deposit.amount)
+    for order in unpaid:
+        exact = by_amount.get(order.amount, [])
+        first = bisect_left(exact, order.created_at - FARTHEST_ZONE, key=lambda deposit: deposit.at)
+        for deposit in exact[first : first + _MAX_AMBIGUOUS]:
+            shifts = range(-FARTHEST_ZONE, FARTHEST_ZONE + 1, _HOUR)
+            fitting = [shift for shift in shifts if order.created_at <= deposit.at + shift <= order.expires_at]
+            if fitting and 0 not in fitting:
+                return order, deposit
+    return None
 
 
 def _status(order: Order, tolerance: Decimal) -> tuple[Status, tuple[str, ...]]:

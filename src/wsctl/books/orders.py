@@ -11,46 +11,44 @@ from heapq import merge
 from itertools import groupby
 from math import inf
 from operator import itemgetter
-from pathlib import Path
 
 from wsctl.addresses import plain
 from wsctl.batches import batched
-from wsctl.books.cells import Cells
-from wsctl.books.matching import Deposit, Order, OrderOutcome, match
+from wsctl.books.matching import FARTHEST_ZONE, Deposit, Order, OrderOutcome, match, missed_by_hours
 from wsctl.errors import InputError
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import transfers
 from wsctl.progress import Progress, tracked
-from wsctl.sheets import SheetRow, heading, is_label_of_a_total, read_sheet
+from wsctl.sheets.cells import Cells
+from wsctl.sheets.columns import Column
+from wsctl.sheets.sheet import Sheet, SheetFile, SheetRow
+from wsctl.sheets.words import ADDRESS, CHAIN, REFERENCE, chain_named, is_label_of_a_total
 from wsctl.store.database import Database, Row
 from wsctl.store.sqlite import Sqlite
 from wsctl.words import counted
 
-_HEADINGS = {
-    "order_id": ("order", "order_no", "order_number", "invoice_id", "invoice_no", "invoice_number"),
-    "amount": ("amount_due", "expected", "expected_amount"),
-    "asset": ("currency", "token", "coin", "symbol"),
-    "address": ("deposit_address", "pay_address", "payment_address", "wallet", "wallet_address"),
-    "reference": ("client_reference", "customer_ref_id"),
-    "chain": ("network",),
-    "created_at": ("created", "created_on", "created_time", "create_time", "creation_date", "order_date"),
-    "expires_at": (
-        *("expires", "expire_at", "expired_at", "expires_on", "expire_time", "expiry", "expiry_date", "expiration"),
-        *("due_date", "valid_until"),
-    ),
-}
 _COLUMNS = {
-    heading(other) + zone: name
-    for name, others in _HEADINGS.items()
-    for other in (name, *others)
-    for zone in ("", "utc")
-}
-_CHAINS = {
-    **dict.fromkeys(("bsc", "bep20", "bep-20"), "bsc-mainnet"),
-    **dict.fromkeys(("eth", "erc20", "erc-20"), "ethereum-mainnet"),
-    **dict.fromkeys(("trx", "trc20", "trc-20"), "tron-mainnet"),
+    "order_id": Column(
+        "order_id order order_no order_number invoice_id invoice_no invoice_number",
+        "订单号 订单编号 订单ID 商户订单号",
+        is_id=True,
+    ),
+    "amount": Column("amount amount_due expected expected_amount actual_amount", "金额 订单金额 应付金额 应收金额"),
+    "asset": Column("asset currency token coin symbol", "币种 代币 币别 资产"),
+    "address": ADDRESS,
+    "reference": REFERENCE,
+    "chain": CHAIN,
+    "created_at": Column(
+        "created_at created created_on created_time create_time creation_date order_date",
+        "date_created created_date creation_time invoice_created_date 创建时间 创建日期 下单时间 订单时间",
+    ),
+    "expires_at": Column(
+        """expires_at expires expire_at expired_at expires_on expire_time expiry expiry_date expiration due_date
+        valid_until""",
+        "expiration_time expiration_date invoice_expiration_date 过期时间 到期时间 失效时间 截止时间",
+    ),
 }
 _is_address = re.compile(r"0[xX][0-9a-fA-F]{40}|(?!0[xX]|.*\.\.)[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}").fullmatch
 # A payee is an address or a reference, with an asset.
@@ -59,9 +57,12 @@ _DEPOSIT = ("payee", "other_payee", "id", "amount", "at", "chain", "network", "r
 
 
 class OrderMatch:
-    def __init__(self, path: Path, progress: Progress) -> None:
+    def __init__(self, file: SheetFile, progress: Progress) -> None:
         """Reads the whole file first, so that a bad cell is an error before any row is printed."""
-        self._path, self._progress, self._scratch = path, progress, Sqlite(None, spill=True)
+        self._sheet = Sheet(file, _COLUMNS, required=("order_id", "amount", "asset"))
+        self._sheet.tell_columns(may_lack=_COLUMNS)
+        self._cells, self._progress, self._scratch = Cells(self._sheet), progress, Sqlite(None, spill=True)
+        self._missed_by_hours: tuple[Order, Deposit] | None = None
         self._assets, self._chains = set[str](), set[str]()
         self._names_in_use = set[str | None]()
         """The names of the assets and chains that the profiles know."""
@@ -69,14 +70,12 @@ class OrderMatch:
         self._any_expiry = self._any_address = self._any_reference = False
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
-        self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {path.name}"))
-        sql = "SELECT id, min(line), max(line) FROM orders GROUP BY id HAVING count(*) > 1 LIMIT 1"
-        for order_id, first, last in self._scratch.query(sql):
-            raise InputError(f"{path}: lines {first} and {last} both have the order {order_id!r:.80}.")
+        self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {file.path.name}"))
+        self._merge_repeats()
         sql = "SELECT count(*), min(created_at), max(expires_at) FROM orders"
         self._count, self._start, self._end = self._scratch.query(sql)[0]
         if not self._count:
-            raise InputError(f"{path} has no rows below its header.")
+            raise InputError(f"{file.path} has no rows below its header.")
 
     def warnings(self) -> Iterator[str]:
         """Warns of what may have made orders look unpaid or on time. Call it after `outcomes`."""
@@ -85,6 +84,12 @@ class OrderMatch:
         if self._unknown_amounts:
             deposits = counted(self._unknown_amounts, "deposit")
             yield f"No order can be paid by {deposits} whose asset has no decimals: see `wsctl assets set --help`."
+        if self._missed_by_hours:
+            order, deposit = self._missed_by_hours
+            yield (
+                f"The deposit {deposit.id} has the exact amount of the order {order.id}, and lies whole hours away "
+                "from it. The sheet's times were read as UTC: if they are local, give --timezone."
+            )
         if not self._any_expiry:
             yield "The column expires_at is missing or empty, so no order is late."
 
@@ -94,7 +99,9 @@ class OrderMatch:
             for inbox in inboxes:
                 for known in assets_of(inbox).listed():
                     names = known.network, known.asset, known.chain, known.symbol
-                    self._names_in_use.update(name.lower() for name in names if name is not None)
+                    self._names_in_use.update(
+                        spelled(name) for name in filter(None, names) for spelled in (str.lower, chain_named)
+                    )
                 self._fill("deposits", _DEPOSIT, self._deposits(inbox.db, logs))
             if self._any_address and self._any_reference:  # Use a deposit's reference if no order has its address.
                 sql = "UPDATE deposits SET payee = other_payee WHERE other_payee IS NOT NULL AND payee NOT IN"
@@ -103,28 +110,49 @@ class OrderMatch:
             deposits = scratch.stream(f"SELECT payee, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY payee, at, id")
             both = merge(tracked(orders, self._progress, "Matching", self._count), deposits, key=itemgetter(0))
             for _, rows in groupby(both, itemgetter(0)):
-                yield from match(*_decoded(rows), tolerance, (self._start, self._end))
+                its_orders, its_deposits = _decoded(rows)
+                yield from match(its_orders, its_deposits, tolerance, (self._start, self._end))
+                if self._cells.assumed_utc and its_deposits and not self._missed_by_hours:
+                    self._missed_by_hours = missed_by_hours(its_orders, its_deposits)
+
+    def _merge_repeats(self) -> None:
+        """Shops export a row for each item or payment of an order. Rows that agree are one order."""
+        repeated = "SELECT id FROM orders GROUP BY id HAVING count(*) > 1"
+        if not (count := self._scratch.query(f"SELECT count(*) FROM ({repeated})")[0][0]):
+            return
+        firsts = f"SELECT min(line) FROM orders GROUP BY {', '.join(_ORDER[:-1])}"
+        self._scratch.query(f"DELETE FROM orders WHERE line NOT IN ({firsts})")
+        sql = "SELECT id, min(line), max(line) FROM orders GROUP BY id HAVING count(*) > 1 LIMIT 1"
+        for order_id, first, last in self._scratch.query(sql):
+            message = f"lines {first} and {last} both have the order {order_id!r:.80}, with different values."
+            raise InputError(f"{self._sheet.name}: {message}")
+        self._sheet.file.warn(
+            f"{counted(count, 'order')} had several rows that agree. Their amounts were not added up."
+        )
 
     def _fill(self, table: str, columns: Sequence[str], rows: Iterator[Row]) -> None:
         with self._scratch.transaction():
             for chunk in batched(rows, 5000):
                 self._scratch.insert(table, columns, chunk)
 
-    def _rows(self) -> Iterator[SheetRow]:
-        return read_sheet(self._path, _COLUMNS, ("order_id", "amount", "asset"))
-
     def _orders(self) -> Iterator[Row]:
-        cells = Cells(self._path, self._rows)
-        for row in self._rows():
+        cells, heading_unit, previous_id = self._cells, self._sheet.unit_of("amount"), None
+        for row in self._sheet.rows():
             get = row.cells.get
             address, reference, asset = get("address"), get("reference"), row.cells["asset"].lower()
             if not (address or reference) and row.has_label_of_a_total:
                 continue
+            if self._sheet.file.constants and is_label_of_a_total(row.cells["order_id"]):
+                continue
+            if row.cells["order_id"] == previous_id and not row.cells["amount"]:
+                continue  # Shopify gives an order's total only in the row of its first item.
+            previous_id = row.cells["order_id"]
             if problem := row.problem or _missing_cell(row):
-                raise InputError(f"{self._path}: line {row.line}: {problem}.", code="bad_rows")
+                raise InputError(f"{self._sheet.name}: line {row.line}: {problem}.", code="bad_rows")
             if address and not _is_address(address):
                 raise cells.error(row, "address", "is shortened or damaged")
-            if (unit := row.cells["amount"].lower().strip("0123456789.,'’ $")).isalpha() and unit != asset:
+            unit = row.cells["amount"].lower().strip("0123456789.,'’ $") or heading_unit or asset
+            if unit.isalpha() and unit not in (asset, "e"):
                 raise cells.error(row, "amount", f"is not in {row.cells['asset']}")
             if (amount := cells.amount(row, "amount")) == "0" or amount[0] == "-":
                 raise cells.error(row, "amount", "is not above zero")
@@ -137,22 +165,21 @@ class OrderMatch:
                 payee, self._any_address = _address_payee(address, asset), True
             else:
                 payee, self._any_reference = _reference_payee(reference, asset), True
-            chain = (get("chain") or "").lower() or None
-            if chain:
-                chain = _CHAINS.get(chain, chain)
+            if chain := chain_named(get("chain") or "") or None:
                 self._chains.add(chain)
             period = created_at or -inf, expires_at or inf
-            yield payee, get("order_id"), amount, chain, reference or None, *period, row.line
+            yield payee, str(previous_id), amount, chain, str(reference) if reference else None, *period, row.line
 
     def _deposits(self, db: Database, logs: SharedLogs) -> Iterator[Row]:
-        found = tracked(transfers.incoming(db, self._start), self._progress, "Reading deposits", transfers.count(db))
+        since = self._start - FARTHEST_ZONE * self._cells.assumed_utc
+        found = tracked(transfers.incoming(db, since), self._progress, "Reading deposits", transfers.count(db))
         for id_, amount, at, chain, network, reference, is_creditable, address, symbol, asset, log in found:
             if logs.counts_elsewhere(db, log):
                 continue
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
-            network = network and network.lower()
+            chain, network = chain and chain_named(chain), network and chain_named(network)
             self._names_in_use.update((asset, chain, network))
-            self._unknown_amounts += is_creditable and amount is None
+            self._unknown_amounts += is_creditable and amount is None and at >= self._start
             payee = _address_payee(address or "", asset)
             other = _reference_payee(reference, asset) if self._any_reference and reference else None
             if other and not self._any_address:

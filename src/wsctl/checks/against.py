@@ -30,20 +30,24 @@ _ROWS = {
 }
 
 
-def against(comparison: Comparison, credits: Credits, complete: bool) -> Iterator[Check]:
-    """Unless the inbox is `complete`, a deposit's absence from it proves nothing."""
+def against(comparison: Comparison, credits: Credits) -> Iterator[Check]:
     found = comparison.found
-    if complete:
-        found["extra"].extend(found["unknown"])
+    incomplete = " and ".join(profile.name or profile.provider.title for profile in comparison.incomplete)
+    unknown_words = f"Records that the inbox lacks, though {incomplete} may lack true deposits too"
+    look_up = "Look each up with `wsctl chain tx`."
     for name, (words, clean, fix) in _ROWS.items():
         check = findings(name, found[name], "fail", words, clean, fix)
         if name == "missing" and found["unreadable rows"].count:
             detail = f"Not checked. No row names {found[name].count} deposits, but the unreadable ones may."
             check = Check(name, "skip", detail, "Fix the unreadable rows, and run this again.")
-        elif name == "missing" and check.status == "fail" and found["unknown"].count:
-            check.fix = "Some rows match no known deposit, and may mean these. Fix those rows first: see --id-column."
+        elif name == "missing" and check.status == "fail" and comparison.unknown_rows:
+            check.fix = (
+                "Some rows match no known deposit, and may mean these. Fix those rows first: see --column id=HEADING."
+            )
         elif name == "amounts" and not credits.amount_column:
-            check = Check(name, "skip", "Not checked: the file has no amounts.", "Name them with --amount-column.")
+            check = Check(
+                name, "skip", "Not checked: the file has no amounts.", "Name them with --column amount=HEADING."
+            )
         elif name == "amounts" and check.status == "pass" and (unknown := found["amounts unknown"]).count:
             words = "Not checked where the row has no amount, or its asset no decimals"
             check = findings(name, unknown, "skip", words, "", "Fill them in, or see `wsctl assets set --help`.")
@@ -51,14 +55,13 @@ def against(comparison: Comparison, credits: Credits, complete: bool) -> Iterato
             detail = f"{comparison.amounts_compared} were compared, from the column {credits.amount_column}."
             check = Check(name, "pass" if comparison.amounts_compared else "skip", detail)
         elif name == "extra" and check.status == "pass" and found["unknown"].count:
-            words = "Records that the inbox lacks, though it may lack true deposits too"
-            check = findings(name, found["unknown"], "warn", words, "", "Look each up with `wsctl chain tx`.")
-        elif check.status == "pass" and not complete and name in ("missing", "extra", "reverted"):
-            detail = (
-                f"Not checked in full: the inbox may be incomplete. It lacks {found['unknown'].count} of your records."
-            )
-            check = Check(name, "skip", detail, None, found["unknown"].items)
+            check = findings(name, found["unknown"], "warn", unknown_words, "", look_up)
+        elif check.status == "pass" and incomplete and name in ("missing", "extra", "reverted"):
+            detail = f"Not checked in full, since {incomplete} may lack true deposits. Nothing was found in the rest."
+            check = Check(name, "skip", detail)
         yield check
+    if found["extra"].count and found["unknown"].count:
+        yield findings("unknown", found["unknown"], "warn", unknown_words, "", look_up)
     if found["not incoming"].count:
         fix = "If those were credited, take them back."
         yield findings("not incoming", found["not incoming"], "warn", "Records of money that did not come in", "", fix)

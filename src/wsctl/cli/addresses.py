@@ -6,6 +6,7 @@ import typer
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Reason, Yes, choice_option, network_names, offer
+from wsctl.cli.sheet_options import Columns, Constants, Encoding, sheet_file
 from wsctl.errors import UsageError
 from wsctl.words import counted
 
@@ -89,7 +90,10 @@ def remove(
 @group.command("import", "wsctl addresses import wallets.csv")
 def import_(
     cli: Cli,
-    file: Annotated[Path, typer.Argument(help="A CSV with the columns chain, address, reference and role.")],
+    file: Annotated[Path, typer.Argument(help="A sheet with the columns chain, address, reference and role.")],
+    column: Columns = None,
+    constant: Constants = None,
+    encoding: Encoding = None,
     reason: Reason = None,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -101,7 +105,8 @@ def import_(
     from wsctl.operations import address_book
 
     profile = cli.stored_profile("addresses")
-    plan = address_book.plan(profile, address_book.read_book(file))
+    rows = address_book.read_book(profile, sheet_file(cli, file, column, constant, encoding))
+    plan = address_book.plan(profile, rows)
     _warn_of_unknown_chains(cli, plan)
     if not dry_run:
         if plan.changed:

@@ -10,6 +10,7 @@ from wsctl.cli.group import command
 from wsctl.cli.options import Until, duration_option, time_option
 from wsctl.cli.report import Junit, Report, Strict, Verbose
 from wsctl.cli.selection import AllProfiles
+from wsctl.cli.sheet_options import Columns, Constants, Encoding, sheet_file
 from wsctl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -26,11 +27,14 @@ def reconcile(
     cli: Cli,
     against: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Your CSV of transfer ids, event ids or hashes. Needs --since."),
+        typer.Option(metavar="FILE", help="Your sheet of transfer ids, event ids or hashes. Needs --since."),
     ] = None,
-    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The file's column of ids.")] = None,
+    column: Columns = None,
+    constant: Constants = None,
+    encoding: Encoding = None,
+    id_column: Annotated[str | None, typer.Option(metavar="HEADING", help="Short for --column id=HEADING.")] = None,
     amount_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The file's column of amounts, in whole tokens.")
+        str | None, typer.Option(metavar="HEADING", help="Short for --column amount=HEADING.")
     ] = None,
     since: Annotated[float | None, time_option("Leave out older deposits, dead deliveries and gaps.")] = None,
     until: Until = None,
@@ -53,9 +57,12 @@ def reconcile(
 
     if against and since is None:
         raise UsageError("--against needs --since: the time from which the file is complete.")
-    if (id_column or amount_column) and not against:
-        raise UsageError("--id-column and --amount-column go with --against.")
-    credits = Credits(against, id_column, amount_column, cli.out.progress) if against else None
+    columns = [f"{name}={text}" for name, text in (("id", id_column), ("amount", amount_column)) if text] + (
+        column or []
+    )
+    if (columns or constant or encoding) and not against:
+        raise UsageError("The options that describe a sheet go with --against.")
+    credits = Credits(sheet_file(cli, against, columns, constant, encoding), cli.out.progress) if against else None
     complete: list[Profile] = []
 
     def checks(profile: "Profile") -> Iterator["Check"]:
@@ -68,9 +75,10 @@ def reconcile(
     if len(profiles) > 1:
         report.add([seen_twice(profiles, since)])
     if credits and since is not None and profiles:
-        comparison = Comparison(credits, since, until, testnets)
-        comparison.run([profile.db for profile in profiles], cli.out.progress)
-        report.add(rows_of(comparison, credits, len(complete) == len(profiles) and not report.error))
+        incomplete = [profile for profile in profiles if profile not in complete or report.error]
+        comparison = Comparison(credits, since, until, testnets, incomplete)
+        comparison.run(profiles, cli.out.progress)
+        report.add(rows_of(comparison, credits), asked_for=True)
         for profile in profiles:
             note_comparison(profile.db, since)
     report.finish(strict, junit)

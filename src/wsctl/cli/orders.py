@@ -10,17 +10,26 @@ import typer
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.selection import AllProfiles, SelectedProfiles
+from wsctl.cli.sheet_options import Columns, Constants, Encoding, Timezone, sheet_file
 from wsctl.errors import UsageError
 
 group = Group("Your own orders, set beside the deposits.")
 
 
-@group.command("match", "wsctl orders match orders.csv --all", "wsctl orders match orders.csv --tolerance 0.5 -o csv")
+@group.command(
+    "match",
+    "wsctl orders match orders.csv --all --tolerance 0.5",
+    "wsctl orders match shop.xlsx --column amount=Total --constant asset=USDT --timezone Asia/Shanghai",
+)
 def match(
     cli: Cli,
     path: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A CSV with order_id, amount, asset, and address or reference.")
+        Path, typer.Argument(metavar="FILE", help="A sheet with order_id, amount, asset, and address or reference.")
     ],
+    column: Columns = None,
+    constant: Constants = None,
+    encoding: Encoding = None,
+    timezone: Timezone = None,
     tolerance: Annotated[str, typer.Option(metavar="X", help="The shortfall that still counts as paid.")] = "0",
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 1 unless every row is paid.")] = False,
     all_profiles: AllProfiles = False,
@@ -38,7 +47,7 @@ def match(
     selected, statuses = SelectedProfiles(cli, all_profiles, "transfers"), Counter[str]()
     selected.raise_failures()  # without one profile's deposits, its orders would pass for unpaid
     refuse_doubles(selected.profiles, None)
-    run = OrderMatch(path, cli.out.progress)
+    run = OrderMatch(sheet_file(cli, path, column, constant, encoding, timezone), cli.out.progress)
 
     def outcomes() -> Iterator[OrderOutcome]:
         for outcome in run.outcomes(selected.profiles, Decimal(tolerance)):

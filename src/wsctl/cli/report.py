@@ -35,13 +35,17 @@ class Report:
 
     def start_over(self, heading: str | None) -> None:
         self._rows: list[Check] = []
+        self._asked_for: set[str] = set()
         self._heading = heading
         self.error: Error | None = None
         self.cut_short: set[str | None] = set()
         """The profiles whose checks an error has ended."""
 
-    def add(self, checks: Iterable[Check]) -> None:
-        self._rows += self._guarded(checks, None)
+    def add(self, checks: Iterable[Check], asked_for: bool = False) -> None:
+        """A check that the user `asked_for` is shown even if it was skipped."""
+        rows = [*self._guarded(checks, None)]
+        self._rows += rows
+        self._asked_for.update(row.check for row in rows if asked_for)
 
     def add_each(self, all_profiles: bool, checks: Callable[[Profile], Iterable[Check]]) -> list[Profile]:
         """Returns the profiles that could be opened."""
@@ -89,7 +93,7 @@ class Report:
             out.rows(Check, steps + rows, "check status detail")
             return
         lines = [paint(self._heading, "1") if out.colour else self._heading, ""] if self._heading else []
-        rows = steps + (rows if self._verbose else _condensed(rows))
+        rows = steps + (rows if self._verbose else _condensed(rows, self._asked_for))
         names = [
             " ".join(filter(None, (row.profile if self._is_several else None, row.check))) or "checked" for row in rows
         ]
@@ -151,13 +155,14 @@ def _failing(strict: bool) -> tuple[str, ...]:
     return ("fail", "warn") if strict else ("fail",)
 
 
-def _condensed(rows: list[Check]) -> list[Check]:
+def _condensed(rows: list[Check], asked_for: set[str]) -> list[Check]:
     """The problems, what the operator could have checked, and one row for all that passed in each profile."""
     from wsctl.grouping import grouped
     from wsctl.providers.records import Check
 
     passed = grouped((row for row in rows if row.status == "pass"), lambda row: row.profile)
     return [
-        *(row for row in rows if row.status in _failing(True) or (row.status == "skip" and (row.fix or row.items))),
+        *(row for row in rows if row.status in _failing(True)),
+        *(row for row in rows if row.status == "skip" and (row.fix or row.items or row.check in asked_for)),
         *(Check("", "pass", "; ".join(row.check for row in some), profile=name) for name, some in passed.items()),
     ]

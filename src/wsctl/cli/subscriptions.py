@@ -6,6 +6,7 @@ import typer
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Network, Rate, Timeout, Yes, choice_option
+from wsctl.cli.sheet_options import Columns, Constants, Encoding, sheet_file
 from wsctl.cli.walletshield import Address, RequiredNetwork, checked_address, walletshield_api
 from wsctl.errors import Unavailable, UsageError
 from wsctl.words import counted
@@ -123,8 +124,11 @@ def stop(
 @group.command("import", "wsctl walletshield subscriptions import wallets.csv --endpoint wh_123")
 def import_(
     cli: Cli,
-    file: Annotated[Path, typer.Argument(help="A CSV with the columns network, address and reference.")],
+    file: Annotated[Path, typer.Argument(help="A sheet with the columns network, address and reference.")],
     endpoint: EndpointId,
+    column: Columns = None,
+    constant: Constants = None,
+    encoding: Encoding = None,
     notify_detected: NotifyDetected = False,
     confirmations: Confirmations = None,
     rate: Rate = 100,
@@ -137,8 +141,8 @@ def import_(
     """
     from wsctl.operations.subscriptions import SheetRowOutcome
 
-    subscriber = _subscriber(cli)
-    plan = subscriber.plan(file, _terms(cli, endpoint, notify_detected, confirmations))
+    subscriber, sheet = _subscriber(cli), sheet_file(cli, file, column, constant, encoding)
+    plan = subscriber.plan(sheet, _terms(cli, endpoint, notify_detected, confirmations))
     to_create = 0 if dry_run else sum(row.id is None for row in plan.values())
     if to_create:
         cli.out.confirm(f"Create {counted(to_create, 'subscription')}?", yes)

@@ -148,7 +148,7 @@ class Transfer(Struct, gc=False):
 
     @property
     def moment(self) -> float:
-        """The time that --since and --until filter by. PQPA gives no `occurred_at`."""
+        """The time that --since and --until filter by. At PQPA, only the chain gives an `occurred_at`."""
         return self.first_received_at if self.occurred_at is None else self.occurred_at
 
     @property

@@ -123,7 +123,7 @@ class Payment:
         if self.credit and self.credit.occurred_at is not None:
             return self.credit.occurred_at
         times = [claim.occurred_at for claim in self.claims if claim.occurred_at is not None]
-        if times and self.version.verdict and (block_time := self.version.verdict.block_time):
+        if self.version.verdict and (block_time := self.version.verdict.block_time):
             # An untrue time would put the money into another period's totals.
             latest = max(block_time, self.transfers[0].first_received_at) + _CLOCK_SLACK
             return min((time for time in times if block_time - _CLOCK_SLACK <= time <= latest), default=block_time)

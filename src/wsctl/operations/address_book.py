@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
 from msgspec import Struct
@@ -11,21 +10,18 @@ from msgspec.structs import replace
 from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.errors import UsageError
+from wsctl.inbox.batch import assets_of
 from wsctl.inbox.repository import addresses, transfers
 from wsctl.money.model import BookEntry
 from wsctl.operations.assets import address_on, checked_chain
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.providers.records import checked_reference
-from wsctl.sheets import distinct_rows
+from wsctl.sheets.addresses import distinct_rows
+from wsctl.sheets.columns import Column
+from wsctl.sheets.sheet import SheetFile
+from wsctl.sheets.words import chain_named
 from wsctl.times import rfc3339
-
-_COLUMNS = {
-    **dict.fromkeys(("chain", "network"), "chain"),
-    **dict.fromkeys(("reference", "clientreference"), "reference"),
-    "address": "address",
-    "role": "role",
-}
 
 
 class AddressRecord(Struct):
@@ -72,11 +68,14 @@ def wanted(address: str, chain: str, reference: str | None, role: str | None) ->
     return BookRow(address_on(chain, address), chain, reference, cast(Literal["deposit", "treasury"] | None, role))
 
 
-def read_book(path: Path) -> list[BookRow]:
-    def parse(cells: dict[str, str]) -> BookRow:
-        return wanted(cells["address"], cells["chain"], cells.get("reference"), cells.get("role"))
+def read_book(profile: Profile, file: SheetFile) -> list[BookRow]:
+    own_chains = {asset.chain for asset in assets_of(profile).listed() if asset.chain}
 
-    return [*distinct_rows(path, _COLUMNS, ("chain", "address"), parse, lambda row: row[:2], "Nothing was changed.")]
+    def parse(cells: dict[str, str]) -> BookRow:
+        chain = chain_named(cells["chain"], own_chains)
+        return wanted(cells["address"], chain, cells.get("reference"), cells.get("role"))
+
+    return [*distinct_rows(file, {"role": Column("role")}, parse, lambda row: row[:2], "Nothing was changed.")]
 
 
 def plan(profile: Profile, rows: Sequence[BookRow]) -> BookChanges:

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,10 +21,11 @@ from wsctl.providers.walletshield.subscriptions import (
     LiveSubscriptions,
     SubscriptionRequest,
     Terms,
-    read_subscriptions,
     wanted,
 )
-from wsctl.sheets import refuse_rows
+from wsctl.sheets.addresses import distinct_rows, refuse_rows
+from wsctl.sheets.sheet import SheetFile
+from wsctl.sheets.words import chain_named
 
 WantedRow = tuple[str, str, str | None, bool]
 """A network, an address, a reference, and whether the stage before finality is sent too."""
@@ -107,14 +107,17 @@ class Subscriber:
         mark_drained(self._profile, [subscription.id])
         return answer
 
-    def plan(self, sheet: Path, terms: Terms) -> dict[SubscriptionRequest, SheetRowOutcome]:
+    def plan(self, sheet: SheetFile, terms: Terms) -> dict[SubscriptionRequest, SheetRowOutcome]:
         """Raises if the provider would refuse any row."""
-        lines, rows = read_subscriptions(sheet, terms), {}
+
+        def parse(cells: dict[str, str]) -> SubscriptionRequest:
+            return wanted(chain_named(cells["chain"]), cells["address"], cells.get("reference"), terms)
+
+        lines, rows = distinct_rows(sheet, {}, parse, lambda row: (row.network, row.address), "Nothing was sent."), {}
         self._api.endpoint(terms.endpoint_id)
         live = LiveSubscriptions(self._api.subscriptions())
-        refuse_rows(
-            sheet, live.obstacles(lines, [state.network for state in self._api.networks()]), "Nothing was sent."
-        )
+        obstacles = live.obstacles(lines, [state.network for state in self._api.networks()])
+        refuse_rows(sheet.path, obstacles, "Nothing was sent.")
         for request, line in lines.items():
             self._warn_of_other_endpoints(live, request)
             outcome, found_id = ("exists", found.id) if (found := live.here(request)) else ("planned", None)

@@ -83,6 +83,8 @@ class Provider:
     assets: Collection[Asset] = ()
     ids_repeat = False
     """Two accounts may have the same record id, so their credit keys need a prefix to tell them apart."""
+    id_pattern = ""
+    """What is found in each of its transfer ids, event ids and credit keys. Empty if they may be anything."""
     pause_warning = ""
     unchecked: Mapping[str, str] = {}
     """The checks that the provider makes impossible, each with the reason that `reconcile` shows."""

@@ -13,6 +13,7 @@ class Pqpa(Provider):
     needs_to_manage = ("base-url", "api-key", "api-secret")
     needs_to_receive = ("api-secret",)
     ids_repeat = True
+    id_pattern = r"^\d+$|\b(recharge|withdraw|collect|chain_event):"
     options = {
         CREDIT_PREFIX: Option(
             "a word that starts the credit_key of new transfers, to tell two PQPA accounts apart",
@@ -20,7 +21,10 @@ class Pqpa(Provider):
             decides=True,
         ),
         "sign-query": Option("whether the signed path includes the query (default: false)", "true|false"),
+        "success-code": Option("the `code` of an answer that succeeded (default: 0)", r"\S{1,40}"),
         "tasks-route": Option("lists callback tasks: 'METHOD /path?page={page}', then any JSON body", _ROUTE),
+        "tasks-first-page": Option("the number of the first {page}: 0 or 1 (default: 1)", "[01]"),
+        "tasks-cursor": Option("dotted path of a cursor in each answer, which {page} takes instead of a number"),
         "tasks-items": Option("dotted path of the tasks in that answer; . for a bare array"),
         "tasks-fields": Option(
             "field names of a task: id=…,status=…,retries=… and optionally event_id, http_status, error, "

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
-from itertools import count
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
 from wsctl import jsontext
 from wsctl.errors import CredentialError, Error, ProviderError, Unsupported
-from wsctl.providers.api import TransferIds, parse, text
+from wsctl.providers import answers
+from wsctl.providers.api import TransferIds, text
 from wsctl.providers.capabilities import DeliveriesApi
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
@@ -39,8 +41,11 @@ class PqpaApi(DeliveriesApi):
     def error_in(self, reply: Reply) -> Error | None:
         fields = reply.fields()
         code = text(fields.get("code"))
-        if reply.status < 300 and code in (None, "0"):
+        if reply.status < 300 and code in (None, self.options.get("success-code", "0")):
             return None
+        if reply.status < 300 and code and _looks_successful(fields):
+            problem = f"The answer looks like a success, but has the code {code:.40}"
+            return answers.misfit(reply, problem, {"success-code": code}, "")
         hint = _AUTH_HINT if "401" in (str(reply.status), code) else None
         error = reply.error(fields.get("msg") or fields.get("message"), code, hint)
         if code in ("401", "403"):  # the envelope is not documented, but these can mean nothing else
@@ -54,6 +59,8 @@ class PqpaApi(DeliveriesApi):
         try:
             self._recharge("1")
         except ProviderError as error:
+            if error.code == "unexpected_answer":
+                raise
             detail = f"Not proved, since PQPA documents no error codes. Recharge 1 got {error.message} ({error.code})."
             return Check("credentials", "warn", detail, "wsctl profile set tasks-route=…")
         return Check("credentials", "pass", "Accepted: a recharge can be read.")
@@ -87,22 +94,15 @@ class PqpaApi(DeliveriesApi):
         return []  # The route has no known filter, and a FAILED task may be pending or dead.
 
     def deliveries(self, status: str | None = None, endpoint_id: str | None = None) -> Iterator[Delivery]:
-        route, items, _, _ = self._require(*_TASK_SETTINGS)
-        progress = PagingGuard("callback tasks")
-        for number in count(1):
-            tasks = parse(self._call(route, "page", str(number)), lambda doc: [*map(self._task, _array(doc, items))])
-            # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.
-            progress.advance(task.id for task in tasks[:1])
+        for tasks in self._task_pages():
             yield from (task for task in tasks if status is None or task.provider_status.upper() == status.upper())
-            if not tasks or "{page}" not in route:
-                return
 
     def is_failing(self, delivery: Delivery) -> bool:
         return delivery.status == "pending" and delivery.provider_status == "FAILED"
 
     def attempts(self, delivery_id: str) -> list[Any]:
-        route, items = self._require("attempts-route", "attempts-items")
-        return parse(self._call(route, "id", delivery_id), lambda document: _array(document, items))
+        route, _ = self._require("attempts-route", "attempts-items")
+        return self._rows(self._call(route, "id", delivery_id), "attempts-items")
 
     def why_not_retry(self, delivery: Delivery) -> str | None:
         self._require("resend-route")
@@ -110,6 +110,53 @@ class PqpaApi(DeliveriesApi):
 
     def retry(self, delivery: Delivery, idempotency_key: str) -> None:
         self._call(self._require("resend-route")[0], "id", delivery.id, repeatable=False)
+
+    def _task_pages(self) -> Iterator[list[Delivery]]:
+        route, cursor_path = self._require(*_TASK_SETTINGS)[0], self.options.get("tasks-cursor")
+        position = "" if cursor_path else self.options.get("tasks-first-page", "1")
+        page_zero = self._page_zero(route)  # asked first, so that a new task cannot make the two pages differ
+        progress, seen, last_first = PagingGuard("callback tasks"), 0, None
+        while True:
+            reply = self._call(route, "page", position)
+            tasks, document = self._tasks(reply), reply.json()
+            if not seen and page_zero and page_zero.isdisjoint(task.id for task in tasks):
+                raise answers.misfit(reply, "Page 0 has tasks that page 1 lacks", {"tasks-first-page": "0"}, "")
+            if tasks and tasks[0].id == last_first:
+                break
+            # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.
+            progress.advance((task.id for task in tasks[:1]), empty=not tasks)
+            yield tasks
+            seen, last_first = seen + len(tasks), tasks[0].id if tasks else None
+            if cursor_path:
+                position = text(jsontext.pick(document, cursor_path)) or ""
+            elif position := position if tasks else "":
+                position = str(int(position) + 1)
+            if not position or "{page}" not in route or answers.says_more(document, None) is False:
+                said = answers.says_more(document, seen if tasks else None)
+                if said or (said is None and tasks and answers.cursors(document)):
+                    break
+                return
+        found = [path for path in answers.cursors(document) if path != cursor_path and "{page}" in route]
+        otherwise = "In tasks-route, give {page} to the parameter that your PQPA documentation names for paging."
+        raise answers.incomplete_list(reply, "callback tasks", {"tasks-cursor": found[0]} if found else {}, otherwise)
+
+    def _page_zero(self, route: str) -> set[str]:
+        """The ids on page 0, unless the profile says how pages are counted. If they count from 1, it may be refused."""
+        if "{page}" in route and not self.options.keys() & {"tasks-first-page", "tasks-cursor"}:
+            with suppress(Error):
+                return {task.id for task in self._tasks(self._call(route, "page", "0", repeatable=False))}
+        return set()
+
+    def _tasks(self, reply: Reply) -> list[Delivery]:
+        try:
+            return [*map(self._task, self._rows(reply, "tasks-items"))]
+        except (TypeError, ValueError) as problem:
+            raise answers.misfit(reply, f"A task cannot be read: {problem}", {}, "Correct tasks-fields.") from None
+
+    def _rows(self, reply: Reply, setting: str) -> list[Any]:
+        if not isinstance(rows := jsontext.pick(reply.json(), self.options[setting]), list):
+            raise answers.rows_misfit(reply, setting, self.options[setting])
+        return rows
 
     def _require(self, *names: str) -> list[str]:
         if missing := [name for name in names if name not in self.options]:
@@ -124,7 +171,7 @@ class PqpaApi(DeliveriesApi):
         in_json = json.dumps(value)
         # An unquoted placeholder keeps a number as a number. Anything else goes in as one JSON string.
         body = body.replace(f'"{placeholder}"', in_json).replace(placeholder, value if value.isdigit() else in_json)
-        path = path.replace(placeholder, segment(value))
+        path = path.replace(placeholder, segment(value) if name == "id" else quote(value, safe=""))
         return self.http.request(method, path, body=body.encode() or None, repeatable=repeatable)
 
     @cached_property
@@ -137,7 +184,7 @@ class PqpaApi(DeliveriesApi):
     def _task(self, raw: dict[str, Any]) -> Delivery:
         field = {name: jsontext.pick(raw, path) for name, path in self._fields.items()}
         if absent := [self._fields[name] for name in ("id", "status", "retries") if field[name] is None]:
-            raise ValueError(f"a task has no {absent[0]} (see the setting tasks-fields)")
+            raise ValueError(f"it has no {absent[0]}")
         provider_status, retries = str(field["status"]), int(field["retries"])
         status: DeliveryStatus = "pending"
         if provider_status == self.options["tasks-delivered"]:
@@ -168,14 +215,18 @@ class PqpaApi(DeliveriesApi):
         paths = [self.options["recharge-object"]] if "recharge-object" in self.options else [".", *reply.fields()]
         found = [path for path in paths if jsontext.pick(document, f"{path}.txStatus") is not None]
         if len(found) != 1:
-            raise reply.unexpected("it has no recharge with a txStatus (see the setting recharge-object)")
+            anywhere = answers.paths_to(document, lambda value: jsontext.pick(value, "txStatus") is not None)
+            fitting = {"recharge-object": anywhere[0]} if len(anywhere) == 1 else {}
+            problem = "The answer does not have one recharge with a txStatus where it is expected"
+            raise answers.misfit(reply, problem, fitting, "Give its path as recharge-object.")
         return jsontext.exact_part(reply.body, found[0])
 
 
-def _array(document: Any, path: str) -> list[Any]:
-    if not isinstance(rows := jsontext.pick(document, path), list):
-        raise ValueError(f"there is no array at {path}")
-    return rows
+def _looks_successful(fields: dict[str, Any]) -> bool:
+    message = text(fields.get("msg") or fields.get("message"))
+    if message:
+        return bool(re.fullmatch(r"(?i)(ok|success(ful)?|succeeded|\w{0,4}成功)\W?", message.strip()))
+    return fields.get("success") is True or bool(fields.get("data"))
 
 
 API = PqpaApi

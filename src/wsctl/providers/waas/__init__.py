@@ -65,7 +65,10 @@ class Waas(Provider):
             decides=True,
         ),
         "transactions-items": Option("dotted path of the rows in a page of transactions (default: items)"),
-        "transactions-page-param": Option("query parameter that takes the last row's id (default: before)"),
+        "transactions-page-param": Option("query parameter for the next page, by default the last id as `before`"),
+        "transactions-cursor": Option("dotted path of a cursor in each page, which that parameter takes instead"),
+        "transactions-first-page": Option("0 or 1, if that parameter takes a page number instead", "[01]"),
+        "transaction-object": Option("dotted path of the transaction in the answer for one (default: all of it)"),
     }
     lacks = {
         "secret_rotation": "WaaS signs with its platform key. See `wsctl waas public-key`.",

@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from wsctl import jsontext
 from wsctl.errors import Error, ProviderError
+from wsctl.providers import answers
 from wsctl.providers.api import TransferIds, parse, text
 from wsctl.providers.capabilities import DeliveriesApi, EndpointsApi
 from wsctl.providers.recipe import Recipe, parse_recipe
 from wsctl.providers.records import Delivery, Endpoint, FeedPage, QueuedTest, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.waas.events import transaction_paths
-from wsctl.times import rfc3339
+from wsctl.providers.waas.transaction_pages import TransactionPages
 from wsctl.wire.http import Params, Reply, segment
 from wsctl.wire.paging import PagingGuard, check_rows
 
@@ -142,7 +143,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
             yield from (self._transaction(jsontext.decode(row)) for row in page.rows)
 
     def transaction(self, transaction_id: str) -> Transaction:
-        return parse(self._fetch(transaction_id), self._transaction)
+        return self._transaction(jsontext.decode(self._fetch(transaction_id)))
 
     def balances(self, customer: str) -> Any:
         return self.http.request("GET", f"/v1/users/{segment(customer)}/balances").json()
@@ -169,7 +170,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         """Fetch by id, since a list from `createdFrom` misses an older transaction that has changed."""
         for transaction_id in ids():
             try:
-                yield FeedPage([self._fetch(transaction_id).body])
+                yield FeedPage([self._fetch(transaction_id)])
             except ProviderError as error:
                 if error.code not in ("NOT_FOUND", "http_404"):
                     raise
@@ -196,8 +197,20 @@ class WaasApi(EndpointsApi, DeliveriesApi):
     def _catalogue(self) -> Reply:
         return self.http.request("GET", "/v1/webhooks/event_types", signed=False)
 
-    def _fetch(self, transaction_id: str) -> Reply:
-        return self.http.request("GET", f"/v1/transactions/{segment(transaction_id)}")
+    def _fetch(self, transaction_id: str) -> bytes:
+        reply = self.http.request("GET", f"/v1/transactions/{segment(transaction_id)}")
+
+        def is_it(value: object) -> bool:
+            return isinstance(value, dict) and str(value.get("id")).lower() == transaction_id.lower()
+
+        path, document = self.options.get("transaction-object", "."), reply.json()
+        if not is_it(jsontext.pick(document, path)):
+            found = answers.paths_to(document, is_it)
+            problem = f"The answer does not have the transaction {transaction_id} where it is expected"
+            raise answers.misfit(
+                reply, problem, {"transaction-object": found[0]} if found else {}, "Add --debug to see it."
+            )
+        return jsontext.exact_part(reply.body, path)
 
     def _deliveries(self, params: Params) -> list[Delivery]:
         reply = self.http.request("GET", "/v1/webhooks/deliveries", params=params)
@@ -226,27 +239,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
         )
 
     def _transaction_pages(self, since: float | None) -> Iterator[FeedPage]:
-        """WaaS does not document its paging, so the list ends only at an empty page, or a short one that repeats."""
-        items = self.options.get("transactions-items", "items")
-        page_param = self.options.get("transactions-page-param", "before")
-        previous: set[str] = set()
-        last_id, progress = None, PagingGuard("transactions")
-        while True:
-            params: Params = {"createdFrom": rfc3339(since), "limit": PAGE, page_param: last_id}
-            reply = self.http.request("GET", "/v1/transactions", params=params)
-            try:
-                views = jsontext.exact_rows(reply.body, items)
-                check_rows(reply, views, PAGE)
-                rows = [*map(bytes, views)]
-                ids = [str(jsontext.decode(row)["id"]) for row in rows]
-            except (ValueError, TypeError, KeyError) as problem:
-                raise reply.unexpected(f"{problem} (see the setting transactions-items)") from None
-            # A repeat that ends on another row means that the list runs oldest first, and has rows yet unread.
-            if not rows or (len(rows) < PAGE and ids[-1] == last_id and previous.issuperset(ids)):
-                return
-            progress.advance(ids)
-            previous, last_id = set(ids), ids[-1]
-            yield FeedPage(rows)
+        return map(FeedPage, TransactionPages(self.http, self.options, since, PAGE))
 
 
 API = WaasApi

@@ -1,7 +1,6 @@
-"""Checking subscriptions before any is sent: one from the command line, or a spreadsheet of them."""
+"""Checking subscriptions before any is sent."""
 
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -9,9 +8,6 @@ from wsctl.grouping import grouped
 from wsctl.providers.records import checked_reference
 from wsctl.providers.walletshield.networks import NETWORKS, canonical_address
 from wsctl.providers.walletshield.records import Raw, Subscription
-from wsctl.sheets import distinct_rows
-
-_COLUMNS = {"network": "network", "address": "address", "reference": "reference", "clientreference": "reference"}
 
 
 class Terms(Struct, frozen=True):
@@ -82,13 +78,3 @@ class LiveSubscriptions:
 
     def _on(self, want: SubscriptionRequest) -> list[Subscription]:
         return self._by_address.get((want.network, want.address), [])
-
-
-def read_subscriptions(path: Path, terms: Terms) -> dict[SubscriptionRequest, int]:
-    """Each distinct row with its line."""
-
-    def parse(cells: dict[str, str]) -> SubscriptionRequest:
-        return wanted(cells["network"], cells["address"], cells.get("reference"), terms)
-
-    required = ("network", "address")
-    return distinct_rows(path, _COLUMNS, required, parse, lambda row: (row.network, row.address), "Nothing was sent.")

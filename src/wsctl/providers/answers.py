@@ -1,0 +1,89 @@
+"""Answers whose shape a provider does not document: what they hold, and the settings that would fit them."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from wsctl.errors import Error, ProviderError, RequestNotRead
+from wsctl.wire.http import Reply
+
+_DEPTH, _FIELDS_SHOWN = 4, 40
+_is_flag = re.compile(r"(?i)(has_?)?(more|next)(_?pages?)?").fullmatch
+_is_total = re.compile(r"(?i)total(_?(count|elements|items|records|rows|size))?").fullmatch
+_is_cursor = re.compile(
+    r"(?i)next(_?(page_?)?(cursor|token|key|id))?|(end_?)?cursor|(page|continuation)_?token"
+).fullmatch
+
+
+def shape(value: object, depth: int = _DEPTH) -> str:
+    """The names and kinds in an answer, without its values, which may be secret."""
+    if isinstance(value, list):
+        return f"[{shape(value[0], depth)}, …]" if value else "[]"
+    if not isinstance(value, dict):
+        return {str: "text", bool: "flag", type(None): "null"}.get(type(value), "number")
+    fields = [
+        f"{name:.40}: {shape(inner, depth - 1)}" for name, inner in [*value.items()][: _FIELDS_SHOWN * bool(depth)]
+    ]
+    return "{" + ", ".join(fields + ["…"] * (len(fields) < len(value))) + "}"
+
+
+def paths_to(document: Any, fits: Callable[[Any], object]) -> list[str]:
+    """The dotted paths of the values that fit, nearest first."""
+    return [path for path, value in _fields(document) if fits(value)]
+
+
+def set_command(settings: Mapping[str, str]) -> str:
+    return f"`wsctl profile set {shlex.join(f'{name}={value}' for name, value in settings.items())}`"
+
+
+def misfit(reply: Reply, problem: str, settings: Mapping[str, str], otherwise: str) -> Error:
+    """The hint is the command for `settings`, or `otherwise` if there are none that fit.
+
+    It is not a refusal, so nothing may conclude from it that a record does not exist.
+    """
+    hint = f"This would fit it: {set_command(settings)}" if settings else otherwise
+    message = f"{problem}. The answer's shape is {shape(reply.json()):.2000}."
+    return RequestNotRead(message, hint, code="unexpected_answer", request_id=reply.request_id)
+
+
+def rows_misfit(reply: Reply, setting: str, path: str) -> Error:
+    found = paths_to(reply.json(), lambda rows: isinstance(rows, list) and all(isinstance(row, dict) for row in rows))
+    fitting = {setting: found[0]} if len(found) == 1 and found != [path] else {}
+    return misfit(reply, f"The answer has no list of records at {path}", fitting, f"Give its path as {setting}.")
+
+
+def cursors(document: Any) -> dict[str, str]:
+    """The fields that look like the cursor of a next page, by path."""
+    return {
+        path: str(value)
+        for path, value in _fields(document)
+        if type(value) in (str, int) and value and _is_cursor(path.rpartition(".")[2])
+    }
+
+
+def says_more(document: Any, seen: int | None) -> bool | None:
+    """Whether a has-more flag, or a total above the rows `seen`, says that a list goes on. None if neither is there."""
+    named = [(path.rpartition(".")[2], value) for path, value in _fields(document)]
+    said = [value for name, value in named if type(value) is bool and _is_flag(name)]
+    if seen is not None:
+        said += [
+            int(total) > seen for name, total in named if _is_total(name) and re.fullmatch(r"\d{1,18}", str(total))
+        ]
+    return any(said) if said else None
+
+
+def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherwise: str) -> Error:
+    error = misfit(reply, f"There seem to be more {what}, and the settings do not reach them", settings, otherwise)
+    return ProviderError(error.message, error.hint, code="paging_stalled", request_id=reply.request_id)
+
+
+def _fields(document: Any) -> Iterator[tuple[str, Any]]:
+    """Every value outside the lists, level by level, with its dotted path."""
+    level = [("", document)]
+    for _ in range(_DEPTH + 1):
+        yield from ((path[1:] or ".", value) for path, value in level)
+        objects = ((path, value) for path, value in level if isinstance(value, dict))
+        level = [
+            (f"{path}.{name}", inner) for path, value in objects for name, inner in value.items() if "." not in name
+        ]

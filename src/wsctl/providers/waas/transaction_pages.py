@@ -1,0 +1,120 @@
+"""Paging through `/v1/transactions`, which WaaS does not document."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from wsctl import jsontext
+from wsctl.errors import Error, ProviderError
+from wsctl.providers import answers
+from wsctl.times import rfc3339
+from wsctl.wire.http import ApiClient, Params, Reply
+from wsctl.wire.paging import PagingGuard, check_rows
+
+_PARAM, _CURSOR, _FIRST_PAGE = "transactions-page-param", "transactions-cursor", "transactions-first-page"
+
+
+class _Page(NamedTuple):
+    reply: Reply
+    rows: list[bytes]
+    ids: list[str]
+
+
+class TransactionPages:
+    """The paging parameter takes the last row's id, a cursor from the answer, or a page number."""
+
+    def __init__(self, http: ApiClient, options: Mapping[str, str], since: float | None, size: int) -> None:
+        self._http, self._options, self._since, self._size = http, options, since, size
+        self._param = options.get(_PARAM, "before")
+        self._is_numbered = _FIRST_PAGE in options and _CURSOR not in options
+
+    def __iter__(self) -> Iterator[list[bytes]]:
+        """Yields the rows of each page. It raises unless the list has plainly ended."""
+        position = self._options[_FIRST_PAGE] if self._is_numbered else None
+        page = first = self._get({self._param: position})
+        previous, seen, progress = None, 0, PagingGuard("transactions")
+        try:
+            while not (previous and page.ids and self._repeats(page, previous)):
+                progress.advance(page.ids[:1] if self._is_numbered else page.ids, empty=not page.ids)
+                if page.rows:
+                    seen += len(page.rows)
+                    yield page.rows
+                if (position := self._next(page, position)) is None:
+                    if self._ends_too_soon(page, previous, seen):
+                        raise progress.stalled()
+                    return
+                previous, page = page, self._get({self._param: position})
+            if self._suggests_more(page, seen):
+                raise progress.stalled()
+        except ProviderError as error:
+            if not (error.final and (error.code == "paging_stalled" or position)):
+                raise
+            fitting = self._settings_that_work(first)
+            if not fitting and error.code != "paging_stalled":
+                raise
+            otherwise = f"Take {_PARAM}, {_CURSOR} or {_FIRST_PAGE} from your WaaS documentation."
+            raise answers.incomplete_list(first.reply, "transactions", fitting, otherwise) from None
+
+    def _get(self, paging: Params) -> _Page:
+        params = {"createdFrom": rfc3339(self._since), "limit": self._size, **paging}
+        reply = self._http.request("GET", "/v1/transactions", params=params)
+        items = self._options.get("transactions-items", "items")
+        try:
+            views = jsontext.exact_rows(reply.body, items)
+            check_rows(reply, views, self._size)
+            rows = [*map(bytes, views)]
+            return _Page(reply, rows, [str(jsontext.decode(row)["id"]) for row in rows])
+        except (ValueError, TypeError, KeyError):
+            raise answers.rows_misfit(reply, "transactions-items", items) from None
+
+    def _next(self, page: _Page, position: str | None) -> str | None:
+        if _CURSOR in self._options:
+            cursor = jsontext.pick(page.reply.json(), self._options[_CURSOR])
+            return None if cursor in (None, "") or answers.says_more(page.reply.json(), None) is False else str(cursor)
+        if not page.ids:
+            return None
+        return str(int(position or 0) + 1) if self._is_numbered else page.ids[-1]
+
+    @staticmethod
+    def _repeats(page: _Page, previous: _Page) -> bool:
+        """A repeat that ends on another row means that the list runs oldest first, and has rows yet unread."""
+        return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
+
+    def _suggests_more(self, repeated: _Page, seen: int) -> bool:
+        """The parameter was ignored, so this may be the whole list or only its first page."""
+        document, count = repeated.reply.json(), len(repeated.rows)
+        if (said := answers.says_more(document, seen)) is not None:
+            return said
+        return bool(answers.cursors(document)) or count in (10, 20, 25, 30) or count % 50 == 0 or count >= self._size
+
+    def _ends_too_soon(self, last: _Page, previous: _Page | None, seen: int) -> bool:
+        document = last.reply.json()
+        said = answers.says_more(document, None if self._since else seen)  # a total may ignore `createdFrom`
+        if last.rows:  # the setting names no cursor here, though another field may be one
+            return bool(answers.cursors(document)) if said is None else said
+        was_promised = previous and _CURSOR not in self._options and answers.says_more(previous.reply.json(), None)
+        return bool(said or was_promised)
+
+    def _settings_that_work(self, first: _Page) -> dict[str, str]:
+        """Asks for the second page in each usual way, so that the hint is known to work."""
+        with suppress(Error):
+            first = self._get({}) if self._is_numbered else first
+        for param, value, settings in _ways_to_page(first.reply.json(), first.ids[-1:], self._param):
+            with suppress(Error):
+                if (ids := self._get({param: value}).ids) and {*first.ids}.isdisjoint(ids):
+                    outdated = {name: "" for name in (_CURSOR, _FIRST_PAGE) if name in self._options}
+                    return outdated | settings | {_PARAM: param}
+        return {}
+
+
+def _ways_to_page(document: Any, last_ids: list[str], param: str) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """A query parameter, its value for the second page, and the settings that it implies."""
+    for path, cursor in [*answers.cursors(document).items()][:2]:
+        name = path.rpartition(".")[2]
+        bare = re.sub(r"^(?:next|end)_?(.)", lambda found: found[1].lower(), name)
+        for guess in dict.fromkeys((bare, "cursor", name, "after", param)):
+            yield guess, cursor, {_CURSOR: path}
+    for guess in ("page", "pageNo", "pageNum"):
+        yield from ((guess, str(first + 1), {_FIRST_PAGE: str(first)}) for first in (0, 1))
+    yield from ((guess, last_id, {}) for last_id in last_ids for guess in ("before", "after", "starting_after"))

@@ -1,0 +1,1 @@
+"""Reading the spreadsheets that users bring: orders, credits, and lists of addresses."""
