@@ -125,12 +125,17 @@ def test_a_store_that_takes_no_writes_can_be_exported_whole(wsctl, monkeypatch):
     assert verdicts(wsctl, "-pcopy") == {"act_1": "creditable"} == verdicts(wsctl)
 
 
-def test_a_renamed_profile_keeps_its_backlog(wsctl):
+def test_a_renamed_profile_keeps_its_backlog_from_a_copy_and_from_a_new_profile_of_its_old_name(wsctl):
     receiving(wsctl, "walletshield")
+    wsctl("profile export --out backup", env=BACKUP_PASSPHRASE)
+    wsctl("profile import copy backup", env=BACKUP_PASSPHRASE)
     left_in_the_backlog(wsctl, activity("finalized"))
     for suffix in ("", "-wal", "-shm"):
         if (path := wsctl.home / f"walletshield.db{suffix}").exists():
             path.rename(wsctl.home / f"prod.db{suffix}")
+    assert verdicts(wsctl, "-pcopy") == {}
+    receiving(wsctl, "walletshield")
+    wsctl("profile remove walletshield --yes --delete-events")
     assert verdicts(wsctl, "-pprod") == {"act_1": "creditable"}
 
 
@@ -212,6 +217,17 @@ def test_a_damaged_line_is_quarantined_and_a_torn_end_is_dropped(wsctl):
     files[0].write_bytes(b"".join([*probes, first, third, second.replace(b"ey", b"ez", 1), first[:500]]))
     assert verdicts(wsctl).keys() == {"act_1", "act_3"} and len(wsctl.json("events list --state quarantined")) == 1
     assert not [*wsctl.home.glob("*-backlog-*")]
+
+
+@pytest.mark.parametrize(("place", "outcome"), [(0, "held unreadable_reversal"), (-1, "not_final")])
+def test_damage_to_the_line_of_a_reversal_makes_no_credit(wsctl, place, outcome):
+    receiving(wsctl, "walletshield")
+    left_in_the_backlog(wsctl, activity("finalized"), activity("reverted"))
+    file = max(wsctl.home.glob("*-backlog-*"), key=lambda file: file.stat().st_size)
+    *earlier, last = map(bytearray, file.read_bytes().splitlines(True))
+    last[place] ^= 1
+    file.write_bytes(b"".join([*earlier, last]))
+    assert verdicts(wsctl) == {"act_1": outcome} and wsctl.json("ledger list") == []
 
 
 def test_past_its_limit_the_backlog_pushes_back_until_it_has_drained(wsctl):

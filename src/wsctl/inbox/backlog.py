@@ -3,7 +3,9 @@
 Any process may take a step: `listen` does so all the time, and every command does before it looks at the inbox.
 """
 
+import re
 import time
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -83,11 +85,13 @@ def decide_step(inbox: Inbox) -> bool:
 
 
 def _requests_in(data: bytes) -> list[Request]:
-    """A damaged batch becomes one unreadable event, so that a person hears of it."""
+    """What is left of a damaged batch is made unreadable: a person hears of it, and a reversal holds its deposit."""
     try:
         return _decode_requests(data)
     except DecodeError:
-        return [Request(None, {}, data, time.time())]
+        in_base64 = re.findall(rb'":"(e[wy][A-Za-z0-9+/]{40,})', data)  # the bodies, each of which starts with a brace
+        bodies = [b64decode(text[: len(text) // 4 * 4]) for text in in_base64] or [data]
+        return [Request(None, {}, b"From a damaged part of the backlog: " + body, time.time()) for body in bodies]
 
 
 def _ingest_or_quarantine(inbox: Inbox, incoming: Sequence[IncomingEvent]) -> list[Outcome]:

@@ -41,7 +41,9 @@ class BacklogFile:
     def __init__(self, db: Database) -> None:
         assert db.path
         # With the store's id in the name, a new profile never takes what a deleted one of the same name has left.
-        self._path = Path(f"{db.path.resolve()}-backlog-{db.meta('store_id')}-{os.urandom(6).hex()}")
+        # With its inode, a store that has been renamed can tell its files from those of a copy.
+        suffix = f"{db.meta('store_id')}-{db.path.stat().st_ino}-{os.urandom(6).hex()}"
+        self._path = Path(f"{db.path.resolve()}-backlog-{suffix}")
         self._file = FileIO(self._path, "x", opener=lambda path, flags: os.open(path, flags, 0o600))
         self._size, self._opened_at = 0, time.monotonic()
         self._is_needed = False
@@ -79,9 +81,23 @@ class BacklogFile:
             raise Overwritten.at(self._path)
 
 
+class _Found(NamedTuple):
+    """A backlog file, and the store that it was made for."""
+
+    path: Path
+    store: Path
+    store_id: str
+    inode: int
+
+    def moved_to(self) -> Path | None:
+        """The name that the store has now, if it has been renamed within its folder."""
+        stores = (other for other in self.store.parent.glob(f"*{self.store.suffix}") if other != self.store)
+        return next((other for other in stores if other.is_file() and other.stat().st_ino == self.inode), None)
+
+
 def every_file_beside(store: Path) -> list[Path]:
-    """Those of earlier stores at that path too."""
-    return [path for path, owner, _ in _files_near(store) if owner == store.resolve()]
+    """Those of deleted stores at that path too."""
+    return [file.path for file in _files_near(store) if file.store == store.resolve() and not file.moved_to()]
 
 
 def _paths(db: Database) -> list[Path]:
@@ -89,14 +105,20 @@ def _paths(db: Database) -> list[Path]:
     if not (db.path and (found := _files_near(db.path))):
         return []
     own_path, own_id = db.path.resolve(), db.meta("store_id")
-    return [path for path, owner, store_id in found if store_id == own_id and (owner == own_path or not owner.exists())]
+
+    def is_ours(file: _Found) -> bool:
+        if file.store == own_path:
+            return True
+        new_path = file.moved_to()
+        return new_path == own_path if new_path else not file.store.exists()
+
+    return [file.path for file in found if file.store_id == own_id and is_ours(file)]
 
 
-def _files_near(store: Path) -> list[tuple[Path, Path, str]]:
-    """Each backlog file in the store's folder, with the path and the id of the store that it was made for."""
+def _files_near(store: Path) -> list[_Found]:
     folder = store.resolve().parent
-    matches = (re.fullmatch(r"(.+)-backlog-(\w+)-\w+", name) for name in os.listdir(folder))
-    return [(folder / match[0], folder / match[1], match[2]) for match in matches if match]
+    matches = (re.fullmatch(r"(.+)-backlog-(\w+)-(\d+)-\w+", name) for name in os.listdir(folder))
+    return [_Found(folder / match[0], folder / match[1], match[2], int(match[3])) for match in matches if match]
 
 
 def unread(db: Database) -> list[Iterator[Line]]:
@@ -132,16 +154,18 @@ def _positions(db: Database) -> dict[str, int]:
 
 
 def _lines(path: Path, end: int) -> Iterator[Line]:
-    """A line that has no end was never acknowledged. One that fails its checksum may have been."""
+    """A line that was cut short was never acknowledged. One that fails its checksum may have been."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         file.seek(end)
-        while (line := file.readline()).endswith(b"\n"):
+        for line in file:
             end += len(line)
-            if line[:9] == b"%08x " % crc32(memoryview(line)[9:]):
-                _, at, events, data = line.split(b" ", 3)
+            if line[:9] == b"%08x " % crc32(b"\n", crc32(memoryview(line)[9:-1])):  # even if its line break is damaged
+                _, at, events, data = line[:-1].split(b" ", 3)
                 yield Line(float(at), int(events), data, path.name, end)
-            else:
+            elif line.endswith(b"\n"):
                 yield Line(0, 1, line, path.name, end)
+            else:
+                return
 
 
 def _lock(file: FileIO) -> None:
