@@ -107,7 +107,7 @@ def test_a_recharge_counts_at_the_time_of_its_block(wsctl, node, checked):
     block = node.call("eth_getBlockByHash", node.call("eth_getTransactionReceipt", tx)["blockHash"], False)
     paid_at = int(block["timestamp"], 16)
     assert wsctl.json("transfers show recharge:1")["occurred_at"] == rfc3339(paid_at)
-    order = f"order_id,amount,asset,address,created_at,expires_at\n1,12.5,USDT,{wire.WALLET},{paid_at},{paid_at}"
+    order = f"order_id,amount,asset,address,created_at,expires_at\n1,12.5,token:50,{wire.WALLET},{paid_at},{paid_at}"
     assert wsctl.json("orders match -", stdin=order)[0]["status"] == "paid"
 
 

@@ -100,6 +100,7 @@ def test_a_payment_is_found_by_its_amount_and_an_end_of_its_hash_or_address(wsct
     }
     for options, numbers in searches.items():
         assert verdicts(wsctl, *options.split()).keys() == {f"act_{number}" for number in numbers}, options
+    assert "The rest fits act_0 (12.5)" in wsctl("transfers list --tx-hash 123456 --amount 13").err
     assert "2 different values" in wsctl("transfers list --tx-hash abcdef").err
     assert len(wsctl.json("ledger list --address", wire.WALLET[:8])) == 2
     assert all(name in wsctl("chain tx abcdef", status=2).err for name in HASHES)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import eventually, free_port
 from tests.support.inbox import Listener, give_example_key, push, receiving, subscribed
 from tests.support.wire import activity
 
@@ -15,8 +16,11 @@ def failing(wsctl, *options):
 
 def test_ready_fails_on_each_missing_step_in_order_until_it_is_done(wsctl, sandbox, app):
     sandbox.add_profile(wsctl, "walletshield", trusting=False)
-    assert failing(wsctl, "--ready") == ["signing key", "endpoints", "watched addresses", "assets", "listen", "app"]
-    endpoint = wsctl.json("webhooks register --url http://127.0.0.1:9/")["id"]
+    steps = ["signing key", "endpoints", "watched addresses", "assets", "listen", "first webhook", "app"]
+    assert failing(wsctl, "--ready") == steps
+    endpoint = wsctl.json(f"webhooks register --url http://127.0.0.1:{(port := free_port())}/walletshield/webhook")[
+        "id"
+    ]
     wsctl(
         f"walletshield subscriptions create --endpoint {endpoint} --network bsc-mainnet --wait --address 0x{'22' * 20}"
     )
@@ -27,14 +31,29 @@ def test_ready_fails_on_each_missing_step_in_order_until_it_is_done(wsctl, sandb
     assert [fix.partition(" -p")[0] for fix in fixes] == [
         "wsctl chain add bsc-mainnet",
         "wsctl listen",
+        "wsctl smoke --send-test",
         "wsctl forwards test",
     ]
     wsctl("chain add bsc-mainnet", stdin=f"{sandbox.url}/nodes/bsc-mainnet")
-    Listener(wsctl)
+    Listener(wsctl, port=port)
+    wsctl("smoke --send-test")
     wsctl("forwards test --all")
     wsctl("status --ready")
+    app.handler = lambda request: (500, "down")
+    sandbox.emit("walletshield", "deposit")
+    eventually(lambda: failing(wsctl, "--ready") == ["app"])
+    app.handler = lambda request: (200, "ok")
+    eventually(lambda: failing(wsctl, "--ready") == [])
     wsctl("forwards enable", f"{app.url}/moved")
     assert failing(wsctl, "--ready") == ["app"]
+
+
+def test_ready_needs_an_endpoint_that_hears_of_money(wsctl, sandbox):
+    sandbox.add_profile(wsctl, "waas")
+    wsctl("webhooks register --url http://127.0.0.1:9/gas --event VAULT_GAS_LOW")
+    assert "endpoints" in failing(wsctl, "--ready") and failing(wsctl) == []
+    wsctl("webhooks register --url http://127.0.0.1:9/")
+    assert "endpoints" not in failing(wsctl, "--ready")
 
 
 @pytest.mark.parametrize(
@@ -97,6 +116,18 @@ def test_notify_tells_once_that_listen_has_died_and_once_that_it_is_back(wsctl, 
     _, (died, back) = watched(wsctl, monkeypatch, "cat >> told", listener.kill, list, lambda: Listener(wsctl), list)
     assert [row["check"] for row in died["failing"]] == ["listen"] == [row["check"] for row in back["recovered"]]
     assert died["text"].startswith("FAILS walletshield listen: It is not running") and back["failing"] == []
+
+
+def test_an_old_hold_does_not_silence_a_new_one(wsctl, sandbox, monkeypatch):
+    subscribed(wsctl, sandbox, "http://127.0.0.1:9/")
+    give_example_key(wsctl, "walletshield")
+
+    def forge(number=2):
+        push(wsctl, "walletshield", activity("finalized", number, token_contract="0x" + "99" * 20))
+
+    forge(1)
+    _, notices = watched(wsctl, monkeypatch, "cat >> told", list, forge, list)
+    assert [len(row["items"]) for notice in notices for row in notice["failing"] if row["check"] == "holds"] == [1, 2]
 
 
 def test_a_notify_command_that_fails_is_tried_again_and_gets_its_data_on_stdin_alone(wsctl, sandbox, monkeypatch):

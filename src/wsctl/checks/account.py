@@ -33,6 +33,7 @@ class AccountChecks:
         self._is_the_receiver = bool(listeners.last_seen(profile.db) or events.last_webhook_at(profile.db))
         self._refused_with_401: list[Check] = []
         self._active: list[Endpoint] = []
+        self.every_filter_misses_money = False
 
     def run(self) -> list[Check]:
         checks: dict[str, Callable[[], Iterable[Check]]] = {
@@ -86,8 +87,9 @@ class AccountChecks:
     def _endpoints(self, api: EndpointsApi, paused: list[str]) -> Check:
         for endpoint in self._active:
             if omission := filter_warning(api, endpoint):
+                self.every_filter_misses_money = all(filter_warning(api, other) for other in self._active)
                 return Check("endpoints", "warn", omission, f"wsctl webhooks update {endpoint.id} --event all")
-        if urls := ", ".join(endpoint.url for endpoint in self._active):
+        if urls := ", ".join(endpoint.url.partition("?")[0] for endpoint in self._active):  # a query may hold a token
             return Check("endpoints", "pass", f"Active: {urls}." + (f" {len(paused)} paused." if paused else ""))
         if not paused:
             return Check("endpoints", "fail", "No endpoint is registered.", "wsctl webhooks register --url URL")

@@ -118,7 +118,7 @@ def forwards(profile: Profile) -> Iterator[Check]:
     elif backlog.dead:
         yield Check("forwards", "fail", detail, "wsctl forwards retry")
     elif backlog.failing:
-        yield Check("forwards", "warn", detail, "wsctl forwards list --state failing")
+        yield Check("forwards", "fail" if age > 300 else "warn", detail, "wsctl forwards list --state failing")
     elif age > 60:
         yield Check("forwards", "warn", detail, "wsctl listen")
     else:

@@ -22,7 +22,7 @@ class Notice(Struct):
     """The rows in words, escaped for the field of that name in a chat's webhook."""
     failing: list[Check]
     recovered: list[Check]
-    """Each as it was when it began to fail."""
+    """Each as it was when it last failed."""
 
 
 class Notifier:
@@ -38,11 +38,11 @@ class Notifier:
         now = {(row.profile, row.check, row.cause): row for row in failing}
         checked = {(row.profile, row.check) for row in (*failing, *others)}
         unchecked = {key for key in self._told if key[:2] not in checked and {key[0], None} & {*cut_short}}
-        began = [row for key, row in now.items() if key not in self._told]
+        began = [row for key, row in now.items() if key not in self._told or _has_grown(row, self._told[key])]
         ceased = [row for key, row in self._told.items() if key not in now and key not in unchecked]
         if (began or ceased) and (problem := self._run(Notice(_text(began, ceased), began, ceased))):
             return problem
-        self._told = now | {key: row for key, row in self._told.items() if key in now or key in unchecked}
+        self._told = {key: self._told[key] for key in unchecked} | now
         return None
 
     def _run(self, notice: Notice) -> str | None:
@@ -61,6 +61,12 @@ class Notifier:
         if is_stuck:
             return f"did not end within {_TIMEOUT} s"
         return f"exited with {shell.returncode}" if shell.returncode else None
+
+
+def _has_grown(row: Check, before: Check) -> bool:
+    """Whether more transfers have this cause. One forgotten hold must not silence every later forgery."""
+    ids, earlier_ids = ({item.partition(" (")[0] for item in some.items} for some in (row, before))
+    return bool(row.cause) and not ids <= earlier_ids
 
 
 def _text(began: Sequence[Check], ceased: Sequence[Check]) -> str:

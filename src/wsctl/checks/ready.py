@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from wsctl.inbox.batch import assets_of
-from wsctl.inbox.repository import addresses, assets, ledger, nodes
+from wsctl.inbox.repository import addresses, assets, events, ledger, nodes, queue
 from wsctl.money.assets import ANY_NETWORK
 from wsctl.money.proof import lack
 from wsctl.operations.forwarding import destination, has_taken_a_message
@@ -13,7 +13,10 @@ from wsctl.providers.provider import Asset
 from wsctl.providers.records import Check
 from wsctl.words import counted
 
-STEPS = "credentials", "signing key", "endpoints", "watched addresses", "assets", "listen", "app", "first credit"
+STEPS = (
+    *("credentials", "signing key", "endpoints", "watched addresses", "assets", "listen"),
+    *("first webhook", "app", "first credit"),
+)
 
 
 def steps(profile: Profile, is_asked_for: bool) -> Iterator[Check]:
@@ -23,6 +26,7 @@ def steps(profile: Profile, is_asked_for: bool) -> Iterator[Check]:
         yield _watched_addresses(profile)
     yield from _assets(profile, has_subscriptions)
     if is_asked_for:
+        yield _first_webhook(profile)
         yield _app(profile)
         if ledger.has_any(profile.db):
             yield Check("first credit", "pass", "A deposit has been credited.")
@@ -75,9 +79,21 @@ def _unprovable(asset: Asset, with_a_node: Collection[str]) -> Check | None:
     return Check("assets", "fail", f"{name} cannot be credited: {problem}.", f"wsctl {command}", cause=name)
 
 
+def _first_webhook(profile: Profile) -> Check:
+    """Only a webhook proves the way from the provider, through the URL and any proxy, to `listen`."""
+    if events.last_webhook_at(profile.db):
+        return Check("first webhook", "pass", "A webhook has arrived.")
+    if "endpoints" in profile.provider.lacks:
+        return Check("first webhook", "skip", "None so far. The provider sends no test.", "Make a small deposit.")
+    return Check("first webhook", "fail", "None has arrived, so the URL is not proved.", "wsctl smoke --send-test")
+
+
 def _app(profile: Profile) -> Check:
     if destination(profile) is None:
         return Check("app", "fail", "Forwarding is off, so no app hears of a credit.", "wsctl forwards enable URL")
     if not has_taken_a_message(profile):
-        return Check("app", "fail", "Your app has not taken a message yet.", "wsctl forwards test")
+        return Check("app", "fail", "No message or test has proved your app yet.", "wsctl forwards test")
+    if failing := queue.backlog(profile.db).failing:
+        detail = f"Your app has refused {counted(failing, 'message')}."
+        return Check("app", "fail", detail, "wsctl forwards list --state failing")
     return Check("app", "pass", "Your app has taken a message.")

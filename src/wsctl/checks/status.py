@@ -17,7 +17,7 @@ def status(profile: Profile, api_of: Callable[[Profile], Api], since: float, ask
     yield from machine.undecided(profile)  # This comes first, so that every other row sees the latest webhook.
     try:
         profile.require(profile.provider.needs_to_manage)
-        yield from _provider_checks(profile, api_of(profile), since)
+        yield from _provider_checks(profile, api_of(profile), since, asks_if_ready)
     except Error:
         # The inbox is worth seeing even if the provider cannot be asked.
         yield from _local_checks(profile, since, asks_if_ready)
@@ -25,11 +25,14 @@ def status(profile: Profile, api_of: Callable[[Profile], Api], since: float, ask
     yield from _local_checks(profile, since, asks_if_ready)
 
 
-def _provider_checks(profile: Profile, api: Api, since: float) -> Iterator[Check]:
+def _provider_checks(profile: Profile, api: Api, since: float, asks_if_ready: bool) -> Iterator[Check]:
     if not isinstance(api, EndpointsApi):  # Otherwise, listing the endpoints proves the credentials.
         yield from attempt("credentials", lambda: [api.probe()])
     account = AccountChecks(profile, api, profile.trust(), since)
-    yield from account.run()
+    for row in account.run():
+        if row.check == "endpoints" and asks_if_ready and account.every_filter_misses_money:
+            row.status = "fail"
+        yield row
     if (clock := account.clock()).status in ("warn", "fail"):
         yield clock
 

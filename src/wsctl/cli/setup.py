@@ -10,7 +10,7 @@ from wsctl.cli.group import command
 from wsctl.cli.options import DryRun, Yes
 from wsctl.cli.profile import OptionalName
 from wsctl.cli.selection import AllProfiles
-from wsctl.errors import UsageError
+from wsctl.errors import Error, UsageError
 from wsctl.words import counted
 
 
@@ -68,7 +68,13 @@ def apply(
                     cli.home, plan.name, plan.provider, Settings(plan.provider.base_url), plan.store, cli.unlocker, None
                 )
             cli.catch_up(profile := plan.existing or cli.open(plan.name))
-            plan.carry_out(profile)
+            try:
+                plan.carry_out(profile)
+            except Error:
+                cli.out.warn(
+                    f"It stopped part of the way through {plan.name}. Apply the file again to do what is left."
+                )
+                raise
             cli.catch_up(profile)
         if changes:
             cli.out.note(f"Made {counted(len(changes), 'change')}. To see what is left: `wsctl status --ready --all`")

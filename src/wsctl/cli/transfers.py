@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 from heapq import merge
+from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -109,7 +110,7 @@ def list_(
     from wsctl.inbox.repository import transfers
     from wsctl.operations.history import freshness
 
-    def found_in(profile: "Profile") -> Iterator[tuple[float, TransferRecord]]:
+    def found_in(profile: "Profile", amount: str | None) -> Iterator[tuple[float, TransferRecord]]:
         found = transfers.find(
             profile.db,
             tx_hash=tx_hash and (hash_in(tx_hash) or tx_hash),
@@ -137,11 +138,16 @@ def list_(
     given = {"tx_hash": tx_hash or "", "address": address or ""}
     matched = {column: set[str]() for column, text in given.items() if is_fragment(text)}
     selected = SelectedProfiles(cli, all_profiles, "transfers")
-    records = map(itemgetter(1), merge(*map(found_in, selected.profiles), key=itemgetter(0), reverse=True))
+    each = [found_in(profile, amount) for profile in selected.profiles]
+    records = map(itemgetter(1), merge(*each, key=itemgetter(0), reverse=True))
     if not cli.out.rows(TransferRecord, records, selected.columns(COLUMNS), limit=limit, empty=None, derived=DERIVED):
         if any(0 < len(text.strip()) < SHORTEST_FRAGMENT for text in given.values()):
             raise UsageError(f"A part of a hash or an address needs {SHORTEST_FRAGMENT} characters or more.")
-        if tx_hash or address or reference or amount:
+        but_for_amount = (record for profile in selected.profiles for _, record in found_in(profile, None))
+        if amount and (tx_hash or address or reference) and (near := [*islice(but_for_amount, 3)]):
+            others = ", ".join(f"{record.id} ({record.amount})" for record in near)
+            cli.out.note(f"None has exactly that amount, which a screen may have rounded. The rest fits {others}.")
+        elif tx_hash or address or reference or amount:
             sync = "`wsctl events sync --all` asks them." if selected.is_several else freshness(cli.profile.db)
             part = " A part must be the start or the end." * bool(matched)
             cli.out.note(f"The inbox has no such transfer.{part} The provider may still have one. {sync}")
@@ -172,6 +178,9 @@ def show(
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     if not (having := [profile for profile in selected.profiles if named(profile.db, transfer_id)]):
         selected.raise_failures()
+        if selected.is_several:
+            hint = "To search by a part of a hash or an address: `wsctl transfers list --all --tx-hash PART`"
+            raise CheckFailed(f"None of these profiles has a transfer {transfer_id}.", hint, code="not_found")
     profile, *other_profiles = having or selected.profiles
     found = history.find_transfers(profile, transfer_id, subscription)
     transfer = history.one_to_show(found)

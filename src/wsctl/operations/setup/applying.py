@@ -181,6 +181,10 @@ class ProfilePlan:
             copy.require(self.provider.needs_to_manage)
             api = self._tools.api_of(copy).require(EndpointsApi)
             endpoint = active_endpoint(api, url)
+            for other in api.endpoints() if endpoint is None else ():
+                if other.status == "active":
+                    pause = f"wsctl webhooks pause {other.id} -p {self.name}"
+                    warn(f"In {self.name}, an endpoint with another URL stays active. To end it: `{pause}`")
             lacks_key = any(key.id not in copy.keys.webhook_keys() for key in api.platform_keys())
         if endpoint is None or lacks_key:
             self._note("webhooks.register", url, "to fetch its key" if endpoint else None)
