@@ -6,7 +6,7 @@ from standardwebhooks import Webhook
 from benchmarks.harness import alone, compare, peer
 from benchmarks.load import deposits, signed
 from tests.support.judges import waas_python_code
-from wsctl.captures.capture import capture_line
+from wsctl.offline.captures.capture import capture_line
 from wsctl.providers import PROVIDERS
 
 SECRET = "whsec_" + "A" * 32

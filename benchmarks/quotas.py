@@ -18,11 +18,11 @@ from tests.support import eventually, wire
 from tests.support.evm import anvil_running
 from tests.support.sandbox import receiver_running
 from wsctl.addresses import tron_address
-from wsctl.chains.access import NodeAccess
+from wsctl.chains import watching
 from wsctl.chains.chain import KNOWN
+from wsctl.chains.rpc.access import NodeAccess
 from wsctl.cli.listen import listen
 from wsctl.inbox.repository import nodes, waiting
-from wsctl.operations.chain import watching
 from wsctl.sandbox.blockchain import Blockchain, TransferLog
 from wsctl.sandbox.nodes import answer
 from wsctl.store.sqlite import Sqlite
@@ -162,7 +162,7 @@ def watched(db, options):
     with (
         patch.multiple(time, monotonic=clock.monotonic, time=clock.time, sleep=clock.sleep),
         patch.multiple(watching, Event=Stop, Thread=thread),
-        patch("wsctl.chains.tron.is_loopback", return_value=False),  # or it is taken for a node of one's own
+        patch("wsctl.chains.rpc.tron.is_loopback", return_value=False),  # or it is taken for a node of one's own
     ):
         watching.tick(db, options)
         try:

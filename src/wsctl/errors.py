@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from wsctl.words import counted
+
 
 class Error(Exception):
     """Names the cause in `message` and the next step in `hint`."""
@@ -49,6 +51,14 @@ class Unsupported(UsageError):
 
 class InputError(Error):
     code = "unreadable_input"
+
+
+class BadRows(InputError):
+    code = "bad_rows"
+
+    def __init__(self, file: object, problems: dict[int, str], hint: str) -> None:
+        super().__init__(f"{file} has {counted(len(problems), 'bad row')}.", hint)
+        self.items = [f"line {line}: {problem}" for line, problem in problems.items()]
 
 
 class BalanceUnknown(Error):

@@ -2,10 +2,10 @@
 
 import os
 import re
-import time
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import overload
 
+from wsctl import clock
 from wsctl.errors import UsageError
 
 ZONE_OFFSET = r"[+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?"
@@ -56,7 +56,7 @@ def parse_time(text: str, ages: int = -1) -> float:
     if re.fullmatch(r"\d{9,11}(\.\d+)?", text):
         return float(text)
     if re.fullmatch(r"\d{1,5}(\.\d+)? ?[smhd]", text.lower()):
-        return max(0.0, time.time() + ages * parse_duration(text))
+        return max(0.0, clock.now() + ages * parse_duration(text))
     for suffix in ("", "Z", "T00:00Z"):
         if (moment := zoned_time(text.upper() + suffix)) is not None:
             return moment

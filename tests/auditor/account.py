@@ -10,19 +10,21 @@ from tests.auditor.app import SECRET
 from tests.auditor.chain import CHAIN
 from tests.auditor.listener import Listener
 from tests.auditor.providers import subscription_id
-from wsctl.chains.access import NodeAccess
+from wsctl.chains import adding, gaps, nodes
 from wsctl.chains.chain import KNOWN
+from wsctl.chains.ranges import Scan, ScanRange
+from wsctl.chains.rpc.access import NodeAccess
 from wsctl.checks.chain import chains
 from wsctl.checks.coverage import skipped_blocks
 from wsctl.errors import NodeError
-from wsctl.inbox import outbox, redecide, subscriptions
+from wsctl.forwarding import app as forwarding
+from wsctl.forwarding import sending
+from wsctl.inbox import redecide, subscriptions
 from wsctl.inbox.intake import WEBHOOK, IncomingEvent, ingest, pulled
+from wsctl.inbox.policy import address_book, assets
 from wsctl.inbox.repository import nodes as stored_nodes
 from wsctl.inbox.repository import policy, waiting
-from wsctl.operations import address_book, assets, forwarding
-from wsctl.operations.chain import adding, gaps, nodes
-from wsctl.operations.chain.ranges import Scan, ScanRange
-from wsctl.operations.upgrade import finish_restore
+from wsctl.ingest.upgrade import finish_restore
 from wsctl.profile.profile import Profile
 from wsctl.profile.unlock import Lock
 from wsctl.profile.vault import Vault
@@ -163,13 +165,13 @@ class Account:
 
     def forward(self, app, rng, is_flaky):
         """One round of attempts, in any order. A flaky app may fail before or after it has handled a message."""
-        leases, results = outbox.exchange(self.db, [], 1000, 10), []
+        leases, results = sending.exchange(self.db, [], 1000, 10), []
         for message in rng.sample(leases, len(leases)):
             luck = rng.random() if is_flaky else 1
             if luck > 0.1:
                 app.take(self._destination, message)
-            results.append(outbox.SendResult(message, "timed out" if luck < 0.2 else None))
-        outbox.exchange(self.db, results, 0, 10)
+            results.append(sending.SendResult(message, "timed out" if luck < 0.2 else None))
+        sending.exchange(self.db, results, 0, 10)
         return len(leases)
 
     def take_backup(self):

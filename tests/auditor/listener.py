@@ -4,13 +4,13 @@ from contextlib import suppress
 from unittest.mock import patch
 
 from tests.auditor.chain import CHAIN
+from wsctl.chains import watching
 from wsctl.chains.chain import KNOWN, connect
+from wsctl.chains.checking import ask
+from wsctl.chains.nodes import probe
+from wsctl.chains.scanning import reason_not_to_scan
 from wsctl.errors import NodeError
 from wsctl.inbox import verdicts
-from wsctl.operations.chain import watching
-from wsctl.operations.chain.checking import ask
-from wsctl.operations.chain.nodes import probe
-from wsctl.operations.chain.scanning import reason_not_to_scan
 
 OPTIONS = watching.WatchOptions("", "", {}, scan_every=600, is_busy=False)
 

@@ -4,10 +4,9 @@ from contextlib import suppress
 
 from wsctl.errors import UsageError
 from wsctl.inbox.repository import policy, transfers
+from wsctl.inbox.rulings import rule
 from wsctl.money.model import CHAIN_SCAN
 from wsctl.money.rulings import RulingRequest
-from wsctl.operations import forwarding
-from wsctl.operations.rulings import rule
 
 _TRUE_NAMES = {
     ("bsc-mainnet", "USDT"),
@@ -72,7 +71,7 @@ class Operator:
                 policy.note_comparison(account.db, 0)
                 credited = transfers.find(account.db, creditable=True)
                 missing = [t.seq for t in credited if t.told and not {t.chain_ref, t.credit_key} & in_app]
-                forwarding.resend(account.profile, missing, lambda count: None)
+                app.resend(account.profile, missing, lambda count: None)
         for key, log, *_ in app.credits():
             if log and log.split(":")[1][2:] in self.sanctioned:
                 app.take_back(key)

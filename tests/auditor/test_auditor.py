@@ -2,9 +2,9 @@ import pytest
 
 from tests.auditor.world import run
 from wsctl.chains import evidence
-from wsctl.chains.evm import EvmNode
-from wsctl.chains.evm_logs import LogReader
-from wsctl.chains.node import Scanned
+from wsctl.chains.rpc.evm import EvmNode
+from wsctl.chains.rpc.evm_logs import LogReader
+from wsctl.chains.rpc.node import Scanned
 from wsctl.inbox import announcing
 from wsctl.inbox.repository import nodes
 from wsctl.money import logs, ownership, rules

@@ -18,12 +18,13 @@ from tests.auditor.node_audit import NodeAudit
 from tests.auditor.operator import Operator
 from tests.auditor.providers import PROVIDERS
 from tests.auditor.service import FAULTS, Service
+from wsctl.chains import nodes
 from wsctl.errors import NodeError, UsageError
+from wsctl.inbox import restating
+from wsctl.inbox.policy import assets
 from wsctl.inbox.repository import assets as stored_assets
 from wsctl.inbox.repository import queue, transfers
-from wsctl.operations import assets, restating
-from wsctl.operations.chain import nodes
-from wsctl.operations.pruning import prune
+from wsctl.ingest.pruning import prune
 from wsctl.providers.provider import Asset
 
 CUSTOMERS = ("alice", "bob", "carol")
@@ -49,10 +50,10 @@ def run(seed, tell=lambda line: None):
         patch("time.time", lambda: clock.now),
         patch("time.monotonic", lambda: clock.now),
         patch("time.sleep", clock.sleep),
-        patch("wsctl.chains.client.Origin", lambda url, deadline: services[url]),
-        patch("wsctl.chains.client.build_request", lambda method, url, body, headers: body),
-        patch("wsctl.chains.pace._in_use", {}),  # or a pace that one seed has learnt could reach the next
-        patch("wsctl.operations.chain.watching._shared.options", OPTIONS, create=True),
+        patch("wsctl.chains.rpc.client.Origin", lambda url, deadline: services[url]),
+        patch("wsctl.chains.rpc.client.build_request", lambda method, url, body, headers: body),
+        patch("wsctl.chains.rpc.pace._in_use", {}),  # or a pace that one seed has learnt could reach the next
+        patch("wsctl.chains.watching._shared.options", OPTIONS, create=True),
     ):
         world.play()
 

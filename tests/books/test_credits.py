@@ -9,10 +9,10 @@ from tests.checks.test_reconcile import report, troubles
 from tests.support.evm import worth
 from tests.support.inbox import pull, subscribed
 from tests.support.wire import ON_BSC, activity
+from wsctl.books.sheets.cells import Cells
+from wsctl.books.sheets.columns import Column
+from wsctl.books.sheets.sheet import Sheet, SheetFile
 from wsctl.errors import InputError
-from wsctl.sheets.cells import Cells
-from wsctl.sheets.columns import Column
-from wsctl.sheets.sheet import Sheet, SheetFile
 from wsctl.times import parse_zone, rfc3339
 
 A, B = (f"0x{number:064x}" for number in (0xA1, 0xB2))
@@ -65,6 +65,7 @@ def test_two_stages_with_an_amount_each_are_two_credits(wsctl, against):
 
 
 def test_amounts_are_compared(against):
+    assert "and not USDC" in against(f"hash,Amount (USDC)\n{A},1234.5\n{B},7\n{B},8", 1)["amounts"]["detail"]
     assert len(against(f"hash,amount\n{A},999999\n{B},999999\n{B},999999\n", 1)["amounts"]["items"]) == 3
     found = against(f"hash,amount\n{A},1234.5\n{B},9\n{B},7\n", 1)
     assert (troubles(found), found["amounts"]["items"]) == ({"amounts": "fail"}, ["line 3: act_2 is 8, and not 9"])
@@ -84,7 +85,7 @@ def test_a_provider_without_a_feed_excuses_only_the_rows_that_could_be_its_own(w
     sandbox.add_profile(wsctl, "pqpa")
     true = f"id,amount,provider\n{A},1234.5,\n{B},7,\n{B},8,\n"
     unknown_hash = f"0x{0xC3:064x}"
-    for invented in ("act_99,5,", "waas:tx-9,5,", f"{unknown_hash},5,WalletShield"):
+    for invented in ("act_99,5,", "waas:tx-9,5,", f"waas:{unknown_hash},5,", f"{unknown_hash},5,WalletShield"):
         found = against(f"{true}{invented}\nrecharge:77,5,", 1, "--all")
         assert (troubles(found)["extra"], troubles(found)["unknown"]) == ("fail", "warn")
         assert [item.split()[1] for item in found["extra"]["items"]] == ["5:"]

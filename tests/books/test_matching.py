@@ -44,6 +44,7 @@ def deposit(amount, at=50, reference=None, creditable=True):
         ([order(10), order(10, 200, 300)], [deposit(10, 250)], "unpaid paid"),
         ([order(10), order(20, 200, 300)], [deposit(10, 150)], "late unpaid"),
         ([order(50), order(12, 90, 200)], [deposit(50, 101)], "late unpaid"),
+        ([order("50.2"), order(12, 90, 200)], [deposit(50, 101)], "late unpaid"),
         ([order(50), order(70, 90, 200)], [deposit(50, 101)], "late unpaid"),
         ([order(50), order(12, 90, 200)], [deposit(50), deposit(50, 101)], "overpaid unpaid"),
         ([order(50), order(50), order(12, 90, 200)], [deposit(50, 101)], "ambiguous ambiguous unpaid"),

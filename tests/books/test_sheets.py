@@ -13,7 +13,7 @@ from tests.checks.test_reconcile import report
 from tests.support import DATA, wire
 from tests.support.evm import worth
 from tests.support.inbox import pull, subscribed
-from wsctl.sheets.workbook import MAX_WORKBOOK
+from wsctl.books.sheets.workbook import MAX_WORKBOOK
 
 SHEETS, TX = DATA / "sheets", "0x" + "ab" * 32
 AGAINST = "reconcile --since 2020-01-01 --against"
@@ -97,7 +97,7 @@ def test_all_four_sheets_in_chinese(wsctl, endpoint, form):
     assert matched(wsctl, *saved(headings, [7, 50.01, "USDT", wire.WALLET, "BEP20", *times]))[0] == "7:paid"
     rows = wsctl.json(AGAINST, *saved(["序号", "交易哈希", "金额"], [1, TX, 50.01], ["合计", "", 50.01]))
     assert {row["check"]: row["status"] for row in rows}["amounts"] == "pass"
-    wallets = saved(["链", "钱包地址", "用户ID"], ["BNB Smart Chain (BEP20)", OTHER, 1001])
+    wallets = saved(["链", "钱包地址", "用户ID"], ["BNB Smart Chain (BEP20)", OTHER, 1001], ["合计", "", 1])
     wsctl("addresses import", *wallets)
     [entry] = wsctl.json("addresses list")
     [watch] = wsctl.json("walletshield subscriptions import --yes --endpoint", endpoint, *wallets)
@@ -136,6 +136,27 @@ def test_exports_of_shops(wsctl, endpoint, text, options):
     assert matched(wsctl, "-", *options.split(), stdin=text)[0] == "A:paid"
 
 
+def test_times_that_could_pay_the_wrong_order(wsctl, endpoint):
+    def rows(headings, *orders):
+        return [
+            ["order_id", "asset", "address", "amount", *headings],
+            *([n, "USDT", wire.WALLET, *o] for n, o in enumerate(orders)),
+        ]
+
+    def at(hour, minute=0):
+        return datetime(2026, 11, 1, hour, minute)
+
+    times = "created_at", "expires_at"
+    local = as_csv(rows(times, (50.01, at(15, 45), at(15, 55)), (12, at(10, 15), at(10, 40)), (0, at(1), at(2))))
+    assert all(words in matched(wsctl, "-", stdin=local)[1] for words in ("--timezone", "1 order with nothing to pay"))
+    assert (
+        matched(wsctl, "-", stdin=as_csv(rows(["Created (UTC+8)", "Expires"], (50.01, at(18), at(18, 15)))))[0]
+        == "0:late"
+    )
+    Path("sheet").write_bytes(workbook(rows(times, (50.01, datetime(2026, 10, 31), at(0)), (1, at(11), at(12)))))
+    assert matched(wsctl, "sheet")[0] == "0:late 1:unpaid"
+
+
 def test_a_heading_that_is_not_known_is_named(wsctl, endpoint):
     text = f"order_id,amount,asset,address,Erstellt\n1,50.01,USDT,{wire.WALLET},2026-11-05"
     remarks = matched(wsctl, "-", stdin=text)[1]
@@ -160,7 +181,9 @@ def test_what_cannot_be_read_names_the_cause(wsctl, endpoint):
         (b"PK\x03\x04" + bytes(MAX_WORKBOOK), "", "is larger than"),
         (as_csv([head, ["2.02611E+19", 5, *tail]]), "", "keep that column as text"),
         (as_csv([[*head, "actual_amount"], [1, 360, *tail, 50]]), "", "--column amount=HEADING"),
-        (as_csv([head, [1, 5, "USD", OTHER], [2, 5, "EUR", OTHER]]), "--constant asset=USDT", "cannot be both"),
+        (as_csv([head, [1, 5, "USD", OTHER], [2, 5, "EUR", OTHER]]), "--constant asset=USDT", "line 3: it is in EUR"),
+        (as_csv([head, [1, 5, *tail], [2, 5, "USDT", OTHER]]), f"--constant address={OTHER}", "cannot be both"),
+        (workbook([head, {"XFD": 1}, *[{"A": 1}] * 400]), "", "reaches to the cell XFD402"),
         (as_csv([["order_id", "Amount (USDC)", *head[2:]], [1, 5, *tail]]), "", "is not in USDT"),
         (as_csv([head[:2], [1, 5]]), "", "--constant asset=VALUE"),
         (as_csv([head]), "--column amount=Total", "no heading 'Total'"),

@@ -128,7 +128,7 @@ def test_orders_that_cannot_be_read(wsctl):
     for rows, says in [
         ("1,5,USDT,a\n1,6,USDT,b", "lines 2 and 3"),
         ("1,5,USDT,", "line 2: it has no address"),
-        ("1,0,USDT,a", "not above zero"),
+        ("1,-1,USDT,a", "below zero"),
         ('1,"1,500",USDT,a', "may be 1500 or 1.5"),
         ("1,5 USDC,USDT,a", "is not in USDT"),
         ("", "no rows"),

@@ -1,12 +1,10 @@
-import time
 from contextlib import contextmanager
-from importlib import import_module
-from pkgutil import iter_modules
 
 import pytest
 
 from tests.chain.proxy import KEY, Proxy
 from tests.support import wire
+from tests.support.clock import Clock
 from tests.support.evm import USDT, anvil_running
 from tests.support.inbox import receiving
 from tests.support.sandbox import receiver_running
@@ -18,31 +16,10 @@ def node():
         yield running
 
 
-class Clock:
-    """Stands in for the module `time`. Its monotonic time passes only in `sleep`, which returns at once."""
-
-    def __init__(self):
-        self._now = 1000.0
-
-    def monotonic(self):
-        return self._now
-
-    def sleep(self, seconds):
-        self._now += seconds
-
-    def time(self):
-        return time.time()
-
-
 @pytest.fixture
 def clock(monkeypatch):
     """For the proxies, and for the code that talks to nodes in this process."""
-    clock = Clock()
-    monkeypatch.setattr(Proxy, "clock", clock)
-    for package in map(import_module, ("wsctl.chains", "wsctl.operations.chain")):
-        for found in iter_modules(package.__path__, f"{package.__name__}."):
-            if hasattr(module := import_module(found.name), "time"):
-                monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(Proxy, "clock", clock := Clock(monkeypatch))
     return clock
 
 

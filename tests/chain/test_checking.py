@@ -43,7 +43,7 @@ def test_a_large_check_stores_its_verdicts_in_a_second_process(wsctl, node, chec
     hashes = paid(node, 20, 20, 20)
     announced(wsctl, node, hashes)
     push(wsctl, "walletshield", node.activity(hashes[0], 99, **worth(7)))
-    monkeypatch.setattr("wsctl.operations.chain.checking._LARGE", 10)
+    monkeypatch.setattr("wsctl.chains.checking._LARGE", 10)
     assert Counter(statuses(wsctl, status=1).values()) == {"verified": 60, "contradicted": 1}
     assert Counter(verdicts(wsctl).values()) == {"creditable": 60, "held chain_mismatch": 1}
 

@@ -4,30 +4,17 @@ from math import inf
 
 import pytest
 
-from wsctl.chains import group, pace, tron
-from wsctl.chains.group import NodeGroup
-from wsctl.chains.node import Throttled
-from wsctl.chains.pace import Pace, pace_of
+from tests.support.clock import Clock
+from wsctl.chains.rpc import tron
+from wsctl.chains.rpc.group import NodeGroup
+from wsctl.chains.rpc.node import Throttled
+from wsctl.chains.rpc.pace import Pace, pace_of
 from wsctl.errors import NodeError
-
-
-class Clock:
-    now = 0.0
-
-    def monotonic(self):
-        return self.now
-
-    def sleep(self, seconds):
-        self.now += seconds
-        assert self.now < 10**5, "it never ends"
 
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    moved = Clock()
-    for module in (pace, group):
-        monkeypatch.setattr(module, "time", moved)
-    return moved
+    return Clock(monkeypatch)
 
 
 # Each service says how many calls of a batch it answers.

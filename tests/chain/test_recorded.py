@@ -9,10 +9,10 @@ import pytest
 from msgspec import Raw
 
 from tests.support.sandbox import receiver_running
-from wsctl.chains import evm_answers, tron
-from wsctl.chains.access import NodeAccess
 from wsctl.chains.chain import KNOWN, connect
 from wsctl.chains.evidence import gather
+from wsctl.chains.rpc import evm_answers, tron
+from wsctl.chains.rpc.access import NodeAccess
 from wsctl.errors import NodeError
 from wsctl.money.judging import PaymentClaim, TokenLog, judge
 

@@ -6,7 +6,7 @@ from tests.chain.proxy import LOGS, RECEIPT
 from tests.support import wire
 from tests.support.evm import FAKE_USDT
 from tests.support.inbox import paid_in, push, queued, verdicts
-from wsctl.chains.access import parse_access
+from wsctl.chains.rpc.access import parse_access
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_a_ruling_on_a_duplicate_names_the_key_that_has_the_money(wsctl, node, c
 
 
 def test_a_scan_that_is_stuck_costs_little_and_can_be_moved_on(wsctl, node, proxy, checked, tx, monkeypatch):
-    monkeypatch.setattr("wsctl.operations.chain.ranges._PAUSES", ())
+    monkeypatch.setattr("wsctl.chains.ranges._PAUSES", ())
     checked()
     node.calls("eth_sendTransaction", [[node.transaction(("transfer", wire.WALLET, 1))]] * 30)
     node.mine()

@@ -115,7 +115,7 @@ class TronGrid:
 
 @pytest.fixture
 def trongrid(wsctl, clock, monkeypatch):
-    monkeypatch.setattr("wsctl.chains.tron.is_loopback", lambda url: False)  # A node of one's own is not paced.
+    monkeypatch.setattr("wsctl.chains.rpc.tron.is_loopback", lambda url: False)  # A node of one's own is not paced.
     receiving(wsctl, "walletshield", trusting=False)
     wsctl("addresses set --chain tron-mainnet", tron_address(b"\x22" * 20))
     with receiver_running(TronGrid(clock)) as server:

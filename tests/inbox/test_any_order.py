@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 from tests.support import wire
 from tests.support.wire import WALLET, activity, sample, transaction, waas_event
+from wsctl.books.totals import totals
 from wsctl.errors import CheckFailed, UsageError
-from wsctl.inbox import outbox, redecide
+from wsctl.forwarding import app, sending
+from wsctl.inbox import redecide, restating, rulings
 from wsctl.inbox.intake import IncomingEvent, ingest
+from wsctl.inbox.policy import address_book, assets
+from wsctl.inbox.policy import settings as profile_settings
 from wsctl.inbox.repository import ledger, transfers
-from wsctl.inbox.totals import totals
-from wsctl.operations import address_book, assets, forwarding, restating, rulings
-from wsctl.operations import settings as profile_settings
 from wsctl.profile.profile import Profile
 from wsctl.providers import PROVIDERS
 from wsctl.providers.provider import Asset
@@ -85,7 +86,7 @@ class World:
         self.role("deposit", WALLET)  # otherwise it is ours only if it was ever credited, which follows the order
         self.seen, self.credits, self.in_flight = set(), {}, []
         self.has_ruled, self.spared = False, set()
-        forwarding.enable(self.profile, "http://127.0.0.1:9/", 0, forwarding.new_secret())
+        app.enable(self.profile, "http://127.0.0.1:9/", 0, app.new_secret())
 
     def file(self, batch):
         arrivals = []
@@ -121,10 +122,10 @@ class World:
             if lease.id not in self.seen:
                 self.seen.add(lease.id)
                 self.credits[lease.stream] = json.loads(lease.body)["data"]
-        results = [outbox.SendResult(lease, None if fate == "taken" else fate) for lease in self.in_flight]
-        outbox.exchange(db, results, 0, 60)
+        results = [sending.SendResult(lease, None if fate == "taken" else fate) for lease in self.in_flight]
+        sending.exchange(db, results, 0, 60)
         db.query("UPDATE outbox SET due_at = 0 WHERE due_at IS NOT NULL")  # skips the backoff
-        self.in_flight = outbox.exchange(db, [], 99, 60)
+        self.in_flight = sending.exchange(db, [], 99, 60)
         creditable = {t.credit_key for t in transfers.find(db, creditable=True)}
         assert all(lease.stream in creditable for lease in self.in_flight if b'"creditable":true' in lease.body)
         return self.in_flight

@@ -142,7 +142,7 @@ def test_only_a_credit_makes_an_address_ours():
         return rules.decide(transfers, context(assets=[USDT], **known)).addresses()
 
     assert made_ours(transfer()) == {}
-    assert made_ours(proved(), other(claim(address=OTHER_OF_OURS, tx_hash=OTHER_TX))) == {(OURS, "net"): RECEIVED}
+    assert made_ours(proved(), other(claim(address=OTHER_OF_OURS, tx_hash=OTHER_TX))) == {(OURS, "net"): 50}
     assert made_ours(proved(claim(occurred_at=5))) == {(OURS, "net"): 5}
     assert made_ours(proved(), ledger=credits(transfer())) == {}
 

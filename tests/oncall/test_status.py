@@ -1,6 +1,7 @@
 """`status --ready`, the order of its rows, and `--notify`."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -100,12 +101,14 @@ def watched(wsctl, monkeypatch, command, *between_rounds):
     steps = iter(between_rounds)
 
     def pause(seconds):
-        assert 10 <= seconds <= 30
+        if seconds < 10:  # some other wait than that for the next round
+            return time.sleep(seconds)
+        assert seconds <= 30
         if (step := next(steps, None)) is None:
             raise KeyboardInterrupt
-        step()
+        return step()
 
-    monkeypatch.setattr("wsctl.cli.checks._pause", pause)
+    monkeypatch.setattr("wsctl.clock.sleep", pause)
     result = wsctl("status --watch --notify", command, status=130)
     return result.err, [json.loads(line) for line in Path("told").read_text().splitlines()]
 

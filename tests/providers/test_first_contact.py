@@ -12,6 +12,7 @@ from tests.support import wire
 from tests.support.inbox import give_example_key, push
 
 DEPOSITS = [{"id": f"tx-{n}", "kind": "DEPOSIT", "status": "CONFIRMING"} for n in range(253)]
+EMPTY = {"code": 200, "data": {"rows": []}}
 TASKS = [{"id": n, "status": "FAILED", "retryTimes": 10} for n in range(25)]
 
 
@@ -59,6 +60,7 @@ def by_number(query, first):
         (by_cursor, "transactions-cursor=data.nextCursor"),
         (lambda query: by_cursor(query, "pageToken", "nextPageToken"), "transactions-page-param=pageToken"),
         (lambda query: None if "before" in query else by_cursor(query), "transactions-page-param=cursor"),
+        (lambda query: EMPTY if "before" in query else by_cursor(query), "transactions-page-param=cursor"),
         (lambda query: by_number(query, 0), "transactions-first-page=0"),
         (lambda query: by_number(query, 1), "transactions-first-page=1"),
     ],
@@ -78,6 +80,11 @@ def test_the_hints_lead_to_a_complete_sync_of_waas(wsctl, app, page, needs):
         ({"items": DEPOSITS[:7], "hasMore": True}, False),
         ({"items": DEPOSITS[:7], "meta": {"total": "253"}}, False),
         ({"items": DEPOSITS[:7], "next_cursor": "opaque"}, False),
+        ({"items": DEPOSITS[:7], "pageSize": 7}, False),
+        ({"items": DEPOSITS[:7], "total_pages": 37}, False),
+        ({"items": DEPOSITS[:7], "last": False}, False),
+        ({"items": DEPOSITS[:7], "count": 253}, False),
+        ({"items": DEPOSITS[:7], "count": 7, "pageSize": 200, "totalPages": 1}, True),
         ({"items": DEPOSITS[:7]}, True),
         ({"items": DEPOSITS[:100], "total": 100}, True),
         ({"items": DEPOSITS[:100], "has_more": False, "cursor": "opaque"}, True),
@@ -94,6 +101,8 @@ def test_a_list_does_not_end_where_it_says_that_it_goes_on(wsctl, app):
     managing(wsctl, app, "waas")
     waas(app, lambda query: {"items": []} if "before" in query else {"items": DEPOSITS[:7], "hasMore": True})
     assert wsctl.error("waas transactions list", status=3)["code"] == "paging_stalled"
+    waas(app, lambda query: {"code": 50001, "items": []} if "before" in query else {"code": 0, "items": DEPOSITS[:7]})
+    assert "another code" in wsctl.error("waas transactions list", status=3)["message"]
     wsctl("profile set transactions-items=data.rows transactions-page-param=cursor transactions-cursor=data.mistyped")
     waas(app, by_cursor)
     assert "transactions-cursor=data.nextCursor" in follow_the_hints(wsctl, "waas transactions list")
@@ -127,3 +136,11 @@ def test_a_refusal_is_not_offered_as_the_code_of_a_success(wsctl, app):
     managing(wsctl, app, "pqpa")
     serve(app, lambda path, query: {"code": 500123, "msg": "no such route", "data": {"trace": "a-secret"}})
     assert wsctl.error("deliveries list", status=3)["hint"] is None
+
+
+def test_tasks_are_complete_only_if_their_total_agrees(wsctl, app):
+    managing(wsctl, app, "pqpa")
+    serve(app, lambda path, query: {"data": {"list": TASKS[:20] if query["page"] in "01" else [], "total": 25}})
+    assert wsctl.error("deliveries list", status=3)["code"] == "paging_stalled"
+    serve(app, lambda path, query: {"data": {"list": TASKS, "total": 25}})
+    assert len(wsctl.json("deliveries list")) == 25

@@ -2,7 +2,6 @@ import base64
 import hashlib
 import hmac
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -31,10 +30,7 @@ X-S = "sig={{signature}}"
 def naps(monkeypatch):
     """The waits between attempts, which are recorded and not taken."""
     taken = []
-    monkeypatch.setattr(
-        "wsctl.wire.http.time",
-        type("Clock", (), {"sleep": taken.append, "time": time.time, "monotonic": time.monotonic}),
-    )
+    monkeypatch.setattr("wsctl.clock.sleep", taken.append)
     return taken
 
 

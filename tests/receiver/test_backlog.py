@@ -16,8 +16,8 @@ from tests.support.wire import activity
 from wsctl.inbox import subscriptions
 from wsctl.inbox import verdicts as chain
 from wsctl.inbox.intake import pulled
+from wsctl.ingest.imports import Importer
 from wsctl.money.judging import Match, Verdict
-from wsctl.operations.imports import Importer
 from wsctl.profile.home import Home
 from wsctl.profile.keys import keys_stamp
 from wsctl.profile.lifecycle import open_profile

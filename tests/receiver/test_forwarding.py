@@ -23,7 +23,7 @@ from tests.support.inbox import (
     subscribed,
 )
 from tests.support.wire import activity, sample, transaction, waas_event
-from wsctl.inbox import outbox
+from wsctl.forwarding import sending
 from wsctl.times import rfc3339
 
 ALWAYS = ("--since", "2020-01-01")
@@ -99,7 +99,7 @@ def test_a_stuck_transfer_holds_up_only_itself_until_it_is_retried(wsctl, app):
     app.handler = lambda request: (500 if b"act_1" in request.body else 204, "")
     for event in (activity(stage, n) for n in (1, 2) for stage in ("detected", "finalized")):
         pull(wsctl, event)
-    sql(wsctl, "walletshield", "UPDATE outbox SET attempts = ? WHERE seq = 1", outbox.MAX_ATTEMPTS - 1)
+    sql(wsctl, "walletshield", "UPDATE outbox SET attempts = ? WHERE seq = 1", sending.MAX_ATTEMPTS - 1)
     Listener(wsctl)
     eventually(
         lambda: [m["state"] for m in wsctl.json("forwards list")] == ["dead", "pending", "delivered", "delivered"]

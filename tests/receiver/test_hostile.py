@@ -8,7 +8,6 @@ import sys
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +15,7 @@ from benchmarks.harness import peak_megabytes
 from benchmarks.hostile import ATTACKS, under_attack
 from tests.support import eventually, wire
 from tests.support.certificate import tls_options
+from tests.support.clock import Clock
 from tests.support.inbox import Listener, allow_many_files, receiving
 from tests.support.wire import activity
 from wsctl.receiver.connection import Response
@@ -68,8 +68,8 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
                 link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
         assert listener.send("walletshield", activity("finalized")) == 200
         assert peak_megabytes(listener.process) - at_rest < 70
+    eventually(lambda: any("to make room" in line.get("message", "") for line in listener.lines()), seconds=10)
     listener.stop()
-    assert any("to make room" in line.get("message", "") for line in listener.lines())
 
 
 def test_a_burst_over_tls_waits_its_turn(wsctl):
@@ -157,13 +157,11 @@ def test_a_request_that_begins_just_before_the_idle_timeout_has_its_own_time(mon
             reader, writer = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
             for part in (b"PO", b"ST / HTTP/1.1\r\nContent-Length: 1\r\n\r\n", b"x"):
                 await asyncio.sleep(0.1)
-                clock.skipped += 8
+                clock.sleep(8)
                 await asyncio.sleep(0.6)  # for a sweep
                 writer.write(part)
             with closing(writer):
                 return await reader.readline()
 
-    clock = SimpleNamespace(skipped=0, time=time.time, monotonic=lambda: clock.skipped)
-    for module in ("connection", "server"):
-        monkeypatch.setattr(f"wsctl.receiver.{module}.time", clock)
+    clock = Clock(monkeypatch)
     assert asyncio.run(late_request()).startswith(b"HTTP/1.1 204")

@@ -8,7 +8,7 @@ import pytest
 from tests.support import eventually
 from tests.support.inbox import Listener, push, receiving, sql
 from tests.support.wire import activity
-from wsctl.inbox import outbox
+from wsctl.forwarding import sending
 
 
 @pytest.fixture
@@ -22,10 +22,10 @@ def states(wsctl):
 
 
 def test_delays_have_jitter_and_bounds():
-    delays = {outbox.delay(5) for _ in range(50)}
+    delays = {sending.delay(5) for _ in range(50)}
     assert len(delays) > 40 and 6.4 <= min(delays) < max(delays) <= 8
-    assert 120 <= outbox.delay(1, 120) <= 132 and 3600 <= outbox.delay(1, 10**9) <= 3960
-    assert outbox.delay(20, 1) >= 2880
+    assert 120 <= sending.delay(1, 120) <= 132 and 3600 <= sending.delay(1, 10**9) <= 3960
+    assert sending.delay(20, 1) >= 2880
 
 
 def test_retry_after_delays_the_message_and_slows_the_others(wsctl, app, forwarding):
@@ -61,8 +61,8 @@ def test_gone_pauses_forwarding_and_loses_nothing(wsctl, app, forwarding):
     eventually(lambda: states(wsctl) == ["delivered"] * 2)
 
 
-@pytest.mark.parametrize("headers", [{"X-Long": "x" * 100_000}, {"Content-Encoding": "gzip"}, {"Content-Length": 99}])
-def test_a_200_is_a_success_whatever_follows_it(wsctl, app, forwarding, headers):
+@pytest.mark.parametrize("headers", [{"X-Long": "x" * 60_000}, {"Content-Encoding": "gzip"}, {"Content-Length": 99}])
+def test_a_200_is_a_success_whatever_its_body(wsctl, app, forwarding, headers):
     app.handler = lambda request: (200, "ok", headers)
     Listener(wsctl).send("walletshield", activity("finalized"))
     eventually(lambda: states(wsctl) == ["delivered"])

@@ -8,6 +8,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest.mock import patch
 
+from wsctl.chains.rpc import pace
 from wsctl.cli.main import run
 
 COMMAND = [sys.executable, "-m", "wsctl"]
@@ -45,6 +46,7 @@ class Wsctl:
 
     def __call__(self, line, *more, stdin="", env=None, status=0):
         """Runs in this process, which is ten times as fast as starting one."""
+        pace._in_use.clear()  # a new process would not know that a node has throttled the last one
         out, err = io.StringIO(), io.StringIO()
         source = io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin))
         with (

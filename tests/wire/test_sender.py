@@ -33,8 +33,18 @@ def flood(peer, start):
         lambda peer, line: peer.send(line + b"X: a\r\n" * 1000 + b"\r\n"),
         lambda peer, line: peer.send(line + b"no header\r\n\r\n"),
         lambda peer, line: flood(peer, line + b"X: "),
-        lambda peer, line: peer.send(line + b"Content-Length: 100\r\n\r\nok"),
         lambda peer, line: peer.send(line + CHUNKED + b"no chunk\r\n"),
+    ],
+)
+def test_an_answer_that_cannot_be_read_is_a_failed_attempt(serve, send, rest):
+    sent = send("http://" + serve(lambda peer: (peer.read(), rest(peer, b"HTTP/1.1 200 OK\r\n"))))
+    assert (sent["http_status"], sent["acknowledged"]) == (None, False)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        lambda peer, line: peer.send(line + b"Content-Length: 100\r\n\r\nok"),
         lambda peer, line: peer.send(line + b"Content-Encoding: gzip\r\nContent-Length: 2\r\n\r\nok"),
         lambda peer, line: flood(peer, line + b"\r\n"),
     ],
@@ -48,7 +58,7 @@ def test_the_status_line_decides_but_pqpa_needs_the_body(serve, send, rest):
 
 @pytest.mark.parametrize(
     ("start", "status"),
-    [(b"200 OK\r\nX: ", 200), (b"200 OK\r\n\r\n", 200), (b"200 OK\r\n" + CHUNKED, 200), (b"100 ", None)],
+    [(b"200 OK\r\nX: ", None), (b"200 OK\r\n\r\n", 200), (b"200 OK\r\n" + CHUNKED, 200), (b"100 ", None)],
 )
 def test_a_dripped_answer_keeps_the_status_that_it_had_at_the_deadline(serve, send, start, status):
     url = "http://" + serve(lambda peer: (peer.read(), peer.drip(b"HTTP/1.1 " + start)))
@@ -66,7 +76,7 @@ def test_a_kept_connection_does_not_lend_its_last_status(serve):
             peer.read()
             peer.send(answer)
 
-    assert [answer.status for answer in post("http://" + serve(script), 2)] == [204, 500]
+    assert [answer.status for answer in post("http://" + serve(script), 2)] == [204, None]
     hangs_up = serve(lambda peer: (peer.read(), peer.send(b"HTTP/1.1 204 OK\r\n\r\n"), peer.read()))
     assert [answer.status for answer in post("http://" + hangs_up, 2)] == [204, None]
 

@@ -1,1 +1,1 @@
-"""Comparing the operator's own records, credits and orders, with the inbox."""
+"""Totals, and comparing the inbox with the operator's own sheets."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from wsctl.addresses import bare_hash
 from wsctl.books.credits import Credit, Credits, RowId, damage_to, format_id, parse_id
+from wsctl.check_rows import Sample
 from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import index_key, transfers
 from wsctl.money.model import Transfer
@@ -14,7 +15,6 @@ from wsctl.profile.profile import Profile
 from wsctl.progress import Progress, tracked
 from wsctl.providers import PROVIDERS
 from wsctl.providers.amounts import readable, trim
-from wsctl.samples import Sample
 from wsctl.times import within
 
 _HASH_LENGTHS = (64, 66)
@@ -60,7 +60,8 @@ class Comparison:
             elif damage := damage_to(name):
                 kind, detail = "unreadable rows", damage
             else:
-                account = provider.lower() if provider.lower() in accounts else None
+                named = provider.lower(), str(name).partition(":")[0]
+                account = next((word for word in named if word in accounts), None)
                 may_be_true = any(_could_be_of(profile, name, account) for profile in self.incomplete)
                 kind, detail = "unknown" if may_be_true else "extra", "unknown"
                 self.unknown_rows += 1
@@ -119,7 +120,9 @@ class Comparison:
             self.found["amounts unknown"].add(f"line {credit.line}: {deposit.id}")
             return
         self.amounts_compared += 1
-        if credit.amount != amount:
+        if (unit := self._credits.unit) and deposit.symbol and deposit.symbol.lower() != unit:
+            self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {deposit.symbol}, and not {unit.upper()}")
+        elif credit.amount != amount:
             self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {amount}, and not {credit.amount}")
 
     def _note_missing(self, deposit: Transfer) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wsctl.addresses import bare_hash, hash_in
+from wsctl.books.sheets.cells import Cells
+from wsctl.books.sheets.columns import Column, normalised
+from wsctl.books.sheets.sheet import Sheet, SheetFile, is_damaged_id
+from wsctl.books.sheets.words import is_label_of_a_total
+from wsctl.books.sheets.workbook import Number
 from wsctl.errors import InputError
 from wsctl.progress import Progress, tracked
-from wsctl.sheets.cells import Cells
-from wsctl.sheets.columns import Column, normalised
-from wsctl.sheets.sheet import Sheet, SheetFile, is_damaged_id
-from wsctl.sheets.words import is_label_of_a_total
-from wsctl.sheets.workbook import Number
 
 # Headings in order of preference. The vaguest come last, since they may be the operator's own row numbers.
 _IDS = """transfer_id activity_id credit_key recharge_id event_id
@@ -81,6 +81,7 @@ class Credits:
         column = next((name for name in ("amount", "amount_raw") if name in (*sheet.places, *file.constants)), None)
         self.amount_column = column and (sheet.heading_of(column) or column)
         self.has_raw_amounts = column == "amount_raw"
+        self.unit = sheet.unit_of(column or "amount")
         cells = Cells(sheet)
         for row in tracked(sheet.rows(), progress, f"Reading {file.path.name}"):
             if row.problem:

@@ -20,8 +20,9 @@ from wsctl.providers.amounts import EXACT, trim
 Status = Literal["paid", "underpaid", "overpaid", "late", "pending", "unpaid", "ambiguous", "unmatched"]
 _ZERO = Decimal(0)
 _MAX_AMBIGUOUS = 20
-_HOUR = 3600
-FARTHEST_ZONE = 14 * _HOUR
+_MOST_TRIED = 20
+"""Where an amount is not exact, only this many candidates are looked at, to keep a busy address quick."""
+FARTHEST_ZONE, _HALF_HOUR = 14 * 3600, 1800
 
 
 class Deposit(Struct, gc=False):
@@ -120,6 +121,9 @@ class _Matching:
         """An exact amount outweighs being open: otherwise a late or repeated payment would pay someone else's order."""
         yield self._open.expecting(amount)
         yield self._expired.expecting(amount)
+        for pool in (self._open, self._expired) if amount and self._tolerance else ():
+            newest = islice(reversed(pool.all), _MOST_TRIED)
+            yield [order for order in newest if 0 < min(_exact_amounts(order)) - (amount or 0) <= self._tolerance]
         # A customer who pays an open order in parts may by chance send the amount of an earlier one.
         may_be_a_part = amount and any(amount < min(_exact_amounts(order)) for order in islice(self._open.all, 2))
         if may_be_a_part:
@@ -200,13 +204,13 @@ def missed_by_hours(orders: Sequence[Order], deposits: Sequence[Deposit]) -> tup
     """After `match`: an order not paid in time, and a deposit that would pay it exactly in another time zone."""
     if not (unpaid := [order for order in orders if order.in_time < order.amount]):
         return None
-    spent = {name for order in orders if order.in_time >= order.amount for name in order.paid_by}
+    spent = {name for order in orders if order.in_time == order.amount for name in order.paid_by}
     by_amount = grouped((deposit for deposit in deposits if deposit.id not in spent), lambda deposit: deposit.amount)
     for order in unpaid:
         exact = by_amount.get(order.amount, [])
         first = bisect_left(exact, order.created_at - FARTHEST_ZONE, key=lambda deposit: deposit.at)
-        for deposit in exact[first : first + _MAX_AMBIGUOUS]:
-            shifts = range(-FARTHEST_ZONE, FARTHEST_ZONE + 1, _HOUR)
+        for deposit in exact[first : first + _MOST_TRIED]:
+            shifts = range(-FARTHEST_ZONE, FARTHEST_ZONE + 1, _HALF_HOUR)
             fitting = [shift for shift in shifts if order.created_at <= deposit.at + shift <= order.expires_at]
             if fitting and 0 not in fitting:
                 return order, deposit

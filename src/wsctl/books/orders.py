@@ -15,16 +15,16 @@ from operator import itemgetter
 from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.books.matching import FARTHEST_ZONE, Deposit, Order, OrderOutcome, match, missed_by_hours
+from wsctl.books.sheets.cells import Cells
+from wsctl.books.sheets.columns import Column
+from wsctl.books.sheets.sheet import Sheet, SheetFile, SheetRow
+from wsctl.books.sheets.words import ADDRESS, CHAIN, REFERENCE, chain_named, is_label_of_a_total
 from wsctl.errors import InputError
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import transfers
 from wsctl.progress import Progress, tracked
-from wsctl.sheets.cells import Cells
-from wsctl.sheets.columns import Column
-from wsctl.sheets.sheet import Sheet, SheetFile, SheetRow
-from wsctl.sheets.words import ADDRESS, CHAIN, REFERENCE, chain_named, is_label_of_a_total
 from wsctl.store.database import Database, Row
 from wsctl.store.sqlite import Sqlite
 from wsctl.words import counted
@@ -66,7 +66,7 @@ class OrderMatch:
         self._assets, self._chains = set[str](), set[str]()
         self._names_in_use = set[str | None]()
         """The names of the assets and chains that the profiles know."""
-        self._unknown_amounts = 0
+        self._unknown_amounts = self._free_orders = 0
         self._any_expiry = self._any_address = self._any_reference = False
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
@@ -84,10 +84,12 @@ class OrderMatch:
         if self._unknown_amounts:
             deposits = counted(self._unknown_amounts, "deposit")
             yield f"No order can be paid by {deposits} whose asset has no decimals: see `wsctl assets set --help`."
+        if self._free_orders:
+            yield f"Left out {counted(self._free_orders, 'order')} with nothing to pay."
         if self._missed_by_hours:
             order, deposit = self._missed_by_hours
             yield (
-                f"The deposit {deposit.id} has the exact amount of the order {order.id}, and lies whole hours away "
+                f"The deposit {deposit.id} has the exact amount of the order {order.id}, and lies hours away "
                 "from it. The sheet's times were read as UTC: if they are local, give --timezone."
             )
         if not self._any_expiry:
@@ -154,8 +156,11 @@ class OrderMatch:
             unit = row.cells["amount"].lower().strip("0123456789.,'’ $") or heading_unit or asset
             if unit.isalpha() and unit not in (asset, "e"):
                 raise cells.error(row, "amount", f"is not in {row.cells['asset']}")
-            if (amount := cells.amount(row, "amount")) == "0" or amount[0] == "-":
-                raise cells.error(row, "amount", "is not above zero")
+            if (amount := cells.amount(row, "amount"))[0] == "-":
+                raise cells.error(row, "amount", "is below zero")
+            if amount == "0":
+                self._free_orders += 1
+                continue
             created_at, expires_at = cells.time(row, "created_at"), cells.time(row, "expires_at", end_of_day=True)
             if created_at and expires_at and expires_at < created_at:
                 raise cells.error(row, "expires_at", "is before the order was created")

@@ -1,1 +1,1 @@
-"""Clients for EVM and TRON nodes behind one interface, and the pure code that judges a claim."""
+"""Checking deposits on their chains, and scanning those for payments that nobody announced."""

@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING
 
+from wsctl.money.chain import Chain
 from wsctl.providers.walletshield.networks import NETWORKS
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from wsctl.chains.access import NodeAccess
-    from wsctl.chains.group import NodeGroup
-    from wsctl.chains.node import Node, Trace
+    from wsctl.chains.rpc.access import NodeAccess
+    from wsctl.chains.rpc.group import NodeGroup
+    from wsctl.chains.rpc.node import Node, Trace
 
-Kind = Literal["evm", "tron"]
 _TRON_IDS = {"tron-mainnet": 0x2B6653DC, "tron-nile": 0xCD8690DC}
-
-
-class Chain(NamedTuple):
-    name: str
-    kind: Kind
-    chain_id: int
-    confirmations: int | None = None
-    """For a chain with no finality of its own: how many blocks must follow one before it counts as final."""
-
-    @property
-    def address_prefix(self) -> str:
-        return "T" if self.kind == "tron" else "0x"
 
 
 KNOWN = {
@@ -39,9 +27,9 @@ def connect(
     chain: Chain, accesses: Sequence[NodeAccess], trace: Trace | None = None, patience: float = 45
 ) -> NodeGroup:
     """Makes no request. The default `patience` outlasts TronGrid's ban of 30 s."""
-    from wsctl.chains import evm, tron  # These are slow to load.
-    from wsctl.chains.client import NodeClient
-    from wsctl.chains.group import NodeGroup
+    from wsctl.chains.rpc import evm, tron  # These are slow to load.
+    from wsctl.chains.rpc.client import NodeClient
+    from wsctl.chains.rpc.group import NodeGroup
 
     def node(access: NodeAccess) -> Node:
         if chain.kind == "tron":

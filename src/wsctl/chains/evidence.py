@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from wsctl.chains.client import NodeRefused, result_or_error
-from wsctl.chains.group import NodeGroup
-from wsctl.chains.node import Throttled
+from wsctl.chains.rpc.client import NodeRefused, result_or_error
+from wsctl.chains.rpc.group import NodeGroup
+from wsctl.chains.rpc.node import Throttled
 from wsctl.errors import NodeError
 from wsctl.grouping import grouped
 from wsctl.money.judging import Block, Evidence, PaymentClaim, Receipt

@@ -1,22 +1,23 @@
 """Checks of an account at its provider, for `smoke` and `status`."""
 
 import shlex
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 
+from wsctl import clock
+from wsctl.check_rows import Check, CheckStatus
 from wsctl.checks.report import attempt
 from wsctl.checks.undelivered import compared_with_inbox
 from wsctl.inbox.repository import events, listeners
-from wsctl.operations.deliveries import Filter, await_test, died_since, find, send_test
-from wsctl.operations.endpoints import filter_warning
+from wsctl.manage.deliveries import Filter, await_test, died_since, find, send_test
+from wsctl.manage.endpoints import filter_warning
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import CoverageApi, DeliveriesApi, EndpointsApi
-from wsctl.providers.records import Check, CheckStatus, Delivery, Endpoint
+from wsctl.providers.records import Delivery, Endpoint
 from wsctl.providers.signing import TOLERANCE, Trust
 from wsctl.times import rfc3339
 
@@ -111,7 +112,7 @@ class AccountChecks:
             matched.append(theirs.id)
         for endpoint in self._active:
             if key_id := api.signing_key_id(endpoint):
-                if (ours := trust.keys.get(key_id)) is None or ours.expired(time.time()):
+                if (ours := trust.keys.get(key_id)) is None or ours.expired(clock.now()):
                     detail = f"{endpoint.id} is signed with {key_id}, which is not stored or has expired."
                     return Check(name, "fail", detail, f"wsctl webhooks rotate-secret {endpoint.id}")
                 named.append(key_id)

@@ -1,20 +1,19 @@
 """How the nodes are doing, what waits for them, and how far each chain has been scanned."""
 
 import shlex
-import time
 from collections.abc import Iterator
 
-from wsctl.chains.client import result_or_error
-from wsctl.chains.group import NodeGroup
-from wsctl.chains.node import Head
-from wsctl.checks.report import findings
+from wsctl import clock
+from wsctl.chains.nodes import connected, note_head
+from wsctl.chains.rpc.client import result_or_error
+from wsctl.chains.rpc.group import NodeGroup
+from wsctl.chains.scanning import reason_not_to_scan
+from wsctl.check_rows import Check, CheckStatus, findings
 from wsctl.errors import NodeError
 from wsctl.inbox.repository import nodes, waiting
 from wsctl.inbox.repository.nodes import NodeState
-from wsctl.operations.chain.nodes import connected, note_head
-from wsctl.operations.chain.scanning import reason_not_to_scan
+from wsctl.money.chain import Head
 from wsctl.profile.profile import Profile
-from wsctl.providers.records import Check, CheckStatus
 from wsctl.times import span
 from wsctl.words import counted
 
@@ -79,7 +78,7 @@ def _node(profile: Profile, state: NodeState) -> Check:
         meanwhile = f"Deposits wait meanwhile, and the blocks from {state.reread_block + 1} on are in doubt."
         return Check(name, "fail", " ".join([*failures, meanwhile]), fix)
     note_head(profile.db, state.name, head := max(heads))
-    state, now = nodes.states(profile.db).get(state.name, state), time.time()
+    state, now = nodes.states(profile.db).get(state.name, state), clock.now()
     still, age = now - state.advanced_at, max(0, now - head.time)
     detail = f"final block, {head.number}, is {span(age)} old"
     if age > _ANCIENT or still > _SLOW + state.finality:
@@ -94,7 +93,7 @@ def _node(profile: Profile, state: NodeState) -> Check:
 
 def _waiting(profile: Profile, state: NodeState) -> Check:
     chain = state.name
-    name, now, backlog = f"waiting {chain}", time.time(), waiting.backlog(profile.db, chain)
+    name, now, backlog = f"waiting {chain}", clock.now(), waiting.backlog(profile.db, chain)
     if backlog.oldest_at is None:
         return Check(name, "pass", "No deposit waits for the chain.")
     detail = f"{counted(backlog.deposits, 'deposit')} waiting, the oldest for {span(now - backlog.oldest_at)}"
@@ -110,7 +109,7 @@ def _scan(profile: Profile, state: NodeState) -> Check:
     name, fix = f"scan {state.name}", f"wsctl chain scan --chain {state.name}"
     if reason := reason_not_to_scan(profile, state.chain):
         return Check(name, "skip", f"Not scanned: {reason}.")
-    behind, age = max(0, state.final_block - state.scanned_block), time.time() - state.caught_up_at
+    behind, age = max(0, state.final_block - state.scanned_block), clock.now() - state.caught_up_at
     detail = f"At block {state.scanned_block}, {counted(behind, 'block')} behind."
     if state.scan_problem:
         doubt = f"The blocks from {state.reread_block + 1} on are in doubt"

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from wsctl.checks.report import findings
+from wsctl.chains.gaps import after_stops, blocks_of, reported_changes, skipped, unscanned
+from wsctl.check_rows import Check, findings
 from wsctl.inbox.repository import transfers
-from wsctl.operations.chain.gaps import after_stops, blocks_of, reported_changes, skipped, unscanned
 from wsctl.profile.profile import Profile
-from wsctl.providers.records import BalanceChange, Check
+from wsctl.providers.records import BalanceChange
 from wsctl.times import within
 
 _SCAN = "wsctl chain scan --gaps"

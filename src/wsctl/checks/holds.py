@@ -3,13 +3,12 @@
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 
+from wsctl.check_rows import Check, Sample
 from wsctl.grouping import grouped
 from wsctl.inbox.repository import transfers
 from wsctl.money.model import Hold, Transfer
 from wsctl.profile.profile import Profile
 from wsctl.providers.amounts import in_words, sums, trim
-from wsctl.providers.records import Check
-from wsctl.samples import Sample
 from wsctl.words import counted
 
 _LOOK = "wsctl transfers list --hold {code}"

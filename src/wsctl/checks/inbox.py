@@ -1,15 +1,14 @@
 """Checks of the inbox, for `status` and `reconcile`."""
 
-import time
 from collections.abc import Iterator, Sequence
 
-from wsctl.checks.report import findings
-from wsctl.inbox import outbox
+from wsctl import clock
+from wsctl.check_rows import Check, findings
+from wsctl.forwarding import sending
+from wsctl.forwarding.app import destination, was_paused_by_app
 from wsctl.inbox.overlap import doubles
 from wsctl.inbox.repository import events, policy, queue, transfers
-from wsctl.operations.forwarding import destination, was_paused_by_app
 from wsctl.profile.profile import Profile
-from wsctl.providers.records import Check
 from wsctl.times import rfc3339, span, within
 from wsctl.words import counted
 
@@ -19,7 +18,7 @@ _ALARMS_LAST = 86400
 
 def restored(profile: Profile) -> Iterator[Check]:
     if (stored := policy.load(profile.db)).awaits_comparison and stored.restored_at:
-        age = span(time.time() - stored.restored_at)
+        age = span(clock.now() - stored.restored_at)
         detail = f"The profile was restored {age} ago, and your app may know of later rulings. "
         detail += "Compare the two, with a --since that is earlier than the backup's last deposit."
         yield Check("restore", "warn", detail, "wsctl reconcile --against credited.csv --since TIME")
@@ -34,7 +33,7 @@ def quarantine(profile: Profile) -> Check:
 
 
 def stuck(profile: Profile, after: float) -> Check:
-    found = transfers.find(profile.db, state="pending", until=time.time() - after)
+    found = transfers.find(profile.db, state="pending", until=clock.now() - after)
     items = [f"{transfer.id} ({transfer.provider_status})" for transfer in found if not transfer.rejected]
     fix = "wsctl transfers list --state pending"
     return findings("stuck transfers", items, "warn", f"Pending for over {span(after)}", "None is overdue.", fix)
@@ -55,7 +54,7 @@ def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
 
 def alarms(profile: Profile) -> Iterator[Check]:
     if (reader := profile.provider.reader({})).alarm_type:
-        since = time.time() - _ALARMS_LAST
+        since = clock.now() - _ALARMS_LAST
         found = events.find(profile.db, state="accepted", type=reader.alarm_type, since=since, pruned_too=False)
         items = dict.fromkeys(reader.alarm(event.body) for event in found)
         fix = f"wsctl events list --type {reader.alarm_type} --since 1d"
@@ -83,7 +82,7 @@ def accepted_gaps(profile: Profile, since: float | None) -> Check:
 
 
 def recency(profile: Profile) -> Iterator[Check]:
-    now, event_at, sync_at = time.time(), events.last_webhook_at(profile.db), policy.last_sync_at(profile.db)
+    now, event_at, sync_at = clock.now(), events.last_webhook_at(profile.db), policy.last_sync_at(profile.db)
     if not events.last_seq(profile.db) and sync_at is None:
         yield Check("inbox", "skip", "The inbox is not in use: nothing was received or synced.")
         return
@@ -111,9 +110,9 @@ def forwards(profile: Profile) -> Iterator[Check]:
     if backlog.oldest is None:
         yield Check("forwards", "pass", "Your app has taken every message that was queued.")
         return
-    age = time.time() - backlog.oldest
+    age = clock.now() - backlog.oldest
     detail = f"{backlog.pending} waiting ({backlog.failing} failing), {backlog.dead} dead; the oldest for {span(age)}."
-    if (reason := outbox.reason_to_wait(profile.db)) and not backlog.dead:
+    if (reason := sending.reason_to_wait(profile.db)) and not backlog.dead:
         yield Check("forwards", "warn", f"{detail} Nothing is sent while {reason}.", "wsctl events sync")
     elif backlog.dead:
         yield Check("forwards", "fail", detail, "wsctl forwards retry")
@@ -127,7 +126,7 @@ def forwards(profile: Profile) -> Iterator[Check]:
 
 def expiring_keys(profile: Profile) -> Iterator[Check]:
     """An expiring key is a problem only if no other key replaces it."""
-    now, keys = time.time(), profile.keys.webhook_keys().values()
+    now, keys = clock.now(), profile.keys.webhook_keys().values()
     for key in keys:
         if key.expires_at is None:
             continue
@@ -144,5 +143,5 @@ def expiring_keys(profile: Profile) -> Iterator[Check]:
 
 def unfinished(profile: Profile) -> Iterator[Check]:
     for entry in profile.journal.unfinished():
-        detail = f"An operation began {span(time.time() - entry.started_at)} ago, and has not finished."
+        detail = f"An operation began {span(clock.now() - entry.started_at)} ago, and has not finished."
         yield Check("unfinished", "warn", detail, entry.command)

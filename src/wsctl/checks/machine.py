@@ -1,15 +1,15 @@
 """Whether this machine can receive webhooks."""
 
-import time
 from collections.abc import Iterator
 
+from wsctl import clock
+from wsctl.check_rows import Check, CheckStatus
 from wsctl.errors import Error
 from wsctl.inbox.backlog import catch_up
 from wsctl.inbox.redecide import decide_marked
 from wsctl.inbox.repository import listeners, transfers
 from wsctl.profile.profile import Profile
 from wsctl.progress import silent
-from wsctl.providers.records import Check, CheckStatus
 from wsctl.store import backlog
 from wsctl.times import span
 from wsctl.words import counted
@@ -25,7 +25,7 @@ def machine(profile: Profile, must_listen: bool = False) -> Iterator[Check]:
             yield Check("listen", "pass", f"{running} running.")
         else:
             yield Check(
-                "listen", "fail", f"It is not running, and last ran {span(time.time() - at)} ago.", "wsctl listen"
+                "listen", "fail", f"It is not running, and last ran {span(clock.now() - at)} ago.", "wsctl listen"
             )
     elif must_listen:
         yield Check("listen", "fail", "It is not running, so no webhook is received.", "wsctl listen")
@@ -44,7 +44,7 @@ def undecided(profile: Profile) -> Iterator[Check]:
     db, waiting = profile.db, backlog.extent(profile.db)
     if not (waiting.events or transfers.has_undecided(db) or listeners.last_seen(db)):
         return
-    age = time.time() - (waiting.oldest or 0) if waiting.events else 0
+    age = clock.now() - (waiting.oldest or 0) if waiting.events else 0
     found = f"{counted(waiting.events, 'acknowledged webhook')} had waited for up to {span(age)}"
     patience, db.lock_wait = db.lock_wait, _LOCK_WAIT
     try:

@@ -8,8 +8,8 @@ from html import escape
 from msgspec import Struct
 
 from wsctl import jsontext
+from wsctl.check_rows import Check
 from wsctl.processes import kill_group
-from wsctl.providers.records import Check
 from wsctl.redaction import inert
 
 _TIMEOUT = 20

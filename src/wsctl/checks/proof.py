@@ -2,21 +2,21 @@
 
 import asyncio
 import shlex
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import product
 
+from wsctl import clock
+from wsctl.check_rows import Check
 from wsctl.checks import trials
 from wsctl.checks.balance import BalanceCommand
 from wsctl.checks.trials import Trial
 from wsctl.errors import BalanceUnknown
-from wsctl.operations.replay import Outgoing, Sent, Target, send_all
-from wsctl.operations.trigger import made_up, signed
+from wsctl.offline.replay import Outgoing, Sent, Target, send_all
+from wsctl.offline.trigger import made_up, signed
 from wsctl.providers.amounts import EXACT, trim
 from wsctl.providers.fixtures import EventSpec
-from wsctl.providers.records import Check
 
 _POLL_SECONDS = 0.1
 _FLOAT_DIGITS = 15
@@ -149,8 +149,8 @@ class MoneyProof:
         return EXACT.subtract(change, marker.amount)
 
     async def _wait_for(self, is_enough: Callable[[Decimal], bool], seconds: float) -> Decimal:
-        deadline = time.monotonic() + seconds
-        while not is_enough(change := await self._change()) and time.monotonic() < deadline:
+        deadline = clock.monotonic() + seconds
+        while not is_enough(change := await self._change()) and clock.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
         return change
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from wsctl.providers.records import Check
+from wsctl.check_rows import Check
 
 _SEVERITIES = "fail", "warn"
 _TIERS = (

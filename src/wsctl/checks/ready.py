@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
+from wsctl.check_rows import Check
+from wsctl.forwarding.app import destination, has_taken_a_message
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.repository import addresses, assets, events, ledger, nodes, queue
 from wsctl.money.assets import ANY_NETWORK
 from wsctl.money.proof import lack
-from wsctl.operations.forwarding import destination, has_taken_a_message
 from wsctl.profile.profile import Profile
 from wsctl.providers.capabilities import CoverageApi
 from wsctl.providers.provider import Asset
-from wsctl.providers.records import Check
 from wsctl.words import counted
 
 STEPS = (

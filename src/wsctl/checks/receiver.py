@@ -3,16 +3,15 @@
 import asyncio
 import json
 import random
-import time
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wsctl import jsontext
-from wsctl.operations.replay import Target, webhook_headers
+from wsctl import clock, jsontext
+from wsctl.check_rows import Check, CheckStatus
+from wsctl.offline.replay import Target, webhook_headers
 from wsctl.providers.events import SMOKE_TYPE
 from wsctl.providers.fixtures import EventSpec, Payload
-from wsctl.providers.records import Check, CheckStatus
 from wsctl.providers.signing import TOLERANCE, Key, Request
 from wsctl.wire.sender import Answer, Sender
 
@@ -103,7 +102,7 @@ class ReceiverSmoke:
         short = scheme.headers(replace(claim, signature=claim.signature[:4]), malformed.body)
         malformed.headers[self._provider.marker_headers[0]] = short[self._provider.marker_headers[0]]
         other_key = self._signed(self._body(), key=Key(self._key.id, scheme.new_secret()))
-        stale = self._signed(self._body(), now=time.time() - 2 * TOLERANCE)
+        stale = self._signed(self._body(), now=clock.now() - 2 * TOLERANCE)
         shape = "Check that the signature is there, and its length, before you compare it. Then answer 401."
         probes = [
             Probe("tampered", "an event with one byte changed after signing", tampered, verify),

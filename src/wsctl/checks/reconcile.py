@@ -4,29 +4,26 @@ import shlex
 from collections.abc import Iterator
 
 from wsctl.addresses import plain
+from wsctl.chains.gaps import unscanned
+from wsctl.check_rows import Check, findings
 from wsctl.checks import chain, coverage, holds, inbox
-from wsctl.checks.report import attempt, findings
+from wsctl.checks.report import attempt, not_checked
 from wsctl.checks.undelivered import compared_with_inbox
-from wsctl.inbox.repository import events, transfers
-from wsctl.operations.chain.gaps import unscanned
-from wsctl.operations.deliveries import died_since
-from wsctl.operations.review import review
-from wsctl.operations.sync import sync
+from wsctl.errors import Error
+from wsctl.inbox.repository import transfers
+from wsctl.ingest.reconciling import Reconciled
+from wsctl.ingest.review import Review
+from wsctl.manage.deliveries import died_since
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import CoverageApi, DeliveriesApi
-from wsctl.providers.records import Check
 
 
-def reconcile(
-    profile: Profile, api: Api, since: float | None, stuck_after: float, own_receiver: bool, complete: list[Profile]
+def rows(
+    profile: Profile, api: Api, done: Reconciled, since: float | None, stuck_after: float, own_receiver: bool
 ) -> Iterator[Check]:
-    """Adds the profile to `complete` if its inbox now has everything that its provider has."""
-    pulled = attempt("sync", lambda: _sync_and_review(profile, api, since, own_receiver))
-    yield from pulled
-    was_cut_short = any(check.status == "fail" and not check.items for check in pulled)
-    if not (api.feed_note or was_cut_short):
-        complete.append(profile)
+    """With `own_receiver` the inbox gets no webhooks, so pulled events do not count as missed."""
+    yield from _synced(api, done, own_receiver)
     yield from attempt("dead deliveries", lambda: _dead(profile, api.require(DeliveriesApi), since))
     yield inbox.stuck(profile, stuck_after)
     yield from holds.holds(profile)
@@ -49,16 +46,19 @@ def reconcile(
         yield Check(name, "skip", f"Not checked. {reason}")
 
 
-def _sync_and_review(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
-    """With `own_receiver` the inbox gets no webhooks, so pulled events do not count as missed."""
-    if api.feed_note:  # Such a sync may make no request, and so would not prove the credentials.
-        yield api.probe()
-    before = events.last_seq(profile.db)
-    result = sync(profile, api)
-    yield from attempt("not at provider", lambda: _reviewed(profile, api, since, own_receiver))
+def _synced(api: Api, done: Reconciled, own_receiver: bool) -> Iterator[Check]:
+    if isinstance(result := done.synced, Error):
+        yield not_checked("sync", result)
+        return
+    if api.feed_note:  # Such a sync may have made no request, and so would not prove the credentials.
+        yield from attempt("credentials", lambda: [api.probe()])
+    if isinstance(done.reviewed, Error):
+        yield not_checked("not at provider", done.reviewed)
+    elif done.reviewed:
+        yield from _reviewed(api, done.reviewed, own_receiver)
     if own_receiver:
         yield Check("sync", "pass", f"Read {result.read} events from the provider.")
-    elif not (recovered := events.synced_after(profile.db, before)) and api.feed_note:
+    elif not (recovered := done.recovered) and api.feed_note:
         detail = f"Not checked beyond {result.read} pending transfers, which are unchanged."
         yield Check("missed webhooks", "skip", detail)
     else:
@@ -68,8 +68,8 @@ def _sync_and_review(profile: Profile, api: Api, since: float | None, own_receiv
         yield findings("refresh", unknown, "warn", "Transfers in the inbox that the provider does not know", "")
 
 
-def _reviewed(profile: Profile, api: Api, since: float | None, own_receiver: bool) -> Iterator[Check]:
-    name, found = "not at provider", review(profile, api, since)
+def _reviewed(api: Api, found: Review, own_receiver: bool) -> Iterator[Check]:
+    name = "not at provider"
     if found.is_other_account:
         problem = "The provider knows none of the deposits, so none was held"
         yield findings(name, found.absent, "fail", problem, "", "Check that the API key is this account's.")

@@ -1,26 +1,11 @@
-"""Shared by all checks: rows from lists of findings, and JUnit XML."""
+"""Shared by all checks: turning an error into a row, and JUnit XML."""
 
 from collections.abc import Callable, Iterable, Sequence
 from xml.etree import ElementTree
 
+from wsctl.check_rows import Check
 from wsctl.errors import CredentialError, Error, Unsupported
-from wsctl.providers.records import Check, CheckStatus
 from wsctl.redaction import inert
-from wsctl.samples import Sample
-
-_SAMPLED = 5
-
-
-def findings(
-    name: str, items: Iterable[str] | Sample, status: CheckStatus, found: str, clean: str, fix: str | None = None
-) -> Check:
-    """A row that passes with the text `clean` if there are no items, or else says `found` and names a few."""
-    sample = items if isinstance(items, Sample) else Sample(items)
-    if not sample.count:
-        return Check(name, "pass", clean)
-    more = f" and {sample.count - _SAMPLED} more" if sample.count > _SAMPLED else ""
-    detail = f"{found} ({sample.count}): {', '.join(sample.items[:_SAMPLED])}{more}."
-    return Check(name, status, detail, fix, sample.items)
 
 
 def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
@@ -29,11 +14,15 @@ def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
         return list(check())
     except CredentialError:
         raise
-    except Unsupported as error:
-        return [Check(name, "skip", f"Not checked: {error.message}", error.hint)]
     except Error as error:
-        request = f" (request {error.request_id})" if error.request_id else ""
-        return [Check(name, "fail", f"Could not be checked: {error.message}{request}", error.hint)]
+        return [not_checked(name, error)]
+
+
+def not_checked(name: str, error: Error) -> Check:
+    if isinstance(error, Unsupported):
+        return Check(name, "skip", f"Not checked: {error.message}", error.hint)
+    request = f" (request {error.request_id})" if error.request_id else ""
+    return Check(name, "fail", f"Could not be checked: {error.message}{request}", error.hint)
 
 
 def junit(suite: str, checks: Sequence[Check], failing: Sequence[str]) -> str:

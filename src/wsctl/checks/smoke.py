@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from wsctl.check_rows import Check
 from wsctl.checks import chain
 from wsctl.checks.account import AccountChecks
 from wsctl.checks.machine import machine
 from wsctl.checks.report import attempt
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
-from wsctl.providers.records import Check
 from wsctl.providers.signing import Trust
 
 _WARNINGS_SHOWN = ("endpoints", "webhook key", "dead deliveries", "failing deliveries")

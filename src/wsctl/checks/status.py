@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from wsctl.check_rows import Check
 from wsctl.checks import chain, coverage, holds, inbox, machine, ready
 from wsctl.checks.account import AccountChecks
 from wsctl.checks.report import attempt
@@ -10,7 +11,6 @@ from wsctl.inbox.repository import events, nodes, policy, transfers
 from wsctl.profile.profile import Profile
 from wsctl.providers.api import Api
 from wsctl.providers.capabilities import EndpointsApi
-from wsctl.providers.records import Check
 
 
 def status(profile: Profile, api_of: Callable[[Profile], Api], since: float, asks_if_ready: bool) -> Iterator[Check]:

@@ -11,7 +11,7 @@ from wsctl.errors import UsageError
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.operations.address_book import BookChanges
+    from wsctl.inbox.policy.address_book import BookChanges
 
 group = Group("Your own addresses: whose each one is, and which are the treasury.")
 
@@ -27,7 +27,7 @@ def list_(
     limit: Limit = None,
 ) -> None:
     """List the address book."""
-    from wsctl.operations.address_book import AddressRecord, listed
+    from wsctl.inbox.policy.address_book import AddressRecord, listed
 
     rows = listed(cli.stored_profile("addresses"), watched)
     cli.out.rows(AddressRecord, rows, "address chain role reference source? since?", limit=limit)
@@ -52,7 +52,7 @@ def set_(
     reason: Reason = None,
 ) -> None:
     """Put an address in the book. Options that you leave out keep their values."""
-    from wsctl.operations import address_book
+    from wsctl.inbox.policy import address_book
 
     profile = cli.stored_profile("addresses")
     try:
@@ -76,7 +76,7 @@ def remove(
     yes: Yes = False,
 ) -> None:
     """Take an address out of the book."""
-    from wsctl.operations import address_book
+    from wsctl.inbox.policy import address_book
 
     profile = cli.stored_profile("addresses")
     entries = address_book.in_book(profile, address, chain)
@@ -102,10 +102,11 @@ def import_(
 
     One bad row stops it all. It asks first if it would change an entry, and an empty cell changes nothing.
     """
-    from wsctl.operations import address_book
+    from wsctl.books.wallets import read_book
+    from wsctl.inbox.policy import address_book
 
     profile = cli.stored_profile("addresses")
-    rows = address_book.read_book(profile, sheet_file(cli, file, column, constant, encoding))
+    rows = read_book(profile, sheet_file(cli, file, column, constant, encoding))
     plan = address_book.plan(profile, rows)
     _warn_of_unknown_chains(cli, plan)
     if not dry_run:
@@ -119,7 +120,7 @@ def import_(
 
 
 def _warn_of_unknown_chains(cli: Cli, plan: "BookChanges") -> None:
-    from wsctl.operations.assets import unknown_chains
+    from wsctl.inbox.policy.assets import unknown_chains
 
     if names := unknown_chains(cli.profile, (entry.chain for entries in plan for entry in entries)):
         cli.out.warn(f"No asset is on {', '.join(names[:5])}, so no deposit will match there. See `wsctl assets list`.")

@@ -37,7 +37,7 @@ def api(
     """
     from wsctl import jsontext
     from wsctl.files import read_text
-    from wsctl.operations.api_call import call
+    from wsctl.manage.api_call import call
     from wsctl.providers.api import text
     from wsctl.redaction import inert
 

@@ -20,7 +20,7 @@ AssetName = Annotated[str, typer.Argument(help="As `transfers list` shows it, su
 @group.command("list", "wsctl assets list")
 def list_(cli: Cli) -> None:
     """List the assets, the built-in ones too."""
-    from wsctl.operations.assets import AssetRecord, listed
+    from wsctl.inbox.policy.assets import AssetRecord, listed
 
     columns = "network asset decimals min_amount contract trust_provider chain? symbol? testnet? built_in?"
     cli.out.rows(AssetRecord, listed(cli.profile), columns, empty="No assets yet: see `wsctl assets set --help`.")
@@ -57,8 +57,8 @@ def set_(
 
     It applies to deposits that are not credited yet. To apply it to past credits, use `transfers restate`.
     """
-    from wsctl.operations.assets import set_asset
-    from wsctl.operations.chain.nodes import decimals_of
+    from wsctl.chains.nodes import decimals_of
+    from wsctl.inbox.policy.assets import set_asset
     from wsctl.providers.provider import Asset
 
     def check_decimals(asset: Asset) -> int | None:
@@ -79,7 +79,7 @@ def remove(
     cli: Cli, network: Network, asset: AssetName, reason: Reason = None, dry_run: DryRun = False, yes: Yes = False
 ) -> None:
     """Forget what you have set for an asset. What is built in stays."""
-    from wsctl.operations.assets import remove_asset, stored_entry
+    from wsctl.inbox.policy.assets import remove_asset, stored_entry
 
     profile = cli.stored_profile("assets")
     entry = stored_entry(profile, network, asset)

@@ -24,7 +24,7 @@ def list_(
     all_profiles: AllProfiles = False,
 ) -> None:
     """List rulings, and changes of keys, settings, assets, addresses, cursors and forwarding, newest first."""
-    from wsctl.operations.history import audit_targets
+    from wsctl.inbox.history import audit_targets
     from wsctl.profile import audit
 
     selected = SelectedProfiles(cli, all_profiles, "the audit log")

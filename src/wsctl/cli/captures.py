@@ -11,7 +11,7 @@ from wsctl.providers.provider import Provider
 from wsctl.providers.signing import Key, Trust
 
 if TYPE_CHECKING:
-    from wsctl.captures.reading import CaptureReader
+    from wsctl.offline.captures.reading import CaptureReader
 
 
 def tell_skipped(cli: Cli, reader: "CaptureReader") -> None:

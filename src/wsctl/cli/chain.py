@@ -69,11 +69,11 @@ def add(
 
     The URL is a secret, and comes from stdin or a hidden prompt. Further lines are headers, `Name: value`.
     """
-    from wsctl.chains.access import parse_access
+    from wsctl.chains import adding, nodes
+    from wsctl.chains.rpc.access import parse_access
     from wsctl.inbox.batch import assets_of
     from wsctl.inbox.findings import tokens_on
     from wsctl.inbox.redecide import decide_marked
-    from wsctl.operations.chain import adding, nodes
 
     if cli.args or "/" in chain:
         message = "Name the chain, and nothing else: a node's URL is a secret, and never an argument."
@@ -115,8 +115,8 @@ def _ask_for_access() -> str:
 @group.command("list", "wsctl chain list")
 def list_(cli: Cli) -> None:
     """List the chains that have a node, as they were last seen. `status` asks the nodes now."""
+    from wsctl.chains.nodes import NodeRecord, record_of
     from wsctl.inbox.repository.nodes import states
-    from wsctl.operations.chain.nodes import NodeRecord, record_of
 
     db = cli.stored_profile("a node").db
     columns = "chain kind? chain_id? confirmations? nodes? final_block scanned_block waiting problem~"
@@ -127,7 +127,7 @@ def list_(cli: Cli) -> None:
 @group.command("remove", "wsctl chain remove bsc-mainnet")
 def remove(cli: Cli, chain: ChainName, reason: Reason = None, dry_run: DryRun = False, yes: Yes = False) -> None:
     """Forget a chain's nodes. Its credits stand, and its new deposits wait until it has a node or is trusted again."""
-    from wsctl.operations.chain import nodes
+    from wsctl.chains import nodes
 
     profile = cli.stored_profile("a node")
     record = nodes.record_of(profile.db, *nodes.chosen(profile.db, chain))
@@ -150,7 +150,7 @@ def tx(
 
     Without -p it asks every profile. It exits 1 if the transaction is unknown, failed, or moved no token.
     """
-    from wsctl.operations.chain.lookup import LogRecord, look_up
+    from wsctl.chains.lookup import LogRecord, look_up
 
     asks_all = len(cli.home.names()) > 1 and not ("profile" in cli.meta or cli.named_provider)
     selected = SelectedProfiles(cli, asks_all, "a node")
@@ -179,7 +179,7 @@ def check(
 
     It exits 1 if the chain contradicts one, and otherwise 5 if a node could not answer.
     """
-    from wsctl.operations.chain.checking import ChainCheck, CheckRecord
+    from wsctl.chains.checking import ChainCheck, CheckRecord
 
     run = ChainCheck(cli.stored_profile("transfers"), ids or (), since, cli.trace)
     if run.is_resumed:
@@ -216,10 +216,10 @@ def scan(
 
     Each is held as `unannounced` until you release it, or its webhook comes.
     """
+    from wsctl.chains import nodes
+    from wsctl.chains.ranges import Scan, ScanRange
     from wsctl.errors import NodeError
     from wsctl.inbox.records import TransferRecord, transfer_record
-    from wsctl.operations.chain import nodes
-    from wsctl.operations.chain.ranges import Scan, ScanRange
 
     if to_block is not None and (from_block is None or from_block > to_block):
         raise UsageError("--to-block needs a --from-block that is not after it.")
@@ -256,7 +256,7 @@ def skip(
     yes: Yes = False,
 ) -> None:
     """Move the scan's cursor past blocks that the node cannot serve. They stay on record as a gap."""
-    from wsctl.operations.chain import nodes
+    from wsctl.chains import nodes
 
     db = cli.stored_profile("a node").db
     [state] = nodes.chosen(db, chain)
@@ -274,8 +274,8 @@ def skip(
 
 
 def _gaps(cli: Cli) -> list["CoverageGap"]:
+    from wsctl.chains.gaps import every_gap
     from wsctl.inbox.repository import nodes
-    from wsctl.operations.chain.gaps import every_gap
     from wsctl.providers.capabilities import CoverageApi
 
     # Skipped blocks are the profile's own record, and can be scanned without the provider's API.

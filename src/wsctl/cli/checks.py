@@ -1,10 +1,10 @@
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wsctl import clock
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import Until, duration_option, time_option
@@ -14,12 +14,11 @@ from wsctl.cli.sheet_options import Columns, Constants, Encoding, sheet_file
 from wsctl.errors import UsageError
 
 if TYPE_CHECKING:
+    from wsctl.check_rows import Check
     from wsctl.profile.profile import Profile
-    from wsctl.providers.records import Check
 
 _DAY = 86400
 _SHORTEST_INTERVAL = 10
-_pause = time.sleep
 
 
 @command("wsctl reconcile --all", "wsctl reconcile --against credited.csv --since 2026-10-01")
@@ -48,12 +47,13 @@ def reconcile(
     verbose: Verbose = False,
 ) -> None:
     """Compare the inbox with the provider, and report what was missed, forged, stuck, held or inside a gap."""
+    from wsctl.books.against import against as compared
     from wsctl.books.comparing import Comparison
     from wsctl.books.credits import Credits
-    from wsctl.checks.against import against as rows_of
     from wsctl.checks.inbox import seen_twice
-    from wsctl.checks.reconcile import reconcile
+    from wsctl.checks.reconcile import rows
     from wsctl.inbox.repository.policy import note_comparison
+    from wsctl.ingest.reconciling import reconcile
 
     if against and since is None:
         raise UsageError("--against needs --since: the time from which the file is complete.")
@@ -68,7 +68,10 @@ def reconcile(
     def checks(profile: "Profile") -> Iterator["Check"]:
         if not against:
             profile.require_storage("events")
-        yield from reconcile(profile, cli.api_of(profile), since, stuck_after, bool(against), complete)
+        api = cli.api_of(profile)
+        if (done := reconcile(profile, api, since)).is_complete:
+            complete.append(profile)
+        yield from rows(profile, api, done, since, stuck_after, own_receiver=bool(against))
 
     report = Report(cli, verbose)
     profiles = report.add_each(all_profiles, checks)
@@ -78,7 +81,7 @@ def reconcile(
         incomplete = [profile for profile in profiles if profile not in complete or report.error]
         comparison = Comparison(credits, since, until, testnets, incomplete)
         comparison.run(profiles, cli.out.progress)
-        report.add(rows_of(comparison, credits), asked_for=True)
+        report.add(compared(comparison, credits), asked_for=True)
         for profile in profiles:
             note_comparison(profile.db, since)
     report.finish(strict, junit)
@@ -115,7 +118,7 @@ def status(
     from wsctl.times import rfc3339
 
     def checks(profile: "Profile") -> Iterator["Check"]:
-        start = time.time() - 7 * _DAY if since is None else since
+        start = clock.now() - 7 * _DAY if since is None else since
         return status(profile, cli.api_of, start, ready)
 
     if notify and not watch:
@@ -124,12 +127,12 @@ def status(
     title = ", ".join(cli.several_names(all_profiles)) or f"{cli.profile_name or 'environment'} · {cli.provider.title}"
     report = Report(cli, verbose, STEPS if ready else ())
     while True:
-        began = time.monotonic()
-        report.start_over(f"{title} · {rfc3339(int(time.time()))}")
+        began = clock.monotonic()
+        report.start_over(f"{title} · {rfc3339(int(clock.now()))}")
         report.add_each(all_profiles, checks)
         if not watch:
             report.finish(strict, junit)
         report.show(redraw=True)
         if notifier and (problem := notifier.tell(*report.split(strict), report.cut_short)):
             cli.out.warn(f"The --notify command {problem}. It is tried again in the next round.")
-        _pause(max(began + interval - time.monotonic(), _SHORTEST_INTERVAL))
+        clock.sleep(max(began + interval - clock.monotonic(), _SHORTEST_INTERVAL))

@@ -148,31 +148,21 @@ class Cli(typer.Context):
 
     def open(self, name: str) -> Profile:
         """Upgrades an older format, and catches up."""
+        from wsctl.ingest.opening import upgrade_if_old
         from wsctl.profile import audit
         from wsctl.profile.lifecycle import open_profile
-        from wsctl.store.schema import is_current
 
         profile = self._register(open_profile(self.home, name, self.unlocker))
-        if not is_current(profile.db):
-            from wsctl.operations.upgrade import upgrade
-
-            upgrade(profile, self.out.progress)
+        upgrade_if_old(profile, self.out.progress)
         self._audit_seqs[name] = audit.last_seq(profile.db)
         if _WORK_WITHOUT_DECIDING.isdisjoint(self.command_path.split()[1:3]):
             self.catch_up(profile)
         return profile
 
     def catch_up(self, profile: Profile) -> None:
-        """Decides the webhooks that `listen` has acknowledged, and whatever an earlier command left undone."""
-        from wsctl.inbox.repository.transfers import has_undecided
-        from wsctl.store import backlog
+        from wsctl.ingest.opening import catch_up
 
-        if (waiting := backlog.extent(profile.db)).events:
-            from wsctl.inbox.backlog import catch_up
-
-            catch_up(profile, waiting)
-        if has_undecided(profile.db):
-            self._decide_marked(profile)
+        catch_up(profile, self.out.progress)
 
     def several_names(self, all_profiles: bool) -> list[str]:
         """Empty unless --all was given, or -p more than once."""
@@ -213,18 +203,13 @@ class Cli(typer.Context):
         """Finish a change that transfers are decided from, and report it with the number of transfers it changed."""
         from msgspec import Struct, structs
 
-        fields, changed = (
-            structs.asdict(record) if isinstance(record, Struct) else record,
-            self._decide_marked(self.profile),
-        )
+        from wsctl.inbox.redecide import decide_marked
+
+        fields = structs.asdict(record) if isinstance(record, Struct) else record
+        changed = decide_marked(self.profile, self.out.progress)
         effect = f" That changed {counted(changed, 'transfer')}." if changed else ""
         sentence = sentence if dry_run else self.unless_unchanged(sentence)
         self.out.done({**fields, "transfers_changed": changed}, sentence + effect, dry_run)
-
-    def _decide_marked(self, profile: Profile) -> int:
-        from wsctl.inbox.redecide import decide_marked
-
-        return decide_marked(profile, self.out.progress)
 
     @cached_property
     def api(self) -> Api:

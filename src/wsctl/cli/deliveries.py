@@ -14,8 +14,8 @@ from wsctl.times import span
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.operations.deliveries import Filter
-    from wsctl.operations.retry import Retry, RetryOutcome
+    from wsctl.manage.deliveries import Filter
+    from wsctl.manage.retry import Retry, RetryOutcome
     from wsctl.profile.profile import Profile
     from wsctl.providers.capabilities import DeliveriesApi
     from wsctl.providers.records import Delivery
@@ -54,7 +54,7 @@ def list_(
     """List deliveries."""
     from msgspec.structs import replace
 
-    from wsctl.operations.deliveries import Filter, find
+    from wsctl.manage.deliveries import Filter, find
     from wsctl.providers.records import Delivery
 
     selected, wanted = SelectedProfiles(cli, all_profiles), Filter(status, endpoint, event_id, since, until, error)
@@ -129,8 +129,8 @@ def retry(
 
     from msgspec.structs import replace
 
-    from wsctl.operations.deliveries import Filter, find
-    from wsctl.operations.retry import Retry, RetryOutcome
+    from wsctl.manage.deliveries import Filter, find
+    from wsctl.manage.retry import Retry, RetryOutcome
     from wsctl.providers.events import fingerprint
 
     def plan_for(profile: "Profile") -> Iterator[tuple["Profile", Retry]]:

@@ -91,7 +91,7 @@ class _Tour:
         return output
 
     def wait_for(self, count: int, listing: str) -> list[dict[str, Any]]:
-        from wsctl.operations.pacing import polling
+        from wsctl.manage.pacing import polling
 
         for _ in polling(10):
             lines = self._output(f"{listing} -o jsonl", "").splitlines()  # with the notes from stderr

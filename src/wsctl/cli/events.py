@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -6,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from wsctl import clock
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import (
@@ -65,9 +65,9 @@ def show(
     seq: Annotated[int | None, typer.Option(metavar="N", help="Pick one, if several events have this id.")] = None,
 ) -> None:
     """Show one event with its whole payload."""
+    from wsctl.inbox.history import freshness
     from wsctl.inbox.records import event_record
     from wsctl.inbox.repository import events
-    from wsctl.operations.history import freshness
 
     profile = cli.stored_profile("events")
     found = [event for event in events.find(profile.db, ids=[event_id]) if seq in (None, event.seq)]
@@ -105,7 +105,7 @@ def sync(
 
     The filters are WalletShield's, and each set of them has a cursor of its own.
     """
-    from wsctl.operations.sync import Synced, sync
+    from wsctl.ingest.sync import Synced, sync
 
     selected = SelectedProfiles(cli, all_profiles, "events")
     given = {
@@ -138,7 +138,7 @@ def sync(
     show(round_of(is_first=True))
     selected.raise_failures()
     while follow:
-        time.sleep(max(interval, 0.1))
+        clock.sleep(max(interval, 0.1))
         try:
             show([result for result in round_of(is_first=False) if result.new or result.retired_keys])
             selected.raise_failures()
@@ -160,8 +160,8 @@ def import_(
     from msgspec.structs import replace
 
     from wsctl.cli.captures import tell_skipped, trust_from
-    from wsctl.operations.imports import Importer
-    from wsctl.operations.upgrade import learn_after_restore
+    from wsctl.ingest.imports import Importer
+    from wsctl.ingest.upgrade import learn_after_restore
 
     profile = cli.stored_profile("events")
     profile.require_tenant()
@@ -190,9 +190,9 @@ def export(
 ) -> None:
     """Write events as captures, one a line and oldest first, for `verify`, `replay` and `events import`."""
     from wsctl.batches import batched
-    from wsctl.captures.capture import capture_line
     from wsctl.files import private_file
     from wsctl.inbox.repository import events
+    from wsctl.offline.captures.capture import capture_line
 
     profile = cli.stored_profile("events")
     found = events.find(profile.db, state=state, type=type_, source=source, since=since, until=until, pruned_too=False)
@@ -218,7 +218,7 @@ def prune(
     Every transfer and ruling stays, and a repeated webhook is still recognised.
     """
     from wsctl.inbox.repository.listeners import last_seen
-    from wsctl.operations.pruning import prune
+    from wsctl.ingest.pruning import prune
 
     profile = cli.stored_profile("events")
     if not dry_run and (seen := last_seen(profile.db)) and seen[0]:
@@ -231,7 +231,7 @@ def prune(
 @group.command("reprocess", "wsctl events reprocess")
 def reprocess(cli: Cli) -> None:
     """Read every stored event again, the quarantined ones too, and decide every transfer again."""
-    from wsctl.operations.settings import reprocess
+    from wsctl.inbox.policy.settings import reprocess
 
     counts = reprocess(cli.stored_profile("events"), cli.out.progress)
     summary = "{recovered} recovered, {quarantined} still quarantined, {transfers_changed} transfers changed"
@@ -256,7 +256,7 @@ def _look_up_subscriptions(cli: Cli, profile: "Profile") -> None:
     from wsctl.inbox.repository.transfers import unknown_subscriptions
 
     if unknown_subscriptions(profile.db) and not profile.missing(profile.provider.needs_to_manage):
-        from wsctl.operations.sync import look_up_subscriptions
+        from wsctl.ingest.sync import look_up_subscriptions
 
         try:
             look_up_subscriptions(profile, cli.api_of(profile))

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterator
 from heapq import merge
 from operator import attrgetter
@@ -7,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from msgspec import Struct
 
+from wsctl import clock
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Limit, Yes, choice_option, duration_option, time_option
@@ -50,12 +50,12 @@ def enable(
 
     Profiles that are enabled together get one secret, unless they have their own.
     """
-    from wsctl.operations import forwarding
+    from wsctl.forwarding import app
 
     profiles = cli.several(all_profiles, "the queue")
-    secret, rows = forwarding.common_secret(profiles), []
+    secret, rows = app.common_secret(profiles), []
     for profile in profiles:
-        start, queued = forwarding.enable(profile, url, since, secret)
+        start, queued = app.enable(profile, url, since, secret)
         rows.append(Enabled(url, rfc3339(start), queued, profile.name))
     if all_profiles or len(rows) > 1:
         cli.out.rows(Enabled, rows, "profile queued since url?")
@@ -69,15 +69,15 @@ def enable(
 @group.command("disable", "wsctl forwards disable")
 def disable(cli: Cli, dry_run: DryRun = False, yes: Yes = False) -> None:
     """Pause the sending. Changes are still queued, and the next `enable` sends them."""
+    from wsctl.forwarding import app
     from wsctl.inbox.repository import queue
-    from wsctl.operations import forwarding
 
     profile = cli.stored_profile("the queue")
     backlog = queue.backlog(profile.db)
-    is_enabled = forwarding.destination(profile) is not None
+    is_enabled = app.destination(profile) is not None
     if not dry_run:
         cli.out.confirm("Your app will hear of no deposit until you enable it again. Pause forwarding?", yes)
-        forwarding.disable(profile)
+        app.disable(profile)
     unsent = backlog.pending + backlog.dead
     sentence = f"Paused forwarding from {cli.where}, with {counted(unsent, 'message')} unsent."
     if not is_enabled:
@@ -97,9 +97,9 @@ def list_(
     all_profiles: AllProfiles = False,
 ) -> None:
     """List the messages to your app. A table has the newest first, and the other formats the oldest."""
-    from wsctl.inbox.outbox import ForwardRecord, record_of
+    from wsctl.forwarding.sending import ForwardRecord, record_of
+    from wsctl.inbox.history import find_transfers
     from wsctl.inbox.repository import queue, transfers
-    from wsctl.operations.history import find_transfers
 
     def found_in(profile: "Profile") -> Iterator[ForwardRecord]:
         streams = [found.credit_key for found in transfers.named(profile.db, transfer)] if transfer else None
@@ -126,9 +126,9 @@ def retry(
     all_profiles: AllProfiles = False,
 ) -> None:
     """Try dead and failing messages again now, with a new round of attempts."""
-    from wsctl.inbox.outbox import ForwardRecord, record_of
+    from wsctl.forwarding import app
+    from wsctl.forwarding.sending import ForwardRecord, record_of
     from wsctl.inbox.repository import queue
-    from wsctl.operations import forwarding
 
     selected = SelectedProfiles(cli, all_profiles, "the queue")
     stuck = {p: [name for name in queue.stuck_ids(p.db) if not ids or name in ids] for p in selected.profiles}
@@ -138,7 +138,7 @@ def retry(
     if (count := sum(map(len, stuck.values()))) and not dry_run:
         cli.out.confirm(f"Retry {counted(count, 'message')}?", yes or bool(ids))
         for profile, names in stuck.items():
-            forwarding.retry(profile, names)
+            app.retry(profile, names)
     records = (record_of(message, p.name) for p, names in stuck.items() for message in queue.find(p.db, ids=names))
     cli.out.rows(ForwardRecord, records, selected.columns(_COLUMNS), empty="Nothing to retry.", derived=_DERIVED)
     selected.raise_failures()
@@ -159,17 +159,17 @@ def resend(
     A transfer that you name is sent even if it was never forwarded. After a restore and `reconcile --against`, each is
     also sent under a new id.
     """
+    from wsctl.forwarding import app
     from wsctl.inbox.repository import policy
-    from wsctl.operations import forwarding
 
     if bool(names) == (since is not None):
         raise UsageError("Say what to send: either ids, or --since.")
     profile = cli.stored_profile("the queue")
-    seqs = forwarding.to_resend(profile, names or [], since)
+    seqs = app.to_resend(profile, names or [], since)
     if seqs and not dry_run:
         cli.out.confirm(f"Send {counted(len(seqs), 'transfer')} again?", yes or bool(names))
         with cli.out.progress("Queueing", len(seqs)) as advance:
-            forwarding.resend(profile, seqs, advance)
+            app.resend(profile, seqs, advance)
     sentence = f"Queued {counted(len(seqs), 'transfer')} to be sent again from {cli.where}."
     cli.out.done({"transfers": len(seqs), "queued": not dry_run}, sentence, dry_run)
     if policy.load(profile.db).awaits_comparison:
@@ -188,10 +188,10 @@ def test(
     """Send your app a signed test message. `listen` need not be running."""
     import asyncio
 
-    from wsctl.operations import forwarding
+    from wsctl.forwarding import app
 
     def tested(profile: "Profile") -> Iterator[Tested]:
-        message_id, answer = asyncio.run(forwarding.send_test(profile, timeout))
+        message_id, answer = asyncio.run(app.send_test(profile, timeout))
         yield Tested(message_id, answer.succeeded, answer.status, round(answer.seconds * 1000), profile.name)
         if answer.status is None:
             raise Unavailable(f"Your app did not answer: {answer}.", "Start it, or check the URL.")
@@ -216,13 +216,13 @@ def rotate_secret(
     yes: Yes = False,
 ) -> None:
     """Make a new secret. Messages carry both signatures during the overlap, so your app can switch at any time."""
-    from wsctl.operations import forwarding
+    from wsctl.forwarding import app
 
     profiles = cli.several(all_profiles, "a key")
     cli.out.confirm("Your app will refuse every message until it has the new secret. Go on?", yes or overlap > 0)
-    forwarding.rotate_secret(profiles, overlap)
+    app.rotate_secret(profiles, overlap)
     names = [profile.name for profile in profiles]
-    expiry = rfc3339(int(time.time() + overlap))
+    expiry = rfc3339(int(clock.now() + overlap))
     sentence = f"Replaced the forward-secret of profile {', '.join(map(str, names))}. The old one signs until {expiry}."
     cli.out.done({"profiles": names, "previous_secret_expires_at": expiry}, sentence)
     cli.out.note(f"Give your app the new secret from `{profiles[0].command('keys export forward-secret')}`.")

@@ -1,5 +1,4 @@
 import sys
-import time
 from getpass import getpass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -7,6 +6,7 @@ from typing import Annotated, Literal, get_args
 import typer
 from msgspec import Struct
 
+from wsctl import clock
 from wsctl.cli.context import Cli
 from wsctl.cli.group import Group
 from wsctl.cli.options import DryRun, Yes, offer, time_option
@@ -51,7 +51,7 @@ def set_(
     ] = False,
 ) -> None:
     """Store a secret, from stdin or a hidden prompt."""
-    from wsctl.operations.forwarding import check_forward_secret
+    from wsctl.forwarding.app import check_forward_secret
     from wsctl.providers.signing import Key
 
     name = name.lower()
@@ -175,6 +175,6 @@ def _stored(cli: Cli) -> list[StoredKey]:
     keys = cli.profile.keys
     stored = [StoredKey(name, None, fingerprint(secret)) for name, secret in keys.credentials().items()]
     for key in () if keys.signs_with_api_secret else keys.webhook_keys().values():
-        facts = (key.endpoint_id, rfc3339(key.expires_at), key.expired(time.time()))
+        facts = (key.endpoint_id, rfc3339(key.expires_at), key.expired(clock.now()))
         stored.append(StoredKey("webhook-key", key.id, fingerprint(key.secret), *facts))
     return stored

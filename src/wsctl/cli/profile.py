@@ -123,7 +123,7 @@ def set_(
     auth_recipe: AuthRecipe = None,
 ) -> None:
     """Change settings. With no setting, list those that the provider has."""
-    from wsctl.operations.settings import change_settings
+    from wsctl.inbox.policy.settings import change_settings
 
     words = list(words or [])
     named = words.pop(0) if words and words[0] in cli.home.names() else None
@@ -196,7 +196,7 @@ def import_(
     unlock: Unlock = None,
 ) -> None:
     """Create a profile from an export, and check that every row arrived."""
-    from wsctl.operations.upgrade import finish_restore
+    from wsctl.ingest.upgrade import finish_restore
     from wsctl.profile.backup import import_profile
 
     finish = partial(finish_restore, progress=cli.out.progress)

@@ -26,8 +26,8 @@ from wsctl.errors import InputError, UsageError
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.captures.capture import Capture
-    from wsctl.operations.replay import Outgoing
+    from wsctl.offline.captures.capture import Capture
+    from wsctl.offline.replay import Outgoing
 
 To = Annotated[str | None, typer.Option("--to", metavar="URL", help="Send them to this receiver.")]
 Repeat = Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="Send each this many times.")]
@@ -72,7 +72,7 @@ def replay(
     With --to, send them to a receiver instead, each with its body unchanged and a new signature. It exits 1 if any
     is refused.
     """
-    from wsctl.operations.replay import arrange, prepare
+    from wsctl.offline.replay import arrange, prepare
 
     stored = stored or bool(event_ids) or since is not None or until is not None
     if stored == bool(paths):
@@ -131,11 +131,11 @@ def trigger(
     """
     import random
 
-    from wsctl.captures.capture import capture_line
     from wsctl.files import read_bytes
-    from wsctl.operations.replay import arrange
-    from wsctl.operations.signer import Signer
-    from wsctl.operations.trigger import made_up, signed
+    from wsctl.offline.captures.capture import capture_line
+    from wsctl.offline.replay import arrange
+    from wsctl.offline.signer import Signer
+    from wsctl.offline.trigger import made_up, signed
 
     if bool(scenario) == bool(body) or (body and changes):
         raise UsageError("Give either a scenario, which --set may edit, or --body FILE.")
@@ -165,16 +165,16 @@ def trigger(
 
 
 def _read(cli: Cli, paths: list[Path]) -> Iterable["Capture"]:
-    from wsctl.captures.reading import CaptureReader
     from wsctl.cli.captures import tell_skipped
+    from wsctl.offline.captures.reading import CaptureReader
 
     yield from (reader := CaptureReader(paths))
     tell_skipped(cli, reader)
 
 
 def _stored(cli: Cli, ids: list[str] | None, since: float | None, until: float | None) -> Iterable["Capture"]:
-    from wsctl.captures.capture import Capture
     from wsctl.inbox.repository import events
+    from wsctl.offline.captures.capture import Capture
 
     profile = cli.stored_profile("events")
     for event in events.find(profile.db, ids=ids or None, since=since, until=until, pruned_too=False):
@@ -192,7 +192,7 @@ def _offline(
     from wsctl.cli.captures import trust_from
     from wsctl.cli.transfers import COLUMNS, DERIVED
     from wsctl.inbox.records import TransferRecord
-    from wsctl.operations.offline_replay import OfflineReplay
+    from wsctl.ingest.offline_replay import OfflineReplay
 
     replay = OfflineReplay(
         profile_of=lambda provider: None if key_file else cli.profile_of(provider),
@@ -213,7 +213,7 @@ def _offline(
 def _send(cli: Cli, url: str, outgoing: list["Outgoing"], concurrency: int, timeout: float, dry_run: bool) -> None:
     import asyncio
 
-    from wsctl.operations.replay import Sent, send_all, summary
+    from wsctl.offline.replay import Sent, send_all, summary
 
     if not outgoing:
         raise InputError("There is no webhook to send.", code="nothing_to_replay")

@@ -17,8 +17,8 @@ from wsctl.files import write_private
 from wsctl.suggestions import is_command, with_selectors
 
 if TYPE_CHECKING:
+    from wsctl.check_rows import Check
     from wsctl.profile.profile import Profile
-    from wsctl.providers.records import Check
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the rows as JUnit XML.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
@@ -82,8 +82,8 @@ class Report:
         raise typer.Exit(any(row.status in failing for row in self._rows))
 
     def show(self, redraw: bool = False) -> None:
+        from wsctl.check_rows import Check
         from wsctl.cli.table import paint
-        from wsctl.providers.records import Check
 
         out, problems = self._cli.out, self.split(strict=True)
         steps = [row for row in self._rows if row.check in self._steps]
@@ -124,7 +124,7 @@ class Report:
 
     def _row_for(self, error: Error, profile: str | None) -> Check:
         """An error that ends a run becomes a failing row too, so that no report of it is green."""
-        from wsctl.providers.records import Check
+        from wsctl.check_rows import Check
 
         if error.exit_status == 2 and error.code not in _ROW_FOR_ERROR and not self._is_several:
             raise error
@@ -157,8 +157,8 @@ def _failing(strict: bool) -> tuple[str, ...]:
 
 def _condensed(rows: list[Check], asked_for: set[str]) -> list[Check]:
     """The problems, what the operator could have checked, and one row for all that passed in each profile."""
+    from wsctl.check_rows import Check
     from wsctl.grouping import grouped
-    from wsctl.providers.records import Check
 
     passed = grouped((row for row in rows if row.status == "pass"), lambda row: row.profile)
     return [

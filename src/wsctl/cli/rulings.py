@@ -15,9 +15,9 @@ from wsctl.providers.amounts import in_words, readable, sums
 from wsctl.words import counted
 
 if TYPE_CHECKING:
+    from wsctl.inbox.rulings import Plan
     from wsctl.money.model import Transfer
     from wsctl.money.rulings import Effect, RulingRequest
-    from wsctl.operations.rulings import Plan
 
 _VERBS = {"hold": "Held", "release": "Released", "reject": "Rejected"}
 Names = Annotated[list[str] | None, typer.Argument(metavar="ID", help="Transfers' ids or credit keys.")]
@@ -66,10 +66,10 @@ def release(
 
     The chain is asked first, and what it contradicts cannot be released. New evidence can hold a transfer again.
     """
+    from wsctl.chains.checking import check_now
+    from wsctl.inbox.history import find_transfers, one_to_show
     from wsctl.inbox.records import transfer_record
     from wsctl.money.rulings import RulingRequest
-    from wsctl.operations.chain.checking import check_now
-    from wsctl.operations.history import find_transfers, one_to_show
     from wsctl.providers.records import checked_reference
 
     def question(effect: "Effect") -> str:
@@ -129,7 +129,7 @@ def restate(
 
     It shows each difference and the totals, and asks. Each credit that differs gets a reversal and a new credit.
     """
-    from wsctl.operations import restating
+    from wsctl.inbox import restating
 
     if bool(names) == (since is not None):
         raise UsageError("Say what to restate: either ids, or --since.")
@@ -171,10 +171,10 @@ def _rule(
     many: bool = False,
 ) -> None:
     """`question` is for a ruling on one transfer."""
+    from wsctl.forwarding.app import unsent_history
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.inbox.redecide import decide_marked
-    from wsctl.operations.forwarding import unsent_history
-    from wsctl.operations.rulings import rule
+    from wsctl.inbox.rulings import rule
 
     def agree(plan: "Plan") -> bool:
         asked = _show_plan(cli, plan, requests[0].action) if many else question(_show_holds(cli, plan.effects[0]))

@@ -17,7 +17,7 @@ from wsctl.words import counted
 @command("wsctl profile dump --all > wsctl.toml")
 def dump(cli: Cli, name: OptionalName = None, all_profiles: AllProfiles = False) -> None:
     """Print profiles as the TOML that `profile apply` reads. It names the variable or file of each secret."""
-    from wsctl.operations.setup.dumping import as_toml, entry_of
+    from wsctl.manage.setup.dumping import as_toml, entry_of
 
     if name and all_profiles:
         raise UsageError("Give a name or --all, and not both.")
@@ -43,9 +43,9 @@ def apply(
     """
     from functools import cache
 
-    from wsctl.operations.forwarding import common_secret
-    from wsctl.operations.setup.applying import Change, ProfilePlan, Tools
-    from wsctl.operations.setup.file import SetupFile
+    from wsctl.forwarding.app import common_secret
+    from wsctl.manage.setup.applying import Change, ProfilePlan, Tools
+    from wsctl.manage.setup.file import SetupFile
     from wsctl.profile.lifecycle import add_profile, check_new
     from wsctl.providers.records import Settings
 

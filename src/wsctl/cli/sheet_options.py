@@ -12,7 +12,7 @@ from wsctl.errors import UsageError
 from wsctl.times import parse_zone
 
 if TYPE_CHECKING:
-    from wsctl.sheets.sheet import SheetFile
+    from wsctl.books.sheets.sheet import SheetFile
 
 Columns = Annotated[
     list[str] | None,
@@ -32,7 +32,7 @@ Timezone = Annotated[
 def sheet_file(
     cli: Cli, path: Path, columns: Columns, constants: Constants, encoding: Encoding, timezone: Timezone = None
 ) -> "SheetFile":
-    from wsctl.sheets.sheet import SheetFile
+    from wsctl.books.sheets.sheet import SheetFile
 
     try:
         io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")

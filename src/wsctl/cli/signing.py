@@ -11,7 +11,7 @@ from wsctl.providers.provider import Provider
 from wsctl.urls import check_url, is_loopback
 
 if TYPE_CHECKING:
-    from wsctl.operations.signer import Signer
+    from wsctl.offline.signer import Signer
     from wsctl.providers.fixtures import EventSpec
 
 KeyId = Annotated[str | None, typer.Option(metavar="ID", help="The key id to sign under.")]
@@ -37,7 +37,7 @@ def check_target(url: str, option: str, yes: bool) -> None:
 
 
 def signer_for(cli: Cli, provider: Provider, key_file: Path | None, key_id: str | None, live: bool = False) -> "Signer":
-    from wsctl.operations.signer import Signer
+    from wsctl.offline.signer import Signer
 
     if key_file:
         signer = Signer(provider, cli.keys_in(key_file), key_id)

@@ -1,9 +1,9 @@
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wsctl import clock
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, Network, assignments, duration_option, time_option
@@ -26,8 +26,8 @@ from wsctl.cli.signing import (
 from wsctl.errors import UsageError
 
 if TYPE_CHECKING:
+    from wsctl.check_rows import Check
     from wsctl.profile.profile import Profile
-    from wsctl.providers.records import Check
 
 _SHARED_WITH_TRIGGER = (
     *("address", "reference", "decimals", "changes", "tenant_id"),
@@ -85,7 +85,7 @@ def smoke(
         from wsctl.checks.balance import BalanceCommand
         from wsctl.checks.proof import MoneyProof
         from wsctl.checks.receiver import ReceiverSmoke
-        from wsctl.operations.replay import Target
+        from wsctl.offline.replay import Target
 
         provider = cli.provider
         check_target(url, "--receiver", yes)
@@ -105,7 +105,7 @@ def smoke(
         from wsctl.cli.captures import trust_from
 
         trust = trust_from(cli, profile.provider, key_file) if key_file else profile.trust()
-        start = time.time() - 86400 if since is None else since
+        start = clock.now() - 86400 if since is None else since
         yield from smoke(profile, cli.api_of(profile), trust, start, (timeout or 60) if send_test else None)
 
     if receiver and send_test:

@@ -12,7 +12,7 @@ from wsctl.errors import Unavailable, UsageError
 from wsctl.words import counted
 
 if TYPE_CHECKING:
-    from wsctl.operations.subscriptions import Subscriber
+    from wsctl.manage.subscriptions import Subscriber
     from wsctl.providers.walletshield.subscriptions import Terms
 
 group = Group("The addresses that WalletShield watches for USDT.")
@@ -139,10 +139,12 @@ def import_(
 
     The whole sheet is checked before anything is sent, and a rerun creates nothing twice.
     """
-    from wsctl.operations.subscriptions import SheetRowOutcome
+    from wsctl.books.wallets import read_subscriptions
+    from wsctl.manage.subscriptions import SheetRowOutcome
 
     subscriber, sheet = _subscriber(cli), sheet_file(cli, file, column, constant, encoding)
-    plan = subscriber.plan(sheet, _terms(cli, endpoint, notify_detected, confirmations))
+    rows = read_subscriptions(sheet, _terms(cli, endpoint, notify_detected, confirmations))
+    plan = subscriber.plan(file, rows, endpoint)
     to_create = 0 if dry_run else sum(row.id is None for row in plan.values())
     if to_create:
         cli.out.confirm(f"Create {counted(to_create, 'subscription')}?", yes)
@@ -168,6 +170,6 @@ def _terms(cli: Cli, endpoint: str, notify_detected: bool, confirmations: int | 
 
 
 def _subscriber(cli: Cli) -> "Subscriber":
-    from wsctl.operations.subscriptions import Subscriber
+    from wsctl.manage.subscriptions import Subscriber
 
     return Subscriber(cli.profile, walletshield_api(cli), cli.out.warn)

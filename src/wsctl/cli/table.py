@@ -3,12 +3,11 @@
 import re
 import sys
 import textwrap
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.redaction import inert
 from wsctl.times import span, zoned_time
 
@@ -74,7 +73,7 @@ def age(text: str) -> str:
     """A time as a person would say it: `5m ago`, `in 2h`, or the date once it is over a week away."""
     if not _TIME.fullmatch(text) or (moment := zoned_time(text)) is None:
         return text
-    if abs(seconds := time.time() - moment) > 7 * 86400:
+    if abs(seconds := clock.now() - moment) > 7 * 86400:
         return text[:10]
     return f"{span(abs(seconds))} ago" if seconds > -1 else f"in {span(-seconds)}"
 

@@ -106,9 +106,9 @@ def list_(
     all_profiles: AllProfiles = False,
 ) -> None:
     """Find transfers, newest first."""
+    from wsctl.inbox.history import freshness
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.inbox.repository import transfers
-    from wsctl.operations.history import freshness
 
     def found_in(profile: "Profile", amount: str | None) -> Iterator[tuple[float, TransferRecord]]:
         found = transfers.find(
@@ -171,9 +171,9 @@ def show(
     """Show a transfer and its whole story: events, verdicts, rulings, ledger entries, and what your app was told."""
     from msgspec.structs import asdict
 
+    from wsctl.inbox import history, story
     from wsctl.inbox.records import transfer_record
     from wsctl.inbox.repository.transfers import named
-    from wsctl.operations import history, story
 
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     if not (having := [profile for profile in selected.profiles if named(profile.db, transfer_id)]):
@@ -216,9 +216,9 @@ def totals(
 
     Reversals are summed apart. It exits 1 if a hold or an unknown amount makes a sum incomplete.
     """
+    from wsctl.books.totals import Total, totals
     from wsctl.inbox.overlap import refuse_doubles
     from wsctl.inbox.repository.events import count_quarantined
-    from wsctl.inbox.totals import Total, totals
 
     selected = SelectedProfiles(cli, all_profiles, "transfers")
     found = totals(selected.profiles, since, until, testnets, by)

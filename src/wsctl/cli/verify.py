@@ -9,18 +9,18 @@ import typer
 from msgspec import structs
 
 from wsctl import jsontext
-from wsctl.captures.capture import Capture
 from wsctl.cli.captures import tell_skipped, trust_from
 from wsctl.cli.context import Cli
 from wsctl.cli.group import command
 from wsctl.cli.options import KeyFile, time_option
 from wsctl.errors import InputError, UsageError
 from wsctl.files import write_private
-from wsctl.operations.verify import Verifier, VerifyResult
+from wsctl.offline.captures.capture import Capture
+from wsctl.offline.verify import Verifier, VerifyResult
 from wsctl.providers.signing import Trust
 
 if TYPE_CHECKING:
-    from wsctl.captures.vectors import Vector
+    from wsctl.offline.captures.vectors import Vector
 
 _MOST_SAVED = 1000
 
@@ -70,7 +70,7 @@ def verify(
     if not vector:
         passed = _check_captures(cli, verifier, paths, body, header or [], save_vector)
     else:
-        from wsctl.captures.vectors import read_vectors
+        from wsctl.offline.captures.vectors import read_vectors
 
         vectors = (found for path in paths for found in read_vectors(path, now, signed_path))
         passed = _check_vectors(cli, verifier, (structs.replace(v, trust=for_tenant(v.trust)) for v in vectors))
@@ -95,8 +95,8 @@ def _check_vectors(cli: Cli, verifier: Verifier, vectors: Iterable["Vector"]) ->
 def _check_captures(
     cli: Cli, verifier: Verifier, paths: list[Path], body: Path | None, headers: list[str], save: Path | None
 ) -> bool:
-    from wsctl.captures.reading import CaptureReader, from_body
-    from wsctl.operations.verify_many import verify_all
+    from wsctl.offline.captures.reading import CaptureReader, from_body
+    from wsctl.offline.verify_many import verify_all
 
     reader = CaptureReader(paths)
     captures: Iterable[Capture] = [from_body(body, headers, cli.named_provider)] if body else reader
@@ -113,7 +113,7 @@ def _check_captures(
 
 
 def _saving(cli: Cli, verifier: Verifier, captures: Iterable[Capture], file: Path) -> list[VerifyResult]:
-    from wsctl.captures.vectors import make_vector
+    from wsctl.offline.captures.vectors import make_vector
 
     found = list(islice(captures, _MOST_SAVED + 1))
     if len(found) > _MOST_SAVED:

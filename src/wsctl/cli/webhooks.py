@@ -36,7 +36,7 @@ def register(
 
     If the URL is active already, this returns that endpoint.
     """
-    from wsctl.operations.register import register
+    from wsctl.manage.register import register
 
     types = _event_types(cli, events)
     endpoint, created = register(cli.profile, _api(cli), url, description, types, send_again)
@@ -73,7 +73,7 @@ def update(
     events: Events = None,
 ) -> None:
     """Change an endpoint. Whether it is active or paused stays the same."""
-    from wsctl.operations import endpoints
+    from wsctl.manage import endpoints
     from wsctl.urls import check_url
 
     fields: dict[str, Any] = {"url": url, "description": description, "events": _event_types(cli, events)}
@@ -111,7 +111,7 @@ def test(
     timeout: Timeout = 120,
 ) -> None:
     """Have the provider send a test event."""
-    from wsctl.operations.deliveries import await_test, send_test
+    from wsctl.manage.deliveries import await_test, send_test
 
     if network or scenario:
         cli.provider.require("test_options", "--network" if network else "--scenario")
@@ -148,7 +148,7 @@ def rotate_secret(
     yes: Yes = False,
 ) -> None:
     """Replace an endpoint's signing secret. A running `listen` sees the new one at once."""
-    from wsctl.operations.endpoints import rotate
+    from wsctl.manage.endpoints import rotate
     from wsctl.providers.capabilities import RotationApi
 
     profile = cli.stored_profile("the new secret, which is shown only once,")
@@ -170,13 +170,13 @@ def rotate_secret(
 
 
 def _set_status(cli: Cli, endpoint_id: str, status: str) -> "Endpoint":
-    from wsctl.operations.endpoints import set_status
+    from wsctl.manage.endpoints import set_status
 
     return set_status(cli.profile, _api(cli), endpoint_id, status)
 
 
 def _report(cli: Cli, endpoint: "Endpoint", verb: str) -> None:
-    from wsctl.operations.endpoints import filter_warning
+    from wsctl.manage.endpoints import filter_warning
 
     cli.out.done(endpoint, f"{verb} {endpoint.id} for {endpoint.url} in {cli.where}.")
     if omission := filter_warning(_api(cli), endpoint):

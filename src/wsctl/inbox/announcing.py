@@ -1,9 +1,9 @@
 """Which changes the operator's app hears of, and when. `messages.py` has what it is told."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from wsctl import clock
 from wsctl.grouping import grouped
 from wsctl.inbox import messages, outbox
 from wsctl.inbox.model import Inbox
@@ -32,7 +32,7 @@ def announce(
     inbox: Inbox, policy: Policy, decision: Decision, stored: Mapping[int, Transfer], news: Mapping[str, News]
 ) -> int:
     """Queue the messages that bring the app up to date, note that in the transfers, and return how many."""
-    now, found, outdated = time.time(), list[messages.Message](), list[str]()
+    now, found, outdated = clock.now(), list[messages.Message](), list[str]()
     has_entry = {entry.credit_key for entry in decision.entries}
     credited_before = {transfer.credit_key for transfer in stored.values() if transfer.claimed}
     # If the app has heard of a duplicate, it must hear of the key that owns the money too. The exception is a

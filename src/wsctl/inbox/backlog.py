@@ -4,7 +4,6 @@ Any process may take a step: `listen` does so all the time, and every command do
 """
 
 import re
-import time
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 from msgspec import DecodeError, Struct, json, msgpack
 from msgspec.structs import replace
 
+from wsctl import clock
 from wsctl.errors import Error
 from wsctl.files import MIB
 from wsctl.inbox.batch import Batch
@@ -91,7 +91,7 @@ def _requests_in(data: bytes) -> list[Request]:
     except DecodeError:
         in_base64 = re.findall(rb'":"(e[wy][A-Za-z0-9+/]{40,})', data)  # the bodies, each of which starts with a brace
         bodies = [b64decode(text[: len(text) // 4 * 4]) for text in in_base64] or [data]
-        return [Request(None, {}, b"From a damaged part of the backlog: " + body, time.time()) for body in bodies]
+        return [Request(None, {}, b"From a damaged part of the backlog: " + body, clock.now()) for body in bodies]
 
 
 def _ingest_or_quarantine(inbox: Inbox, incoming: Sequence[IncomingEvent]) -> list[Outcome]:

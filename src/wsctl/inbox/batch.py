@@ -1,11 +1,10 @@
 """The transfers that one transaction works on: load them with all that bears on them, decide, and save."""
 
-import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from wsctl import clock
 from wsctl.addresses import bare_hash, plain
-from wsctl.chains.node import ScannedTransfer
 from wsctl.grouping import grouped
 from wsctl.inbox.announcing import News, announce
 from wsctl.inbox.model import Inbox
@@ -14,6 +13,7 @@ from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.events import EventSummary
 from wsctl.money import rules
 from wsctl.money.assets import Assets
+from wsctl.money.chain import ScannedTransfer
 from wsctl.money.model import AUTOMATIC, CHAIN_SCAN, Context, Transfer
 from wsctl.money.payments import Payment, payments_in
 from wsctl.money.rules import Decision
@@ -146,7 +146,7 @@ class Batch:
             reused_events=self._reused_events(),
             unreadable_reversals=self._unreadable_reversals(),
             restating=self.restating,
-            now=time.time(),
+            now=clock.now(),
             actor=self.actor,
             reason=self.reason,
         )

@@ -3,20 +3,20 @@
 Each becomes a transfer named after its log. If a provider announces the same money later, only one of the two counts.
 """
 
-import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from wsctl import clock
 from wsctl.addresses import bare_hash, plain
-from wsctl.chains.node import ScannedTransfer
 from wsctl.grouping import grouped
 from wsctl.inbox import verdicts
 from wsctl.inbox.batch import Batch, assets_of
 from wsctl.inbox.model import Inbox
 from wsctl.inbox.repository import addresses, waiting
 from wsctl.money.assets import ANY_NETWORK
+from wsctl.money.chain import ScannedTransfer
 from wsctl.money.judging import Block, Evidence, PaymentClaim, Receipt, TokenLog, Verdict, judge, log_ref
 from wsctl.money.model import CHAIN_SCAN, Claim, Transfer
 from wsctl.providers.events import Facts
@@ -62,7 +62,7 @@ def logs_behind(sighting: ScannedTransfer, evidence: Evidence) -> list[tuple[Rec
 
 def store(inbox: Inbox, chain: str, sightings: Collection[ScannedTransfer], evidence: Evidence) -> list[Transfer]:
     """Store the findings in the caller's transaction, and return them."""
-    batch, now, tokens = Batch(inbox), time.time(), tokens_on(inbox, chain)
+    batch, now, tokens = Batch(inbox), clock.now(), tokens_on(inbox, chain)
     batch.load(hashes=[sighting.tx_hash for sighting in sightings])
     _verify_announced(batch, chain, evidence, now)
     decision = batch.decide()

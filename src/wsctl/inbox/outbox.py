@@ -1,58 +1,15 @@
-"""The queue of messages for the operator's app: at least once, in order for each credit key, and never a stale credit.
+"""Queueing messages for the operator's app: in order for each credit key, and never a stale credit.
 
 Only the first open message of a stream has a `due_at`. The others get one when their turn comes, so a backlog behind a
 stuck message costs nothing to skip.
 """
 
-import random
-import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
-from msgspec import Struct
-
-from wsctl import jsontext
+from wsctl import clock
 from wsctl.inbox.messages import Message
-from wsctl.inbox.repository import policy, queue, transfers
-from wsctl.inbox.repository.queue import Lease
+from wsctl.inbox.repository import queue
 from wsctl.store.database import Database
-from wsctl.times import rfc3339
-
-MAX_ATTEMPTS = 36
-"""With the delays below, a message is tried for about a day."""
-_MAX_DELAY = 3600
-_DEFERRAL = 120
-_CLOCK_SLACK = 5
-
-
-class ForwardRecord(Struct):
-    id: str
-    type: str
-    credit_key: str
-    state: str
-    attempts: int
-    error: str | None
-    created_at: str
-    next_attempt_at: str | None
-    raw: object
-    delivered_at: str | None
-    profile: str | None
-
-
-class SendResult(NamedTuple):
-    message: Lease
-    error: str | None
-    retry_after: float | None = None
-
-
-def delay(attempts: int, retry_after: float | None = None) -> float:
-    """With jitter, so that messages which failed together do not come back together."""
-    backoff = min(0.5 * 2.0 ** (attempts - 1), _MAX_DELAY) * random.uniform(0.8, 1)
-    return max(backoff, min(retry_after or 0, _MAX_DELAY) * random.uniform(1, 1.1))
-
-
-def is_last(lease: Lease) -> bool:
-    return lease.attempts >= MAX_ATTEMPTS
 
 
 def enqueue(db: Database, messages: Sequence[Message], outdated: Collection[str] = ()) -> int:
@@ -67,7 +24,7 @@ def enqueue(db: Database, messages: Sequence[Message], outdated: Collection[str]
     fresh += [m.update for m in messages if m.update and m.id in states and m.update.id not in states]
     _append(db, fresh, states)
     if outdated:
-        queue.wake(db, outdated, time.time())
+        queue.wake(db, outdated, clock.now())
     return len(fresh)
 
 
@@ -75,76 +32,17 @@ def send_again(db: Database, messages: Sequence[Message]) -> None:
     """Queue even messages that were delivered. A message that is still waiting keeps its place."""
     states = queue.states_of(db, [message.id for message in messages])
     _append(db, [message for message in messages if states.get(message.id) not in ("pending", "dead")], states)
-    queue.wake(db, {message.stream for message in messages}, time.time())
+    queue.wake(db, {message.stream for message in messages}, clock.now())
 
 
 def _append(db: Database, messages: Sequence[Message], states: Collection[str]) -> None:
     by_id = {message.id: message for message in messages}
     if replaced := [name for name in by_id if name in states]:
         queue.free_ids(db, replaced)
-    busy, now, rows = queue.busy_streams(db, {message.stream for message in messages}), time.time(), []
+    busy, now, rows = queue.busy_streams(db, {message.stream for message in messages}), clock.now(), []
     for message in by_id.values():
         due_at = None if message.stream in busy else now
         known = message.id in states
         rows.append((message.id, message.stream, message.type, message.body, message.credits, known, now, due_at))
         busy.add(message.stream)
     queue.append(db, rows)
-
-
-def defer(db: Database) -> None:
-    """Pause sending, since the next page of a feed may revert what this page made final.
-    The pause expires, in case the caller dies before `resume`."""
-    queue.defer_until(db, time.time() + _DEFERRAL)
-
-
-def resume(db: Database) -> None:
-    with db.transaction():
-        queue.defer_until(db, None)
-
-
-def wake_all(db: Database) -> None:
-    """A 0.1.0 `listen` that outlives the upgrade ignores superseded messages, and can leave a stream stuck."""
-    with db.transaction():
-        queue.wake(db, None, time.time())
-
-
-def follow_clock(db: Database) -> None:
-    """After the clock has stepped back, no message waits longer than it was meant to."""
-    with db.transaction():
-        queue.shorten_waits(db, time.time(), _CLOCK_SLACK)
-
-
-def exchange(db: Database, attempts: Sequence[SendResult], wanted: int, lease: float) -> list[Lease]:
-    """Record the attempts, and lease up to `wanted` messages that are due."""
-    with db.transaction():
-        now = time.time()  # read after the wait for the lock, or a new lease could already be expired
-        queue.mark_delivered(db, [sent for sent, error, _ in attempts if error is None], now)
-        failures = [
-            (sent, error, None if is_last(sent) else delay(sent.attempts, retry_after))
-            for sent, error, retry_after in attempts
-            if error
-        ]
-        queue.mark_failed(db, failures, now)
-        if streams := [*(attempt.message.stream for attempt in attempts), *queue.end_superseded_leases(db, now)]:
-            queue.wake(db, streams, now)
-        return [] if reason_to_wait(db) else queue.lease(db, now, lease, wanted)
-
-
-def reason_to_wait(db: Database) -> str | None:
-    """Why a queued credit may be out of date, although the inbox does not say so yet."""
-    if policy.load(db).awaits_sync:
-        return "the profile awaits its first sync after a restore"
-    if transfers.has_undecided(db):
-        return "transfers are being decided again"
-    return "a sync or an import is under way" if 0 < queue.deferred_until(db) - time.time() <= _DEFERRAL else None
-
-
-def record_of(message: queue.StoredMessage, profile: str | None) -> ForwardRecord:
-    return ForwardRecord(
-        *message[:6],
-        created_at=rfc3339(message.created_at),
-        next_attempt_at=rfc3339(message.due_at) if message.state == "pending" else None,
-        raw=jsontext.decode_or_text(message.body),
-        delivered_at=rfc3339(message.delivered_at),
-        profile=profile,
-    )

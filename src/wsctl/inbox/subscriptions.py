@@ -1,10 +1,10 @@
 """What the provider's list of subscriptions tells the inbox: which addresses are ours, and which events came late."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
+from wsctl import clock
 from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.model import Inbox
@@ -17,7 +17,7 @@ from wsctl.providers.records import Watch
 
 def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> None:
     """Store the subscriptions. `complete` means that the account has no others."""
-    db, now = inbox.db, time.time()
+    db, now = inbox.db, clock.now()
     with up_to_date(inbox):
         batch, places = Batch(inbox), dict[NetworkAddress, float]()
         for watch in watches:

@@ -1,11 +1,11 @@
 """What to ask the chain about stored deposits, and storing its answers."""
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from wsctl import clock
 from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch, assets_of
 from wsctl.inbox.model import Inbox
@@ -66,7 +66,7 @@ class Outcomes(NamedTuple):
 
 
 def outcomes_of(answers: Sequence[NodeAnswer]) -> Outcomes:
-    now, found = time.time(), Outcomes([], {}, [])
+    now, found = clock.now(), Outcomes([], {}, [])
     for transfer, outcome in answers:
         if isinstance(outcome, Verdict):
             found.seqs.append(transfer.seq or 0)
@@ -82,7 +82,7 @@ def record(inbox: Inbox, outcomes: Outcomes) -> None:
         if outcomes.verdicts:
             batch = Batch(inbox)
             batch.load(seqs=outcomes.seqs)
-            add(batch, outcomes.verdicts, time.time())
+            add(batch, outcomes.verdicts, clock.now())
             batch.save()
         waiting.reschedule(inbox.db, outcomes.retries)
 

@@ -3,11 +3,11 @@
 import getpass
 import os
 import socket
-import time
 from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
+from wsctl import clock
 from wsctl.providers.events import storable
 from wsctl.store.database import Database, where
 from wsctl.store.listing import listing
@@ -42,7 +42,7 @@ def record(db: Database, action: str, target: str, reason: str | None = None, de
 
 def record_many(db: Database, action: str, changes: Collection[tuple[str, str | None]], reason: str | None) -> None:
     """Each change is a target and a detail."""
-    now, who = time.time(), actor()
+    now, who = clock.now(), actor()
     db.insert("audit", _COLUMNS, [(now, who, action, target, reason, detail) for target, detail in changes])
 
 

@@ -1,11 +1,11 @@
 """How far each feed has been read, and the gaps that the operator has accepted."""
 
-import time
 from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from msgspec import Struct
 
+from wsctl import clock
 from wsctl.profile import audit
 from wsctl.profile.vault import Vault
 
@@ -44,7 +44,7 @@ class Cursors:
         with self._db.transaction():
             if self.get(name) != old:
                 return False
-            self._vault.put(f"cursor/{name}", Cursor(new, time.time()))
+            self._vault.put(f"cursor/{name}", Cursor(new, clock.now()))
         return True
 
     def reset(self, name: str) -> None:
@@ -54,7 +54,7 @@ class Cursors:
 
     def skip_gap(self, name: str, earliest: str) -> None:
         with self._db.transaction():
-            old, now = self.all().get(name), time.time()
+            old, now = self.all().get(name), clock.now()
             self._vault.put(f"gap/{now:.6f}", CursorGap(name, old.updated_at if old else None, now))
             self._vault.put(f"cursor/{name}", Cursor(earliest, now))
             audit.record(self._db, "cursors.accept_gap", name)

@@ -1,11 +1,11 @@
 """Operations that have started and not finished, so that running the command again finishes them."""
 
-import time
 import uuid
 from typing import Any
 
 from msgspec import Struct, field
 
+from wsctl import clock
 from wsctl.profile.vault import Vault
 
 
@@ -15,7 +15,7 @@ class JournalEntry(Struct):
     state: dict[str, Any]
     key: str = field(default_factory=lambda: str(uuid.uuid4()))
     """The idempotency key, stored before anything is sent."""
-    started_at: float = field(default_factory=time.time)
+    started_at: float = field(default_factory=clock.now)
 
 
 class Journal:
@@ -45,7 +45,7 @@ class Journal:
 
     def mark(self, name: str, step: str) -> None:
         """Record one finished step of a long operation."""
-        self._vault.put(f"done/{name}/{step}", time.time())
+        self._vault.put(f"done/{name}/{step}", clock.now())
 
     def marks(self, name: str) -> set[str]:
         return {step for step, _ in self._vault.items(f"done/{name}/", float)}

@@ -1,13 +1,12 @@
 """Credentials and webhook keys, and the `keys.json` file in which webhook keys are exchanged."""
 
 import re
-import time
 from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.errors import InputError, ProviderError, Unsupported
 from wsctl.profile import audit
 from wsctl.profile.vault import Vault
@@ -124,12 +123,12 @@ class Keys:
     def retiring_forward_secrets(self) -> dict[str, float]:
         """Earlier forward secrets, each with the time until which it still signs."""
         found = self._vault.get("retiring-forward-secrets", dict[str, float]) or {}
-        return {secret: until for secret, until in found.items() if until > time.time()}
+        return {secret: until for secret, until in found.items() if until > clock.now()}
 
     def rotate_forward_secret(self, new: str, overlap: float) -> None:
         """No earlier secret signs for longer than the overlap."""
         with self._db.transaction():
-            until = time.time() + overlap
+            until = clock.now() + overlap
             retiring = {secret: min(end, until) for secret, end in self.retiring_forward_secrets().items()}
             self._vault.put("retiring-forward-secrets", retiring | {self.credentials()["forward-secret"]: until})
             self._vault.put("credential/forward-secret", new)

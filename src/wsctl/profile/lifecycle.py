@@ -46,7 +46,7 @@ class _Store(Struct):
 
 
 def open_profile(home: Home, name: str, unlocker: Unlocker | None = None) -> Profile:
-    """Open it in the format that it has. `operations/upgrade.py` migrates an older one."""
+    """Open it in the format that it has. `ingest/upgrade.py` migrates an older one."""
     vaults = _open_vaults(home, name, unlocker or Unlocker())
     provider = provider_of(vaults[0].db)
     if len(vaults) > 1:

@@ -10,6 +10,8 @@ from wsctl.wire.http import Reply
 
 _DEPTH, _FIELDS_SHOWN = 4, 40
 _is_flag = re.compile(r"(?i)(has_?)?(more|next)(_?pages?)?").fullmatch
+_is_last_flag = re.compile(r"(?i)(is_?)?last(_?page)?").fullmatch
+_is_page_size = re.compile(r"(?i)(page_?)?size|limit|per_?page").fullmatch
 _is_total = re.compile(r"(?i)total(_?(count|elements|items|records|rows|size))?").fullmatch
 _is_cursor = re.compile(
     r"(?i)next(_?(page_?)?(cursor|token|key|id))?|(end_?)?cursor|(page|continuation)_?token"
@@ -66,11 +68,28 @@ def says_more(document: Any, seen: int | None) -> bool | None:
     """Whether a has-more flag, or a total above the rows `seen`, says that a list goes on. None if neither is there."""
     named = [(path.rpartition(".")[2], value) for path, value in _fields(document)]
     said = [value for name, value in named if type(value) is bool and _is_flag(name)]
+    said += [not value for name, value in named if type(value) is bool and _is_last_flag(name)]
     if seen is not None:
         said += [
             int(total) > seen for name, total in named if _is_total(name) and re.fullmatch(r"\d{1,18}", str(total))
         ]
     return any(said) if said else None
+
+
+def may_be_a_first_page(document: Any, rows: int) -> bool:
+    """Whether anything suggests more than these rows: a flag, a total, a cursor, or a page that is full or round."""
+    if (said := says_more(document, rows)) is not None:
+        return said
+    numbers = [
+        (path.rpartition(".")[2].lower().replace("_", ""), value)
+        for path, value in _fields(document)
+        if type(value) is int
+    ]
+    has_more = any(
+        value == rows if _is_page_size(name) else value > {"count": rows, "pages": 1, "totalpages": 1}.get(name, value)
+        for name, value in numbers
+    )
+    return has_more or bool(cursors(document)) or rows in (10, 20, 25, 30) or rows % 50 == 0
 
 
 def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherwise: str) -> Error:

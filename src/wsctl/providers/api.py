@@ -1,6 +1,5 @@
 """What every management API has. The optional parts are in `capabilities.py`."""
 
-import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,10 +8,11 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import httpx
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
+from wsctl.check_rows import Check
 from wsctl.errors import Error, ProviderError, Unsupported
 from wsctl.providers.recipe import Recipe
-from wsctl.providers.records import Account, Check, FeedPage, missing_error
+from wsctl.providers.records import Account, FeedPage, missing_error
 from wsctl.wire.http import ApiClient, Reply, Trace
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Api(ABC):
             request.content,
             api_key=self.account.secrets["api-key"],
             secret=self.account.secrets["api-secret"],
-            timestamp=recipe.stamp(time.time()),
+            timestamp=recipe.stamp(clock.now()),
             nonce=uuid.uuid4().hex,
         )
         request.headers.update(headers)

@@ -4,8 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from wsctl.check_rows import Check
 from wsctl.providers.api import Api, not_found
-from wsctl.providers.records import Check, CoverageGap, Delivery, DeliveryStatus, Endpoint, QueuedTest, Rotation, Watch
+from wsctl.providers.records import CoverageGap, Delivery, DeliveryStatus, Endpoint, QueuedTest, Rotation, Watch
 from wsctl.providers.signing import Key
 from wsctl.times import zoned_time
 from wsctl.words import counted

@@ -1,7 +1,6 @@
 """Made-up events. Each scenario is written once, for `trigger`, `smoke` and the sandbox."""
 
 import random
-import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
@@ -11,6 +10,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from wsctl import clock
 from wsctl.errors import UsageError
 from wsctl.providers.amounts import EXACT
 from wsctl.times import rfc3339
@@ -24,7 +24,7 @@ class EventSpec:
     """What the caller decides about an event. The rest is drawn from `rng`."""
 
     rng: random.Random = field(default_factory=random.Random)
-    now: float = field(default_factory=time.time)
+    now: float = field(default_factory=clock.now)
     amount: str = "12.5"
     decimals: int = 6
     """Of the token, unless the provider documents them for the network."""

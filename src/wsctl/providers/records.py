@@ -11,7 +11,6 @@ from wsctl.providers.signing import Key
 from wsctl.times import rfc3339, zoned_time
 
 DeliveryStatus = Literal["pending", "delivered", "dead", "cancelled"]
-CheckStatus = Literal["pass", "warn", "fail", "skip"]
 
 
 class Settings(Struct, frozen=True):
@@ -142,21 +141,6 @@ class Rotation(Struct):
     key: Key
     previous_key_id: str | None
     previous_expires_at: float | None
-
-
-class Check(Struct):
-    check: str
-    status: CheckStatus
-    detail: str
-    fix: str | None = None
-    """The next step, as a command where there is one."""
-    items: list[str] = []
-    """The findings that `detail` only counts or samples, up to a limit."""
-    profile: str | None = None
-    cause: str | None = None
-    """What sets it apart, where a check has a row for each cause."""
-    at_stake: str | None = None
-    """The largest sum of any one asset that the row is about, where that is known."""
 
 
 def checked_reference(reference: str | None) -> str | None:

@@ -5,7 +5,6 @@ that a request need not wait out a sync that began before it came.
 """
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,7 @@ from typing import Literal, TypeVar
 
 from msgspec import json
 
+from wsctl import clock
 from wsctl.errors import Error, StoreUnavailable
 from wsctl.profile.keys import keys_stamp
 from wsctl.providers.signing import Request
@@ -139,8 +139,8 @@ class Appending:
         if not (self._waiting and self._free):
             return
         spacing = _SPACING_IF_SLOW if self._usual_seconds > _SLOW else _SPACING_IF_QUICK
-        if len(self._free) == _LANES or time.monotonic() >= self._dispatched_at + spacing:
-            self._dispatched_at, batch, lane = time.monotonic(), self._waiting.popleft(), self._free.pop()
+        if len(self._free) == _LANES or clock.monotonic() >= self._dispatched_at + spacing:
+            self._dispatched_at, batch, lane = clock.monotonic(), self._waiting.popleft(), self._free.pop()
             job = partial(self._append, batch.stamp, len(batch.requests), json.encode(batch.requests))
             lane.run(job, partial(self._finish, lane, batch))
         if self._waiting:
@@ -150,9 +150,9 @@ class Appending:
         self._guard.check(db)
         if count and keys_stamp(db) != stamp:
             return "keys_changed"
-        began = time.monotonic()
+        began = clock.monotonic()
         appender.append(count, data)
-        self._usual_seconds += (min(time.monotonic() - began, 3 * _SLOW) - self._usual_seconds) / 16
+        self._usual_seconds += (min(clock.monotonic() - began, 3 * _SLOW) - self._usual_seconds) / 16
         return "stored"
 
     def _finish(self, lane: _Lane, batch: _Batch, outcome: StoreResult | Exception) -> None:

@@ -1,9 +1,9 @@
 """Runs the process that watches a profile's chains, and logs what it reports."""
 
 import asyncio
-import time
 from contextlib import suppress
 
+from wsctl import clock
 from wsctl.errors import Error
 from wsctl.receiver.log import Log
 from wsctl.receiver.service import ProfileService
@@ -18,14 +18,14 @@ async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> 
     """The process starts only once the profile has a node."""
     while not service.config.nodes:
         await asyncio.sleep(_TICK)
-    from wsctl.operations.chain.watching import WatchOptions, tick
+    from wsctl.chains.watching import WatchOptions, tick
 
-    process, received, counted_at = Writer(service.profile.db), service.decider.decided, time.monotonic()
+    process, received, counted_at = Writer(service.profile.db), service.decider.decided, clock.monotonic()
     try:
         with service.watchdog.watching("chain") as note_progress:
             while True:
-                is_busy = service.decider.decided - received > _BUSY * (time.monotonic() - counted_at)
-                received, counted_at = service.decider.decided, time.monotonic()
+                is_busy = service.decider.decided - received > _BUSY * (clock.monotonic() - counted_at)
+                received, counted_at = service.decider.decided, clock.monotonic()
                 nodes = service.config.nodes if service.healthy else {}
                 options = WatchOptions(service.profile.provider.name, service.name, nodes, scan_every, is_busy)
                 with suppress(Error):  # the service reports store errors, and a dead process is restarted

@@ -1,15 +1,15 @@
 """A profile's keys and settings inside `listen`, read again whenever they may have changed."""
 
 import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
+from wsctl import clock
+from wsctl.chains.nodes import accesses
 from wsctl.errors import Error
+from wsctl.forwarding.app import destination, key_space
 from wsctl.inbox.repository import transfers
-from wsctl.operations.chain.nodes import accesses
-from wsctl.operations.forwarding import destination, key_space
 from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
@@ -45,7 +45,7 @@ class LiveConfig:
 
     async def reload(self) -> bool:
         """Returns False on failure. Requests that ask at the same time share one read."""
-        asked_at, problem = time.monotonic(), None
+        asked_at, problem = clock.monotonic(), None
         try:
             async with asyncio.timeout(_RELOAD_TIMEOUT), self._reloading:
                 if self._loaded_at < asked_at:
@@ -72,7 +72,7 @@ class LiveConfig:
     def _load(self) -> None:
         if self.overwritten:
             raise self.overwritten.with_traceback(None)
-        started, profile = time.monotonic(), self._profile
+        started, profile = clock.monotonic(), self._profile
         with profile.db.snapshot():
             format_version(profile.db)  # raises if a newer wsctl has upgraded the store
             stamp, trust = keys_stamp(profile.db), profile.trust()

@@ -1,7 +1,6 @@
 """One HTTP/1.1 connection: llhttp parses it, and this bounds what it may cost in memory and time."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from email.utils import formatdate
@@ -11,6 +10,7 @@ from typing import NamedTuple, NoReturn, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
+from wsctl import clock
 from wsctl.providers.signing import MAX_BODY, Request, fold_headers
 
 READ_TIMEOUT = 10
@@ -68,7 +68,7 @@ class Connection(asyncio.Protocol):
         self._headers: dict[str, str] | None
         self._head_size: int | None
         self._buffered = 0
-        self.turn_began = time.monotonic()
+        self.turn_began = clock.monotonic()
         """When it was made, or last answered."""
         self.deadline = self.turn_began + READ_TIMEOUT
         self._forget_request()
@@ -131,7 +131,7 @@ class Connection(asyncio.Protocol):
     # The parser calls these.
 
     def on_message_begin(self) -> None:
-        self._has_begun, self.deadline = True, time.monotonic() + READ_TIMEOUT
+        self._has_begun, self.deadline = True, clock.monotonic() + READ_TIMEOUT
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -148,7 +148,7 @@ class Connection(asyncio.Protocol):
         if int(headers.get("content-length", 0)) > MAX_BODY:
             self._refuse(_TOO_LARGE)
         if not self._answering:
-            self.deadline = time.monotonic() + READ_TIMEOUT
+            self.deadline = clock.monotonic() + READ_TIMEOUT
             if "expect" in headers:
                 self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -233,7 +233,7 @@ class Connection(asyncio.Protocol):
         try:
             while self._waiting:
                 await self._answer(self._waiting.popleft())
-                self.turn_began = time.monotonic()
+                self.turn_began = clock.monotonic()
                 self.deadline = self.turn_began + (READ_TIMEOUT if self._parser else _LINGER)
                 if self._writable:
                     await self._writable
@@ -251,12 +251,12 @@ class Connection(asyncio.Protocol):
         if self.transport.is_closing():
             return
         if response is None:
-            self.transport.write(_head(503, (), 1, int(time.time()), True))
+            self.transport.write(_head(503, (), 1, int(clock.now()), True))
             self.transport.close()
             return
         makes_room = self._site.is_crowded and not (self._waiting or self._has_begun)
         is_last = self._site.stopping or makes_room or not (self._parser or self._waiting)
-        head = _head(response.status, (*response.headers,), len(response.body), int(time.time()), is_last)
+        head = _head(response.status, (*response.headers,), len(response.body), int(clock.now()), is_last)
         self.transport.write(head if isinstance(item, Request) and item.method == "HEAD" else head + response.body)
         # After a refusal the client may still be sending. Closing then would reset the connection, and lose the answer.
         if is_last and isinstance(item, Request):

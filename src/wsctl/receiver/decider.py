@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import time
 from contextlib import suppress
 from math import inf
 
+from wsctl import clock
 from wsctl.errors import Error
 from wsctl.inbox.backlog import decode_outcomes
 from wsctl.inbox.repository import listeners
@@ -44,9 +44,9 @@ class Decider:
     async def decide_forever(self) -> None:
         while True:
             self.has_work.clear()
-            began = time.monotonic()
+            began = clock.monotonic()
             if await asyncio.shield(self._step()):
-                await self._give_way(time.monotonic() - began)
+                await self._give_way(clock.monotonic() - began)
                 continue
             await asyncio.sleep(_GATHER)
             with suppress(TimeoutError):
@@ -101,11 +101,11 @@ class Decider:
         return has_more
 
     async def _decide(self) -> bool:
-        beats = self._config.is_readable and time.monotonic() > self._beat_at + listeners.BEAT
+        beats = self._config.is_readable and clock.monotonic() > self._beat_at + listeners.BEAT
         pid = os.getpid() if beats else None
         unlogged, has_more, newest_rows = await self.writer.call(transactions.decide, self._provider, self._name, pid)
         self._config.guard.note(newest_rows)
-        self._beat_at = time.monotonic() if beats else self._beat_at
+        self._beat_at = clock.monotonic() if beats else self._beat_at
         for outcomes in map(decode_outcomes, unlogged):
             self.decided += len(outcomes)
             self._log.outcomes(self._name, 200, outcomes)

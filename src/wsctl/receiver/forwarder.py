@@ -1,14 +1,14 @@
 """Sending the outbox to the operator's app. A slow app holds no lock, so it never slows an acknowledgement."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
+from wsctl import clock
 from wsctl.errors import Error
-from wsctl.inbox import outbox
+from wsctl.forwarding import sending
+from wsctl.forwarding.app import Destination, destination, disable
 from wsctl.inbox.repository.queue import Lease
-from wsctl.operations.forwarding import Destination, destination, disable
 from wsctl.receiver import transactions
 from wsctl.receiver.log import Log
 from wsctl.receiver.service import ProfileService
@@ -29,7 +29,7 @@ class Forwarder:
         self._peers, self._decider = peers, service.decider
         self._service, self._log, self._timeout = service, log, timeout
         self._sending: set[asyncio.Task[None]] = set()
-        self._results: list[outbox.SendResult] = []
+        self._results: list[sending.SendResult] = []
         self._throttled_until = self._next_clock_check = 0.0
         self._gone_url: str | None = None
         self._stopping = stop
@@ -37,7 +37,7 @@ class Forwarder:
     async def run(self) -> None:
         """Send until asked to stop, then record the results of what is still in flight."""
         with suppress(Error):
-            await self._decider.writer.call(outbox.wake_all)
+            await self._decider.writer.call(sending.wake_all)
         async with Sender(self._timeout) as sender:
             while not self._stopping.is_set():
                 with self._service.watchdog.watching("forward"):
@@ -51,7 +51,7 @@ class Forwarder:
         await self._follow_clock()
         clash = self._service.key_clash(self._peers)
         self._log.condition(self._service.name, "Forwarding", clash.with_hint if clash else None)
-        must_wait = clash or self._gone_url or not self._service.healthy or time.monotonic() < self._throttled_until
+        must_wait = clash or self._gone_url or not self._service.healthy or clock.monotonic() < self._throttled_until
         target = None if must_wait else self._service.config.destination
         for message in await self._exchange(IN_FLIGHT - len(self._sending) if target else 0):
             assert target
@@ -75,10 +75,10 @@ class Forwarder:
 
     async def _follow_clock(self) -> None:
         """This reads every waiting message, so the longer it takes, the less often it runs."""
-        if (started := time.monotonic()) >= self._next_clock_check:
+        if (started := clock.monotonic()) >= self._next_clock_check:
             with suppress(Error):
-                await self._decider.writer.call(outbox.follow_clock)
-            self._next_clock_check = started + min(60, 2 + 50 * (time.monotonic() - started))
+                await self._decider.writer.call(sending.follow_clock)
+            self._next_clock_check = started + min(60, 2 + 50 * (clock.monotonic() - started))
 
     async def _exchange(self, room: int) -> list[Lease]:
         results, self._results, stamp = self._results, [], self._service.config.stamp
@@ -101,15 +101,15 @@ class Forwarder:
         self._decider.may_have_messages.clear()
 
     async def _send(self, sender: Sender, target: Destination, message: Lease) -> None:
-        answer = await sender.post(target.url, target.headers(message.id, message.body, time.time()), message.body)
+        answer = await sender.post(target.url, target.headers(message.id, message.body, clock.now()), message.body)
         error = None if answer.succeeded else inert(str(answer))
-        outcome = "delivered" if error is None else "dead" if outbox.is_last(message) else "failed"
+        outcome = "delivered" if error is None else "dead" if sending.is_last(message) else "failed"
         self._log.forwards[self._service.name, outcome] += 1
         if error:
             line = f"Forwarding {message.id} failed on attempt {message.attempts}: {error}"
             self._log.problem(self._service.name, line, "warning")
             self._back_off(answer, target)
-        self._results.append(outbox.SendResult(message, error, answer.retry_after))
+        self._results.append(sending.SendResult(message, error, answer.retry_after))
         self._decider.may_have_messages.set()
 
     def _back_off(self, answer: Answer, target: Destination) -> None:
@@ -117,5 +117,5 @@ class Forwarder:
         if answer.status == _GONE:
             self._gone_url = target.url
         elif answer.status in _OVERLOADED or (answer.status == 503 and answer.retry_after):
-            until = time.monotonic() + min(answer.retry_after or 1, _MAX_THROTTLE)
+            until = clock.monotonic() + min(answer.retry_after or 1, _MAX_THROTTLE)
             self._throttled_until = max(self._throttled_until, until)

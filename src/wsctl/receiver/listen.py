@@ -4,13 +4,13 @@ import asyncio
 import gc
 import os
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wsctl import clock
 from wsctl.errors import Error
 from wsctl.inbox.repository import policy
 from wsctl.profile.profile import Profile
@@ -142,14 +142,14 @@ def _keep_syncing(service: ProfileService, api_of: Callable[[Profile], "Api"], e
             log.problem(service.name, f"Sync failed: {error.with_hint}")
         except Exception as fault:
             log.problem(service.name, f"Sync failed: {fault!r}")
-        time.sleep(min(interval, _SYNC_RETRY) if is_urgent else interval)
+        clock.sleep(min(interval, _SYNC_RETRY) if is_urgent else interval)
 
 
 def _sync(profile: Profile, api_of: Callable[[Profile], "Api"], log: Log, note_progress: Callable[[], None]) -> None:
     if profile.missing(profile.provider.needs_to_manage):
         policy.stop_awaiting_sync(profile.db)  # without API credentials, no sync can ever run
         return
-    from wsctl.operations.sync import sync
+    from wsctl.ingest.sync import sync
 
     api = api_of(profile)
     with closing(api.http):

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from wsctl.chains.node import WrongChain
+from wsctl.chains.rpc.node import WrongChain
 from wsctl.errors import Error
 from wsctl.inbox.repository import events, nodes, policy, queue, transfers, waiting
 from wsctl.providers.signing import Request

@@ -5,9 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from wsctl.captures.capture import capture_line
 from wsctl.errors import Error
 from wsctl.files import write_private
+from wsctl.offline.captures.capture import capture_line
 from wsctl.providers.provider import Provider
 from wsctl.providers.signing import Request
 

@@ -5,12 +5,12 @@ import signal
 import socket
 import ssl
 import sys
-import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from wsctl import clock
 from wsctl.errors import InputError, UsageError
 from wsctl.receiver.connection import Connection, Handler, Site
 from wsctl.receiver.tls_queue import TlsQueue
@@ -54,12 +54,12 @@ async def serving(
         yield f"{'https' if tls else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
     finally:
         stop_accepting()
-        site.stopping, patient_until = True, time.monotonic() + 1
+        site.stopping, patient_until = True, clock.monotonic() + 1
         while site.connections:
             for connection in [*site.connections]:
                 if connection.is_idle:
                     connection.transport.close()
-                    if time.monotonic() > patient_until:  # closing TLS waits for the client, which may not be looking
+                    if clock.monotonic() > patient_until:  # closing TLS waits for the client, which may not be looking
                         connection.transport.abort()
             await asyncio.sleep(0.01)
         expiring.cancel()
@@ -69,7 +69,7 @@ async def _sweep_forever(site: Site, warn: Callable[[str], None]) -> None:
     """One sweep over all connections is much cheaper than a timer for each request."""
     while True:
         await asyncio.sleep(0.5)
-        now = time.monotonic()
+        now = clock.monotonic()
         for connection in [other for other in site.connections if other.deadline < now and not other.is_busy]:
             connection.expire()
         if count := site.closed_for_room:

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Coroutine, Sequence
 
 from wsctl.errors import Error
 from wsctl.files import MIB
+from wsctl.forwarding.app import key_clash
 from wsctl.inbox.intake import as_stored
-from wsctl.operations.forwarding import key_clash
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request
 from wsctl.receiver.appending import Appending, StoreResult

@@ -2,11 +2,11 @@
 for the next sync."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from wsctl import clock
 from wsctl.errors import Error
 from wsctl.profile.profile import Profile
 from wsctl.receiver.log import Log
@@ -25,20 +25,20 @@ async def look_up_subscriptions(service: ProfileService, api_of: Callable[[Profi
         await asyncio.sleep(0.25)
         unknown = service.config.unknown_subscriptions
         is_new = not unknown <= asked
-        if unknown and time.monotonic() - asked_at >= (min(pause, 15) if is_new else pause):
+        if unknown and clock.monotonic() - asked_at >= (min(pause, 15) if is_new else pause):
             try:
                 await asyncio.to_thread(_look_up, service.profile, api_of)
                 log.condition(service.name, "Looking up subscriptions", None)
             except Error as error:
                 log.condition(service.name, "Looking up subscriptions", error.with_hint)
             await service.config.reload()
-            asked, asked_at = unknown, time.monotonic()
+            asked, asked_at = unknown, clock.monotonic()
             is_settled = not asked & service.config.unknown_subscriptions
             pause = _SHORTEST_PAUSE if is_settled else min(2 * pause + _SHORTEST_PAUSE, _LONGEST_PAUSE)
 
 
 def _look_up(profile: Profile, api_of: Callable[[Profile], "Api"]) -> None:
-    from wsctl.operations.sync import look_up_subscriptions
+    from wsctl.ingest.sync import look_up_subscriptions
 
     profile = profile.reopen()
     with closing(profile.db):

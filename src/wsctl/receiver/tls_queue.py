@@ -7,17 +7,17 @@ import asyncio
 import selectors
 import socket
 import ssl
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
+from wsctl import clock
 from wsctl.receiver.connection import READ_TIMEOUT, Connection, Site
 
 PLACES = 96
 _TURN = 2
-"""Seconds that a connection has to bring a request while others wait."""
+"""Seconds for which the queue may stand still, before the connections that bring no request are closed."""
 
 
 class TlsQueue:
@@ -48,7 +48,7 @@ class TlsQueue:
             except OSError:  # the client has gone already, or no file can be opened
                 await asyncio.sleep(0.01)
                 continue
-            self._silent.register(client, selectors.EVENT_READ, time.monotonic() + READ_TIMEOUT)
+            self._silent.register(client, selectors.EVENT_READ, clock.monotonic() + READ_TIMEOUT)
             if len(self._silent.get_map()) + len(self._waiting) > max(1, self._site.max_connections - PLACES):
                 (self._oldest_silent() if len(self._silent.get_map()) > 1 else self._waiting.popleft()).close()
                 self._site.closed_for_room += 1
@@ -56,18 +56,18 @@ class TlsQueue:
             await asyncio.sleep(0)  # `sock_accept` may never block, and other tasks must run too
 
     async def _admit_forever(self) -> None:
-        site, silent = self._site, self._silent.get_map()
+        site, silent, moved_at = self._site, self._silent.get_map(), 0.0
         while await self._has_any.wait():
             self._waiting += (self._unregistered(key) for key, _ in self._silent.select(0))
-            while silent and next(iter(silent.values())).data < time.monotonic():
+            while silent and next(iter(silent.values())).data < clock.monotonic():
                 self._oldest_silent().close()
             while self._waiting and len(site.connections) + len(self._handshakes) < PLACES:
                 task = asyncio.create_task(self._shake_hands(self._waiting.popleft()))
-                self._handshakes[task] = time.monotonic()
+                self._handshakes[task] = moved_at = clock.monotonic()
                 task.add_done_callback(self._handshakes.pop)
             site.is_crowded = bool(self._waiting)
-            if site.is_crowded:
-                self._end_turns(time.monotonic() - _TURN)
+            if site.is_crowded and clock.monotonic() - moved_at > _TURN:
+                self._end_turns(clock.monotonic() - _TURN)
             if self._waiting or silent:
                 await asyncio.sleep(0.002)
             else:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from wsctl.inbox import outbox, redecide
+from wsctl.forwarding import sending
+from wsctl.inbox import redecide
 from wsctl.inbox.backlog import decide_step
 from wsctl.inbox.model import KeylessInbox
 from wsctl.inbox.repository import listeners, transfers
@@ -43,7 +44,7 @@ def exchange(
     db: Database,
     provider: str,
     profile: str,
-    attempts: Sequence[outbox.SendResult],
+    attempts: Sequence[sending.SendResult],
     room: int,
     lease: float,
     stamp: list[Row],
@@ -52,4 +53,4 @@ def exchange(
     or after `forwards disable`."""
     with db.transaction():
         may_send = decide_step(KeylessInbox(db, PROVIDERS[provider], profile)) and keys_stamp(db) == stamp
-        return outbox.exchange(db, attempts, room if may_send else 0, lease)
+        return sending.exchange(db, attempts, room if may_send else 0, lease)

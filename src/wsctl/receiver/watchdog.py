@@ -1,11 +1,11 @@
 """Noticing a background job of `listen` that neither ends nor fails."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, get_args
 
+from wsctl import clock
 from wsctl.receiver.log import Log
 
 Job = Literal["sync", "forward", "decide", "chain"]
@@ -23,7 +23,7 @@ class Watchdog:
         """Yields a function that reports progress. The job is stalled after `patience` seconds without a call."""
 
         def note_progress() -> None:
-            self._due[job] = time.monotonic() + patience
+            self._due[job] = clock.monotonic() + patience
 
         note_progress()
         try:
@@ -32,7 +32,7 @@ class Watchdog:
             del self._due[job]
 
     def is_stalled(self, job: Job) -> bool:
-        return time.monotonic() > self._due.get(job, float("inf"))
+        return clock.monotonic() > self._due.get(job, float("inf"))
 
     async def report_forever(self) -> None:
         while True:

@@ -1,9 +1,9 @@
 """Answering a provider: verify, store, and only then acknowledge."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wsctl import clock
 from wsctl.errors import UsageError
 from wsctl.inbox.backlog import outcome_of
 from wsctl.providers.signing import Refusal, Request
@@ -62,7 +62,7 @@ class Webhooks:
         return await self._receive(service, request, may_repeat=True)
 
     async def _receive(self, service: ProfileService, request: Request, may_repeat: bool) -> Response | None:
-        now = time.time()
+        now = clock.now()
         refusal, keys_are_current = _refusal(service, request, now), True
         if refusal and refusal.cause in _FIXED_BY_NEW_KEYS:  # a key may have been stored a moment ago
             keys_are_current = await service.config.reload()
@@ -85,7 +85,7 @@ class Webhooks:
         return self._acks[service]
 
     def _not_stored(self, service: ProfileService, request: Request, why: str) -> Response:
-        self._log.outcomes(service.name, 503, [outcome_of(service.config.reader.read(request.body), why, time.time())])
+        self._log.outcomes(service.name, 503, [outcome_of(service.config.reader.read(request.body), why, clock.now())])
         return _TRY_LATER
 
     def _refuse(

@@ -4,11 +4,11 @@ A block holds at most one transaction. It is final at once, unless that transact
 """
 
 import re
-import time
 from collections import deque
 from hashlib import sha256
 from typing import NamedTuple
 
+from wsctl import clock
 from wsctl.addresses import plain, tron_address
 from wsctl.chains.chain import KNOWN
 from wsctl.providers.provider import Asset
@@ -46,14 +46,14 @@ class Blockchain:
         """The logs of each block that is not empty."""
         self.heights: dict[str, int] = {}
         """By transaction."""
-        self._started = time.monotonic()
+        self._started = clock.monotonic()
         self._mined = 0
         self._pending: deque[int] = deque()
         self._replaced: set[int] = set()
 
     @property
     def head(self) -> int:
-        return _FIRST_BLOCK + self._mined + int((time.monotonic() - self._started) / BLOCK_SECONDS)
+        return _FIRST_BLOCK + self._mined + int((clock.monotonic() - self._started) / BLOCK_SECONDS)
 
     @property
     def finalized(self) -> int:
@@ -96,4 +96,4 @@ class Blockchain:
         return f"{height:016x}{digest[16:]}" if height else f"{0:016x}{digest[16:-8]}{self.chain_id:08x}"
 
     def time_of(self, height: int) -> int:
-        return max(0, int(time.time()) - BLOCK_SECONDS * (self.head - height))
+        return max(0, int(clock.now()) - BLOCK_SECONDS * (self.head - height))

@@ -5,7 +5,7 @@ from typing import Any
 
 from wsctl import jsontext
 from wsctl.addresses import tron_account
-from wsctl.chains.node import TRANSFER_TOPIC
+from wsctl.chains.rpc.node import TRANSFER_TOPIC
 from wsctl.providers.fixtures import Payload
 from wsctl.sandbox.blockchain import Blockchain, TransferLog
 from wsctl.sandbox.web import ApiError, ApiRequest

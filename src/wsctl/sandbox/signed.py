@@ -2,8 +2,8 @@
 
 import hmac
 import re
-import time
 
+from wsctl import clock
 from wsctl.errors import InputError
 from wsctl.providers.recipe import Recipe
 from wsctl.providers.signing import TOLERANCE
@@ -46,7 +46,7 @@ class SignedRequests:
             moment = zoned_time(stamp)
         elif re.fullmatch(r"[0-9]{1,20}", stamp):
             moment = int(stamp) / (1000 if self._recipe.timestamp == "milliseconds" else 1)
-        return moment is not None and abs(time.time() - moment) <= TOLERANCE
+        return moment is not None and abs(clock.now() - moment) <= TOLERANCE
 
     def _signs(self, call: ApiRequest, sent: dict[str, str]) -> bool:
         expected = self._recipe.sign(

@@ -5,12 +5,12 @@ is a line of a file (`backlog_files.py`), and the table has rows only if it was 
 """
 
 import heapq
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
+from wsctl import clock
 from wsctl.errors import StoreUnavailable
 from wsctl.files import MIB
 from wsctl.store import backlog_files as files
@@ -36,7 +36,7 @@ class Appender:
     def append(self, events: int, data: bytes) -> None:
         """Returns once the batch is on disk."""
         if self._db.is_shared:
-            self._db.query("INSERT INTO backlog (at, events, data) VALUES (?, ?, ?)", time.time(), events, data)
+            self._db.query("INSERT INTO backlog (at, events, data) VALUES (?, ?, ?)", clock.now(), events, data)
             return
         self.close_if_due()
         try:
@@ -101,9 +101,9 @@ def _take_rows(db: Database, size: int) -> tuple[list[bytes], bool]:
 
 
 def _oldest_lines(db: Database, size: int) -> tuple[list[files.Line], bool]:
-    began, taken = time.time(), list[files.Line]()
+    began, taken = clock.now(), list[files.Line]()
     for line in heapq.merge(*files.unread(db), key=lambda line: line.at):
-        if began <= line.at <= time.time():
+        if began <= line.at <= clock.now():
             break  # It is newer than this reading, which may have missed an earlier line in another file.
         if size <= 0:
             return taken, False

@@ -8,7 +8,6 @@ position moves in the same transaction that stores the events.
 import os
 import re
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+from wsctl import clock
 from wsctl.errors import StoreUnavailable
 from wsctl.files import MIB, sync_folder
 from wsctl.store.database import Database
@@ -45,18 +45,18 @@ class BacklogFile:
         suffix = f"{db.meta('store_id')}-{db.path.stat().st_ino}-{os.urandom(6).hex()}"
         self._path = Path(f"{db.path.resolve()}-backlog-{suffix}")
         self._file = FileIO(self._path, "x", opener=lambda path, flags: os.open(path, flags, 0o600))
-        self._size, self._opened_at = 0, time.monotonic()
+        self._size, self._opened_at = 0, clock.monotonic()
         self._is_needed = False
         self._identity = os.fstat(self._file.fileno())
         _lock(self._file)
 
     @property
     def is_due_to_close(self) -> bool:
-        return self._size > _LARGEST or time.monotonic() - self._opened_at > _LONGEST_USE
+        return self._size > _LARGEST or clock.monotonic() - self._opened_at > _LONGEST_USE
 
     def append(self, events: int, data: bytes) -> None:
         """Returns once the batch is on disk. `data` must not hold a line break."""
-        content = b"%f %d %b\n" % (time.time(), events, data)
+        content = b"%f %d %b\n" % (clock.now(), events, data)
         left, is_first = memoryview(b"%08x %b" % (crc32(content), content)), not self._size
         while left:
             written = _write_at(self._file, left, self._size)

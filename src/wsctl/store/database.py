@@ -4,12 +4,13 @@ SQL is written once, with `?` for a value and `IN ?` for a list. Each engine tra
 A connection belongs to one thread at a time.
 """
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
+
+from wsctl import clock
 
 Row = tuple[Any, ...]
 LOCK_WAIT = 30
@@ -117,4 +118,4 @@ def where(*conditions: tuple[str, object]) -> tuple[str, list[object]]:
 
 def yield_write_lock() -> None:
     """Pause between transactions. SQLite's lock has no queue, so other writers would otherwise starve."""
-    time.sleep(0.005)
+    clock.sleep(0.005)

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -11,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.sql import Identifier
 
+from wsctl import clock
 from wsctl.errors import CredentialError, InputError, StoreUnavailable, UsageError
 from wsctl.store.database import LOCK_WAIT, Database, Row
 from wsctl.store.deadline import Deadline
@@ -65,7 +65,7 @@ class Postgres(Database):
         self._has_deadline = True
         self._writing = False
         self._cursors = count()
-        self._planned_at = time.monotonic()
+        self._planned_at = clock.monotonic()
 
     def query(self, sql: str, *params: object) -> list[Row]:
         with self._connection() as db:
@@ -96,9 +96,9 @@ class Postgres(Database):
         if self._writing:
             yield
             return
-        if time.monotonic() - self._planned_at > _PLAN_SECONDS:
+        if clock.monotonic() - self._planned_at > _PLAN_SECONDS:
             self.query("DISCARD PLANS")
-            self._planned_at = time.monotonic()
+            self._planned_at = clock.monotonic()
         with self._locked():
             self._writing = True
             try:
@@ -156,7 +156,7 @@ class Postgres(Database):
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """A transaction that holds the store's one write lock."""
-        give_up_at = time.monotonic() + self.lock_wait
+        give_up_at = clock.monotonic() + self.lock_wait
         with ExitStack() as stack:
             while True:
                 try:
@@ -166,7 +166,7 @@ class Postgres(Database):
                         stack.enter_context(attempt.pop_all())
                         break
                 except _LockIsTaken:
-                    if time.monotonic() > give_up_at:
+                    if clock.monotonic() > give_up_at:
                         raise
                 with suppress(StoreUnavailable):  # this role may not be allowed to
                     self.query(_END_FROZEN_HOLDER, self._lock_key)
@@ -186,7 +186,7 @@ class Postgres(Database):
     @contextmanager
     def _connection(self) -> Iterator[psycopg.Connection[Row]]:
         try:
-            is_stale = time.monotonic() - self._connected_at > _CONNECTION_SECONDS
+            is_stale = clock.monotonic() - self._connected_at > _CONNECTION_SECONDS
             if self._db is None or ((self._db.closed or is_stale) and not self._open_blocks):
                 self.close()
                 self._db = self._connect()
@@ -237,7 +237,7 @@ class Postgres(Database):
             " replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
             (Identifier(self.schema).as_string(), f"{LOCK_WAIT}s"),
         )
-        self._connected_at = time.monotonic()
+        self._connected_at = clock.monotonic()
         return db
 
 

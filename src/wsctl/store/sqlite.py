@@ -1,7 +1,6 @@
 """SQLite through APSW, which bundles its own. Python's may predate 3.51.3, and could then lose a commit when
 another connection checkpoints at that moment: https://sqlite.org/wal.html#walresetbug"""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
@@ -11,7 +10,7 @@ from typing import Any
 
 import apsw
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.errors import InputError, StoreUnavailable
 from wsctl.store.database import LOCK_WAIT, Database, Row
 from wsctl.store.identity import Identity
@@ -112,9 +111,9 @@ class Sqlite(Database):
     def _wait_for_lock(self, earlier_tries: int) -> bool:
         """SQLite's own handler soon sleeps 100 ms at a time, and misses the short pauses that other writers leave."""
         if not earlier_tries:
-            self._busy_since = time.monotonic()
-        time.sleep(0.002)
-        if time.monotonic() - self._busy_since < (self._checkpoint_wait or self.lock_wait):
+            self._busy_since = clock.monotonic()
+        clock.sleep(0.002)
+        if clock.monotonic() - self._busy_since < (self._checkpoint_wait or self.lock_wait):
             return True
         if self._checkpoint_wait:
             self._db.interrupt()

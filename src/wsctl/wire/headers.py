@@ -1,9 +1,10 @@
 """Reading the Date and Retry-After headers."""
 
 import re
-import time
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+
+from wsctl import clock
 
 
 def http_date(text: str | None) -> float | None:
@@ -21,4 +22,4 @@ def retry_after(text: str | None) -> float | None:
     if re.fullmatch(r"[0-9]{1,9}", text):
         return float(text)
     date = http_date(text)
-    return None if date is None else max(0.0, date - time.time())
+    return None if date is None else max(0.0, date - clock.now())

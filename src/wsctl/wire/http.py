@@ -1,14 +1,13 @@
 """Requests to a provider's API: signing, tracing, safe retries, and turning failures into errors."""
 
 import random
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.errors import CredentialError, Error, OutcomeUnknown, ProviderError, Throttled, Unavailable, UsageError
 from wsctl.redaction import MASK
 from wsctl.times import seconds_from_environment
@@ -116,7 +115,7 @@ class ApiClient:
             if not again or wait > _LONGEST_WAIT or attempt == _TRIES_WHEN_THROTTLED:
                 break
             self._show(f"* {error.message} Trying again in {wait:.1f} s.")
-            time.sleep(wait)
+            clock.sleep(wait)
         assert error
         if may_have_acted and not error.final:
             message = f"{error.message.rstrip('.')} ({error.code}). The request may have taken effect."
@@ -138,13 +137,13 @@ class ApiClient:
         return request
 
     def _send(self, request: httpx.Request, signed: bool) -> Reply:
-        started = time.monotonic()
+        started = clock.monotonic()
         request = self._sign(request) if signed else request
         self._show(f"> {request.method} {request.url}", request.headers, request.content)
         reply = Reply(self._origin.exchange(request))
-        self._show(f"< {reply.status} in {time.monotonic() - started:.3f} s", reply.headers, reply.body)
+        self._show(f"< {reply.status} in {clock.monotonic() - started:.3f} s", reply.headers, reply.body)
         if date := http_date(reply.headers.get("date")):
-            self.clock_skew = time.time() - date
+            self.clock_skew = clock.now() - date
         return reply
 
     def _show(self, line: str, headers: httpx.Headers | None = None, body: bytes = b"") -> None:

@@ -4,7 +4,6 @@ This uses aiohttp, since httpx cannot post a thousand a second beside a busy rec
 """
 
 import ssl
-import time
 from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Protocol, Self
@@ -13,9 +12,9 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 from msgspec import Struct
 
-from wsctl import __version__
+from wsctl import __version__, clock
 from wsctl.errors import UsageError
-from wsctl.wire import compression, status_line, tls
+from wsctl.wire import compression, tls
 from wsctl.wire.headers import retry_after
 from wsctl.wire.proxies import proxy_for
 
@@ -61,8 +60,7 @@ class Sender:
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
-            connector=status_line.Connector(),
-            response_class=status_line.Response,
+            connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=self.timeout, ceil_threshold=float("inf")),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"wsctl/{__version__}", "Accept-Encoding": compression.ACCEPTED},
@@ -77,7 +75,7 @@ class Sender:
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
         """A failure is returned as an Answer, and never raised."""
-        answer, started = Answer(None, b"", 0), time.perf_counter()
+        answer, started = Answer(None, b"", 0), clock.monotonic()
         try:
             proxy = self._proxy_for(url)
             has_tls = url.lower().startswith("https") or (proxy or "").startswith("https")
@@ -94,12 +92,10 @@ class Sender:
                 if location := response.headers.get("Location"):
                     answer.location = location.encode(errors="replace").decode()  # It may not have been UTF-8.
                 answer.body = await _start_of_body(response)
-        except status_line.OnlyStatus as unreadable:
-            answer.status = unreadable.status
         except (TimeoutError, aiohttp.ClientError, HttpProcessingError, ValueError, UsageError) as failure:
             if answer.status is None:
                 answer.error = self._reason(failure)
-        answer.seconds = time.perf_counter() - started
+        answer.seconds = clock.monotonic() - started
         return answer
 
     @cached_property

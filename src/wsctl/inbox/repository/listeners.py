@@ -3,9 +3,9 @@
 import os
 import socket
 import sys
-import time
 from pathlib import Path
 
+from wsctl import clock
 from wsctl.store.database import Database
 
 BEAT = 10
@@ -15,7 +15,7 @@ _IS_HEARTBEAT = "name LIKE 'listener %'"
 
 
 def beat(db: Database, pid: int) -> None:
-    now = time.time()
+    now = clock.now()
     with db.transaction():
         db.query("DELETE FROM meta WHERE name IN ?", [name for name, at in _beats(db) if now - at > _MISSED_AFTER])
         db.set_meta(f"listener {_machine()} {pid}", now)
@@ -40,7 +40,7 @@ def forget(db: Database) -> None:
 
 def last_seen(db: Database) -> tuple[int, float] | None:
     """How many are running, and the latest heartbeat. None if `listen` is not in use."""
-    now = time.time()
+    now = clock.now()
     if not (beats := [(name, at) for name, at in _beats(db) if now - at < _FORGOTTEN_AFTER]):
         return None
     return sum(now - at < _MISSED_AFTER and not _has_ended(name) for name, at in beats), max(at for _, at in beats)

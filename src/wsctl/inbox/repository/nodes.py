@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from wsctl.chains.chain import Chain, Kind
-from wsctl.chains.node import Head, ScannedTransfer
 from wsctl.errors import NodeError
+from wsctl.money.chain import Chain, Head, Kind, ScannedTransfer
 from wsctl.store.database import Database
 
 _SIGHTING = ScannedTransfer.__struct_fields__

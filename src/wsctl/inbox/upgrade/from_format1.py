@@ -6,12 +6,11 @@ again once all are in place. `from_format2.py` then writes the ledger.
 Keys and message ids stay. What was released stays released. Nothing becomes creditable that was not.
 """
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.grouping import grouped
@@ -57,7 +56,7 @@ def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
     reader = inbox.provider.reader(stored_policy.options)
     _find_unreadable_reversals(inbox, reader)
     if stored_policy.forward_since is None and format1.has_messages(db):
-        policy.set_forward_since(db, time.time())  # disabling now only pauses sending
+        policy.set_forward_since(db, clock.now())  # disabling now only pauses sending
     if not format1.exists(db):
         return
     db.expect_bulk()
@@ -152,7 +151,7 @@ def _decide_together(inbox: Inbox, seqs: list[int], reversal_digests: set[str]) 
     by_key = grouped(decided, lambda transfer: transfer.credit_key)
     outdated = [key for key, group in by_key.items() if not rules.lead(group).creditable]
     queue.supersede_credits(db, outdated)
-    queue.wake(db, outdated, time.time())  # a reversal may have been waiting behind such a credit
+    queue.wake(db, outdated, clock.now())  # a reversal may have been waiting behind such a credit
 
 
 def _release(
@@ -183,7 +182,7 @@ def _release(
         overrules = tuple(sorted({claim for old in leads for claim in _overruled(old, payment)}))
     reason = "It was released before the upgrade."
     return Ruling(
-        released[0][1].credit_key, "release", time.time(), UPGRADE, reason, None, tuple(sorted(lifts)), overrules
+        released[0][1].credit_key, "release", clock.now(), UPGRADE, reason, None, tuple(sorted(lifts)), overrules
     )
 
 
@@ -204,7 +203,7 @@ def _holds_to_keep(decided: list[Transfer], olds: Mapping[int, OldTransfer]) -> 
         is_freed = lead.creditable or (old_hold and not lead.holds and lead.state != "reverted")
         if is_freed and not any(old.creditable for old in before):
             reason = old_hold or "it was not creditable before the upgrade"
-            holds.append(Ruling(key, "hold", time.time(), UPGRADE, reason))
+            holds.append(Ruling(key, "hold", clock.now(), UPGRADE, reason))
     return holds
 
 

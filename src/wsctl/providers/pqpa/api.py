@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -11,14 +10,15 @@ from urllib.parse import quote
 import httpx
 
 from wsctl import jsontext
-from wsctl.errors import CredentialError, Error, ProviderError, Unsupported
+from wsctl.check_rows import Check
+from wsctl.errors import CredentialError, Error, ProviderError, Throttled, Unavailable, Unsupported
 from wsctl.providers import answers
 from wsctl.providers.api import TransferIds, text
 from wsctl.providers.capabilities import DeliveriesApi
 from wsctl.providers.pqpa import PROVIDER
 from wsctl.providers.pqpa.recipe import request_recipe
 from wsctl.providers.provider import pairs
-from wsctl.providers.records import Check, Delivery, DeliveryStatus, FeedPage, utc
+from wsctl.providers.records import Delivery, DeliveryStatus, FeedPage, utc
 from wsctl.wire.http import Reply, segment
 from wsctl.wire.paging import PagingGuard
 
@@ -122,6 +122,8 @@ class PqpaApi(DeliveriesApi):
             if not seen and page_zero and page_zero.isdisjoint(task.id for task in tasks):
                 raise answers.misfit(reply, "Page 0 has tasks that page 1 lacks", {"tasks-first-page": "0"}, "")
             if tasks and tasks[0].id == last_first:
+                if answers.says_more(document, seen) is False:  # paging is ignored, and there is only one page
+                    return
                 break
             # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.
             progress.advance((task.id for task in tasks[:1]), empty=not tasks)
@@ -132,7 +134,7 @@ class PqpaApi(DeliveriesApi):
             elif position := position if tasks else "":
                 position = str(int(position) + 1)
             if not position or "{page}" not in route or answers.says_more(document, None) is False:
-                said = answers.says_more(document, seen if tasks else None)
+                said = answers.says_more(document, seen)
                 if said or (said is None and tasks and answers.cursors(document)):
                     break
                 return
@@ -143,8 +145,14 @@ class PqpaApi(DeliveriesApi):
     def _page_zero(self, route: str) -> set[str]:
         """The ids on page 0, unless the profile says how pages are counted. If they count from 1, it may be refused."""
         if "{page}" in route and not self.options.keys() & {"tasks-first-page", "tasks-cursor"}:
-            with suppress(Error):
-                return {task.id for task in self._tasks(self._call(route, "page", "0", repeatable=False))}
+            try:
+                return {task.id for task in self._tasks(self._call(route, "page", "0"))}
+            except Unavailable as error:
+                error.hint = f"If pages count from 1: {answers.set_command({'tasks-first-page': '1'})}"
+                raise
+            except ProviderError as error:
+                if isinstance(error, Throttled):
+                    raise
         return set()
 
     def _tasks(self, reply: Reply) -> list[Delivery]:

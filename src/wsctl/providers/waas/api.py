@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -7,7 +6,7 @@ from typing import Any
 import httpx
 from msgspec import Struct
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.errors import Error, ProviderError
 from wsctl.providers import answers
 from wsctl.providers.api import TransferIds, parse, text
@@ -150,7 +149,7 @@ class WaasApi(EndpointsApi, DeliveriesApi):
 
     def feed(self, filters: Mapping[str, str], cursor: str | None, unsettled: TransferIds) -> Iterator[FeedPage]:
         """The cursor is the time of the last sync. It moves only with the last page, so a broken sync starts over."""
-        started = time.time()
+        started = clock.now()
         try:
             yield from self._transaction_pages(float(cursor) - OVERLAP if cursor else None)
         except Error:

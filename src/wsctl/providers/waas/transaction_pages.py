@@ -41,11 +41,15 @@ class TransactionPages:
                     seen += len(page.rows)
                     yield page.rows
                 if (position := self._next(page, position)) is None:
-                    if self._ends_too_soon(page, previous, seen):
+                    if self._ends_too_soon(page, previous, seen) or self._hides_more(first, previous, page):
                         raise progress.stalled()
                     return
                 previous, page = page, self._get({self._param: position})
-            if self._suggests_more(page, seen):
+                if page.reply.fields().get("code") != first.reply.fields().get("code") and not page.rows:
+                    raise answers.misfit(page.reply, "An empty page has another code than the first", {}, "Try again.")
+            if seen == len(page.rows) and answers.may_be_a_first_page(page.reply.json(), seen):
+                raise progress.stalled()  # the parameter is ignored
+            if answers.says_more(page.reply.json(), None) or len(page.rows) >= self._size:
                 raise progress.stalled()
         except ProviderError as error:
             if not (error.final and (error.code == "paging_stalled" or position)):
@@ -81,20 +85,21 @@ class TransactionPages:
         """A repeat that ends on another row means that the list runs oldest first, and has rows yet unread."""
         return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
 
-    def _suggests_more(self, repeated: _Page, seen: int) -> bool:
-        """The parameter was ignored, so this may be the whole list or only its first page."""
-        document, count = repeated.reply.json(), len(repeated.rows)
-        if (said := answers.says_more(document, seen)) is not None:
-            return said
-        return bool(answers.cursors(document)) or count in (10, 20, 25, 30) or count % 50 == 0 or count >= self._size
+    def _hides_more(self, first: _Page, previous: _Page | None, last: _Page) -> bool:
+        """An empty second page may only mean that the parameter's value was not understood."""
+        if previous is not first or last.rows:
+            return False
+        may_go_on = answers.may_be_a_first_page(first.reply.json(), len(first.rows))
+        return may_go_on and bool(self._settings_that_work(first))
 
     def _ends_too_soon(self, last: _Page, previous: _Page | None, seen: int) -> bool:
         document = last.reply.json()
         said = answers.says_more(document, None if self._since else seen)  # a total may ignore `createdFrom`
         if last.rows:  # the setting names no cursor here, though another field may be one
             return bool(answers.cursors(document)) if said is None else said
-        was_promised = previous and _CURSOR not in self._options and answers.says_more(previous.reply.json(), None)
-        return bool(said or was_promised)
+        if previous and _CURSOR not in self._options:
+            said = said or answers.says_more(previous.reply.json(), None if self._since else seen)
+        return bool(said)
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
         """Asks for the second page in each usual way, so that the hint is known to work."""

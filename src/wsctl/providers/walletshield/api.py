@@ -5,10 +5,11 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
+from wsctl.check_rows import Check
 from wsctl.errors import CursorExpired, Error, ProviderError, RequestNotRead
 from wsctl.providers.api import TransferIds, not_found, parse
 from wsctl.providers.capabilities import MAX_LOOKUPS, CoverageApi, DeliveriesApi, RotationApi
-from wsctl.providers.records import Check, CoverageGap, Delivery, Endpoint, FeedPage, QueuedTest, Rotation, Watch, utc
+from wsctl.providers.records import CoverageGap, Delivery, Endpoint, FeedPage, QueuedTest, Rotation, Watch, utc
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield import health, records
 from wsctl.providers.walletshield.records import NetworkState, Raw, Subscription

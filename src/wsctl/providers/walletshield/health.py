@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from math import inf
 
+from wsctl.check_rows import Check
 from wsctl.providers.events import storable_number
-from wsctl.providers.records import Check, CoverageGap, Watch
+from wsctl.providers.records import CoverageGap, Watch
 from wsctl.providers.walletshield.records import NetworkState, Subscription
 from wsctl.times import span
 

@@ -1,10 +1,10 @@
 """The six networks as WalletShield collects them: their health, and the gaps."""
 
-import time
 from typing import Annotated
 
 from msgspec import Meta
 
+from wsctl import clock
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
 from wsctl.sandbox.blockchain import BLOCK_SECONDS, Blockchain
@@ -94,7 +94,7 @@ class CollectedChain(Blockchain):
             "finalized_block": collected + lag - _FINALITY_BLOCKS,
             "collected_through": collected,
             "matched_through": collected,
-            "observed_at": rfc3339(int(time.time())),
+            "observed_at": rfc3339(int(clock.now())),
             "lag_blocks": lag if running else None,
             "processed_block_age_seconds": (lag + 1) * BLOCK_SECONDS if running else None,
             "last_error_code": "rpc_timeout" if running and self.stalled_at else None,
@@ -109,7 +109,7 @@ class Gaps:
     def skip(self, chain: CollectedChain) -> Payload:
         """Let the chain run on uncollected for a while."""
         through = chain.mine(_GAP_BLOCKS + 1) - 1
-        now = rfc3339(int(time.time()))
+        now = rfc3339(int(clock.now()))
         span = {
             "from_block": through - _GAP_BLOCKS + 1,
             "through_block": through,

@@ -1,12 +1,11 @@
 """WalletShield's webhook endpoints, their signing keys and their test events."""
 
-import time
 from random import Random
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.signing import Key
 from wsctl.providers.walletshield.fixtures import FIXTURES
@@ -83,19 +82,19 @@ class Endpoints:
             endpoint.description = change.description
         if change.status is not UNSET:
             self._dispatcher.set_active(endpoint, change.status == "active")
-        endpoint.updated_at = time.time()
+        endpoint.updated_at = clock.now()
         return JsonResponse(200, {"data": _view(endpoint)})
 
     def rotate(self, call: ApiRequest, endpoint_id: str) -> JsonResponse:
         endpoint, overlap = self.get(endpoint_id), call.json(_Rotation).overlap_seconds
-        previous, endpoint.key, endpoint.updated_at = endpoint.key, self._new_key(), time.time()
+        previous, endpoint.key, endpoint.updated_at = endpoint.key, self._new_key(), clock.now()
         data = {
             "endpoint_id": endpoint.id,
             "key_id": endpoint.key.id,
             "signing_secret": endpoint.key.secret,
             "previous_key_id": previous.id,
             # Real seconds at any speed: it is the receiver's clock that ends the overlap.
-            "previous_key_expires_at": rfc3339(int(time.time()) + overlap),
+            "previous_key_expires_at": rfc3339(int(clock.now()) + overlap),
         }
         return JsonResponse(200, {"data": data})
 

@@ -1,6 +1,5 @@
 """WalletShield's address subscriptions, and the collection that they wake."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from random import Random
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec import field as default
 
+from wsctl import clock
 from wsctl.providers.fixtures import EventSpec, Payload
 from wsctl.providers.walletshield.fixtures import token
 from wsctl.sandbox.dispatcher import Dispatcher, Endpoint
@@ -47,7 +47,7 @@ class Subscription:
     chain: CollectedChain
     endpoint: Endpoint
     ready_at: float
-    created_at: float = field(default_factory=time.time)
+    created_at: float = field(default_factory=clock.now)
     activated_at: float | None = None
     anchor: int | None = None
     stopped: Payload | None = None
@@ -94,7 +94,7 @@ class Subscriptions:
         """Give a start block to those that are ready by this sandbox moment."""
         for subscription in self._initializing:
             if subscription.ready_at <= until and not subscription.stopped:
-                subscription.anchor, subscription.activated_at = subscription.chain.head, time.time()
+                subscription.anchor, subscription.activated_at = subscription.chain.head, clock.now()
         self._initializing = [s for s in self._initializing if s.status == "initializing"]
 
     def collection_state(self, chain: CollectedChain) -> str:
@@ -164,7 +164,7 @@ class Subscriptions:
             subscription.stopped = {
                 "id": subscription_id,
                 "status": "stopped",
-                "stopped_at": rfc3339(time.time()),
+                "stopped_at": rfc3339(clock.now()),
                 "stop_block": subscription.anchor and subscription.chain.collected,
                 "cancelled_deliveries": sum(d.state == "waiting" for d in deliveries),
                 "in_flight_deliveries": sum(d.state == "sending" for d in deliveries),

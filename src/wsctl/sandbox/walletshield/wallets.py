@@ -1,8 +1,8 @@
 """The balances of watched wallets, and their reconciliation after a gap."""
 
-import time
 from typing import NamedTuple
 
+from wsctl import clock
 from wsctl.providers.amounts import from_raw
 from wsctl.providers.fixtures import Payload
 from wsctl.providers.walletshield.fixtures import token
@@ -36,7 +36,7 @@ class Wallets:
         """Returns the new balance."""
         before = self._balances.get((chain, address))
         raw = max(0, (before.raw if before else 0) + change)
-        self._balances[chain, address] = _Balance(raw, height, time.time())
+        self._balances[chain, address] = _Balance(raw, height, clock.now())
         return raw
 
     def snapshot(self, call: ApiRequest) -> JsonResponse:

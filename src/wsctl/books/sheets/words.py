@@ -1,0 +1,39 @@
+"""What people call the columns that several sheets share, and the chains."""
+
+import re
+from collections.abc import Container
+from functools import lru_cache
+
+from wsctl.books.sheets.columns import Column, normalised
+
+ADDRESS = Column(
+    "address deposit_address pay_address payment_address wallet wallet_address",
+    "receive_address receiving_address 地址 钱包地址 收款地址 充值地址 充币地址 支付地址",
+)
+CHAIN = Column("chain network", "blockchain 链 公链 区块链 网络 主网 链名称 充值网络")
+REFERENCE = Column(
+    "reference client_reference customer_ref_id",
+    "customer_id user_id 客户ID 客户编号 用户ID 用户编号 会员ID 参考号",
+    is_id=True,
+)
+
+_CHAIN_NAMES = {
+    "bsc-mainnet": "bsc bep20 bnb_chain bnb_smart_chain binance_smart_chain 币安智能链",
+    "ethereum-mainnet": "eth erc20 ethereum 以太坊",
+    "tron-mainnet": "trx trc20 tron 波场",
+}
+_CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
+
+is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
+
+
+def chain_named(text: str, own_names: Container[str] = ()) -> str:
+    """A name that the operator has given to a chain, or that is not known here, is only put in lower case."""
+    return text.lower() if text.lower() in own_names else _known_chain(text) or text.lower()
+
+
+@lru_cache(maxsize=256)
+def _known_chain(text: str) -> str | None:
+    """Exchanges give two names, as in `Tron (TRC20)`. They must agree: `Arbitrum (ERC20)` is not Ethereum."""
+    chains = {_CHAINS.get(normalised(part)) for part in re.split(r"[()（）]", text) if part.strip()}
+    return chains.pop() if len(chains) == 1 else None

@@ -1,0 +1,1 @@
+"""Asking EVM and TRON nodes."""

@@ -1,0 +1,1 @@
+"""Sending the inbox's messages to the operator's app."""

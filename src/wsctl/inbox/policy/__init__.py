@@ -1,0 +1,1 @@
+"""What the operator has said, and transfers are decided by: assets, addresses and settings."""

@@ -1,0 +1,1 @@
+"""Changing things at a provider: endpoints, deliveries and subscriptions."""

@@ -1,0 +1,1 @@
+"""What needs no provider and no inbox: verifying captures, replaying them, and making up events."""

@@ -1,1 +1,0 @@
-"""Jobs that take a provider and a profile."""

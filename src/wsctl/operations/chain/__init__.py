@@ -1,1 +1,0 @@
-"""Testing the providers' claims against the chains themselves."""
