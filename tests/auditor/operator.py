@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from wsctl.errors import UsageError
+from wsctl.forwarding import app as forwarding
 from wsctl.inbox.repository import policy, transfers
 from wsctl.inbox.rulings import rule
 from wsctl.money.model import CHAIN_SCAN
@@ -71,7 +72,7 @@ class Operator:
                 policy.note_comparison(account.db, 0)
                 credited = transfers.find(account.db, creditable=True)
                 missing = [t.seq for t in credited if t.told and not {t.chain_ref, t.credit_key} & in_app]
-                app.resend(account.profile, missing, lambda count: None)
+                forwarding.resend(account.profile, missing, lambda count: None)
         for key, log, *_ in app.credits():
             if log and log.split(":")[1][2:] in self.sanctioned:
                 app.take_back(key)

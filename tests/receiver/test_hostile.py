@@ -66,6 +66,8 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
             link = stack.enter_context(context.wrap_socket(connect(listener), server_hostname="localhost"))
             with suppress(OSError):
                 link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
+        for _ in range(100):
+            stack.enter_context(context.wrap_socket(connect(listener), server_hostname="localhost"))
         assert listener.send("walletshield", activity("finalized")) == 200
         assert peak_megabytes(listener.process) - at_rest < 70
     eventually(lambda: any("to make room" in line.get("message", "") for line in listener.lines()), seconds=10)

@@ -80,10 +80,9 @@ class TlsQueue:
         return cast(socket.socket, self._silent.unregister(key.fileobj).fileobj)
 
     def _end_turns(self, begun_before: float) -> None:
-        """Makes room for those that wait, and for no more."""
         ends: list[Callable[[], object]] = [task.cancel for task, at in self._handshakes.items() if at < begun_before]
         ends += [c.transport.abort for c in self._site.connections if c.turn_began < begun_before and not c.is_busy]
-        for end in ends[: len(self._waiting)]:
+        for end in ends:
             end()
             self._site.closed_for_room += 1
 
