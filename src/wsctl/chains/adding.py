@@ -31,7 +31,7 @@ class Added(NamedTuple):
     refused: dict[str, str]
     """The calls that the node's service refuses, each with its answer."""
     untrusted: list[Asset]
-    """The tokens that were credited on the provider's word until now."""
+    """The tokens whose deposits were credited without a check. Adding the node turns their `trust_provider` off."""
     unchecked: list[Asset]
     """The tokens whose contracts do not give their decimals."""
     has_gap: bool
@@ -46,7 +46,8 @@ def add(
     reason: str | None,
     trace: Trace | None,
 ) -> Added:
-    """The chain is left with the nodes in `beside`, and with this one, which goes last unless it is among them."""
+    """Test the node at `access`, and store it. The chain's nodes become those in `beside`, followed by this one if it
+    is not among them."""
     db = profile.db
     tokens = [asset for asset in assets_of(profile).listed() if asset.chain == chain.name and asset.contract]
     wanted = [*beside] if access in beside else [*beside, access]

@@ -26,7 +26,10 @@ KNOWN = {
 def connect(
     chain: Chain, accesses: Sequence[NodeAccess], trace: Trace | None = None, patience: float = 45
 ) -> NodeGroup:
-    """Makes no request. The default `patience` outlasts TronGrid's ban of 30 s."""
+    """Build the clients for a chain's nodes, without making a request.
+
+    `patience` is how many seconds to wait out throttling. The default outlasts TronGrid's ban of 30 s.
+    """
     from wsctl.chains.rpc import evm, tron  # These are slow to load.
     from wsctl.chains.rpc.client import NodeClient
     from wsctl.chains.rpc.group import NodeGroup

@@ -148,7 +148,8 @@ class ChainCheck:
             yield unstored.popleft()
 
     def _answers(self, chain: str, node: NodeGroup) -> Iterator[list[NodeAnswer]]:
-        """A node that is down is not asked."""
+        """Yields the node's answers, a chunk at a time. If the node cannot even give its final block, the remaining
+        deposits get that failure as their answer, without a request each."""
         chunks, outage = ChunkSize(), self._outage(chain, node)
         for seqs in chunks.of(self._seqs[chain]):
             asked = verdicts.questions(self._profile, chain, seqs)
@@ -178,12 +179,14 @@ def _record(chain: str, answer: NodeAnswer) -> CheckRecord:
 
 
 def _is_unknown_to_node(answer: NodeAnswer) -> bool:
-    """The deposit is credited, and its node could not say, although nothing about it is still to become final."""
+    """Whether the node left a credited deposit unchecked, for a reason other than a block that is not final yet. A
+    deposit that no node could check does not count."""
     transfer, outcome = answer
     is_unanswered = isinstance(outcome, Waiting) and outcome.for_block is None
     return is_unanswered and transfer.creditable and not outcome.detail.startswith(_CANNOT_BE_CHECKED)
 
 
 def _hope(record: CheckRecord) -> int:
-    """A deposit whose events conflict is as good as the best of its versions."""
+    """Ranks results from worst to best. Events that disagree about a deposit give it several results, and the best of
+    them is the one that is reported."""
     return ("contradicted", "waiting", "verified").index(record.chain_status)

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def true_decimals(asset: Asset, node: "NodeGroup | None") -> int | None:
-    """By the built-in table, or else by the contract. None if neither can say. Raises if the asset has others."""
+    """The token's decimals, from the built-in table or else from its contract. None if neither can say.
+
+    Raises if `asset` is configured with a different number.
+    """
     if known := known_token(asset):
         found, source = known.decimals, f"{known.symbol} on {known.chain} has"
     elif node and asset.contract:

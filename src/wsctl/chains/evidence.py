@@ -28,7 +28,10 @@ def gather(nodes: NodeGroup, hashes: Iterable[str], claims: Collection[PaymentCl
 
 
 def _without_the_index(nodes: NodeGroup, evidence: Evidence, claims: Collection[PaymentClaim]) -> _Receipts:
-    """A node may index only recent transactions by hash. The receipts of a whole block need no index."""
+    """Fetch the receipts that were not found by hash from the block that the deposit is said to be in.
+
+    A node may index only recent transactions by hash, but it needs no index to give all the receipts of a block.
+    """
     unfound = (claim for claim in claims if not isinstance(evidence.receipts[claim.tx_hash], Receipt))
     found: _Receipts = {}
     for number, some in grouped(unfound, lambda claim: claim.block_number).items():
@@ -48,7 +51,11 @@ def _without_the_index(nodes: NodeGroup, evidence: Evidence, claims: Collection[
 
 
 def _with_lost_logs(nodes: NodeGroup, evidence: Evidence, claims: Collection[PaymentClaim]) -> _Receipts:
-    """A faulty node can drop a receipt's logs. So an empty one counts only if all nodes and its block agree."""
+    """Double-check each successful receipt that has no token transfers, since a faulty node can drop logs.
+
+    The empty receipt stands only if no node has a fuller one, and a scan of its block does not show the payment.
+    Otherwise this returns the fuller receipt, or an error, to take its place.
+    """
     found: _Receipts = {}
     for claim in claims:
         receipt = evidence.receipts[claim.tx_hash]
@@ -62,14 +69,16 @@ def _with_lost_logs(nodes: NodeGroup, evidence: Evidence, claims: Collection[Pay
 
 
 def _is_among_logs(nodes: NodeGroup, claim: PaymentClaim, number: int) -> bool:
-    """As in a scan, one empty answer is not an empty block."""
+    """Whether a scan of the block shows the payment. A node may wrongly answer with no logs, so where that can happen,
+    it is asked a second time."""
     readings = range(2 if nodes.needs_second_reading else 1)
     scans = (nodes.scan(number, number, [claim.contract], [claim.address]) for _ in readings)
     return any(sighting.tx_hash == claim.tx_hash for scanned in scans for sighting in scanned.sightings)
 
 
 def _with_logs_from_any_node(nodes: NodeGroup, tx_hash: str) -> Receipt | NodeError | None:
-    """A node that gives no answer has not agreed."""
+    """The receipt from any node that has its logs. Failing that, any node's error, since that node might have had them.
+    None if every node answered and none has logs."""
     answers = [answer for node in nodes.nodes for answer in node.receipts([tx_hash])]
     whole = (answer for answer in answers if isinstance(answer, Receipt) and answer.logs)
     return next(whole, None) or next((answer for answer in answers if isinstance(answer, NodeError)), None)

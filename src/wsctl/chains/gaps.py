@@ -14,7 +14,9 @@ Range = tuple[int, int]
 
 
 _NOT_YET_FINAL = 200
-"""WalletShield does not say which block was final at a stop. This is over twice what any of its chains trails by."""
+"""How many blocks before a subscription's stop count as unwatched. Stopping cancels the deposits that were not final
+yet, and WalletShield does not say which block was final then. This is over twice the lag of finality on any of its
+chains."""
 
 
 def every_gap(inbox: Inbox, api: CoverageApi | None) -> list[CoverageGap]:
@@ -31,9 +33,11 @@ def skipped(inbox: Inbox, since: float | None) -> list[CoverageGap]:
 
 
 def after_stops(inbox: Inbox) -> Iterator[CoverageGap]:
-    """A stop cancels what was not final yet, and nothing covers the blocks until a successor starts.
+    """The blocks that went unwatched because a subscription was stopped.
 
-    A gap's watches are the stopped subscription, and then its successor if it has one.
+    Stopping cancels the deposits that were not final yet, so a gap starts some blocks before the stop. It ends where
+    the next subscription to the address starts, or at the stop if there is none. Its `watches` are the stopped
+    subscription, and then that next one.
     """
     for watches in grouped(addresses.watches_with_a_stop(inbox.db), lambda w: (w.network, w.address)).values():
         for watch in watches:
@@ -64,7 +68,8 @@ def blocks_of(change: BalanceChange) -> CoverageGap:
 
 
 def unscanned(inbox: Inbox, gaps: Iterable[CoverageGap]) -> list[Range]:
-    """The unscanned parts of gaps on one chain. A scan counts only if it knew the gap's addresses."""
+    """The unscanned parts of gaps on one chain. A scan that ran before wsctl knew a gap's addresses did not look for
+    payments to them, so it does not count."""
     left: list[Range] = []
     for gap in gaps:
         seq, start = addresses.seq_when_watched(inbox.db, {watch.address for watch in gap.watches}), gap.first

@@ -38,7 +38,7 @@ class LogRecord(Struct):
     creditable: bool
     why_not: str | None
     profile: str | None
-    """The one that has the transfer or the address, if any has."""
+    """The name of the profile that has this transfer or owns the receiving address, if any does."""
 
     @property
     def value(self) -> str | None:
@@ -158,7 +158,8 @@ def _records(profile: Profile, chain: str, receipt: Receipt, is_final: bool) -> 
 
 
 def _transfer_of(log: TokenLog, ref: str, known: Sequence[Transfer]) -> Transfer | None:
-    """The transfer that this log backs, or else one with no log that claims a payment to the same address."""
+    """The stored transfer that was matched to this log. Failing that, a deposit to the same address that has not been
+    matched to any log, preferably of the same amount."""
     unbacked = [t for t in known if not t.chain_ref and t.direction == "in" and plain(t.address or "") == log.recipient]
     same_amount = [transfer for transfer in unbacked if transfer.amount_raw == log.amount_raw]
     found = [t for t in known if t.chain_ref == ref] or same_amount or [t for t in unbacked if not t.creditable]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from wsctl.chains.rpc.group import NodeGroup
 
 _FIRST, _OTHERS = "node/", "other-nodes/"
-"""Where a chain's first node is sealed, and the list of its others."""
+"""Prefixes of the names in the profile's encrypted vault: for a chain's first node, and for the list of its others."""
 _LAST_CURSOR = "scan_cursor_at_removal "
 
 
@@ -77,7 +77,10 @@ def described(db: Database, name: str, kind: Kind | None, chain_id: int | None, 
 
 
 def store(profile: Profile, chain: Chain, accesses: Sequence[NodeAccess], head: Head) -> NodeState:
-    """Nodes that replace others take over the scan's cursors. Marks the waiting deposits to be decided again."""
+    """Store the chain's nodes, and mark its waiting deposits to be decided again.
+
+    If the chain has nodes already, the scan goes on from where it was. Otherwise it starts after `head`.
+    """
     db, now = profile.db, clock.now()
     state = NodeState(*chain, now, *head, now, head.number, head.number, now, len(accesses))
     if old := nodes.states(db).get(chain.name):
@@ -92,7 +95,8 @@ def store(profile: Profile, chain: Chain, accesses: Sequence[NodeAccess], head: 
 
 
 def decimals_of(profile: Profile, asset: Asset, trace: Trace | None) -> int | None:
-    """The true ones, from the chain's node if it has one. Raises if the asset has others."""
+    """The token's real decimals, from the built-in table or the chain's node. Raises if `asset` has a different
+    number."""
     if not (state := nodes.states(profile.db).get(asset.chain or "")):
         return true_decimals(asset, None)
     with connected(profile, state.chain, trace) as node:
@@ -100,7 +104,8 @@ def decimals_of(profile: Profile, asset: Asset, trace: Trace | None) -> int | No
 
 
 def remove(profile: Profile, name: str, reason: str | None) -> None:
-    """Verdicts stay, and waiting deposits go on waiting. They are marked to be decided again, so that they say why."""
+    """Remove the chain's nodes. Deposits that were checked keep their results. Those that were waiting go on waiting,
+    and are marked to be decided again, so that they give the missing node as the reason."""
     with profile.db.transaction():
         waiting.mark_waiting(profile.db, name)
         profile.db.set_meta(_LAST_CURSOR + name, nodes.states(profile.db)[name].reread_block)
@@ -169,7 +174,7 @@ def probe(db: Database, chain: str, node: "NodeGroup") -> Head:
 
 
 def note_head(db: Database, chain: str, head: Head) -> None:
-    """The deposits that waited for a block up to this one become due."""
+    """Store the newest final block. Deposits that were waiting for their block to be final become due for a check."""
     state, awaited = nodes.states(db).get(chain), waiting.lowest_awaited_block(db, chain, 0)
     any_due = awaited is not None and awaited <= head.number
     if state and (state.problem or state.final_block != head.number or any_due):

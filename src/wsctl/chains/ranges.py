@@ -37,7 +37,11 @@ class ScanRange(NamedTuple):
 
 
 def first_block_since(node: NodeGroup, moment: float, final: int) -> int:
-    """It steps back from the final block, since a node may lack blocks that are much older than the ones it needs."""
+    """The first block whose time is `moment` or later.
+
+    The search steps back from the final block in doubling strides. Bisecting the whole chain would ask for very old
+    blocks, which a node may have pruned.
+    """
 
     def time_of(number: int) -> int:
         [block] = node.final_blocks([number])
@@ -61,7 +65,7 @@ class Scan:
         self._bookmark = f"scan_bookmark {chain.name}"
 
     def run(self, progress: Progress, trace: Trace | None) -> Iterator[Transfer]:
-        """Yields each finding, once it is stored."""
+        """Yields each payment that the scan finds and no provider has announced, once it is stored."""
         name = self._chain.name
         if reason := reason_not_to_scan(self._profile, self._chain):
             self._tell(f"{name} was not scanned: {reason}.")
@@ -130,7 +134,8 @@ class Scan:
         raise failure
 
     def _save_bookmark(self, block: int | None) -> None:
-        """Only an explicit range needs a bookmark. The cursor and the gaps record their own progress."""
+        """Remember where to resume a scan with --from-block. A scan from the cursor, or of the gaps, needs no bookmark,
+        since the blocks that it has scanned are recorded anyway."""
         if self._wanted.first is not None:
             with self._db.transaction():
                 self._db.set_meta(self._bookmark, block and f"{self._wanted.first} {self._wanted.last} {block}")

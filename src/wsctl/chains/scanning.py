@@ -43,11 +43,12 @@ class Scanner:
         self._chunks = ChunkSize()
 
     def step(self, first: int, last: int, read_before: int | None = None) -> Step:
-        """Scan from `first` as far towards `last` as the nodes allow at once.
+        """Scan from `first` as far towards `last` as the nodes allow at once, and store any unannounced payments.
 
-        Blocks count as scanned only once they have been read twice and their findings are stored. Those up to
-        `read_before` have been read once already. Without it, this reads twice. The cursors move if they are just
-        before `first`.
+        An EVM node can silently miss a payment, so its blocks count as scanned only after two readings. If
+        `read_before` is given, the blocks up to it have had one reading already, and this call reads only once.
+        Otherwise it reads twice. The chain's stored scan position advances only if no block before `first` would be
+        skipped.
         """
         db, name = self._db, self._chain.name
         watched_seq, tokens = addresses.newest_watched_seq(db), findings.tokens_on(self._inbox, name)
@@ -75,7 +76,8 @@ class Scanner:
         return Step(through, found, stop and stop[1])
 
     def settle_postponed(self, due_by: float) -> list[Transfer]:
-        """Store the postponed payments that their provider has not finished meanwhile, or has taken back."""
+        """Store the payments that a scan set aside because the provider had announced them as pending, once their time
+        is up. Those that the provider has since reported as final need no storing."""
         if not (due := nodes.postponed(self._db, self._chain.name, due_by)):
             return []
         found, stop = self._store([*dict.fromkeys(due)], may_be_gone=True)
@@ -89,7 +91,7 @@ class Scanner:
     def _read_again(
         self, first: int, once: Scanned, contracts: Collection[str], recipients: Collection[str] | None
     ) -> Scanned:
-        """From another node, if there is one. A payment counts if either reading has it."""
+        """Read the same blocks again, from another node if there is one. A payment counts if either reading has it."""
         self._node.scan_with_another()
         through, seen = self._node.scan(first, once.through, contracts, recipients)
         earlier = [sighting for sighting in once.sightings if sighting.block_number <= through]
@@ -98,7 +100,8 @@ class Scanner:
     def _store(
         self, sightings: Sequence[ScannedTransfer], *, may_be_gone: bool = False
     ) -> tuple[list[Transfer], tuple[int, NodeError] | None]:
-        """Returns the new transfers, and the first block that lacks evidence, with the reason."""
+        """Check each sighting against its receipt, and store it. Returns the new transfers and, if a sighting could not
+        be confirmed, its block number and the reason."""
         found: list[Transfer] = []
         name, ordered = self._chain.name, sorted(sightings, key=lambda sighting: sighting.block_number)
         # The first chunk is small, so that retrying a block at which the scan is stuck costs little.

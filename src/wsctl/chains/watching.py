@@ -34,7 +34,8 @@ _IDLE = 0.25
 _PROBE_WHILE_AWAITED, _PROBE_OTHERWISE = 2, 300
 """Seconds between requests for the final block."""
 _AWAITED_FOR = 3600
-"""A forged deposit may name a block that is years away, and must not keep a paid node busy until then."""
+"""Seconds for which a deposit that waits for its block causes frequent polling. A forged deposit may name a block that
+is years away, and must not keep a paid node busy until then."""
 _LONGEST_BACKOFF = 8
 _LEASE = 4
 _STALLED_AFTER = 300
@@ -42,7 +43,8 @@ _SHARE_WHILE_BUSY = 0.05
 """The share of a processor, and so of the store's lock, that a job may use while webhooks flood in."""
 _WEBHOOKS_HEAD_START = 10
 _ROUNDS_OF_PATIENCE, _LONGEST_PATIENCE = 60, 600
-"""How long a provider gets to finish a deposit that it has announced as pending."""
+"""How long a provider gets to finish a deposit that it has announced as pending, before the scan stores the payment
+itself: this many scan intervals, but at most this many seconds."""
 
 
 class WatchOptions(NamedTuple):
@@ -74,7 +76,8 @@ _shared = _Shared()
 
 
 def tick(db: Database, options: WatchOptions) -> WatchReport:
-    """Keep a pair of jobs running for each node. Of several machines, only the one with the lease lets them work."""
+    """Keep a checking and a scanning thread running for each chain, and report on them. If several machines share the
+    store, only the one that holds a short lease in it lets its threads work."""
     _shared.options = options
     if not db.is_shared:
         _shared.has_lease = True
@@ -203,7 +206,8 @@ class _Scanning(_Job):
             node.scan_with_another()
             self._reading = _Reading(0, probe(db, name, node).number, state.scanned_block, clock.now())
             return head_start  # so that a punctual webhook comes before its payment is found
-        # Credits wait for the check, which shares the node's allowance, and spares the scan each receipt that it reads.
+        # Let deposits that are due be checked first, for up to one scan interval. Their credits wait for the check,
+        # both jobs share the node's rate limit, and the scan need not fetch the receipt of a checked deposit.
         if (now := clock.now()) < self._reading.began_at + every and waiting.due_seqs(db, name, now, 1):
             return _IDLE
         try:

@@ -1,1 +1,1 @@
-"""Commands that prove things: smoke, reconcile, status."""
+"""The checks behind `status`, `smoke` and `reconcile`. Each check gives rows of a report."""

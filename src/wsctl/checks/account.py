@@ -26,7 +26,7 @@ _MAX_COUNTED = 1000
 
 
 class AccountChecks:
-    """The checks run in threads, so none of them uses the profile's own connection."""
+    """The checks run in threads, so none of them uses the profile's own database connection."""
 
     def __init__(self, profile: Profile, api: Api, trust: Trust, since: float) -> None:
         self._profile, self._api, self._trust, self._since = profile, api, trust, since
@@ -142,7 +142,8 @@ class AccountChecks:
         yield row
 
     def _weigh(self, row: Check, api: DeliveriesApi, found: list[Delivery]) -> None:
-        """Where wsctl is the receiver, what counts is whether it has the event, and not how the delivery ended."""
+        """Regrade a row of failed deliveries by whether the inbox has their events. A failed delivery loses nothing if
+        its event came another way, such as by a sync."""
         with closing(self._profile.db.reopen()) as db:
             absent = sum(is_absent for _, is_absent in compared_with_inbox(db, api, found))
         if absent:

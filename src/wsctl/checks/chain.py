@@ -37,7 +37,8 @@ def chains(profile: Profile) -> Iterator[Check]:
 
 
 def proof(profile: Profile) -> Iterator[Check]:
-    """Waiting does not help these deposits, so each cause fails at once."""
+    """A failing row for each reason why deposits cannot be checked on their chain, such as a missing node. Time will
+    not cure these, so there is no grace period."""
     for reason, count, name in waiting.impossible_to_check(profile.db):
         problem, _, command = reason.partition(": `")
         deposits = name if count == 1 else f"{counted(count, 'deposit')}, such as {name},"
@@ -52,7 +53,8 @@ def proof(profile: Profile) -> Iterator[Check]:
 
 
 def trusted_deposits(profile: Profile, since: float | None) -> Iterator[Check]:
-    """Once other chains have nodes, a forger would pick an asset that is trusted."""
+    """Deposits that were credited on the provider's word alone. This is a warning once any chain has a node, since a
+    forger would then pick one of the assets that are not checked."""
     if found := waiting.credited_on_trust(profile.db, since or 0):
         items = [f"{count} × {asset} on {network}" for network, asset, count in found]
         status: CheckStatus = "warn" if nodes.names(profile.db) else "skip"

@@ -62,7 +62,7 @@ def _by_cause(name: str, found: Iterable[Transfer], of: Callable[[Transfer], Ite
         which = some[0].id if len(some) == 1 else counted(len(some), "transfer")
         meanings = " ".join(f"{_CAUSES[code][0]}." for code in codes)
         asset = shlex.join([some[0].network or "*", some[0].asset or "ASSET"])
-        # A ruling by --hold leaves out a transfer that has several.
+        # `release --hold` and `reject --hold` skip a transfer with several holds, so for those, suggest a listing.
         cure = (_CAUSES[codes[0]][1] if len(codes) == 1 else _LOOK).format(code=codes[0], asset=asset)
         items = Sample(f"{t.id} ({'; '.join(hold.detail for hold in of(t))})" for t in some).items
         at_stake = trim(f"{max(totals.values()):f}") if totals else None

@@ -40,7 +40,8 @@ def machine(profile: Profile, must_listen: bool = False) -> Iterator[Check]:
 
 
 def undecided(profile: Profile) -> Iterator[Check]:
-    """Decides what waits, as every command does. If the store will not allow that, the row says so."""
+    """Process the webhooks that `listen` has acknowledged but not yet decided, and report how long they waited. If the
+    store is locked or broken, that becomes a failing row, so that the other checks still run."""
     db, waiting = profile.db, backlog.extent(profile.db)
     if not (waiting.events or transfers.has_undecided(db) or listeners.last_seen(db)):
         return

@@ -19,7 +19,7 @@ _Problem = tuple[str | None, str, str | None]
 
 class Notice(Struct):
     text: str
-    """The rows in words, escaped for the field of that name in a chat's webhook."""
+    """The rows as a message for people. It is named and escaped to suit the `text` field of a chat's webhook."""
     failing: list[Check]
     recovered: list[Check]
     """Each as it was when it last failed."""
@@ -31,9 +31,10 @@ class Notifier:
         self._told: dict[_Problem, Check] = {}
 
     def tell(self, failing: Sequence[Check], others: Sequence[Check], cut_short: Collection[str | None]) -> str | None:
-        """Returns why the command failed. The next call then has the same news.
+        """Run the command if any row has begun or ceased to fail. Returns why the command failed, if it did, and the
+        next call then reports the same changes again.
 
-        A row that is missing for a profile in `cut_short` was not checked, so it has not recovered.
+        `cut_short` names the profiles whose checks ended early. Their missing rows do not count as recovered.
         """
         now = {(row.profile, row.check, row.cause): row for row in failing}
         checked = {(row.profile, row.check) for row in (*failing, *others)}
@@ -64,7 +65,8 @@ class Notifier:
 
 
 def _has_grown(row: Check, before: Check) -> bool:
-    """Whether more transfers have this cause. One forgotten hold must not silence every later forgery."""
+    """Whether a row that was already failing lists a new transfer. That is reported again, or else one hold that nobody
+    has dealt with would hide all later ones with the same cause."""
     ids, earlier_ids = ({item.partition(" (")[0] for item in some.items} for some in (row, before))
     return bool(row.cause) and not ids <= earlier_ids
 

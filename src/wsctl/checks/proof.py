@@ -132,7 +132,12 @@ class MoneyProof:
         return change
 
     async def _round_change(self, plays: list[_Play]) -> Decimal:
-        """A balance that is right may still go wrong, so the whole of the time to settle is always waited out."""
+        """How much the balance has changed after a round of trials.
+
+        A wrong credit may come late, so this waits the whole --settle time even if the balance looks right. An app that
+        works in the background is also sent one last deposit, the only one with an odd amount: once the change is odd,
+        the app has worked through its queue.
+        """
         needs_marker = self._works_in_background and self._credits_once and plays[0].trial is not trials.EXACT_AMOUNT
         if not (needs_marker and (marker := self._prepare(trials.END_MARKER))):
             await asyncio.sleep(self._settle)
@@ -207,7 +212,7 @@ def _shares(plays: list[_Play], change: Decimal) -> list[Decimal] | None:
     """What each trial has added to the change, or None if their amounts cannot add up to it."""
     if plays[0].trial is trials.EXACT_AMOUNT:
         return [change]
-    # An app that sums floats is off by a hair. That is for `exact amount` to say, and no other row.
+    # An app that sums floats is slightly off. Round that away, so that only the trial `exact amount` fails for it.
     if abs(EXACT.subtract(change, whole := change.to_integral_value())) < Decimal("0.0001"):
         change = whole
     if len(plays) == 1:
@@ -225,7 +230,7 @@ def _is_odd(change: Decimal) -> bool:
 
 
 def _awkward_amount(decimals: int) -> str:
-    """It uses every decimal place, and has more digits than a float keeps."""
+    """An amount that uses every decimal place, and has more digits than a float keeps."""
     if decimals > _FLOAT_DIGITS:
         return f"7.{('123456789' * 9)[: decimals - 1]}1"
     return _TOO_LARGE_FOR_FLOATS[: 12 + decimals].ljust(12 + decimals, "1")

@@ -20,7 +20,8 @@ STEPS = (
 
 
 def steps(profile: Profile, is_asked_for: bool) -> Iterator[Check]:
-    """Without --ready, an app that is paused or untested is left to the row `forwards`."""
+    """The rows about setting up. `is_asked_for` means that --ready was given, which adds those about the first webhook,
+    the app and the first credit."""
     yield from _signing_key(profile)
     if has_subscriptions := issubclass(profile.provider.api, CoverageApi):
         yield _watched_addresses(profile)

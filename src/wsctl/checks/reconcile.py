@@ -22,7 +22,8 @@ from wsctl.providers.capabilities import CoverageApi, DeliveriesApi
 def rows(
     profile: Profile, api: Api, done: Reconciled, since: float | None, stuck_after: float, own_receiver: bool
 ) -> Iterator[Check]:
-    """With `own_receiver` the inbox gets no webhooks, so pulled events do not count as missed."""
+    """`own_receiver` means that webhooks go to the operator's own server and not to `listen`. Every event then reaches
+    the inbox by sync, so those do not count as missed webhooks."""
     yield from _synced(api, done, own_receiver)
     yield from attempt("dead deliveries", lambda: _dead(profile, api.require(DeliveriesApi), since))
     yield inbox.stuck(profile, stuck_after)

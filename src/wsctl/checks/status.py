@@ -1,4 +1,4 @@
-"""The on-call screen."""
+"""`wsctl status`: which checks it runs, at the provider and on the profile's own store."""
 
 from collections.abc import Callable, Iterator
 

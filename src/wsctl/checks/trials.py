@@ -1,4 +1,5 @@
-"""The rows of the proof of a receiver's money logic: what is sent, what it is worth, and the usual flaw."""
+"""The trials of `smoke --balance-cmd`: what each sends to a receiver, what should be credited, and advice if it
+fails."""
 
 from typing import NamedTuple
 
@@ -200,7 +201,8 @@ ROUNDS = (
     (REORG,),
     (EXACT_AMOUNT,),  # last, so that its fraction cannot blur another round
 )
-"""Only waiting shows that nothing more is credited, so the trials of a round share one wait. Their amounts are so far
-apart that a change of the balance is a sum of `MULTIPLES` of them in one way at most."""
+"""The trials that are sent together. Only waiting shows that an app credits nothing more, so each round shares one
+wait. Its amounts are chosen so that the total change of the balance shows how many times each trial was credited, for
+any counts in `MULTIPLES`."""
 MULTIPLES = range(-3, 10)
 WITH_A_REVERSAL = (REORG, REVERSAL_FIRST, REMINED, RETRY_AFTER_REORG)

@@ -36,7 +36,8 @@ class Imported(Tally):
 
 
 class Importer:
-    """With `vouched`, it also takes what has no signature. Without `trust`, the inbox has verified them before."""
+    """With `vouched` (--trust), events without a signature are taken too. If `trust` is None, signatures are not
+    verified, which is for events that come from an inbox that has verified them already."""
 
     def __init__(self, profile: Profile, trust: Trust | None, vouched: bool, warn: Callable[[str], None]) -> None:
         self.result = Imported()
@@ -96,7 +97,8 @@ class Importer:
         if scheme.is_signed(request):
             if self._trust:
                 scheme.verify_saved(request, self._trust)
-            # History stays history: PQPA's events have no other time, and must not be forwarded as news.
+            # Date the event by when it was sent, not by this import. PQPA's events carry no time of their own, so an
+            # old one would otherwise look new, and be forwarded to the app.
             signed_at, recorded = scheme.signed_at(request), request.received_at
             received_at = recorded if recorded and abs(recorded - signed_at) <= TOLERANCE else signed_at
             return pushed(self._reader, as_stored(scheme, request, min(received_at, clock.now())), "import")
@@ -112,7 +114,8 @@ def _store(inbox: Inbox, packed: PackedEvents) -> list[str]:
 
 
 def _growing_batches(incoming: Iterable[IncomingEvent], largest: int) -> Iterator[list[IncomingEvent]]:
-    """Small ones get the writer started, and large ones commit more cheaply. None is over about 20 MiB."""
+    """Batches start small, so that the writing process has work early, and grow, since large commits cost less for each
+    event. A batch also ends once its bodies exceed 16 MiB."""
     batch, size, limit = [], 0, _SMALL
     for event in incoming:
         batch.append(event)

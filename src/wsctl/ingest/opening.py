@@ -1,4 +1,7 @@
-"""Making a stored profile fit for a command to look at. Its slow imports wait until they are needed."""
+"""What happens before a command reads a profile: upgrading its format, and deciding the webhooks that still wait.
+
+Modules that are slow to load are imported only if there is such work to do.
+"""
 
 from wsctl.inbox.repository.transfers import has_undecided
 from wsctl.profile.profile import Profile

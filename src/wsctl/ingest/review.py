@@ -25,7 +25,7 @@ _DELIVERIES_REACH = 7 * 86400
 
 class Review(NamedTuple):
     absent: list[str]
-    """Pushed deposits that the provider lacks, and that nobody has released or rejected."""
+    """Deposits that came by webhook, that the provider has no record of, and that nobody has released or rejected."""
     is_other_account: bool
     out_of_reach: list[str]
     """Unconfirmed deposits that are older than the provider's records."""
@@ -43,7 +43,8 @@ def review(profile: Profile, api: Api, since: float | None) -> Review:
             confirmed = confirmations.confirmed_among(db, [deposit.id for deposit in chunk])
             yield from (deposit for deposit in chunk if deposit.id not in confirmed)
 
-    # The provider has no record of events before an accepted cursor gap either.
+    # How far back the provider's records go. If the operator has accepted that events expired from the feed unread, the
+    # records before that moment are incomplete too.
     reach = max([started - api.records_reach, *(gap.accepted_at for gap in profile.cursors.gaps())])
 
     def askable() -> list[str]:

@@ -57,7 +57,8 @@ def sync(
         _read_recent_again(profile, api, started, result)
     all_refused = result.unknown_to_provider and not result.read  # The credentials may be another account's.
     if not filters and not all_refused:
-        # This follows the pull, so that what a subscription saw before it was stopped is not held.
+        # From here on, events of these stopped subscriptions count as late, and are held. So this comes after the pull,
+        # which fetched what they saw while they were active.
         subscriptions.mark_drained(profile, [watch.id for watch in watches if watch.stopped])
         with profile.db.transaction():
             policy.set_last_sync(profile.db, started)
@@ -73,7 +74,7 @@ def learn_subscriptions(profile: Profile, api: Api) -> list[Watch]:
 
 
 def look_up_subscriptions(profile: Profile, api: Api) -> None:
-    """Ask only about those that held webhooks name."""
+    """Ask the provider about only those subscriptions that held transfers name, and that the inbox does not know."""
     if isinstance(api, CoverageApi) and (unknown := transfers.unknown_subscriptions(profile.db)):
         subscriptions.learn(profile, api.watches(unknown))
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def upgrade(profile: Profile, progress: Progress) -> None:
-    """All or nothing: if it is cut short, the profile is still whole in its old format."""
+    """Upgrade the store's format in one transaction, so that an interruption leaves it whole in the old format."""
     db = profile.db
     with db.without_deadline(), db.transaction():
         if schema.is_current(db):  # Another process has upgraded it.

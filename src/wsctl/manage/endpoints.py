@@ -27,7 +27,11 @@ class Rotated(Struct):
 
 
 def set_status(profile: Profile, api: EndpointsApi, endpoint_id: str, status: str) -> Endpoint:
-    """The status that the operator sets replaces the one that an unfinished operation would restore."""
+    """Pause or resume an endpoint.
+
+    A change of URL or a rotation may pause the endpoint, and put back its earlier status when it finishes. If one was
+    interrupted, its journal entry is changed or dropped, so that a rerun does not undo this choice.
+    """
     command = f"webhooks {'resume' if status == 'active' else 'pause'} {endpoint_id}"
     endpoint = _change(profile, api, endpoint_id, {"status": status}, command)
     profile.journal.end(f"url/{endpoint_id}")

@@ -28,9 +28,11 @@ class RetryOutcome(Struct):
 
 
 class Retry:
-    """A plan to retry deliveries. It takes a complete list, since a retry moves its delivery out of a paged one.
+    """A plan to retry deliveries. It needs the whole list first, since a retry changes a delivery's status, which would
+    shift the pages of a listing that is still being read.
 
-    The journal marks each request, so that a rerun does not retry a delivery that has died again.
+    Each request is recorded in the profile's journal, so that the rerun of an interrupted run does not retry a delivery
+    that was retried and has failed again.
     """
 
     def __init__(self, profile: Profile, api: DeliveriesApi, deliveries: Sequence[Delivery], name: str) -> None:

@@ -52,7 +52,8 @@ class Subscriber:
     def missing(
         self, rows: Sequence[WantedRow], endpoint_id: str | None, at_row: Callable[[int], AbstractContextManager[None]]
     ) -> list[SubscriptionRequest]:
-        """Those that the endpoint lacks. A row that the provider would refuse is raised inside `at_row`."""
+        """The subscriptions in `rows` that the endpoint lacks. The error for a bad row is raised inside
+        `at_row(index)`, so that the caller can add the row's line number."""
         requests: dict[SubscriptionRequest, int] = {}
         for index, (network, address, reference, notify_detected) in enumerate(rows):
             with at_row(index):

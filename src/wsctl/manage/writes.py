@@ -20,7 +20,11 @@ def within_idempotency_window(entry: JournalEntry, api: Api) -> bool:
 
 
 def took_no_effect(error: Error, resumed: bool) -> bool:
-    """A refusal of the request itself is final. Any other failure says nothing about an earlier run."""
+    """Whether the write has certainly not happened, so that its journal entry can be dropped.
+
+    That is so if the provider refused the request itself. After other errors it is so only on a first run whose outcome
+    is known: if the run is `resumed`, the interrupted one may have got through.
+    """
     return error.final or not (resumed or isinstance(error, OutcomeUnknown | StoreUnavailable))
 
 

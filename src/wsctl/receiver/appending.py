@@ -1,7 +1,7 @@
 """Putting verified webhooks on disk, which is all that their acknowledgement waits for.
 
-The requests that arrive together share a sync. A few threads append at once, each with its own connection and file, so
-that a request need not wait out a sync that began before it came.
+Requests that arrive together share one flush to disk. A few threads ("lanes") append at once, each with its own
+database connection and file, so that a request need not wait for a flush that began before it came.
 """
 
 import asyncio
@@ -83,7 +83,11 @@ class Appending:
         self._timer: asyncio.TimerHandle | None = None
 
     def store(self, request: Request | None, stamp: list[Row]) -> asyncio.Future[StoreResult]:
-        """`stamp` is that of the keys that verified it. Without a request, this only tries the disk."""
+        """Queue a request for the next append. Without a request, this only tests that the disk can be written.
+
+        `stamp` identifies the keys that verified the request. If the stored keys differ by the time of the append,
+        nothing is written and the result is `keys_changed`.
+        """
         loop = asyncio.get_running_loop()
         if self._unanswered >= MAX_UNANSWERED:
             (refusal := loop.create_future()).set_result("not_stored")

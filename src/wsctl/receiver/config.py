@@ -22,7 +22,8 @@ _RELOAD_TIMEOUT = 8
 
 
 class LiveConfig:
-    """The last values read stay in use. `stamp` lets an append check that the keys have not changed since."""
+    """If a reload fails, the values last read stay in use. `stamp` identifies the keys that were read, so that a
+    webhook is not stored if they have changed since it was verified."""
 
     def __init__(self, profile: Profile, log: Log) -> None:
         self._profile, self._log = profile.reopen(), log
@@ -60,7 +61,8 @@ class LiveConfig:
         return self.is_readable
 
     def note(self, error: Error) -> None:
-        """Either process may see that the store was overwritten, and that must not be forgotten."""
+        """Remember an error that says the store's files were overwritten, whether this process or the deciding one met
+        it. From then on, every reload fails and no webhook is stored."""
         if isinstance(error, Overwritten):
             self.overwritten = error
 

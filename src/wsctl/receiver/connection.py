@@ -217,7 +217,8 @@ class Connection(asyncio.Protocol):
         self._headers = None
 
     def _release_buffers(self) -> None:
-        """All but what the next request may have brought already."""
+        """Take this connection's bytes off the server's count of buffered bytes, except for what may belong to a next
+        request that has begun to arrive."""
         kept = min(self._buffered, len(self._body) + MAX_HEAD) if self._has_begun else 0
         self._site.buffered -= self._buffered - kept
         self._buffered = kept

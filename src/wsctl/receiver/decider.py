@@ -54,8 +54,8 @@ class Decider:
                     await self.has_work.wait()
 
     async def _give_way(self, worked: float) -> None:
-        """Lets other writers have the store. In a burst it also lets acknowledging have the processor, for as long as
-        the backlog has room."""
+        """Pause between steps, so that other writers can take the store's lock. If webhooks keep coming and the backlog
+        is under half full, pause longer, to leave the processor to acknowledging them."""
         self.has_work.clear()
         await asyncio.sleep(0.005)
         if self.has_work.is_set() and self.backlog_size < backlog.LIMIT / 2:

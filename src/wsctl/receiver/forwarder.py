@@ -74,7 +74,8 @@ class Forwarder:
                     self._gone_url = None
 
     async def _follow_clock(self) -> None:
-        """This reads every waiting message, so the longer it takes, the less often it runs."""
+        """Shorten the waits of queued messages if the system clock has stepped back. That reads every waiting message,
+        so the longer it takes, the less often it runs."""
         if (started := clock.monotonic()) >= self._next_clock_check:
             with suppress(Error):
                 await self._decider.writer.call(sending.follow_clock)

@@ -16,7 +16,10 @@ class RollbackGuard:
         self._newest = [*map(max, self._newest, newest)]
 
     def check(self, db: Database) -> None:
-        """A shared store may lose its last commits in a failover, and must serve on."""
+        """Raises if the SQLite files were replaced, or the newest event or audit entry is older than one seen before.
+
+        PostgreSQL is not checked: it may lose its last commits in a failover, and `listen` must go on after that.
+        """
         if not db.is_shared:
             db.check_files()
             before, newest = self._newest, newest_rows(db)

@@ -66,7 +66,8 @@ class ProfileService:
         return self._appending.store(as_stored(self.scheme, request, received_at), self.config.stamp)
 
     async def _probe_forever(self) -> None:
-        """Requests cannot show the store's health when there are none, as after a load balancer has given up."""
+        """Test the store every second. A load balancer sends nothing to an unhealthy receiver, so without this no
+        request would ever show that the store works again."""
         while True:
             await asyncio.sleep(1)
             if (self.decider.is_failing or not self.is_writable) and not self.config.overwritten:

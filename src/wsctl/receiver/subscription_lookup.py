@@ -19,7 +19,8 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 600
 
 
 async def look_up_subscriptions(service: ProfileService, api_of: Callable[[Profile], "Api"], log: Log) -> None:
-    """A forged subscription is never found, so the pause doubles. A new id cuts it short, within the API's quota."""
+    """A forged webhook may name a subscription that does not exist, so the pause doubles while an id stays unknown. A
+    new id shortens the pause to at most 15 s, which still keeps within the API's quota."""
     asked, asked_at, pause = set[str](), 0.0, 0.0
     while True:
         await asyncio.sleep(0.25)

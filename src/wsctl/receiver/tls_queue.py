@@ -24,7 +24,8 @@ class TlsQueue:
     def __init__(self, context: ssl.SSLContext, site: Site) -> None:
         self._context, self._site = context, site
         self._silent = selectors.DefaultSelector()
-        """The connections that have sent nothing yet, oldest first, each with its deadline. They need no place."""
+        """The connections that have sent nothing yet, oldest first, each with its deadline. They have no TLS state, so
+        they do not count towards `PLACES`, the limit on open TLS connections."""
         self._waiting: deque[socket.socket] = deque()
         self._handshakes: dict[asyncio.Task[None], float] = {}
         """With the time at which each began."""

@@ -1,4 +1,5 @@
-"""The functions that `listen` runs in its Writer."""
+"""The database work that `listen` hands to a second process (a `Writer`), so that it never delays an
+acknowledgement."""
 
 from collections.abc import Sequence
 from math import inf
@@ -24,7 +25,8 @@ class Step(NamedTuple):
 
 
 def decide(db: Database, provider: str, profile: str, beating_pid: int | None) -> Step:
-    """This takes no lock if there is nothing to do."""
+    """Decide the oldest acknowledged webhooks, and collect their outcomes for the log. With `beating_pid`, also record
+    that this `listen` is alive. If there is nothing to do, it takes no lock."""
     inbox, unlogged, is_all = KeylessInbox(db, PROVIDERS[provider], profile), [], True
     if beating_pid or backlog.has_any_from(db, inf) or listeners.has_unlogged(db):
         with db.transaction():
@@ -49,8 +51,11 @@ def exchange(
     lease: float,
     stamp: list[Row],
 ) -> list[Lease]:
-    """No message is leased while the backlog may hold its reversal, for a URL or a secret that has just been changed,
-    or after `forwards disable`."""
+    """Record the results of attempts to forward, and reserve up to `room` more messages for `lease` seconds.
+
+    None is reserved while webhooks are still undecided, since one of them may reverse a credit that is about to be
+    sent. Nor is any if `stamp` is out of date: the app's URL or secret may have changed, or forwarding been disabled.
+    """
     with db.transaction():
         may_send = decide_step(KeylessInbox(db, PROVIDERS[provider], profile)) and keys_stamp(db) == stamp
         return sending.exchange(db, attempts, room if may_send else 0, lease)

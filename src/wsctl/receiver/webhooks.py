@@ -12,7 +12,8 @@ from wsctl.receiver.log import Log
 from wsctl.receiver.rejected import Rejected
 from wsctl.receiver.service import ProfileService
 
-# No refusal is a 200: PQPA takes any 200 with "ok" in it, as in "token", for an acknowledgement.
+# A refusal must never have status 200. PQPA takes any 200 whose body contains "ok" as an acknowledgement, even if that
+# is only part of a word such as "token".
 _TRY_LATER = Response(503, b"cannot store it now", [("retry-after", "5")])
 _JSON = [("content-type", "application/json")]
 _FIXED_BY_NEW_KEYS = ("unknown_key_id", "signature_mismatch", "key_expired", "wrong_tenant")

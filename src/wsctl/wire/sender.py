@@ -114,7 +114,7 @@ class Sender:
                 return f"no answer within {self.timeout:g} s"
             case aiohttp.ClientConnectorError():
                 return f"cannot connect: {failure.os_error.strerror or failure.os_error}"
-            # The text of the next three errors holds a URL, which may include the proxy's password.
+            # The text of the next three errors holds a URL, which may include the proxy's password, so it is not shown.
             case aiohttp.ClientHttpProxyError():
                 return f"cannot connect: the proxy answered {failure.status}"
             case aiohttp.ClientResponseError():

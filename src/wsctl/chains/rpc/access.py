@@ -27,7 +27,8 @@ class NodeAccess(Struct, frozen=True):
         return parts._replace(path=parts.path.rstrip("/") + path).geturl() if path else self.url
 
     def quote(self, text: str) -> str:
-        """Keeps only plain words and small numbers, since a node's message may echo its key in any encoding."""
+        """A node's message, made safe to show. It may echo the API key in any encoding, so only plain words and small
+        numbers are kept."""
         secret = unquote(" ".join([self.url, *map(_decoded, self.headers.values())])).lower()
         pieces = re.findall(r"[a-z0-9]{6,}", secret)
 
@@ -41,7 +42,7 @@ class NodeAccess(Struct, frozen=True):
 
 
 def _decoded(header: str) -> str:
-    """Appends the user and the password of a Basic header."""
+    """The header's value, followed by the decoded user and password if it is a Basic login."""
     with suppress(ValueError):
         return f"{header} {b64decode(header.removeprefix('Basic ')).decode()}"
     return header

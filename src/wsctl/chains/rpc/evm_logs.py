@@ -26,8 +26,9 @@ _UNFILTERED_FOR = 3600
 """Seconds for which a node that has refused the filter by recipient is asked without it."""
 _FEWEST_CUT_TO = 2
 _SAME_CAP_FOR, _PAUSE = 60, 1
-"""Seconds for which a large answer vouches for smaller ones, and the pause that ends that sooner. A service may lower
-its cap between two rounds of `listen`."""
+"""A service may silently cap the logs in an answer. One that has just sent N logs has a cap of at least N, so a smaller
+answer is whole. But the cap may be lowered, so N is forgotten after `_SAME_CAP_FOR` seconds, or after `_PAUSE` seconds
+without a scan."""
 
 
 class LogReader:
@@ -106,7 +107,7 @@ class LogReader:
                 raise
         return scanned
 
-    # An answer that may have been cut
+    # Guarding against an answer that the node has silently cut short
 
     def _uncut(
         self,
@@ -117,7 +118,10 @@ class LogReader:
         contracts: Collection[str],
         recipients: Collection[str] | None,
     ) -> Scanned:
-        """The part of an answer that is sure to be whole. The next scan starts with the rest."""
+        """The part of an answer that is sure to be whole. The next scan starts with the rest.
+
+        `count` is the number of logs in the answer. If no recent answer was larger, it may have hit the node's cap.
+        """
         if count < self._most_logs:
             return Scanned(last, [sighting for sighting in sightings if sighting.block_number <= last])
         self._most_logs = count
@@ -130,7 +134,7 @@ class LogReader:
         # A node may keep either the oldest logs or the newest, so both ends are asked for again.
         last = min(last, max(numbers) - 1)
         oldest = min(*numbers, last)
-        # Halving a long start bounds the depth of this recursion.
+        # The blocks up to the oldest log are read again. If they are many, only half are, which bounds the recursion.
         end = oldest if oldest - first < _RANGE_SIZES[0] else (first + oldest) // 2
         start = self._read_range(first, end, contracts, recipients)
         if start.through < oldest:
@@ -151,10 +155,11 @@ class LogReader:
     # An answer that may be empty because the node lacks the logs
 
     def _shown_through(self, first: int, last: int, seen: Collection[int], contracts: Collection[str]) -> int:
-        """How far the node is shown to have the logs. `seen` has the blocks that it has just given some of.
+        """The last block, up to `last`, for which the node has shown that it has the logs. `seen` holds the blocks in
+        which it has just reported transfers.
 
-        Pruning takes the oldest blocks, and lag the newest. So it is enough that the node has logs for the first block
-        and the last one whose headers say that they have any.
+        A node lacks either old blocks, which it has pruned, or new ones, which it has not reached. So it is enough to
+        test the two ends: the first and the last block whose headers say that they have logs.
         """
         shown = max(seen, default=None)
         if (oldest := self._with_logs(range(first, min(seen, default=last + 1)))) is not None:
@@ -168,7 +173,11 @@ class LogReader:
         return last
 
     def _has_logs(self, number: int, contracts: Collection[str], also_filtered: bool) -> bool:
-        """Erigon has answered `[]` for pruned blocks only if the query had a filter."""
+        """Whether the node gives logs for a block that is known to have some.
+
+        With `also_filtered`, a query by address must work too: the node software Erigon has been seen to answer `[]`
+        for a pruned block only when the query had a filter.
+        """
         try:
             logs = self._logs_of(number, {})
         except NodeRefused:  # Some services insist on an address.
@@ -194,7 +203,8 @@ class LogReader:
         return None
 
     def _candidates(self, numbers: range) -> Iterator[Sequence[int]]:
-        """One call for the fees of a thousand blocks shows which are empty, and spares a quiet chain their headers."""
+        """Yields, in groups, the blocks that may have logs. One `eth_feeHistory` call shows which of a thousand blocks
+        used no gas, so on a quiet chain most headers need not be fetched."""
         yield numbers[:1]
         for start in range(1, len(numbers), _FEE_HISTORY_BLOCKS):
             part = numbers[start : start + _FEE_HISTORY_BLOCKS]

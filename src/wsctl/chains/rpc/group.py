@@ -1,4 +1,4 @@
-"""A chain's nodes, used as one. The next takes over what one fails, lacks or throttles."""
+"""A chain's nodes, used as one. If a node fails, lacks the data or throttles us, the next is asked."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
@@ -16,7 +16,8 @@ T = TypeVar("T")
 _AVOIDED_FOR = 60
 """Seconds for which a node that has failed is asked last, since each try may cost a timeout."""
 _SLOW, _SLOW_FOR = 2, 1800
-"""Deposits wait while each node is asked for its final block. So one that takes this long is left out for this long."""
+"""`head` asks the nodes in turn while deposits wait. So it leaves out, for `_SLOW_FOR` seconds, a node that took over
+`_SLOW` seconds to answer."""
 
 
 class NodeGroup:
@@ -29,7 +30,8 @@ class NodeGroup:
         self.needs_second_reading = nodes[0].needs_second_reading
 
     def head(self) -> Head:
-        """The newest that any node shows, since one that has fallen behind still answers."""
+        """The newest final block of any node. One node's answer is not enough, since a node that lags gives no
+        error."""
         heads = []
         for node in self.nodes:
             began = clock.monotonic()

@@ -17,9 +17,9 @@ Call = tuple[str, list[Any]]
 Result = Raw | NodeError
 
 _WEIGHTS = {"eth_chainId": 0, "eth_getLogs": 3, "eth_getBlockReceipts": 12}
-"""About what services charge for these, in calls for a receipt or a block."""
+"""Roughly what node services charge for these methods, where a call for one receipt or block costs 1."""
 _says_too_fast = re.compile(r"\brate\b|too many requests|request limit|per second|capacity|throughput", re.I).search
-"""Infura has one code for a rate and for a size that it refuses, so only the words tell them apart."""
+"""Infura uses one error code for both "too many requests" and "too large a request", so the message must decide."""
 _TRIES_WITHIN_A_STEP = 4
 
 
@@ -92,7 +92,8 @@ class JsonRpc:
         return [self._result(by_id.get(id_)) for id_ in ids]
 
     def patient_call(self, call: Call) -> Result:
-        """For a call late in a step of several. Giving up at once would throw away what the earlier ones have cost."""
+        """Make one call, and retry it a few times if it is briefly throttled. This is for the later calls of a scan
+        step, where giving up would waste the calls already made."""
         for _ in range(_TRIES_WITHIN_A_STEP):
             found = result_or_error(self.call_batch, [call])
             result = found if isinstance(found, NodeError) else found[0]

@@ -76,7 +76,7 @@ class Node(ABC):
 
     call_names: CallNames
     needs_second_reading = True
-    """An answer to a scan can miss a payment and still look whole."""
+    """True if a scan's answer can silently miss a payment, so that every block must be scanned twice."""
 
     def __init__(self, chain_id: int, pace: Pace) -> None:
         self._chain_id, self.pace = chain_id, pace
@@ -95,7 +95,8 @@ class Node(ABC):
 
     @abstractmethod
     def receipts_in(self, number: int) -> list[Receipt]:
-        """Those of a block that has transactions. This needs no index of transactions."""
+        """All the receipts of a block, which must not be empty. This works even if the node cannot find them by
+        hash."""
 
     @abstractmethod
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:

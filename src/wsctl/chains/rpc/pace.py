@@ -12,7 +12,8 @@ _RECOVERY = 0.998
 """Each answered call shortens the interval by this factor, so a passing limit is forgotten and a lasting one is met
 only about once in ten seconds."""
 _CALLS_THAT_COUNT = 8
-"""Of one batch. Otherwise a large one would undo a refusal's lesson at once."""
+"""At most this many calls of one batch shorten the interval. Otherwise a single large batch would undo the slowing down
+that followed a refusal."""
 
 
 class Pace:
@@ -51,7 +52,11 @@ class Pace:
             self._refusals, self._pause, self._most_answered = 0, 0, max(self._most_answered, calls)
 
     def throttled(self, calls: float, retry_after: float | None) -> None:
-        """A batch that is refused again and again may be too large. A single call that is, has met a ban."""
+        """Slow down and pause after the service has throttled a request.
+
+        A batch may simply have been too large, so the pause stays at a second while batches shrink. If even single
+        calls are refused, we are probably banned for a while, so the pause doubles.
+        """
         with self._lock:
             if not self.rest:  # Otherwise the request was already on its way, and says nothing new.
                 self._slow_down(calls)

@@ -40,7 +40,8 @@ class _Resources(Struct, gc=False):
 
 
 class _Info(Struct, rename="camel", gc=False):
-    """`contractResult` is left out on purpose: a successful USDT transfer returns all zeros."""
+    """A transaction's receipt. `contractResult` is not read, since it is all zeros even for a successful USDT
+    transfer."""
 
     id: _Word
     block_number: _Number
@@ -83,7 +84,8 @@ _CALL, _FAILURE = json.Decoder(_Call), json.Decoder(_Failure)
 
 
 def least_interval(url: str) -> float:
-    """TronGrid bans a key for 30 s, so its limit is kept to from the start. A node of one's own has none."""
+    """The least seconds between requests. TronGrid bans a key for 30 s when it is too fast, so the limit cannot be
+    learned from refusals. A node on this machine gets no limit."""
     return 0 if is_loopback(url) else _INTERVAL
 
 

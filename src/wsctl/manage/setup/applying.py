@@ -59,7 +59,8 @@ class _Step(NamedTuple):
 
 
 class ProfilePlan:
-    """Making one checks its part of the file, asks its nodes and its provider, and changes nothing."""
+    """The changes that one profile needs. Building the plan validates the profile's part of the file, and queries its
+    nodes and its provider. Nothing changes until `carry_out`."""
 
     def __init__(self, file: SetupFile, name: str, existing: Profile | None, forward_secret: str, tools: Tools) -> None:
         self.name, self.existing, self.entry = name, existing, file.profiles[name]
@@ -101,7 +102,8 @@ class ProfilePlan:
             self._to_take += [step] * bool(written)
 
     def _steps(self) -> Iterator[_Step]:
-        """Nodes come before assets, since adding a node ends the trust that the file may give an asset."""
+        """Nodes come before assets, since adding a node turns off `trust_provider` for its chain's tokens, which would
+        undo that setting if the file gives it."""
         entry = self.entry
         for name, value in entry.settings.items():
             yield _Step(("settings", name), partial(self._set, setting_name(name), value))

@@ -16,7 +16,8 @@ from wsctl.files import read_text
 from wsctl.profile.unlock import from_environment
 
 DECLARED = "declared"
-"""Where a profile's entry in the file is sealed, so that `profile dump` can name the same variables."""
+"""The name under which the profile's encrypted vault keeps its entry from the last applied file, so that `profile dump`
+can name the same variables and files for its secrets."""
 Place = tuple[str | int, ...]
 """The keys that lead to a value."""
 
