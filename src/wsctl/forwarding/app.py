@@ -107,7 +107,8 @@ def was_paused_by_app(profile: Profile) -> bool:
 
 
 def unsent_history(profile: Profile, among: Sequence[Transfer]) -> list[str]:
-    """The ids of those that are credited here, and were kept from the app because of their age."""
+    """The ids of the transfers in `among` that are credited and that the app has never been told of, as happens to
+    deposits from long before forwarding began."""
     if policy.load(profile.db).forward_since is None:
         return []
     stored = transfers.without_claims(profile.db, [transfer.seq or 0 for transfer in among])
@@ -173,8 +174,9 @@ def resend(profile: Profile, seqs: Sequence[int], advance: Callable[[int], None]
 def _under_their_logs(
     profile: Profile, leads: Sequence[Transfer], log_ids: Collection[str], now: float
 ) -> list[messages.Message]:
-    """A credit that went out under its key, as all of release 0.2.0's did, leaves its log's id unused. An update under
-    that id makes the app drop any later credit of the log as a repeat."""
+    """Messages that use up the log's message id, for credits that were sent under an id made from their credit key (as
+    all were in wsctl 0.2.0). Once the app has had an update under the log's id, it drops any later credit of the same
+    log, such as another profile's, as a repeat."""
     by_key = (first for first in leads if first.claimed and first.counted and first.credit_key not in log_ids)
     by_log = {messages.log_id(first.chain_ref): first for first in by_key if first.chain_ref}
     used = queue.streams_of(profile.db, by_log)
@@ -197,7 +199,7 @@ async def send_test(profile: Profile, timeout: float) -> tuple[str, "Answer"]:
 
 
 def has_taken_a_message(profile: Profile) -> bool:
-    """Whether the app has taken any, or a test, since its URL was set."""
+    """Whether the app has accepted a message, or a test message, since `forwards enable` last changed anything."""
     since, tested_at = audit.last_time_of(profile.db, "forwards.enable"), profile.db.meta(_TESTED_AT)
     return any(float(at) >= since for at in (tested_at, queue.last_delivery_at(profile.db)) if at)
 

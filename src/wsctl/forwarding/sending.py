@@ -61,7 +61,8 @@ def resume(db: Database) -> None:
 
 
 def wake_all(db: Database) -> None:
-    """A 0.1.0 `listen` that outlives the upgrade ignores superseded messages, and can leave a stream stuck."""
+    """Make the next message of every credit key due, if it has no time set. A `listen` from wsctl 0.1.0 that is still
+    running after the upgrade does not know of superseded messages, and can leave those behind one waiting for ever."""
     with db.transaction():
         queue.wake(db, None, clock.now())
 

@@ -16,7 +16,8 @@ from wsctl.store.database import Database
 
 _DAY = 86400
 _HISTORY = 3 * _DAY
-"""The app may have credited a payment that is this much older than forwarding, before wsctl was in use."""
+"""A first credit is not sent if its block is more than this many seconds older than the start of forwarding, since the
+app may have credited it before wsctl was in use."""
 
 
 class News(NamedTuple):
@@ -35,8 +36,9 @@ def announce(
     now, found, outdated = clock.now(), list[messages.Message](), list[str]()
     has_entry = {entry.credit_key for entry in decision.entries}
     credited_before = {transfer.credit_key for transfer in stored.values() if transfer.claimed}
-    # If the app has heard of a duplicate, it must hear of the key that owns the money too. The exception is a
-    # second claim on a log: it may be forged, and must not announce a deposit credited before forwarding began.
+    # If the app was told of a transfer that is a duplicate, it must also be told of the credit key that has the money.
+    # The exception is a duplicate that is subject to a chain check, of a deposit that was credited earlier: it may be
+    # forged, and must not cause a credit from before forwarding began to be sent.
     heard_of = {
         t.duplicate_of
         for t in decision.transfers
@@ -77,9 +79,10 @@ def announce(
 
 
 def credit_ids(db: Database, transfers: Sequence[Transfer]) -> dict[str, str]:
-    """For each credit key whose credit goes out under the id of its log, that id.
+    """The message id for each credit that is to be sent under an id made from its on-chain log, by credit key.
 
-    A key keeps any id that it has been credited under. And the app would drop a log's id from a second key.
+    A key is left out if its credit was already queued under the id made from the key, since a new id would credit it
+    twice. It is also left out if another key has used the log's id, since the app would drop it as a repeat.
     """
     by_log = {t.credit_key: messages.log_id(t.chain_ref) for t in transfers if t.basis == "chain" and t.chain_ref}
     used = queue.streams_of(db, [*by_log.values(), *map(messages.key_id, by_log)]) if by_log else {}
@@ -89,15 +92,17 @@ def credit_ids(db: Database, transfers: Sequence[Transfer]) -> dict[str, str]:
 
 
 def must_wait(transfer: Transfer) -> bool:
-    """A wait for the chain or for a subscription ends by itself, so only a credit to take back is sent meanwhile."""
+    """Whether to tell the app nothing yet, because the transfer only waits for a chain check or for its subscription to
+    be looked up, which needs no person. If the app was last told that it is credited, it must hear at once."""
     is_looked_up = transfer.why_not == "held" and all(UNKNOWN_SUBSCRIPTION in hold.causes for hold in transfer.holds)
     has_credit = transfer.claimed and (transfer.told or "").startswith("final")
     return (transfer.why_not == "awaiting_chain" or is_looked_up) and not has_credit
 
 
 def _could_undo_a_credit(transfer: Transfer, policy: Policy) -> bool:
-    """The app may have this key as credited by another profile, or by this one before a restore. It would then take
-    any other word for a reversal, and drop the credit that follows as a repeat."""
+    """Whether to keep back a message that says "not creditable", because the app may have this deposit as credited: by
+    another profile, or by this one before it was restored from a backup. The app would reverse that credit, and then
+    drop the credit that follows as a repeat."""
     is_ruled_out = transfer.rejected or any(hold.code in ("manual", "reused_id") for hold in transfer.holds)
     if transfer.claimed or is_ruled_out or transfer.direction != "in" or transfer.state in ("reverted", "failed"):
         return False
@@ -113,7 +118,11 @@ def _restore_that_hides(transfer: Transfer, policy: Policy) -> float | None:
 
 
 def _is_history(transfer: Transfer, policy: Policy) -> bool:
-    """The block's time is the chain's if possible, and else the latest that is claimed: a forger can name any."""
+    """Whether the deposit's block is so much older than forwarding that the app may have credited it by other means.
+
+    The block's time comes from the chain if possible. Otherwise the latest time in any event is used, so that a forged
+    event with an old date cannot keep a credit from the app.
+    """
     verdicts = (v for v in transfer.verdicts if any(log.ref == transfer.chain_ref for log in v.matches))
     claimed = max((claim.occurred_at or 0 for claim in transfer.claims if claim.facts.block_hash), default=None)
     block_time = next((v.block_time for v in verdicts), None) or claimed

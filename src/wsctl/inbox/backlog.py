@@ -85,7 +85,9 @@ def decide_step(inbox: Inbox) -> bool:
 
 
 def _requests_in(data: bytes) -> list[Request]:
-    """What is left of a damaged batch is made unreadable: a person hears of it, and a reversal holds its deposit."""
+    """The webhooks in one batch of the backlog. If the batch is damaged, the bodies that can be salvaged get a prefix
+    that makes them unreadable. They are then quarantined for a person to see, and one that looks like a reversal still
+    holds the deposit that it names."""
     try:
         return _decode_requests(data)
     except DecodeError:
@@ -108,7 +110,8 @@ def _ingest_or_quarantine(inbox: Inbox, incoming: Sequence[IncomingEvent]) -> li
         return _ingest_or_quarantine(inbox, incoming[:half]) + _ingest_or_quarantine(inbox, incoming[half:])
     [item] = incoming
     event = inbox.provider.reader({}).set_aside(item.body, f"it could not be decided: {fault}")
-    # If it may be a reversal, it holds the transfers that it names, unless they are what cannot be decided.
+    # A quarantined event that may be a reversal holds the transfers that it names. If deciding those fails too, store
+    # the event without naming them.
     if fault_of(inbox.db, lambda: ingest([replace(item, event=event)])):
         ingest([replace(item, event=replace(event, may_revert=()))])
     return outcomes

@@ -51,7 +51,8 @@ class Batch:
         self.restating: frozenset[str] = frozenset()
         self.actor: str = AUTOMATIC
         self.reason: str | None = None
-        """These four are passed on to the rules: see `Context`."""
+        """`takes_word`, `restating`, `actor` and `reason` go to the rules, as the `Context` fields of
+        the same names."""
         self.queued = 0
         self._reversals: dict[str, list[EventSummary]] = {}
         self._stored: dict[int, Transfer] = {}
@@ -180,7 +181,8 @@ class Batch:
         return changed
 
     def _scan_again(self, former_owners: list[Transfer], owned: set[str | None]) -> None:
-        """A scan passed over these logs because a transfer explained them. If none does now, a person must see them."""
+        """Queue for the chain scan each log that these transfers have lost and that no other transfer has taken. The
+        scan skipped it because a transfer accounted for it, so otherwise nobody would hear of that money."""
         for transfer in former_owners:
             for verdict in transfer.verdicts if transfer.chain_ref not in owned else ():
                 if any(log.ref == transfer.chain_ref for log in verdict.matches):

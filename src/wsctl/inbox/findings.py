@@ -34,7 +34,8 @@ def tokens_on(inbox: Inbox, chain: str) -> Tokens:
 def unexplained(
     inbox: Inbox, chain: str, sightings: Sequence[ScannedTransfer]
 ) -> tuple[list[ScannedTransfer], set[str]]:
-    """The sightings that no verified transfer explains, and the transactions that a provider calls pending."""
+    """The token transfers that a scan saw and that no verified transfer in the inbox accounts for. Also returns the
+    hashes of those transactions that a provider still calls pending."""
     assets, refs, pending = assets_of(inbox), dict[tuple[object, ...], set[str]](), set[str]()
     for known in waiting.announced(inbox.db, chain, {sighting.tx_hash for sighting in sightings}):
         if known.state == "pending":
@@ -52,7 +53,8 @@ def unexplained(
 
 
 def logs_behind(sighting: ScannedTransfer, evidence: Evidence) -> list[tuple[Receipt, Block, TokenLog]]:
-    """The node itself reported the sighting, so an empty list means that its evidence is incomplete."""
+    """The logs that match a transfer which the scan saw, each with its receipt and block. The node itself reported that
+    transfer, so an empty list means that the node's answers are incomplete, not that it never happened."""
     receipt = evidence.receipts[sighting.tx_hash]
     if not isinstance(receipt, Receipt) or not receipt.succeeded or not (block := evidence.final_block_of(receipt)):
         return []

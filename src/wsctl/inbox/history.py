@@ -53,7 +53,8 @@ def find_transfers(inbox: Inbox, name: str, subscription: str | None = None) -> 
 
 
 def one_to_show(found: list[Transfer]) -> Transfer:
-    """A sweep has one id at two addresses, and the incoming side is the one that needs a look."""
+    """A move between two of our addresses has one id at both. The incoming side is shown, since only it could be
+    credited."""
     return rules.lead([transfer for transfer in found if transfer.direction == "in"] or found)
 
 

@@ -32,8 +32,8 @@ class IncomingEvent(Struct, array_like=True, gc=False):
 
 
 def as_stored(scheme: Scheme, request: Request, received_at: float) -> Request:
-    """Of the headers only the signature's own are kept, so that no credential is ever stored. A query may hold the
-    operator's own token."""
+    """The request as it may be stored. Only the signature's headers are kept, and the query string is dropped, since
+    other headers and the query may hold the operator's credentials."""
     return Request(request.path_without_query, request.headers_named(scheme.header_keys), request.body, received_at)
 
 
@@ -173,8 +173,9 @@ class _Intake:
         return fingerprint(event.digest, stage.facts, stage.reference) if is_taken else event.digest
 
     def _can_skip(self, item: IncomingEvent) -> bool:
-        """A repeat needs no deciding, with two exceptions. A sync may have stored a webhook's event without forwarding
-        it. And the feed may vouch for a webhook that is held."""
+        """Whether the event is a repeat whose transfers need not be loaded. Two kinds of repeat still matter. A webhook
+        may repeat an event that a sync stored and did not forward, and must then be forwarded. And an event from the
+        provider's feed may confirm a webhook whose transfer is held."""
         event = item.event
         summaries = self._batch.summaries[event.id]
         if not summaries or (item.source == WEBHOOK and self._forward_since is not None):
@@ -217,7 +218,8 @@ class _Intake:
                     self._raise_signed_rank(transfer.credit_key, claim)
 
     def _add_claim(self, event: StoredEvent, stage: Stage, is_snapshot: bool) -> bool:
-        """Returns False for a snapshot that says nothing new, which is not stored."""
+        """Returns False, and adds nothing, if the event is a snapshot (a report of the transfer's present state) that
+        says nothing new."""
         claim = claim_of(event, stage, self._subscription_status(event, stage))
         if known := self._batch.transfers.get((stage.id, stage.subscription_id)):
             conflict = claims.contradiction(known.claims, claim)

@@ -60,7 +60,9 @@ def announce(inbox: Inbox, transfer: Transfer, occasion: Occasion) -> list[Messa
     if before == transfer.told:
         return []
     state = present_state(inbox, transfer, occasion.at, occasion.log_id)
-    # Another profile may have credited this log. Its id stops a second credit only if no other message carries one.
+    # A first credit that is named after its log goes out alone. Another profile may have credited the same log, and the
+    # app then drops this message as a repeat. A `released` or `updated` beside it would have a new id, and would credit
+    # the deposit a second time.
     if before is None or (occasion.is_first_credit and occasion.log_id):
         transfer.releases += (before or "").startswith("held")
         return [state]
@@ -104,7 +106,7 @@ def log_id(chain_ref: str) -> str:
 
 
 def key_id(credit_key: str) -> str:
-    """The id of the message that credits any other deposit."""
+    """The id of the message that credits a deposit, where that id is not made from an on-chain log."""
     return message_id(credit_key, "final", True)
 
 

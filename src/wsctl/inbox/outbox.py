@@ -1,7 +1,7 @@
 """Queueing messages for the operator's app: in order for each credit key, and never a stale credit.
 
-Only the first open message of a stream has a `due_at`. The others get one when their turn comes, so a backlog behind a
-stuck message costs nothing to skip.
+A stream is the messages of one credit key. Only the first unfinished message of a stream has a `due_at`. The others get
+one when their turn comes, so a backlog behind a stuck message costs nothing to skip.
 """
 
 from collections.abc import Collection, Sequence

@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 
 def stored_in_turn(inbox: Inbox, store: Callable[[Inbox, B], T], batches: Iterable[B], is_large: bool) -> Iterator[T]:
-    """Yields the result of `store` for each batch, once that is committed. Only a large job repays a process."""
+    """Yields the result of `store` for each batch, once that is committed. A second process is used only for a large
+    job on a stored profile, since starting one takes time."""
     if not is_large or inbox.name is None:
         yield from (store(inbox, batch) for batch in batches)
         return

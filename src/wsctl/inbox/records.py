@@ -26,7 +26,7 @@ class EventRecord(Struct):
 
 
 def event_record(provider: str, event: StoredEvent) -> EventRecord:
-    # What was understood is JSON, and on one line it can be passed on without being parsed.
+    # An accepted event's body is known to be valid JSON. If it is on one line, it can be embedded without parsing.
     embeddable = event.state == "accepted" and b"\n" not in event.body and b"\r" not in event.body
     return EventRecord(
         provider=provider,

@@ -22,7 +22,8 @@ from wsctl.store.database import Database
 class Plan(NamedTuple):
     effects: list[Effect]
     left_out: dict[str, UsageError]
-    """Why each of the others is refused. Only a ruling by hold code leaves any out: otherwise a refusal is raised."""
+    """By name, why a request was refused. This is filled only if the transfers were chosen by hold code (`only_hold`).
+    Otherwise any refusal is raised."""
 
 
 def rule(profile: Profile, requests: Sequence[RulingRequest], agree: Callable[[Plan], bool]) -> Plan:
@@ -132,7 +133,8 @@ def _lookalikes(db: Database, released: Sequence[Transfer]) -> dict[str, UsageEr
 
 
 def _disown_address(profile: Profile, rejected: Transfer) -> None:
-    """An address that became ours by a credit alone is no longer ours once a person has rejected every credit to it."""
+    """Stop treating the rejected deposit's address as ours, if it has no other credit and no subscription watches it.
+    It was recorded as ours because of a credit, which may have been forged."""
     db, address = profile.db, rejected.address
     if address and rejected.network and not next(transfers.at_address(db, address), None):
         addresses.forget_watched(db, (plain(address), rejected.network))

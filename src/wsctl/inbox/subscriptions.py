@@ -41,7 +41,8 @@ def learn(inbox: Inbox, watches: Sequence[Watch], *, complete: bool = False) -> 
 
 
 def mark_drained(inbox: Inbox, subscription_ids: Collection[str]) -> None:
-    """Record that the feed has been read since these were stopped, so even their pulled events are now late."""
+    """Record that the provider's feed has been read since these subscriptions were stopped. Every event from before the
+    stop has then been fetched, so any new one counts as coming after it, and is held."""
     with inbox.db.transaction():
         addresses.mark_drained(inbox.db, subscription_ids)
 

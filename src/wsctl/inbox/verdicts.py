@@ -32,7 +32,7 @@ class NodeAnswer(NamedTuple):
 
 
 def questions(inbox: Inbox, chain: str, seqs: Collection[int]) -> list[NodeQuestion]:
-    """A transfer whose events conflict has one for each version."""
+    """What to ask the node about each of these transfers. One whose events conflict has a question for each version."""
     with inbox.db.snapshot():
         context, rows = Context(assets=assets_of(inbox)), transfers.without_claims(inbox.db, seqs)
         # Most deposits have one version, which their rows show. Only the others need all their evidence.
@@ -56,10 +56,10 @@ def claims_of(payment: Payment, chain: str) -> list[PaymentClaim]:
 
 
 class Outcomes(NamedTuple):
-    """What is stored of some answers. It is small, since it may go to another process."""
+    """The part of a node's answers that is to be stored. It is kept small, since it may be sent to another process."""
 
     seqs: list[int]
-    """Of the transfers that have a verdict."""
+    """The `seq` of each transfer that got a verdict."""
     verdicts: dict[str, list[Verdict]]
     """By credit key."""
     retries: list[tuple[str, float, int | None, int]]

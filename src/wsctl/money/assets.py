@@ -24,7 +24,7 @@ def known_token(asset: Asset) -> Asset | None:
 
 
 class Assets:
-    """Field by field, the operator's entry overrides a built-in one."""
+    """The known assets. Where the operator has described a built-in asset, each field that they set wins."""
 
     def __init__(self, built_in: Iterable[Asset] = (), stored: Iterable[Asset] = ()) -> None:
         self._entries = [*built_in, *stored]
@@ -50,7 +50,9 @@ class Assets:
         return found
 
     def on_any_network(self, asset: str | None) -> Asset:
-        """For money that is in no transaction: the entry for `*`, or else what all the asset's entries agree on."""
+        """The asset of an event that names no network. It is the entry for `*` if there is one. Otherwise, if the asset
+        has the same symbol, decimals and testnet flag on every network, it has the fields that all those entries share.
+        """
         entries = [entry for entry in self.listed() if entry.asset.lower() == (asset or "").lower()]
         units = {(entry.symbol, entry.decimals, bool(entry.testnet)) for entry in entries}
         if len(units) != 1 or any(entry.network == ANY_NETWORK for entry in entries):

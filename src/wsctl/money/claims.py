@@ -1,4 +1,4 @@
-"""What several claims about one payment come to: where they complete each other, and where they disagree."""
+"""Combining the claims about one payment, and finding where they disagree. A claim is what one stored event says."""
 
 from collections.abc import Collection, Iterable, Sequence
 from math import inf
@@ -18,7 +18,8 @@ FIXED = (
     *("amount", "amount_raw", "decimals", "asset", "network", "contract"),
     *("direction", "kind", "address", "sender", "recipient", "customer", "tx_hash"),
 )
-# These are fixed only among claims that give a block hash. Otherwise a later claim overrides an earlier one.
+# Where the payment is on the chain. Claims that give a block hash must agree on these. In a claim without one they may
+# change, since a reorg can move a transaction, and the most advanced claim wins.
 PLACE = ("block_hash", "block_number", "transaction_index", "event_index")
 _MONEY = ("network", "tx_hash", "asset", "address", "amount", "amount_raw")
 
@@ -58,7 +59,8 @@ def disputed_fact(accounts: Collection[Facts]) -> str | None:
 
 
 def is_other_money(later: Facts, earlier: Facts) -> bool:
-    """An account with no amount is not known to be the same money as one that has it."""
+    """Whether `later` describes a different payment from `earlier`. It counts as different if only `later` has an
+    amount, since nothing then shows that they are the same."""
     names_an_amount = (later.amount or later.amount_raw) and not (earlier.amount or earlier.amount_raw)
     return bool(names_an_amount) or any(len(_values(name, (later, earlier))) > 1 for name in _MONEY)
 

@@ -1,9 +1,12 @@
 """Every reason for a person to look at a payment. There are three kinds, and they differ in what they do to a credit.
 
 - A **stop** comes from the chain or from a person. It takes any credit back.
-- A **doubt** comes from what the provider has said. It takes back a credit that rests on a word. A credit that the
-  chain backs stands, in dispute.
+- A **doubt** comes from what the provider has said. It takes back a credit that the chain has not verified. A credit
+  that the chain has verified stays, and the doubt is shown on it as a dispute.
 - A **suspicion** comes from the profile's settings. It only keeps a credit from being made.
+
+Each hold names its evidence in `causes`. When a person releases a payment, those causes are "lifted": they no longer
+hold it, though new evidence still can.
 """
 
 from collections.abc import Iterable
@@ -25,7 +28,8 @@ _MINED_WITHIN = 3600
 
 
 def unlifted(holds: Iterable[Hold | None], payment: Payment) -> list[Hold]:
-    """Several checks may find one cause, and only the first of them is shown."""
+    """The holds that no release has lifted. If several checks report the same code and causes, only the
+    first is kept."""
     found: dict[object, Hold] = {}
     for hold in filter(None, holds):
         if not (hold.causes and payment.lifted.issuperset(hold.causes)):
@@ -37,7 +41,8 @@ def unlifted(holds: Iterable[Hold | None], payment: Payment) -> list[Hold]:
 
 
 def contradiction(payment: Payment) -> list[Hold]:
-    """No release lifts this. Release 0.2.0 let a person do so, and those credits stand."""
+    """Holds a payment that the chain contradicts. A person cannot release it. wsctl 0.2.0 allowed such a release, so a
+    credit that was made that way is left alone."""
     verdict = payment.version.verdict
     if not verdict or verdict.status != "contradicted":
         return []
@@ -63,12 +68,14 @@ def held_by(ruling: Ruling) -> str:
 
 
 def inherited_holds(payment: Payment, neighbours: Neighbours) -> list[Hold]:
-    """A person's hold or rejection follows the money to any other id that has no credit yet."""
+    """If a person has held or rejected the same money (transaction, token, address and amount) under another id, hold
+    this payment too, so that a new id is no way round their decision. One that is credited already is left alone."""
     if neighbours is ALONE or payment.standing:
         return []
     holds = []
     for other, ruling in neighbours.rulings.get(payment.version.money, ()):
-        # Rejecting one side of a `mined_twice` says that the other side is the true one.
+        # When two payments are held because only one can be real (`mined_twice`), rejecting one picks the other. So
+        # that rejection does not hold a payment that had already arrived when it was made.
         chose_this = ruling.lifts and payment.transfers[0].first_received_at <= ruling.at
         is_lifted = ruling.action == "hold" and _cause(ruling) in other.lifted
         if other is not payment and not (is_lifted or chose_this):
@@ -102,7 +109,11 @@ def doubts(transfer: Transfer, payment: Payment) -> list[Hold | None]:
 
 
 def is_settled_by_chain(hold: Hold, payment: Payment) -> bool:
-    """The chain can say which version is true, and that a log is there once. It cannot say whose the money is."""
+    """Whether the chain has answered this doubt, so that it need not block the credit.
+
+    The chain can show which of two conflicting events is right, and which block really has the transaction. It cannot
+    show which customer the money belongs to.
+    """
     if not payment.version.is_verified:
         return False
     if hold.code == "conflict" and hold.detail == payment.conflict != BOTH_OUTCOMES:
@@ -122,7 +133,8 @@ def _reused_event(payment: Payment) -> Hold | None:
 
 
 def _stopped_subscription(transfer: Transfer, payment: Payment) -> Hold | None:
-    """This holds only the subscription's own transfer, so an active one may still credit the payment."""
+    """Holds a transfer that has an event from after its subscription was stopped. If an active subscription saw the
+    same payment, it can still be credited through that one."""
     if not (late := [claim for claim in transfer.claims if claim.subscription != "active"]):
         return None
     causes = tuple(sorted(f"stopped {claim.key}" for claim in late))
@@ -169,7 +181,8 @@ def clashes(payment: Payment, neighbours: Neighbours) -> list[Hold | None]:
 
 
 def claimed_for_another(transfer: Transfer, payment: Payment, neighbours: Neighbours) -> Hold | None:
-    """The log is paid once. But if two ids give it to different customers, the one that came first may be untrue."""
+    """Holds a deposit if another id claims the same on-chain transfer for a different customer. Only one of them is
+    credited in any case, but the first to arrive may be a forgery that names the wrong customer."""
     version, context = payment.version, payment.context
     rivals = neighbours.verified.get(version.money, ()) if version.verdict and len(version.verdict.matches) == 1 else ()
     if len(rivals) < 2 or payment.named_reference or context.subscriptions.get(transfer.subscription_id):
@@ -184,7 +197,11 @@ def claimed_for_another(transfer: Transfer, payment: Payment, neighbours: Neighb
 
 
 def unannounced(payment: Payment, neighbours: Neighbours) -> Hold:
-    """If a provider took this payment back, it may know something that the log cannot show, such as a refund."""
+    """The hold on a payment that only a scan of the chain has found.
+
+    If the provider reported the same money as reverted or failed, that is a further cause for a person to release: the
+    provider may know something that the chain cannot show, such as a refund.
+    """
     detail, causes = "the chain has this payment, and no provider has announced it", ["unannounced"]
     for other in neighbours.unsettled.get(payment.version.money, ()):
         name = other.transfers[0].id
@@ -212,7 +229,11 @@ def _also_outgoing(version: Version, payment: Payment, neighbours: Neighbours) -
 
 
 def _reverted_under_another_id(version: Version, payment: Payment, neighbours: Neighbours) -> Hold | None:
-    """A reverted block can return to the chain, but only two different activity ids show that it did."""
+    """Holds a deposit if the same log, in the same block, was reported as reverted under another id.
+
+    A reverted block can return to the chain. That is believed only if the provider gave each of the two its own
+    activity id (an id for the transfer, apart from the ids of its events).
+    """
     place, unsettled = place_of(version.facts), neighbours.unsettled.get(version.money, ())
     reverted = [other for other in unsettled if other.reverted_in and place and place_of(other.version.facts) == place]
     for other in sorted(reverted, key=lambda other: other.transfers[0].id):
@@ -223,7 +244,8 @@ def _reverted_under_another_id(version: Version, payment: Payment, neighbours: N
 
 
 def _in_two_blocks(version: Version, payment: Payment, neighbours: Neighbours) -> Hold | None:
-    """This does not apply once the chain has shown which block is the true one."""
+    """Holds a deposit whose transaction is also reported as final in another block, since only one block can have it. A
+    deposit that the chain has verified is not held."""
     if version.is_verified or not (others := _in_other_blocks(version, payment, neighbours)):
         return None
     block = min(others)

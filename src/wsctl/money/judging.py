@@ -90,7 +90,12 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
     """When it was first stored."""
 
     def answers(self, claim: PaymentClaim) -> bool:
-        """A later event may add or change the height. Unless it names a block hash, a verified log still stands."""
+        """Whether this stored verdict applies to `claim`, so that the node need not be asked again.
+
+        A later event may add or change the block number. A verified payment stays verified then, as long as `claim`
+        names no block hash. A contradiction carries over only to a claim that names no block, and only if it was not
+        reached for a particular block hash. In any other case the two claims must be equal.
+        """
         if claim.block_hash is None and (self.status == "verified" or claim.block_number is None):
             return claim.money == self.claim.money and (self.status == "verified" or self.claim.block_hash is None)
         return claim == self.claim

@@ -28,7 +28,8 @@ def must_be_reversed(payment: Payment, neighbours: Neighbours) -> bool:
 
 
 def new_entries(payment: Payment, lead: Transfer) -> Sequence[Entry]:
-    """What makes the ledger agree with the decision. `lead` is the decided transfer that stands for the payment."""
+    """The entries that bring the ledger into line with the decision: none, a credit, a reversal, or a reversal and a
+    corrected credit. `lead` is the one of the payment's decided transfers that represents it."""
     old, context = payment.standing, payment.context
     if not lead.creditable:
         return [_reversal(old, context.reason or _why_not(lead), context)] if old else ()

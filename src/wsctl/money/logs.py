@@ -1,4 +1,7 @@
-"""Rule 4: a log is paid once. Each log on the chain gets one owner, and any other claim on it is a duplicate."""
+"""Rule 4: a log is paid once. A log is the record of one token transfer in a transaction's receipt.
+
+Each log is given to one payment, its owner. Any other payment that claims it is a duplicate, and is not credited.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -37,7 +40,8 @@ def share_logs(payments: Sequence[Payment], is_creditable: Callable[[Payment, Ma
             version = payment.version
             paid = (version.money if version.is_verified else really.get(version.money_as_claimed, version.money))[1:]
             if payment.credit and version.is_contradicted and paid not in logs:
-                # Release 0.2.0 let a person credit this. The credit stands for what its transaction really paid.
+                # wsctl 0.2.0 let a person credit a deposit that the chain contradicts. Match that credit to what its
+                # transaction really paid the address, so that the real payment is not credited as well.
                 return min((other for other in logs if other[::2] == (version.tx, version.address)), default=paid)
             return paid
 
@@ -52,7 +56,8 @@ def _position(ref: str) -> int:
 
 
 def _takes_a_log(payment: Payment) -> bool:
-    """A log that no payment takes is reported by the scan."""
+    """Whether the payment competes for a log. A log that no payment takes is reported by the chain scan
+    as unannounced."""
     if payment.rejected and (payment.conflict or any(map(payment.misfit, payment.transfers))):
         return False  # the person may have rejected a forgery, and never seen the true event under the same id
     if payment.credit or payment.is_backed:
@@ -68,7 +73,8 @@ def _has_proof(payment: Payment) -> bool:
 
 
 def _precedence(payment: Payment) -> tuple[object, ...]:
-    """What the app has credited goes first, then a provider's claim before a scan's, and then the earlier."""
+    """The order in which payments get to pick a log. Credited ones go first, then those that have proof, then a
+    provider's before one that only a scan found, then those not rejected, those once credited, and the earliest."""
     standing = payment.standing
     return (
         not (standing and standing.chain_ref),
@@ -92,7 +98,9 @@ def _share(
     free, owners, shares = logs.copy(), dict[int, Payment](), dict[Payment, Share]()
 
     def log_for(payment: Payment) -> Match:
-        """A finding is one log. For others the index is only a preference, since some nodes count it their own way."""
+        """The log to give this payment. One that a scan found always gets the log that it is named after. Any other
+        prefers the log that it was credited for, or the one at its event index, and else takes any that is free, since
+        some nodes number logs their own way."""
         ref = payment.transfers[0].id if payment.is_finding else payment.standing and payment.standing.chain_ref
         wanted = (ref and logs.get(_position(ref))) or by_index.get(payment.version.facts.event_index or 0)
         if wanted and (_position(wanted.ref) in free or payment.is_finding or not free):
@@ -108,7 +116,7 @@ def _share(
         if is_creditable(payment, log := log_for(payment)):
             give(payment, log)
     for payment in claimants:
-        # One that has no proof, and can get none, takes no log. But it is a duplicate if all have been taken.
+        # A payment without proof may not use up a free log. If none is free, it is marked as a duplicate.
         if payment not in shares and (_has_proof(payment) or not free):
             give(payment, log_for(payment))
     return shares

@@ -63,8 +63,9 @@ class Hold(Struct, frozen=True, gc=False):
     code: str
     detail: str
     causes: tuple[str, ...] = ()
-    """Names for the evidence. A release lifts these, so new evidence holds the transfer again. They are stored with
-    the ruling, so their wording cannot change. A hold with no causes ends only when its evidence changes."""
+    """A name for each piece of evidence behind the hold. A person's release stores these names, and they no longer hold
+    the transfer, while new evidence has a new name and holds it again. Since they are stored, their wording cannot
+    change. A hold with no causes is not lifted this way: it ends only when its evidence changes."""
 
 
 class Transfer(Struct, gc=False):
@@ -85,11 +86,11 @@ class Transfer(Struct, gc=False):
     basis: Basis | None = None
     rejected: bool = False
     counted: bool = False
-    """This transfer stands for its payment in totals."""
+    """Totals count this transfer. Several transfers may report one payment, and at most one of them is counted."""
     claimed: bool = False
     """It has been credited at some time."""
     duplicate_of: str | None = None
-    """The credit key that the money goes under, if that is not its own."""
+    """If the same money is credited or counted under another credit key than this transfer's, that key."""
     direction: str | None = None
     amount: str | None = None
     amount_raw: str | None = None
@@ -148,7 +149,8 @@ class Transfer(Struct, gc=False):
 
     @property
     def moment(self) -> float:
-        """The time that --since and --until filter by. At PQPA, only the chain gives an `occurred_at`."""
+        """The time that --since and --until filter by. The provider PQPA does not say when a transfer occurred, so for
+        its transfers this is the time of receipt until the chain gives the block's time."""
         return self.first_received_at if self.occurred_at is None else self.occurred_at
 
     @property
@@ -196,10 +198,11 @@ class Ruling(Struct, frozen=True):
     reference: str | None = None
     """The customer, if a release names one."""
     lifts: tuple[str, ...] = ()
-    """The causes of the holds that a release showed, or of the `mined_twice` that a rejection settles."""
+    """The `Hold.causes` that this ruling clears. For a release, those of every hold that the person was shown. For a
+    rejection, those of a `mined_twice` hold (two payments of which only one can be real), which it settles."""
     overrules: tuple[str, ...] | None = None
-    """The keys of the claims that it found wrong: for a rejection all so far, and for a release the losing side of a
-    conflict."""
+    """The `Claim.key` of each claim that this ruling declares wrong. For a rejection, every claim that the payment had
+    at the time. For a release of a payment whose events conflict, the claims that disagree with the chosen version."""
     seq: int = 0
 
 
@@ -224,19 +227,21 @@ class Context(Struct, kw_only=True):
     """When each chain that has a node got it."""
     credit_confirmed: bool = False
     takes_word: bool = False
-    """Ask for no proof. This is for commands that have no profile, and so credit nothing."""
+    """Accept the provider's word without proof. This is for commands that have no profile, and for the upgrade from
+    format 1. No ledger entry is stored in either case."""
 
     ours_since: Mapping[str, float] = {}
     """When each of our addresses became ours."""
     book: Mapping[str, Sequence[BookEntry]] = {}
     customers: Set[str] = frozenset()
-    """Those references in the claims that the book has too."""
+    """The customer references that appear both in the claims and in the operator's address book."""
     subscriptions: Mapping[str, Watch | None] = {}
-    """By id, as the provider's API gives them. None for one that the API can be asked about, and has not shown."""
+    """The subscriptions by id, as the provider's API reported them. None means that the API has not shown this one yet,
+    so its webhooks are held. An id that is absent is not checked, as when the profile has no API key."""
 
     lookalikes: Sequence[Transfer] = ()
-    """The credits that may be the same money as a deposit here, though they share no transaction with it: findings
-    beside a deposit that has no hash, and those with no hash beside any."""
+    """Existing credits that could be the same money as a deposit being decided, where a missing transaction hash hides
+    the link: those at the same address that have no hash and, if a deposit has none, those that a scan found."""
 
     reverted_events: Set[tuple[str, str]] = frozenset()
     """The id and scope of each event that another one takes back."""

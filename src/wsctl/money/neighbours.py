@@ -16,7 +16,7 @@ class Neighbours:
 
     def __init__(self, tx: str = "", payments: Iterable[Payment] = ()) -> None:
         self.outgoing: set[Hashable] = set()
-        """The logs of our own outgoing transfers."""
+        """The `log_of` key of each of our own outgoing transfers in this transaction."""
         self.in_block: dict[tuple[str | None, str], list[Payment]] = {}
         """The final payments, by network and by the block that they name."""
         self.on_log: dict[Hashable, dict[Payment, None]] = {}

@@ -8,7 +8,9 @@ UNKNOWN_SUBSCRIPTION = "unknown subscription"
 
 
 def misfit(transfer: Transfer, version: Version, context: Context) -> Hold | None:
-    """A webhook must fit its subscription, as the provider's API gives that."""
+    """A hold if the webhook does not match its subscription as the provider's API describes it: it names another
+    address or network, or a block before the subscription began, or the API has not shown the subscription as started.
+    Such a webhook may be forged. An event that the provider's own feed confirms is not checked."""
     name, facts = transfer.subscription_id, version.facts
     if name not in context.subscriptions:
         return None
@@ -43,7 +45,12 @@ def is_in_book_as(customer: str | None, version: Version, context: Context) -> b
 
 
 def providers_reference(transfer: Transfer, claims: list[Claim], version: Version, context: Context) -> str | None:
-    """The customer, by the provider's best word: its API's, its feed's, one that the book shares, or its latest."""
+    """The customer that the provider names for this transfer.
+
+    If the provider's API has shown the subscription, its reference decides. Next comes a customer named in the
+    payment's facts. Otherwise it is an event's reference: preferably one from the provider's feed, then one that agrees
+    with the address book, then that of the most advanced event.
+    """
     if watch := context.subscriptions.get(transfer.subscription_id):
         return None if misfit(transfer, version, context) else watch.reference
     if version.facts.customer or len(claims) == 1:
@@ -57,7 +64,8 @@ def providers_reference(transfer: Transfer, claims: list[Claim], version: Versio
 
 
 def two_references(transfer: Transfer, claims: list[Claim], context: Context) -> Hold | None:
-    """A subscription's reference never changes, so without the API's word two of them leave the customer in doubt."""
+    """Holds a transfer whose events name different customers. A subscription's reference never changes, so one of them
+    is wrong. There is no hold if the provider's API has shown the subscription, since that says which is right."""
     if len(claims) == 1 or context.subscriptions.get(transfer.subscription_id):
         return None
     if len(references := sorted({claim.reference for claim in claims if claim.reference})) < 2:
@@ -69,8 +77,12 @@ def two_references(transfer: Transfer, claims: list[Claim], context: Context) ->
 def doubtful_owner(
     transfer: Transfer, version: Version, reference: str | None, paid_at: float, context: Context
 ) -> Hold | None:
-    """`reference` is the provider's word. A subscription's may be a label of another kind than the book's, so it
-    contradicts the book only by naming another of the book's customers, and never if it comes from the API."""
+    """A hold if it is unclear whose deposit this is: it names no address or customer, the provider and the address book
+    name different customers, or the address changed hands after it was paid.
+
+    `reference` is the customer according to the provider. A subscription's reference may be just a label, so it counts
+    against the book only if it is the name of another customer in the book, and only webhooks gave it.
+    """
     entry, customer = book_entry(version, context), version.facts.customer
     if reference in context.customers and not context.subscriptions.get(transfer.subscription_id):
         is_from_feed = any(claim.is_providers_record and claim.reference == reference for claim in transfer.claims)

@@ -30,7 +30,7 @@ class Payment:
 
     rulings: Sequence[Ruling] = ()
     lifted: frozenset[str] = frozenset()
-    """The causes that releases have lifted."""
+    """The `Hold.causes` that rulings have cleared, and that therefore no longer hold this payment."""
     overruled: frozenset[str] = frozenset()
     named_reference: str | None = None
     """The customer, if a person has named one."""
@@ -38,12 +38,14 @@ class Payment:
     refused: frozenset[str] = frozenset()
     """The keys of the claims that a person has rejected."""
     outlived_rejection: Ruling | None = None
-    """A rejection that no longer applies, since the id has come again for other money."""
+    """A rejection that no longer covers the payment, because a final event has since used the same id for different
+    money."""
     last_credit: Entry | None = None
     standing: Entry | None = None
     """`last_credit`, unless the ledger has a reversal of it."""
     credit: Entry | None = None
-    """`standing`, unless it is being restated or taken back. While it is set, it fixes the payment's facts."""
+    """`standing`, unless it is being taken back or restated (worked out again at a person's request). While it is set,
+    the payment's facts come from this entry, whatever later events or settings say."""
 
     def __init__(self, transfers: list[Transfer], context: Context) -> None:
         self.context = context
@@ -63,7 +65,8 @@ class Payment:
         upheld = self.upheld(self.claims)
         self._is_failure_overruled = bool(self.overruled) and {c.state for c in upheld} & _OUTCOMES == {"final"}
         self.versions = [version_of(facts, self.verdicts, context) for facts in sides(upheld)]
-        """One for each side of a conflict, the most credible first."""
+        """The accounts that the events give of the payment, the most credible first. There are several only if the
+        events disagree."""
         self.conflict = self._conflict(upheld) if len(upheld) > 1 else None
         if len(self.versions) > 1:
             self.versions.sort(key=self._credibility, reverse=True)
@@ -97,7 +100,8 @@ class Payment:
 
     @property
     def basis(self) -> Basis | None:
-        """Why it may be credited, if nothing holds it."""
+        """What a credit would rest on: the chain, trust in the provider, or a person's release. None if nothing backs
+        it yet. Holds are not considered here."""
         version, last = self.version, self.last_credit
         if self.credit:
             return self.credit.basis
@@ -115,7 +119,7 @@ class Payment:
 
     @property
     def state(self) -> TransferState:
-        """By the provider's word."""
+        """The state that the provider's events report, whatever the chain says."""
         return "reverted" if self.reverted_in else self.latest(self.claims).state
 
     @property
@@ -143,7 +147,8 @@ class Payment:
 
     @property
     def books_reference(self) -> str | None:
-        """A credit that lacks a reference does not take that of a customer who got the address later."""
+        """The customer that the address book gives for the address. None for an existing credit if the address was
+        given to that customer only after the deposit was paid."""
         entry = ownership.book_entry(self.version, self.context)
         return entry.reference if entry and not (self.credit and self.paid_at < (entry.reassigned_at or 0)) else None
 
@@ -161,7 +166,8 @@ class Payment:
 
     @property
     def credit_key(self) -> str:
-        """The key that the ledger knows it by, or else the first that could be credited."""
+        """The credit key that the ledger has for this payment. If it has none, that of the transfer nearest to being
+        credited (final, matching its subscription, and not late), and of those the earliest."""
         if self.last_credit:
             return self.last_credit.credit_key
         return (min(self.transfers, key=self._obstacles) if len(self.transfers) > 1 else self.transfers[0]).credit_key
@@ -183,7 +189,8 @@ class Payment:
                 yield from ((version, ruling) for version in ([self.version] if self.credit else self.versions))
 
     def misfit(self, transfer: Transfer) -> Hold | None:
-        """A subscription that is merely unknown says nothing against a credit, or against a person's release."""
+        """A hold if the transfer does not match its subscription. If the only trouble is that the provider's API has
+        not shown the subscription, there is none for a payment that is credited, or that a person has released."""
         hold = ownership.misfit(transfer, self.version, self.context)
         is_excused = hold and hold.causes and (self.standing or self.lifted.issuperset(hold.causes))
         return None if is_excused else hold
@@ -192,7 +199,8 @@ class Payment:
         return ownership.providers_reference(transfer, self.upheld(transfer.claims), self.version, self.context)
 
     def latest(self, claims: Sequence[Claim]) -> Claim:
-        """The most advanced claim. Overruled claims count, except an overruled failure."""
+        """The claim with the most advanced state. Claims that a person has overruled still count, except a `failed` one
+        where the person chose `final`."""
         if self._is_failure_overruled:
             claims = [claim for claim in claims if claim.state != "failed"] or claims
         return claims[0] if len(claims) == 1 else max(claims, key=stage_rank)
@@ -223,8 +231,9 @@ class Payment:
                 self.outlived_rejection, self.overruled = rejection, self.overruled | refused
 
     def _refused_by(self, rejection: Ruling) -> Sequence[Claim]:
-        """A rejection is of the money that the person saw. A forger may have used an id that the provider gives out
-        later, to a true deposit."""
+        """The claims that a rejection covers: those about the same money as the events that the person saw. A forger
+        may have used an id that the provider later gives to a true deposit, and that deposit must not count as
+        rejected."""
         if not (seen := [claim.facts for claim in self.claims if claim.key in (rejection.overrules or ())]):
             return self.claims
         return [claim for claim in self.claims if not all(is_other_money(claim.facts, facts) for facts in seen)]
@@ -313,9 +322,11 @@ def has_activity_id(transfers: Iterable[Transfer]) -> bool:
 
 
 def _joined_by_place(groups: list[list[Transfer]]) -> list[list[Transfer]]:
-    """Joins groups that are one log, which two subscriptions saw under different event ids.
+    """Joins groups that describe the same log in the same block, which two subscriptions saw under different event ids.
 
-    Two activity ids, or two transfers of one subscription, mean that the log was mined again, so those stay apart."""
+    They stay apart if two of them have an activity id (the provider's id for a transfer, as opposed to an event), or if
+    one subscription is in two of them. Either means that the provider saw the log mined a second time.
+    """
 
     def place(group: list[Transfer]) -> Hashable:
         return place_of(group[0].claims[0].facts) or id(group)
@@ -337,7 +348,8 @@ def place_of(facts: Facts) -> Hashable:
 
 
 def _one_credit_each(group: list[Transfer], context: Context) -> list[list[Transfer]]:
-    """Two credits are never one payment, or an untrue event that links their ids would take one of them back."""
+    """Splits a group so that no part has two standing credits. Otherwise a forged event that links the ids of two
+    credited deposits would merge them, and one credit would be taken back."""
     if len(group) == 1:
         return [group]
     keys = dict.fromkeys(transfer.credit_key for transfer in sorted(group, key=arrival))

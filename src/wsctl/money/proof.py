@@ -71,7 +71,7 @@ class Version(Struct, gc=False):
 
     @property
     def is_open(self) -> bool:
-        """A node could say, and has not yet."""
+        """A node can be asked about this version, and there is no verdict yet."""
         return self.can_ask and self.verdict is None
 
     @property
@@ -80,7 +80,8 @@ class Version(Struct, gc=False):
 
     @property
     def wait(self) -> str:
-        """The cause that a release lifts, to credit this money without the chain."""
+        """The name that a person's release stores in order to credit this money without waiting for the chain. It is
+        made from the money, so the release does not carry over to another transaction, address or amount."""
         return f"waiting {fingerprint(self.money)}"
 
 
@@ -98,7 +99,7 @@ def version_of(facts: Facts, verdicts: Sequence[Verdict], context: Context) -> V
 
 
 def question_of(shown: Transfer, context: Context) -> PaymentClaim | None:
-    """The question of the version that a decided transfer shows."""
+    """What the chain must show for this decided transfer, worked out from its columns without loading its claims."""
     asset = context.assets.find(shown.network, shown.asset)
     return _question(shown, asset, plain(shown.address or ""), bare_hash(shown.tx_hash or ""), shown.amount_raw)
 
@@ -111,7 +112,8 @@ def _question(place: Facts | Transfer, asset: Asset, address: str, tx: str, raw:
 
 
 def as_credited(credit: Entry, version: Version, verdicts: Sequence[Verdict], context: Context) -> Version:
-    """What the ledger says. Today's settings supply only what the entry lacks for a check on the chain."""
+    """The payment as its ledger entry records it. Current settings supply only what the entry lacks for a check on the
+    chain."""
     today = context.assets.find(credit.network, credit.asset)
     chain = credit.chain or today.chain
     asset = today._replace(

@@ -52,7 +52,8 @@ class Decision(NamedTuple):
 def decide(transfers: Sequence[Transfer], context: Context) -> Decision:
     """`transfers` must include all that share an id or a transaction with any of them."""
     decision = _decide(transfers, context)
-    # A deposit and its sweep may come together, and the first makes the sender of the second ours.
+    # Crediting a deposit marks its address as ours. If this batch also has a transfer out of that address (a sweep),
+    # decide again with that knowledge, or the sweep would be credited as a new deposit.
     newly_ours = {address: since for (address, _), since in decision.addresses().items()}
     senders = (plain(transfer.sender) for transfer in decision.transfers if transfer.sender)
     if any(sender in newly_ours and sender not in context.ours_since for sender in senders):
@@ -125,7 +126,8 @@ def _decide_payment(payment: Payment, neighbours: Neighbours, share: Share | Non
 
 
 def _is_stray(transfer: Transfer, payment: Payment) -> bool:
-    """A claim that our records do not bear out adds nothing to one that they do, under another subscription."""
+    """Whether to treat this transfer as a duplicate because it does not match its subscription or the address book,
+    while another subscription's transfer of the same payment does. It then cannot hold up the good one."""
     if payment.fits and payment.misfit(transfer):
         return True
     siblings = (t for t in payment.transfers if t.credit_key == transfer.credit_key and payment.is_final(t))
@@ -155,7 +157,11 @@ DISQUALIFICATIONS: dict[WhyNot, Callable[[Version], bool]] = {
 
 
 def _disqualification(payment: Payment, sender: str, neighbours: Neighbours) -> WhyNot | None:
-    """Nobody is alerted to these, so one applies only if it applies to every version that may be true."""
+    """Why the payment is not to be credited at all, if there is such a reason.
+
+    Nobody is alerted to these, so where events conflict, one of `DISQUALIFICATIONS` applies only if it applies to every
+    version that may be true. Otherwise a forged event could hide a real deposit.
+    """
     version, context = payment.version, payment.context
     for code, applies in DISQUALIFICATIONS.items():
         if applies(version) and all(map(applies, payment.possible_versions)):
@@ -209,7 +215,9 @@ def _doubtful_owner(transfer: Transfer, payment: Payment) -> Hold | None:
 
 
 def _with_facts(evidence: Transfer, payment: Payment, sender: str) -> Transfer:
-    """A transfer that is not final so far. It takes only its names and its evidence from the stored one."""
+    """A fresh transfer with the payment's facts, for the caller to finish deciding: its `why_not` starts as
+    `not_final`. Only its ids, time of receipt and evidence come from the stored one, so no earlier decision carries
+    over."""
     version, facts, latest = payment.version, payment.version.facts, payment.latest(evidence.claims)
     is_reverted = evidence.subscription_id in payment.reverted_in
     reference = payment.named_reference or payment.earlier_reference or payment.providers_reference(evidence)

@@ -59,12 +59,12 @@ class Effect(NamedTuple):
     """Every hold and dispute on the money, as the person is shown them."""
     after: Transfer
     rulings: list[Ruling]
-    """None for a hold that is there already."""
+    """The rulings to store. Empty if the request repeats a hold that is already in place."""
     restating: frozenset[str]
 
 
 class Meant(NamedTuple):
-    """A request, with what it names in the store."""
+    """A request, with the `seq` of each stored transfer that its name matches."""
 
     request: RulingRequest
     seqs: set[int]
@@ -167,7 +167,8 @@ def _check_rivals(draft: _Draft, neighbours: Neighbours, with_a_rival: bool) -> 
 
 
 def _payment_meant(request: RulingRequest, found: list[Payment], decided: dict[int | None, Transfer]) -> Payment:
-    """A sweep has one id at two addresses: outgoing at one, and incoming at the other."""
+    """Picks the payment that the request is for. A move between two of our addresses has one id at both, so the
+    incoming side is preferred, and for a release the side that has something to release."""
 
     def can_be_released(transfer: Transfer) -> bool:
         return bool(transfer.holds or transfer.disputes) or transfer.why_not == "awaiting_chain"

@@ -1,1 +1,1 @@
-"""One account at one provider: its sealed settings, keys, cursors and journal."""
+"""A profile is one account at one provider: its encrypted ("sealed") settings, keys, feed cursors and journal."""

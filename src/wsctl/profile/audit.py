@@ -47,7 +47,7 @@ def record_many(db: Database, action: str, changes: Collection[tuple[str, str | 
 
 
 def change(new: object, old: object) -> str:
-    """A detail that keeps the old value."""
+    """The text for an audit entry's detail: the new value, followed by "(was OLD)" if it replaced another."""
     return f"{'none' if new is None else new}" + (f" (was {old})" if old not in (None, new) else "")
 
 

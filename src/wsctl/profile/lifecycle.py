@@ -1,6 +1,7 @@
 """Creating, opening and rekeying profiles.
 
-A profile on PostgreSQL has two vaults: the shared one, and a local file that seals only the store's address.
+A vault is a store's encrypted values. A profile on PostgreSQL has two: the shared one, and one in a local file, which
+holds only the address, password and schema for reaching the database.
 """
 
 import sys

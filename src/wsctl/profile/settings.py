@@ -42,7 +42,8 @@ def by_name(settings: Settings, provider: Provider) -> dict[str, str]:
 
 
 def as_logged(name: str, value: str | None) -> str | None:
-    """The audit log is not sealed, and a path, a route or a recipe may hold a token. It gets their fingerprints."""
+    """A setting's value as the audit log may show it. That log is not encrypted, and a setting that ends in -path,
+    -route or -recipe may hold a token, so it gets only a fingerprint. The base URL is cut to its origin."""
     if value and name.endswith(("-path", "-route", "-recipe")):
         return f"fingerprint {sha256(value.encode()).hexdigest()[:12]}"
     return origin(value) if value and name == "base-url" else value

@@ -1,7 +1,7 @@
 """The backlog: batches of webhooks that are on disk and acknowledged, and that the inbox has yet to take.
 
 Appending takes no lock that anything else can hold. On PostgreSQL a batch is a row of the table `backlog`. On SQLite it
-is a line of a file (`backlog_files.py`), and the table has rows only if it was copied from PostgreSQL.
+is a line of a file (`backlog_files.py`), and the table has rows only if they came with an export.
 """
 
 import heapq
@@ -104,7 +104,7 @@ def _oldest_lines(db: Database, size: int) -> tuple[list[files.Line], bool]:
     began, taken = clock.now(), list[files.Line]()
     for line in heapq.merge(*files.unread(db), key=lambda line: line.at):
         if began <= line.at <= clock.now():
-            break  # It is newer than this reading, which may have missed an earlier line in another file.
+            break  # Appended after this call began. An earlier line in another file may have been missed.
         if size <= 0:
             return taken, False
         taken.append(line)
@@ -113,7 +113,7 @@ def _oldest_lines(db: Database, size: int) -> tuple[list[files.Line], bool]:
 
 
 def rows_for_files(db: Database) -> list[tuple[float, int, bytes]]:
-    """What waits in files, as rows for the table of a copy."""
+    """The batches that wait in a SQLite store's backlog files, as rows for the `backlog` table of an export."""
     with _translated(db):
         return sorted(
             (line.at, line.events, line.data) for line in chain.from_iterable(files.unread(db)) if line.events

@@ -96,7 +96,8 @@ class _Found(NamedTuple):
 
 
 def every_file_beside(store: Path) -> list[Path]:
-    """Those of deleted stores at that path too."""
+    """Every backlog file made for a store at this path, including stores that have been deleted, but not one that has
+    been renamed."""
     return [file.path for file in _files_near(store) if file.store == store.resolve() and not file.moved_to()]
 
 
@@ -154,7 +155,8 @@ def _positions(db: Database) -> dict[str, int]:
 
 
 def _lines(path: Path, end: int) -> Iterator[Line]:
-    """A line that was cut short was never acknowledged. One that fails its checksum may have been."""
+    """The file's lines from the offset `end`. An unfinished last line was never acknowledged, so it is skipped. A whole
+    line that fails its checksum may have been, so it is yielded as it is, for the inbox to salvage."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         file.seek(end)
         for line in file:

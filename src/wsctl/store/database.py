@@ -78,7 +78,7 @@ class Database(ABC):
         return None
 
     def resume_numbering(self, table: str) -> None:  # noqa: B027
-        """Continue `seq` after rows that were copied in with their own."""
+        """After rows were copied in with their `seq` values, make new rows continue from the highest."""
 
     @abstractmethod
     def opener(self) -> Callable[[], "Database"]:

@@ -1,4 +1,4 @@
-"""Reading a long list for someone who may stop taking it, such as a pager."""
+"""Reading many rows for a consumer that may pause for a long time, such as a pager."""
 
 from array import array
 from collections.abc import Iterator, Sequence

@@ -22,7 +22,8 @@ _BEGIN_WRITING = f"""SELECT set_config('enable_seqscan', 'off', true),
     set_config('idle_in_transaction_session_timeout', '60s', true),
     set_config('lock_timeout', '{_LOCK_TRY}s', true), pg_advisory_xact_lock(?),
     set_config('lock_timeout', '{LOCK_WAIT}s', true)"""
-# No timeout of the server's covers a client that has frozen inside a statement, so whoever waits for it ends it.
+# No server timeout covers a client that freezes in mid-statement while it holds the write lock. So a process that is
+# waiting for the lock terminates that client's session.
 _END_FROZEN_HOLDER = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = ?
     AND datname = current_database() AND wait_event_type = 'Client'

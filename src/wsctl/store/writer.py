@@ -1,4 +1,4 @@
-"""A second process for database work, so that it does not compete with the server for Python's lock."""
+"""A second process for database work, so that it does not compete with the server for Python's GIL."""
 
 import asyncio
 import pickle

@@ -10,8 +10,9 @@ from zlib import crc32
 from wsctl.addresses import fragment_patterns, is_fragment
 
 GENERATION = 1024
-"""The indexes by address, reference and stream start with `seq / 1024`. New rows then touch a few pages however large
-the store is, where random keys would touch a page each. A search probes once for each generation."""
+"""The indexes by address, reference and stream start with `seq / 1024`, called the row's generation. New rows then
+touch a few pages however large the store is, where random keys would touch a page each. In return, a search must look
+in the index once for each generation."""
 
 
 def index_key(text: str) -> int:

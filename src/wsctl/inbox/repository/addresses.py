@@ -76,7 +76,7 @@ def backdate_watched(db: Database, places: Mapping[NetworkAddress, float]) -> No
 
 
 def forget_watched(db: Database, place: NetworkAddress) -> None:
-    """Unless a subscription watches the address."""
+    """Remove the address from the watched ones, unless a subscription watches it."""
     sql = """DELETE FROM watched_addresses WHERE address_key = ? AND address = ? AND network = ?
         AND NOT EXISTS (SELECT 1 FROM subscriptions WHERE address = watched_addresses.address)"""
     db.query(sql, index_key(place[0]), *place)
@@ -147,7 +147,7 @@ def watches_with_a_stop(db: Database) -> list[Watch]:
 class Stop(NamedTuple):
     stopped_at: float | None
     drained: bool
-    """The feed has been read since the stop, so whatever it still brings is late."""
+    """The provider's feed has been read since the stop, so any new event in it counts as coming after the stop."""
 
 
 def stops(db: Database, subscription_ids: Collection[str]) -> dict[str, Stop]:

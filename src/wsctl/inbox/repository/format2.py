@@ -17,7 +17,8 @@ def assets_in_use(db: Database) -> dict[tuple[str | None, str], bool]:
 
 
 def set_bases(db: Database) -> None:
-    """A deposit that was creditable while it waited, or though contradicted, had been released."""
+    """Record what each credit rested on. One with a log rested on the chain. One that was creditable while the chain
+    had not answered, or had contradicted it, must have been released by a person. The rest took the provider's word."""
     db.query("""UPDATE transfers SET basis = CASE WHEN chain_ref IS NOT NULL THEN 'chain'
         WHEN chain_status IS NOT NULL THEN 'person' ELSE 'provider' END WHERE payable AND basis IS NULL""")
 
@@ -31,7 +32,8 @@ def credited(db: Database, size: int) -> Iterator[list[Transfer]]:
 
 
 def forget_disproved_addresses(db: Database) -> None:
-    """Any claim made its address ours, even one that was then contradicted or rejected."""
+    """wsctl 0.2.0 recorded an address as ours even for a deposit that was then contradicted or rejected. Forget those
+    addresses, unless they also have a credit or a subscription."""
     at = "SELECT lower(address) FROM transfers WHERE address IS NOT NULL AND"
     disproved = {*db.column(f"{at} (rejected OR chain_status = 'contradicted')")}
     if disproved:
@@ -42,5 +44,6 @@ def forget_disproved_addresses(db: Database) -> None:
 
 
 def mark_impossible_to_check(db: Database) -> None:
-    """So that each says which command would let it be checked."""
+    """Mark the waiting deposits that no node can be asked about to be decided again, so that each gets a `chain_detail`
+    with the command that would let it be checked."""
     transfers.mark_where(db, "why_not = 'awaiting_chain' AND check_at IS NULL")

@@ -28,7 +28,7 @@ class NodeState(NamedTuple):
     scanned_block: int
     """The scan's cursor."""
     reread_block: int
-    """The blocks up to this one have been read twice."""
+    """The scan reads each block twice. This is the last block that has had its second reading."""
     caught_up_at: float
     """The scan has read every block that was final at this time."""
     node_count: int = 1
@@ -115,7 +115,8 @@ def last_scanned(db: Database, chain: str) -> int | None:
 
 
 def scanned_within(db: Database, chain: str, first: int, last: int, watched_seq: int) -> list[tuple[int, int]]:
-    """The scanned ranges that overlap these blocks, from scans that knew the address `watched_seq`."""
+    """The scanned ranges that overlap these blocks. Only scans count that already knew the watched address whose `seq`
+    is `watched_seq`, since earlier ones did not look for it."""
     sql = """SELECT first_block, last_block FROM scanned_blocks
         WHERE chain = ? AND last_block >= ? AND first_block <= ? AND watched_seq >= ? ORDER BY first_block"""
     return db.query(sql, chain, first, last, watched_seq)

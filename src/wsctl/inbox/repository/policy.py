@@ -12,7 +12,8 @@ class Policy(NamedTuple):
     options: dict[str, str]
     """The profile's settings that bear on reading and deciding."""
     forward_since: float | None
-    """None until forwarding is first enabled. Pulled and imported events from before this are history."""
+    """None until forwarding is first enabled. Pulled and imported events from before this time are stored, and do not
+    cause a message about a transfer that the app has never heard of."""
     restored_at: float | None
     """When the profile last came from a backup. The app may have been told more than the backup knows."""
     awaits_subscriptions: bool

@@ -1,4 +1,8 @@
-"""The table `outbox`. A stream is the messages of one credit key, and `outbox.py` says how they take turns."""
+"""The table `outbox`. A stream is the messages of one credit key, which are sent one at a time and in order.
+
+A message is `pending`, `delivered`, `dead` (out of attempts) or `superseded` (a credit that went out of date before it
+was delivered). While a sender is posting it, it is leased, or "in flight".
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -166,7 +170,7 @@ def find(
 
 
 def last_delivery_at(db: Database) -> float | None:
-    """Of the newest message that has been delivered."""
+    """When the most recently queued of the delivered messages was delivered."""
     sql = "SELECT coalesce(delivered_at, created_at) FROM outbox WHERE state = 'delivered' ORDER BY seq DESC LIMIT 1"
     moment: float | None = db.value(sql)
     return moment

@@ -26,7 +26,8 @@ def add(db: Database, ruling: Ruling) -> None:
 
 
 def tie_to_transaction(db: Database, transfer: Transfer) -> None:
-    """A ruling follows its money, even if a later event gives the transfer another transaction."""
+    """Record the transaction that the transfer had when it was held or rejected. Another payment in that transaction
+    then still finds the ruling, even if a later event gives this transfer a different transaction."""
     if transfer.tx_hash:
         sql = "INSERT INTO ruled_transactions VALUES (?, ?) ON CONFLICT DO NOTHING"
         db.query(sql, index_key(bare_hash(transfer.tx_hash)), transfer.seq)

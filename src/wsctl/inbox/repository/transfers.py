@@ -370,7 +370,9 @@ def mark_all(db: Database) -> None:
 
 
 def mark_asset(db: Database, asset: str) -> None:
-    """On every network, since an event that names none may take its asset from any. A complete credit cannot change."""
+    """Mark the asset's transfers to be decided again. This covers every network, since an event that names no network
+    may use any network's entry. A credit is skipped if it has its amount and chain and awaits no check, since a change
+    to the asset cannot affect it."""
     is_open = "NOT payable OR amount IS NULL OR chain IS NULL OR chain_status = 'waiting'"
     mark_where(db, f"lower(asset) = lower(?) AND ({is_open})", asset)
 

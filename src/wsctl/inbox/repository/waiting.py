@@ -79,7 +79,7 @@ def impossible_to_check(db: Database) -> list[tuple[str, int, str]]:
 
 
 def mark_waiting(db: Database, chain: str) -> None:
-    """For when the chain gets or loses its node."""
+    """Mark the chain's waiting, held and disputed transfers to be decided again, for when it gets or loses its node."""
     mark_where(db, f"{_WAITING} AND chain = ?", chain)
     mark_where(db, f"{_SCHEDULED} AND chain = ?", chain)
     mark_where(db, "hold IS NOT NULL AND chain = ?", chain)

@@ -33,7 +33,8 @@ _CHUNK = 2000
 
 
 class _Batch(Batch):
-    """There is no ledger yet, and no credit stands against today's holds."""
+    """A batch for the upgrade. It takes the provider's word, as 0.1.0 did. There is no ledger yet, so a deposit that
+    0.1.0 credited is held if the current rules hold it."""
 
     def __init__(self, inbox: Inbox) -> None:
         super().__init__(inbox)
@@ -56,7 +57,7 @@ def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
     reader = inbox.provider.reader(stored_policy.options)
     _find_unreadable_reversals(inbox, reader)
     if stored_policy.forward_since is None and format1.has_messages(db):
-        policy.set_forward_since(db, clock.now())  # disabling now only pauses sending
+        policy.set_forward_since(db, clock.now())  # forwarding was once on, so changes must keep being queued
     if not format1.exists(db):
         return
     db.expect_bulk()

@@ -39,7 +39,8 @@ def _entry(transfer: Transfer, described: Assets) -> Entry:
 
 
 def _spread_wildcards(inbox: Inbox, in_use: list[tuple[str | None, str]]) -> list[tuple[Asset, str]]:
-    """An entry for `*` used to serve every network. Each network that relied on it gets its own copy."""
+    """In format 2, an asset's entry for `*` applies to every network, and in format 3 only to events that name none. So
+    each network that took fields from it gets its own copy of them."""
     stored, changes = assets.stored(inbox.db), []
     for wildcard in (entry for entry in stored if entry.network == ANY_NETWORK):
         names = [*(entry[:2] for entry in (*stored, *inbox.provider.assets)), *in_use]
