@@ -34,7 +34,7 @@ def is_fragment(text: str) -> bool:
 
 
 def fragment_patterns(fragment: str) -> list[str]:
-    """For SQL's LIKE, on lower-cased text that may or may not start with 0x."""
+    """LIKE patterns that find the whole hash or address, in lower-cased text that may or may not start with 0x."""
     start, *rest = re.split(r"…|\.{2,}", fragment.strip().lower())
     bare, end = start.removeprefix("0x"), "".join(rest)
     return [f"{bare}%{end}", f"0x{bare}%{end}", *[f"%{start}"] * (not rest)]

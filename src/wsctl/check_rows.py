@@ -20,7 +20,7 @@ class Check(Struct):
     """The findings that `detail` only counts or samples, up to a limit."""
     profile: str | None = None
     cause: str | None = None
-    """What sets it apart, where a check has a row for each cause."""
+    """Tells rows apart when one check reports several problems, such as one row for each missing key."""
     at_stake: str | None = None
     """The largest sum of any one asset that the row is about, where that is known."""
 

@@ -28,7 +28,7 @@ class Error(Exception):
 
     @property
     def final(self) -> bool:
-        """The provider looked at the request itself, and refused it."""
+        """Whether the provider read the request and refused it, so that it is certain not to have taken effect."""
         return isinstance(self, ProviderError) and not isinstance(self, RequestNotRead)
 
 
@@ -62,7 +62,7 @@ class BadRows(InputError):
 
 
 class BalanceUnknown(Error):
-    """The command that `smoke` reads an app's balance with is of no use, so nothing about money was proved."""
+    """`smoke` got no usable balance from the user's --balance-cmd, so it cannot tell what the app has credited."""
 
     code = "balance_unknown"
 
@@ -73,7 +73,10 @@ class ProviderError(Error):
 
 
 class RequestNotRead(ProviderError):
-    """Refused before the request itself was looked at, so it says nothing about an earlier attempt."""
+    """An error that says nothing about the request itself, such as a rate limit or an answer of an unknown shape.
+
+    If this was a retry, the earlier attempt may still have taken effect.
+    """
 
 
 class Throttled(RequestNotRead):

@@ -10,8 +10,8 @@ import msgspec
 
 MAX_DEPTH = 64
 
-# The closing quote is optional, so that an unfinished string is scanned once, and not again from each quote in it.
 _ALL_BUT_MARKS = bytes({*range(256)} - {*b",[{"})
+# The closing quote is optional, so that an unfinished string is scanned once, and not again from each quote in it.
 _STRING_OR_MARK = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([,\[{])', re.DOTALL)
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -33,7 +33,8 @@ def decode_unambiguous(data: bytes) -> Any:
     """Also refuses a repeated key, which two parsers may read differently."""
     value = decode(data)
     again = encode(value)
-    # Without escapes every quote bounds a string, so a dropped key shows as missing quotes.
+    # Decoding keeps only one of two equal keys. In JSON without escapes, every quote starts or ends a string, so a
+    # dropped key shows as fewer quotes after encoding again. The slow parser runs only if that cannot be ruled out.
     if again != data and (b"\\" in data or data.count(b'"') != again.count(b'"')):
         json.loads(data, object_pairs_hook=_refuse_repeats)
     return value

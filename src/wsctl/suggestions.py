@@ -1,4 +1,4 @@
-"""Commands that wsctl suggests. Code writes them plainly, and here they get the option that selects the profile."""
+"""Adding `-p NAME` or `--provider NAME` to the commands in hints, so that they act on the same account."""
 
 import re
 
@@ -15,7 +15,7 @@ def with_selector(command: str, selector: str) -> str:
 
 
 def with_selectors(text: str, selector: str) -> str:
-    """The same for a sentence, in which each command stands in backticks."""
+    """Adds the selector to a bare command, or to each command that a sentence has in backticks."""
     if is_command(text):
         return with_selector(text, selector)
     return re.sub(r"(?<=`)wsctl [^`]+(?=`)", lambda command: with_selector(command[0], selector), text)

@@ -51,7 +51,10 @@ def seconds_from_environment(name: str, default: float) -> float:
 
 
 def parse_time(text: str, ages: int = -1) -> float:
-    """A time, a date, Unix seconds or an age. With `ages=1` an age counts forward. No zone means UTC."""
+    """Reads a time, a date, Unix seconds or an age. No zone means UTC.
+
+    An age such as `2h` means two hours ago, or with `ages=1` two hours from now.
+    """
     text = text.strip()
     if re.fullmatch(r"\d{9,11}(\.\d+)?", text):
         return float(text)

@@ -19,7 +19,7 @@ def is_loopback(url: str) -> bool:
 
 
 def is_private_channel(url: str) -> bool:
-    """Whether a credential may be sent there."""
+    """Whether a credential may be sent to this URL: it is HTTPS, or stays on this machine."""
     return urlsplit(url).scheme == "https" or is_loopback(url)
 
 

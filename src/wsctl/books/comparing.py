@@ -22,7 +22,7 @@ _LEAST_SERIOUS_FIRST = ("not incoming", "harmless", "extra", "reverted", "double
 
 
 class Comparison:
-    """`found` collects the differences by kind. `checks/against.py` reports them."""
+    """`found` collects the differences by kind. `books/against.py` turns them into the rows of the report."""
 
     def __init__(
         self, credits: Credits, since: float, until: float | None, testnets: bool, incomplete: Sequence[Profile]
@@ -33,7 +33,9 @@ class Comparison:
         self.amounts_compared = self.unknown_rows = 0
         self._credits, self._since, self._until, self._testnets = credits, since, until, testnets
         self._problems: dict[RowId, tuple[str, str]] = {}
-        """The kind of problem and its detail, for ids whose rows no deposit has taken."""
+        """By id, the kind of problem and its detail. It is reported if a row with that id is left
+        unmatched at the end.
+        """
 
     def run(self, profiles: Sequence[Profile], progress: Progress) -> None:
         stores = [profile.db for profile in profiles]
@@ -70,7 +72,11 @@ class Comparison:
                 self.found[kind].add(f"{where} ({detail})")
 
     def _compare(self, group: list[Transfer], shared: set[int], many_stores: bool) -> Iterator[tuple[Transfer, RowId]]:
-        """Yields the deposit if it must be matched later, since another in its transaction may fit the row better."""
+        """Matches one payment, given as its transfers, with the rows of the operator's sheet.
+
+        A row that names only a transaction hash and has another amount may belong to another deposit in that
+        transaction. The deposit is then yielded with its hash, to be matched after all the others.
+        """
         transfer, credits = lead(group), self._credits
         event_ids: set[str] = set()
         exact: list[RowId] = []
@@ -85,7 +91,8 @@ class Comparison:
         stages = set()
         for name in exact:
             for credit in credits.take(name):
-                # A log of events has a row for each stage. But a row with an amount is a credit.
+                # The sheet may be a log of webhooks, with a row for each event of one deposit. Such rows are not double
+                # credits, unless they repeat an event id or have amounts.
                 stage = name if name in event_ids and not credit.amount else "a credit"
                 if stage in stages:
                     self.found["doubled"].add(f"line {credit.line}: {format_id(name)}")
@@ -138,7 +145,11 @@ class Comparison:
 
 
 def _could_be_of(profile: Profile, name: RowId, account: str | None) -> bool:
-    """A hash, or a key that is made of one, could be any provider's, unless the row names its `account`."""
+    """Whether a row's id could be that of a deposit at this profile.
+
+    It must fit the provider's `id_pattern`, or contain a transaction hash, which could be any provider's. If the row
+    names a provider or a profile, that is `account`, and it must be this one.
+    """
     if account and account not in (profile.name, profile.provider.name):
         return False
     return isinstance(name, int) or bool(re.search(rf"[0-9a-f]{{64}}|{profile.provider.id_pattern}", name))
@@ -147,10 +158,11 @@ def _could_be_of(profile: Profile, name: RowId, account: str | None) -> bool:
 def _ids(group: list[Transfer], event_ids: set[str]) -> set[RowId]:
     """Everything but the hash that the operator may have noted for this money."""
     names = {name.lower() for transfer in group for name in (transfer.id, transfer.credit_key)} | event_ids
-    # After a restore, the app may have the money under the key that a scan gave it.
+    # A deposit that a chain scan found first has a key made from its place on the chain. A profile restored from a
+    # backup may know it only by the provider's key, while the app still has the scan's.
     names.update(f"{prefix}{t.chain_ref.lower()}" for t in group if t.chain_ref for prefix in ("", "chain:"))
     if group[0].direction == "in" and group[0].id.count(":") == 1:
-        names.add(group[0].id.partition(":")[2].lower())  # This is the provider's own number, without the kind.
+        names.add(group[0].id.partition(":")[2].lower())  # PQPA's recharge:9001 may be written as 9001.
     return {parse_id(name) if len(name) in _HASH_LENGTHS else name for name in names if name}
 
 

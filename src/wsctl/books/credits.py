@@ -45,7 +45,7 @@ def parse_id(text: str) -> RowId:
 def _cleaned(text: str) -> str:
     """Takes the hash out of an explorer's link, and the .0 off a number that a spreadsheet wrote as 9001.0."""
     if type(text) is Number and is_damaged_id(text):
-        return f"{float(text):e}"  # in this form it names no deposit, and `damage_to` knows it
+        return f"{float(text):e}"  # so that it matches no deposit, and is reported as damaged
     if "." not in text:
         return text
     whole_number = re.fullmatch(r"(\d+)\.0+", text)

@@ -21,7 +21,7 @@ Status = Literal["paid", "underpaid", "overpaid", "late", "pending", "unpaid", "
 _ZERO = Decimal(0)
 _MAX_AMBIGUOUS = 20
 _MOST_TRIED = 20
-"""Where an amount is not exact, only this many candidates are looked at, to keep a busy address quick."""
+"""The most candidates tried in a search for a near match, by amount or by time, to keep a busy address quick."""
 FARTHEST_ZONE, _HALF_HOUR = 14 * 3600, 1800
 
 
@@ -118,7 +118,12 @@ class _Matching:
                 return
 
     def _best_first(self, amount: Decimal | None) -> Iterator[Iterable[Order]]:
-        """An exact amount outweighs being open: otherwise a late or repeated payment would pay someone else's order."""
+        """Yields groups of orders that a deposit of this amount may pay, the best fit first.
+
+        An expired order for exactly this amount comes before an open order for another amount. So does a paid one,
+        unless the deposit could be part of an open order's amount. Otherwise a late or repeated payment would pay
+        someone else's order.
+        """
         yield self._open.expecting(amount)
         yield self._expired.expecting(amount)
         for pool in (self._open, self._expired) if amount and self._tolerance else ():
@@ -168,7 +173,11 @@ def _assign(order: Order, deposit: Deposit) -> None:
 
 
 def _mark_ambiguous(newest_first: Iterator[Order], deposit: Deposit) -> None:
-    """After 1,000 orders, a full list ends the search, since older orders have seen the same deposits."""
+    """Notes the deposit on each order that it may pay. An order lists at most `_MAX_AMBIGUOUS` such deposits.
+
+    Past the newest 1,000 orders, the loop stops at the first whose list is full: older orders were candidates for the
+    same deposits, so their lists are probably full too.
+    """
     for number, order in enumerate(newest_first):
         if len(order.ambiguous) < _MAX_AMBIGUOUS:
             order.ambiguous += (deposit.id,)

@@ -51,7 +51,7 @@ _COLUMNS = {
     ),
 }
 _is_address = re.compile(r"0[xX][0-9a-fA-F]{40}|(?!0[xX]|.*\.\.)[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}").fullmatch
-# A payee is an address or a reference, with an asset.
+# Orders and deposits are grouped by "payee": an address or a customer's reference, together with an asset.
 _ORDER = ("payee", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
 _DEPOSIT = ("payee", "other_payee", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
 

@@ -62,7 +62,11 @@ class Total(Struct):
 def totals(
     inboxes: Sequence[Inbox], since: float | None, until: float | None, testnets: bool, by: Split | None = None
 ) -> list[Total]:
-    """Across profiles, only real units of one symbol on one chain add up."""
+    """One total for each network, asset and direction.
+
+    Across several profiles, transfers share a total if they have the same chain and symbol, and their amounts are known
+    in whole tokens. Any other stays in a total of its own profile.
+    """
     found: dict[tuple[str | None, ...], Total] = {}
     decimals: defaultdict[tuple[str | None, ...], set[int | None]] = defaultdict(set)
     logs = SharedLogs([inbox.db for inbox in inboxes])

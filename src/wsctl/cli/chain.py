@@ -39,7 +39,7 @@ def _chain_id(text: str) -> int:
     "wsctl chain add bsc-mainnet < node-url.txt",
     "wsctl chain add bsc-mainnet --also < second-url.txt",
     "wsctl chain add polygon --chain-id 137 < node-url.txt",
-    context_settings={"allow_extra_args": True},  # to refuse a URL there without repeating it
+    context_settings={"allow_extra_args": True},  # so that the error for a URL argument does not echo it
 )
 def add(
     cli: Cli,
@@ -165,7 +165,7 @@ def tx(
         blocks = f"--from-block {missed.block_number} --to-block {missed.block_number}"
         scan = f"wsctl chain scan --chain {missed.chain} {blocks}" + f" -p {missed.profile}" * selected.is_several
         cli.out.note(f"The inbox lacks a payment to you. To store it: `{scan}`")
-    if not any(record.transfer_id for record in records):  # then a profile that was not asked may have it
+    if not any(record.transfer_id for record in records):  # a profile that failed to open may have it
         selected.raise_failures()
 
 

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from wsctl.providers.signing import Key
 
 _WORK_WITHOUT_DECIDING = {"listen", "status", "profile", "keys", "webhooks", "deliveries", "api", "verify", "audit"}
-"""These commands must work on a store that is locked or full. They read no events, or see to that themselves."""
+"""Opening a profile normally decides its waiting webhooks first, which writes to the store. These commands skip that,
+since they must work on a store that is locked or full. Those that need the decisions make them themselves.
+"""
 
 
 def mounted_under(ctx: typer.Context) -> Provider | None:
@@ -36,7 +38,7 @@ def mounted_under(ctx: typer.Context) -> Provider | None:
 
 
 def require_features(ctx: typer.Context, provider: Provider) -> None:
-    """The groups on the way to a command note the features that it needs."""
+    """Raises if the provider lacks a feature that the command, or a group above it, was mounted as needing."""
     for feature, name in ctx.meta.get("features", {}).items():
         provider.require(feature, name)
 
@@ -117,7 +119,9 @@ class Cli(typer.Context):
         return self.profile
 
     def profile_of(self, provider: Provider) -> Profile | None:
-        """For commands that learn the provider from their input."""
+        """The profile for this provider, if any, for commands that learn the provider from their input, such as a
+        capture.
+        """
         if self.named_provider:
             return self.profile if self.named_provider is provider else None
         names = [name for name in self.meta.get("profile", []) if self.home.provider(name) is provider]
@@ -147,7 +151,7 @@ class Cli(typer.Context):
         return list(self.meta[slot])
 
     def open(self, name: str) -> Profile:
-        """Upgrades an older format, and catches up."""
+        """Opens a profile and upgrades an older format. For most commands, it also decides the waiting webhooks."""
         from wsctl.ingest.opening import upgrade_if_old
         from wsctl.profile import audit
         from wsctl.profile.lifecycle import open_profile
@@ -182,7 +186,7 @@ class Cli(typer.Context):
 
     @property
     def where(self) -> str:
-        """For a sentence about a change."""
+        """What the command acts on, in words for a message: `profile prod`, or `the WaaS account`."""
         return f"profile {self.profile_name}" if self.profile_name else f"the {self.provider.title} account"
 
     def unless_unchanged(self, sentence: str, profile: Profile | None = None) -> str:
@@ -200,7 +204,9 @@ class Cli(typer.Context):
         return {}
 
     def decide_again(self, record: Struct | Mapping[str, object], sentence: str, dry_run: bool = False) -> None:
-        """Finish a change that transfers are decided from, and report it with the number of transfers it changed."""
+        """After a change to an asset, an address or a node, decides the affected transfers again. Then reports the
+        change, with the number of transfers that it changed.
+        """
         from msgspec import Struct, structs
 
         from wsctl.inbox.redecide import decide_marked

@@ -108,7 +108,9 @@ def command(*examples: str, **settings: Any) -> Callable[[F], F]:
 
 
 class Group(TyperGroup):
-    """Until a command runs, it is a placeholder with a name and a summary, so that help and completion are quick."""
+    """A group that lists each command by its name and summary, and loads it only when it is named on the command line,
+    so that help and completion are quick.
+    """
 
     def __init__(self, help: str, **settings: Any) -> None:
         super().__init__(help=help, rich_markup_mode=None, **settings)
@@ -126,7 +128,9 @@ class Group(TyperGroup):
         return register
 
     def mount(self, name: str, target: object, summary: str, needs: Feature | None = None) -> None:
-        """`target` is a marked function, a Group, or `module:name` of one in wsctl.cli."""
+        """Adds a command. `target` is a function decorated with `command`, a Group, or `module:name` of either in
+        wsctl.cli. `needs` is a feature that the provider must have.
+        """
         self._targets[name], self._needs[name] = target, needs
         self.add_command(TyperCommand(name, short_help=summary))
 
@@ -134,7 +138,7 @@ class Group(TyperGroup):
         target = self._targets[name]
         if isinstance(target, str):
             module, _, attribute = target.partition(":")
-            has_module = find_spec(f"wsctl.cli.{module}")  # a provider with no commands of its own has none
+            has_module = find_spec(f"wsctl.cli.{module}")  # a provider needs one only for commands of its own
             target = getattr(import_module(f"wsctl.cli.{module}"), attribute) if has_module else provider_group(name)
         if isinstance(target, Group):
             target.params = shared_options()

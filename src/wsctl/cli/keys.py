@@ -39,7 +39,7 @@ class StoredKey(Struct):
     "set",
     "wsctl keys set api-key < api-key.txt",
     "wsctl keys set webhook-key --key-id key_123",
-    context_settings={"allow_extra_args": True},  # to refuse a secret there without repeating it
+    context_settings={"allow_extra_args": True},  # so that the error for a secret argument does not echo it
 )
 def set_(
     cli: Cli,

@@ -58,7 +58,8 @@ def listen(
         raise UsageError("--forward-timeout must be above zero.")
     profiles = cli.several(all_profiles, "events")
 
-    # After unlocking, so that Argon2's memory is free again before the server's is taken.
+    # Imported only after unlocking, so that the memory of the passphrase hash (Argon2) is freed before the server's
+    # modules are loaded. That keeps the peak lower.
     from wsctl.receiver import listen as receiver
     from wsctl.receiver.log import Log
     from wsctl.receiver.server import Tls, run

@@ -112,7 +112,8 @@ def run(args: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    # httpx imports its own command line, with click and pygments, whenever they are installed.
+    # httpx imports its own command line, with click and pygments, whenever they are installed. Blocking that import
+    # makes start-up quicker.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -15,7 +15,9 @@ SCENARIOS = (
     *("two-subscriptions", "dust", "wrong-token", "dropped", "reorg", "reversal-first", "retry-after-reorg", "remined"),
     *("sweep", "withdrawal", "failed-withdrawal", "failed-deposit", "unknown-type", "test"),
 )
-"""Every provider's, for help and completion, which must not wait for the providers' code to load."""
+"""The scenario names of all providers. They are repeated here so that help and completion need not import the
+providers' fixtures.
+"""
 
 
 def _parser(parse: Callable[[str], float]) -> Callable[[str | float], float]:
@@ -51,7 +53,9 @@ def offer(words: Callable[[], Iterable[str]]) -> Callable[[str], list[str]]:
 
 
 def offer_in_any_case(*words: str) -> Callable[[str], list[str]]:
-    """A shell drops a word that does not start exactly as typed, so each follows the case of what was."""
+    """Completion in any letter case. A shell drops suggestions that do not start exactly as typed, so each keeps the
+    typed start, and goes on in upper case if that is in upper case.
+    """
 
     def complete(incomplete: str) -> list[str]:
         rests = (word[len(incomplete) :] for word in words if word.startswith(incomplete.lower()))

@@ -97,7 +97,7 @@ class Output:
         self.write_exact(self.redact(text))
 
     def write_exact(self, text: str) -> None:
-        """For signed bytes, and for `keys export`."""
+        """Writes without masking secrets: for signed bodies, which must not change, and for `keys export`."""
         try:
             sys.stdout.write(text)
             sys.stdout.flush()

@@ -40,7 +40,7 @@ Unlock = Annotated[
 
 
 def _settings(ctx: typer.Context, incomplete: str) -> list[str]:
-    """Those of the profile that the command would act on, or of every provider if there is none."""
+    """Completes the names of settings: those of the selected profile's provider, or all if there is no profile."""
     from wsctl.profile.home import Home
 
     home = Home()

@@ -28,7 +28,7 @@ _ROW_FOR_ERROR = {"store_unavailable": "store", "balance_unknown": "balance comm
 
 class Report:
     def __init__(self, cli: Cli, verbose: bool, steps: Sequence[str] = ()) -> None:
-        """The rows named in `steps` come first, in that order, and are never folded."""
+        """The checks named in `steps` are shown first, in that order, each on its own row even if it passed."""
         self._cli, self._verbose, self._steps = cli, verbose, steps
         self._selected: SelectedProfiles | None = None
         self.start_over(None)
@@ -156,7 +156,9 @@ def _failing(strict: bool) -> tuple[str, ...]:
 
 
 def _condensed(rows: list[Check], asked_for: set[str]) -> list[Check]:
-    """The problems, what the operator could have checked, and one row for all that passed in each profile."""
+    """The rows to show without --verbose: the problems, the skipped checks that have a fix or findings or were asked
+    for, and one row for all that passed in each profile.
+    """
     from wsctl.check_rows import Check
     from wsctl.grouping import grouped
 

@@ -170,7 +170,10 @@ def _rule(
     yes: bool,
     many: bool = False,
 ) -> None:
-    """`question` is for a ruling on one transfer."""
+    """Shows what the rulings would do, asks, stores them, and reports the outcome.
+
+    `question` words the prompt for a single transfer. For several, the prompt is a summary.
+    """
     from wsctl.forwarding.app import unsent_history
     from wsctl.inbox.records import TransferRecord, transfer_record
     from wsctl.inbox.redecide import decide_marked

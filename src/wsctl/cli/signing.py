@@ -49,7 +49,7 @@ def signer_for(cli: Cli, provider: Provider, key_file: Path | None, key_id: str 
 
 
 def spec_for(cli: Cli, provider: Provider, tenant_id: str | None, **given: Any) -> "EventSpec":
-    """`given` are fields of Sketch, with None for an option that was left out."""
+    """`given` are fields of `EventSpec`, with None for an option that was left out."""
     from wsctl.providers.fixtures import EventSpec
 
     if provider.scheme.shared_between_tenants and not tenant_id and (profile := cli.profile_of(provider)):

@@ -70,7 +70,7 @@ DERIVED: Derived = {
     "creditable": _creditable,
     "why": _why,
 }
-_EXACT_TIMES: Derived = {  # a story is about seconds, which "5m ago" would hide
+_EXACT_TIMES: Derived = {  # a transfer's steps may be seconds apart, which "5m ago" would hide
     "time": lambda step: f"{step.at[:10]} {step.at[11:19]}Z",
 }
 

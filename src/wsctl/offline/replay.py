@@ -61,7 +61,12 @@ def prepare(
     signed_path: str | None,
     authentic: bool,
 ) -> tuple[list[Outgoing], int]:
-    """What to send, and how many cannot be. All is checked first. Without `signers`, old signatures stay."""
+    """The requests to send, and the number of captures left out because they were pulled from a provider's API and have
+    no webhook form.
+
+    Every capture is checked here, so that a refusal to sign one comes before anything is sent. Without `signers`, the
+    captures keep their old signatures.
+    """
     outgoing, left_out = [], 0
     for capture in captures:
         provider, old = capture.provider, capture.request

@@ -41,7 +41,8 @@ def edited(events: list[Payload], changes: Mapping[str, str]) -> list[Payload]:
             raise UsageError(
                 f"No event has an object at {'.'.join(parents)!r}.", "Run it without --to to see the fields."
             )
-        # A reversal has few of a deposit's fields, and gains none that its siblings have.
+        # If some events have the field, change only those, so that setting a deposit's amount does not add one to its
+        # reversal. If none has it, add it to all.
         for holder in [holder for holder in holders if name in holder] or holders:
             holder[name] = _value(text, holder.get(name))
     return events

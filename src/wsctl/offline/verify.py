@@ -97,7 +97,9 @@ class Verifier:
         return verdict
 
     def _at_its_own_path(self, capture: Capture, trust: Trust) -> VerifyResult | None:
-        """A capture from another of the account's URLs is authentic too."""
+        """Checks the signature against the capture's own path instead of the profile's callback paths, since the
+        provider may call another URL of the same account. None if that does not match either.
+        """
         if not (capture.provider.scheme.signs_path and capture.request.path):
             return None
         verdict = check(capture, structs.replace(trust, paths=()), self.now)

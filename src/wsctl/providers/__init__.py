@@ -9,7 +9,11 @@ PROVIDERS: dict[str, Provider] = {p.name: p for p in (waas.PROVIDER, pqpa.PROVID
 
 
 def recognise(headers: Mapping[str, str]) -> Provider | None:
-    """The provider that sent these lower-cased headers. Any two markers suffice, so a lost one can be diagnosed."""
+    """The provider that sent these lower-cased headers.
+
+    Any two of its `marker_headers` suffice, so that a webhook that has lost its signature header is still recognised,
+    and the loss can be reported.
+    """
     for provider in PROVIDERS.values():
         if all(name in headers for name in provider.marker_headers[:2]):
             return provider

@@ -40,9 +40,10 @@ def set_command(settings: Mapping[str, str]) -> str:
 
 
 def misfit(reply: Reply, problem: str, settings: Mapping[str, str], otherwise: str) -> Error:
-    """The hint is the command for `settings`, or `otherwise` if there are none that fit.
+    """The error for an answer whose shape is not what the profile's settings describe.
 
-    It is not a refusal, so nothing may conclude from it that a record does not exist.
+    Its hint is the command that sets `settings`, or the text `otherwise` if `settings` is empty. It does not count as a
+    refusal by the provider, so no caller may conclude from it that a record does not exist.
     """
     hint = f"This would fit it: {set_command(settings)}" if settings else otherwise
     message = f"{problem}. The answer's shape is {shape(reply.json()):.2000}."
@@ -77,7 +78,9 @@ def says_more(document: Any, seen: int | None) -> bool | None:
 
 
 def may_be_a_first_page(document: Any, rows: int) -> bool:
-    """Whether anything suggests more than these rows: a flag, a total, a cursor, or a page that is full or round."""
+    """Whether anything suggests more than these rows: a flag, a total, a cursor, or a count of rows that equals the
+    answer's page size or a usual one, such as 20 or 50.
+    """
     if (said := says_more(document, rows)) is not None:
         return said
     numbers = [

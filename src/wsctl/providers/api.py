@@ -17,7 +17,9 @@ from wsctl.wire.http import ApiClient, Reply, Trace
 
 T = TypeVar("T")
 TransferIds = Callable[[], Iterable[str]]
-"""A function, so that the ids are listed late: earlier pages may have settled some transfers."""
+"""Lists transfer ids. It is a function so that it can be called after the feed's pages are stored, which may have
+settled some of the transfers and so saves asking for them.
+"""
 
 
 class Api(ABC):
@@ -25,11 +27,11 @@ class Api(ABC):
     """Seconds for which the provider honours an idempotency key."""
     feed_filters: tuple[str, ...] = ()
     feed_note: str | None = None
-    """What a sync cannot find."""
+    """A sentence that `events sync` shows, saying which deposits this provider's feed cannot find."""
     records_reach = inf
     """Seconds for which the provider's records keep a deposit."""
     changes_old_records = False
-    """A final deposit may be reversed, and `feed` would not show it."""
+    """True if the provider may reverse a final deposit by changing its old record, which `feed` does not read again."""
     webhook_only_types: tuple[str, ...] = ()
     """Event types that move money, and that `feed` and `review` never return."""
 
@@ -61,7 +63,9 @@ class Api(ABC):
 
     @abstractmethod
     def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
-        """The period's records that `feed` would not return again, and the records of the `unconfirmed` deposits."""
+        """Records to compare the inbox with: those since `since` that `feed` would not return again, and those of the
+        `unconfirmed` deposits, which the inbox has but has not yet seen in the provider's own records.
+        """
 
     def require(self, capability: Callable[..., T]) -> T:
         if not isinstance(self, cast(type, capability)):

@@ -100,7 +100,7 @@ class DeliveriesApi(Api):
         return zoned_time(delivery.last_attempt_at) or delivery.moment
 
     def harmless_if_dead(self, delivery: Delivery) -> bool:
-        """True for a test."""
+        """Whether losing this delivery loses no news of money, because it carries a test event."""
         return False
 
     def type_of(self, delivery: Delivery) -> str | None:

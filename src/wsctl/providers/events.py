@@ -1,4 +1,4 @@
-"""What an event says, in words that are the same for every provider. Reading one is pure."""
+"""What an event says, in words that are the same for every provider. Reading one uses no store or network."""
 
 import re
 from abc import ABC, abstractmethod
@@ -64,7 +64,7 @@ class Stage(Struct, array_like=True, gc=False):
     facts: Facts
     subscription_id: str = ""
     step: int = 0
-    """Orders the provider's statuses within one state."""
+    """Orders the provider's statuses that share a `state`: PQPA's PENDING (0) comes before CONFIRMED (1)."""
     provisional: bool = False
     """The provider calls it final after a number of confirmations, and the chain may still take it back."""
     reference: str | None = None
@@ -72,7 +72,12 @@ class Stage(Struct, array_like=True, gc=False):
 
 
 class Event(Struct, array_like=True, gc=False):
-    """Two events are the same one if `id` and `scope` agree, and then `digest` must agree too."""
+    """An event in wsctl's own terms.
+
+    `id` and `scope` together identify it. The scope tells apart events that a provider sends under one id, such as the
+    copies for two subscriptions. `digest` is a hash of the facts that must not change, so a second event with the same
+    id and scope and another digest is a conflict, and not a repeat.
+    """
 
     id: str
     scope: str
@@ -85,7 +90,9 @@ class Event(Struct, array_like=True, gc=False):
     """The id of an event in the same scope that this one takes back."""
     note: str | None = None
     snapshot: bool = False
-    """True for a pulled row that was never sent as an event. It is stored only if it says something new."""
+    """True for a record that was read from the provider's API and is not an event, such as a row of WaaS's list of
+    transactions. It is stored only if it says something new.
+    """
     may_revert: tuple[str, ...] = ()
     """For a quarantined event that may be a reversal: the transfers, events or transactions that it names."""
     new_address: str | None = None
@@ -142,11 +149,13 @@ class Reader(ABC):
     page_field: str | None = None
     """The field that holds the rows in a saved page of the feed."""
     mentioning_type: str | None = None
-    """The type of event that names other transfers, which the inbox may lack: see `mentions`."""
+    """The type of event that refers to other transfers, as PQPA's `collect` lists the deposits that it sweeps up. The
+    inbox may lack those. `mentions` gives their ids.
+    """
     new_address_type: str | None = None
     balance_change_type: str | None = None
     alarm_type: str | None = None
-    """The type of event that asks the operator to act: see `alarm`."""
+    """The type of event that asks the operator to act, such as a warning of low gas. `alarm` puts it in words."""
 
     def __init__(self, options: Mapping[str, str]) -> None:
         self.options = options
@@ -167,7 +176,7 @@ class Reader(ABC):
         return []
 
     def balance_change(self, body: bytes) -> BalanceChange | None:
-        """None for test money."""
+        """The change that an event of `balance_change_type` reports, or None if it is on a testnet."""
         return None
 
     def alarm(self, body: bytes) -> str:
@@ -184,7 +193,10 @@ class Reader(ABC):
             return self._quarantine(body, payload, str(problem))
 
     def set_aside(self, body: bytes, reason: str) -> Event:
-        """Quarantines an event under a name of its own, in case its id or type is what cannot be stored."""
+        """Quarantines a body without parsing it, for an event that could not be stored or decided.
+
+        Its id is made from the body's hash, in case its own id or type was the cause.
+        """
         return self._quarantine(body, None, reason)
 
     def named_by(self, body: bytes) -> tuple[str, ...]:

@@ -111,7 +111,7 @@ class Fixtures(ABC):
         return spec.evm_address()
 
     def real_money(self, spec: EventSpec) -> EventSpec:
-        """With a mainnet, if the provider's default network is a testnet and the spec names none."""
+        """The spec, moved to a mainnet if it names no network and the provider's default is a testnet."""
         return spec
 
     def token_decimals(self, spec: EventSpec) -> int:
@@ -122,7 +122,7 @@ class Fixtures(ABC):
         return None
 
     def scenarios(self) -> dict[str, Scenario]:
-        """A provider adds those that only its events can express."""
+        """The scenarios that all providers share, by name. A subclass adds those that only its events can express."""
         scenarios: dict[str, Scenario] = {
             "deposit": self.deposit,
             "pending-only": lambda spec: self.deposit(spec)[:-1],
@@ -153,7 +153,7 @@ class Fixtures(ABC):
         return [{key: event[key] for key in self.in_documented_order(event)} for event in self._events(name, spec)]
 
     def in_documented_order(self, keys: Collection[str]) -> list[str]:
-        """As in the documented object that is most like them. Keys that it lacks go last."""
+        """Sorts the keys as in the entry of `key_orders` that shares the most of them. Keys that it lacks go last."""
         order = max(self._places, key=lambda order: (sum(key in order for key in keys), -len(order)))
         return sorted(keys, key=lambda key: order.get(key, len(order)))
 
@@ -181,7 +181,11 @@ class Fixtures(ABC):
         return [event for stage in stages for event in stage]
 
     def _retry_after_reorg(self, spec: EventSpec) -> list[Payload]:
-        """As when the final event's answer was lost. With no pending stage, no second reversal can hide a mistake."""
+        """The final event, its reversal, and the final event again, as when the receiver's first answer was lost.
+
+        The pending stage is left out. WalletShield reverses each stage separately, and a second reversal could hide
+        that the receiver had wrongly credited the repeat.
+        """
         events, stages = self.reorg(spec), len(self.deposit(spec))
         final, reversal = events[stages - 1], events[-1]
         return [final, reversal, final]

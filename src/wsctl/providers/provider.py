@@ -30,7 +30,9 @@ class Option(NamedTuple):
     meaning: str
     pattern: str = r".+"
     decides: bool = False
-    """Whether it affects how events are read or transfers are decided. Such a setting is stored unsealed."""
+    """Whether it affects how events are read or transfers are decided. Such a setting is also stored unencrypted, so
+    that the inbox can be decided without the profile's key.
+    """
     field: str | None = None
     """The field of `Settings` that stores it, if it has one of its own."""
     placeholder: str = "VALUE"
@@ -84,7 +86,9 @@ class Provider:
     ids_repeat = False
     """Two accounts may have the same record id, so their credit keys need a prefix to tell them apart."""
     id_pattern = ""
-    """What is found in each of its transfer ids, event ids and credit keys. Empty if they may be anything."""
+    """A regular expression that is found in each of its transfer ids, event ids and credit keys. Empty if they may be
+    anything.
+    """
     pause_warning = ""
     unchecked: Mapping[str, str] = {}
     """The checks that the provider makes impossible, each with the reason that `reconcile` shows."""

@@ -97,7 +97,7 @@ class FeedPage(Struct):
     unknown: list[str] = []
     """Transfers that were asked for, and that the provider does not know."""
     has_more: bool = False
-    """Later pages may take back what this one says."""
+    """True if more pages follow. They may reverse a deposit on this one, so messages to the app wait for them."""
 
 
 class Watch(Struct):

@@ -209,7 +209,10 @@ class Scheme(ABC):
 
 @lru_cache(maxsize=32)
 def _keyed_hmac(secret: str) -> hmac.HMAC:
-    """Copying it is quicker than `hmac.digest`, which also hands Python's lock to another thread each time."""
+    """An HMAC with its key set up, to be copied for each message.
+
+    That is quicker than `hmac.digest`, which also releases the GIL on every call.
+    """
     return hmac.new(secret.encode(errors="surrogateescape"), digestmod="sha256")
 
 

@@ -32,7 +32,7 @@ class TransferLog(NamedTuple):
 
 
 def usdt_on(chain: str, network: str, asset: str) -> Asset:
-    """`network` and `asset` are a provider's names for it."""
+    """The USDT of this chain. `network` and `asset` are a provider's own names for the chain and the token."""
     return Asset(network, asset, chain, "USDT", NETWORKS[chain].contract, NETWORKS[chain].decimals)
 
 
@@ -45,7 +45,7 @@ class Blockchain:
         self.blocks: dict[int, list[TransferLog]] = {}
         """The logs of each block that is not empty."""
         self.heights: dict[str, int] = {}
-        """By transaction."""
+        """The height of each transaction's block, by the transaction's hash."""
         self._started = clock.monotonic()
         self._mined = 0
         self._pending: deque[int] = deque()
@@ -64,7 +64,9 @@ class Blockchain:
         return self.head
 
     def include(self, height: int, log: TransferLog) -> None:
-        """In a block that has just been mined. It is not final until `finalize`."""
+        """Adds the log to the block at `height`, which must already be mined. The block is not final
+        until `finalize`.
+        """
         if height not in self.blocks:
             self._pending.append(height)
         self.blocks.setdefault(height, []).append(log)

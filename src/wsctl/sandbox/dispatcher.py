@@ -78,7 +78,7 @@ class Delivery:
     expired: bool = False
     delayed: bool = False
     send_twice: bool = False
-    """It is sent once more, even if it is acknowledged."""
+    """If set, it is sent once more after it has been acknowledged."""
     withdrawn: bool = False
 
     @property
@@ -101,7 +101,8 @@ class Dispatcher(ABC):
         self.clock, self.allow_remote = clock, allow_remote
         self.deliveries: list[Delivery] = []
         self.by_event: defaultdict[str, list[Delivery]] = defaultdict(list)
-        # A reminder may be out of date, so `_ready` checks whether the delivery is still due.
+        # When to look at which deliveries. An entry stays when its delivery is retried or cancelled meanwhile, so
+        # `_ready` checks whether the delivery is still due.
         self._reminders: Schedule[Sequence[Delivery]] = Schedule(clock)
 
     @abstractmethod
@@ -119,7 +120,10 @@ class Dispatcher(ABC):
         return self.clock.wall(delivery.due) if delivery.state == "waiting" else None
 
     def send(self, story: Sequence[Delivery], *, is_listed: bool = True) -> None:
-        """First attempts go out one after another, so that a story arrives in the order given."""
+        """Queues the deliveries of one scenario. Their first attempts go out one after another, in the order given.
+
+        Without `is_listed` they are left out of the provider's list of deliveries, as a forged webhook would be.
+        """
         now = self.clock.now()
         for delivery in story:
             if is_listed:
@@ -135,7 +139,7 @@ class Dispatcher(ABC):
             delivery.state, delivery.attempts = "dead", attempts
 
     def requeue(self, delivery: Delivery) -> None:
-        """A manual retry: due now, with a new budget."""
+        """A manual retry: the delivery is due now, and gets a full set of attempts again."""
         now = self.clock.now()
         delivery.attempts_before_retry = len(delivery.attempts)
         delivery.deadline, delivery.expired, delivery.delayed = now + self.lifetime, False, True
@@ -184,7 +188,8 @@ class Dispatcher(ABC):
         now, endpoint = self.clock.now(), delivery.endpoint
         if delivery.state != "waiting" or delivery.due > now:
             return False
-        # A first attempt expires only under a pause. Otherwise a fast clock would turn this machine's lag into expiry.
+        # A delivery that has not been tried expires only if its endpoint is paused. Otherwise, with a fast sandbox
+        # clock, a short delay on this machine would expire it before it was ever sent.
         if now >= delivery.deadline and (delivery.round or not endpoint.active):
             delivery.state, delivery.expired = "dead", True
             return False

@@ -1,4 +1,4 @@
-"""The exact sum of the deposits that stood, for a test to compare its own books with."""
+"""The exact sum of the deposits that are final and not reversed, for a test to compare its own books with."""
 
 from collections import Counter
 from typing import Any

@@ -31,7 +31,7 @@ async def running(settings: SandboxOptions, host: str = "127.0.0.1", port: int =
 
 @contextmanager
 def background(**settings: Any) -> Iterator[str]:
-    """Yields the URL of a sandbox on a free loopback port. The keywords are the fields of Settings."""
+    """Yields the URL of a sandbox on a free loopback port. The keywords are the fields of `SandboxOptions`."""
     chosen = SandboxOptions(**settings)
     started: Future[str] = Future()
     finished: Future[None] = Future()

@@ -28,7 +28,8 @@ from wsctl.sandbox.web import ApiError, ApiRequest, JsonResponse, invalid, respo
 
 LOGGED_REQUESTS = 20_000
 SHOWN_EVENT_IDS = 20
-# These differ from a plain scenario only in how it is delivered, or in who knows of it.
+# Each of these scenarios has the same events as the one that it maps to. It differs only in how they are delivered, or
+# in whether the provider and the chain know of them.
 _PLAIN = {
     "reversal-first": "reorg",
     "late-pending": "deposit",
@@ -51,7 +52,9 @@ class StandIn(ABC):
     own_faults: tuple[str, ...] = ()
     profile_options: Mapping[str, str] = {}
     assets: Sequence[Asset] = ()
-    """With `profile_options`, what a profile needs in order to work with it, besides `account`."""
+    """The assets that a profile must describe to work with this stand-in. It also needs the settings in
+    `profile_options`, and the credentials from `account`.
+    """
 
     def __init__(self, settings: SandboxOptions, clock: Clock, chains: Mapping[str, Blockchain]) -> None:
         self.settings, self.clock, self.chains = settings, clock, chains
@@ -79,7 +82,7 @@ class StandIn(ABC):
 
     @abstractmethod
     def spec(self, command: Emit) -> EventSpec:
-        """What all the stories of the command have in common."""
+        """The details, such as network and address, that all `command.count` runs of the scenario share."""
 
     @abstractmethod
     def state_of(self, event: Payload) -> State | None:
@@ -148,7 +151,9 @@ class StandIn(ABC):
                 self._happen(*await self._later.next_due())
 
     def catch_up(self) -> None:
-        """After the clock has jumped, so that the records have changed by the time the caller looks."""
+        """Makes the events that are due happen at once, so that the records are current when
+        `sandbox advance` returns.
+        """
         for story, events in self._later.due():
             self._happen(story, events)
 

@@ -31,7 +31,10 @@ def empty_home(folder: Path, url: str) -> dict[str, str]:
 
 
 def ready_home(folder: Path, url: str, active: Provider) -> dict[str, str]:
-    """The same, with the profiles made, and with the keys that it takes to play `active` against a receiver."""
+    """Like `empty_home`, but with a profile for each provider, of which `active` is the active one.
+
+    The SANDBOX_* variables give the example key, for signing webhooks as that provider and for verifying them.
+    """
     environment = empty_home(folder, url)
     home, unlocker = Home(Path(environment["WSCTL_HOME"])), Unlocker(key=environment["WSCTL_KEY"])
     for provider in PROVIDERS.values():

@@ -90,7 +90,9 @@ class Cells:
         return InputError(self._about(row, name, problem), hint, code="bad_cell")
 
     def _zone_of(self, name: str) -> tzinfo | None:
-        """Failing all else, a zone in the heading of one time serves for the other."""
+        """The zone in this column's heading, or else --timezone, or else the zone in the other time
+        column's heading.
+        """
         units = (self._sheet.unit_of(column) for column in (name, *_TIMES))
         own, *others = (parse_zone(unit) if unit and unit[:3] != "usd" else None for unit in units)
         return own or self._sheet.file.timezone or next(filter(None, others), None)

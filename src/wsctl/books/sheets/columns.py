@@ -12,10 +12,11 @@ _split_unit = re.compile(rf"(.*?)[\s_(\[]*(usd[tc]|(?:utc|gmt) ?(?:{ZONE_OFFSET}
 
 
 class Column:
-    """Each text lists headings that are equally good, and the first text that the sheet uses counts.
+    """The headings by which a column is recognised.
 
-    With `any_filled` all of them count, and a row's cell is the first that is not empty. A cell that `is_id` must
-    not be what a spreadsheet has made of a long number.
+    Each of `choices` is a space-separated list of equally good headings, and the first list that the sheet has a
+    heading from is used. With `any_filled` every list is used, and a row's value is the first of those cells that is
+    not empty. With `is_id`, a cell that a spreadsheet has mangled, such as 1.23E+17, makes the row bad.
     """
 
     def __init__(self, *choices: str, is_id: bool = False, any_filled: bool = False) -> None:

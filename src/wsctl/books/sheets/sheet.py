@@ -60,7 +60,9 @@ class _Header(NamedTuple):
 
     @property
     def likelihood(self) -> tuple[int, ...]:
-        """A title may look like a heading, but the header has more of them."""
+        """Ranks the rows that may be the header. A title above it may match a column's name too, but the real header
+        matches more. Ties go to the wider row, and then to the earlier one.
+        """
         return sum(map(len, self.placement.places.values())), len(self.headings), -self.line
 
 
@@ -123,7 +125,11 @@ class Sheet:
             yield SheetRow(line, named, problem, cells)
 
     def _differs_under_a_constant(self, named: dict[str, str], replaced: dict[str, str]) -> str | None:
-        """A constant may replace a column that has one value. Orders in USD and in EUR are not all in USDT."""
+        """Why --constant may not override this row's own cell, or None if it may.
+
+        It may override a column only if all its cells agree: orders in USD and in EUR are not all in USDT. `replaced`
+        remembers the first value seen in each such column.
+        """
         for name, constant in self.file.constants.items():
             if name == "asset" and not _may_stand_for(constant.lower(), named.get(name, "").lower()):
                 return f"it is in {named[name]:.40}, and not {constant}. To ignore that, add `--column asset=`"
@@ -222,7 +228,11 @@ def _tables(file: SheetFile) -> tuple[list[_Table], bool]:
 
 
 def _head_of(table: _Table) -> list[tuple[int, list[str]]]:
-    """The rows that may be the header. A fault ends them, and is reported if this table turns out to be the one."""
+    """The first rows that are not empty, any of which may be the header.
+
+    A parse error only ends the list, since this may be the wrong delimiter. If the table is chosen, reading it raises
+    the error again.
+    """
     head = []
     with suppress(InputError):
         for line, cells in islice(table.rows(), _TITLE_ROWS):

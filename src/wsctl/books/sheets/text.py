@@ -13,7 +13,9 @@ DELIMITERS = ",;\t|"
 PADDING = " \t\r\n\xa0\u2009\u200b\u202f\u3000\ufeff"
 _MARKED = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _END = "\0"
-"""An unclosed quote swallows this last line. The csv module's strict mode would refuse stray spaces too."""
+"""An extra last line. If it turns up inside a cell, a quote was never closed. The csv module's strict mode would find
+that too, but it also refuses a harmless space after a closing quote.
+"""
 
 
 def rows(file: BinaryIO, name: str, delimiter: str, encoding: str | None) -> Iterator[tuple[int, list[str]]]:

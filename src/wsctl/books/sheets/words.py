@@ -28,7 +28,10 @@ is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:
-    """A name that the operator has given to a chain, or that is not known here, is only put in lower case."""
+    """wsctl's name for a chain, such as tron-mainnet for TRC20.
+
+    A name in `own_names`, which the operator has given to a chain, or one that is not known here, is only lower-cased.
+    """
     return text.lower() if text.lower() in own_names else _known_chain(text) or text.lower()
 
 

@@ -1,4 +1,4 @@
-"""Vectors: a request with its key and its time, in the JSON shape that WalletShield publishes."""
+"""Test vectors: a signed request with its key and its time, in the JSON shape that WalletShield publishes."""
 
 import os
 from collections.abc import Iterator
@@ -50,7 +50,9 @@ class Vector(Struct):
     """The top-level values that repeat what the headers say."""
 
     def contradiction(self) -> tuple[str, str] | None:
-        """The cause and the detail, if a copy disagrees with the headers."""
+        """The cause and the detail, if the top-level `timestamp`, `key_id` or `signature` disagrees with
+        the headers.
+        """
         in_headers = _copies(self.capture.provider, self.capture.request)
         for name, value in self.copies.items():
             if name not in in_headers or value == in_headers[name]:

@@ -1,4 +1,8 @@
-"""PQPA documents only one route. The three task routes, and the shape of every answer, are settings."""
+"""PQPA's management API, of which only the route that reads a recharge (a deposit) is documented.
+
+A task is PQPA's word for a delivery. The routes that list tasks, list their attempts and resend one, and the shape of
+every answer, come from the profile's settings.
+"""
 
 import json
 import re

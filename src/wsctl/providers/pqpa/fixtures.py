@@ -114,7 +114,7 @@ class PqpaFixtures(Fixtures):
         return _withdraw(spec, "FAILED")
 
     def test(self, spec: EventSpec) -> Payload:
-        """PQPA has no test event. The nearest harmless one reports nothing leaving an address."""
+        """PQPA has no test event, so this is a `chain_event` for an outgoing amount of 0, which nobody would credit."""
         remark = {"wsctlRemark": spec.reference} if spec.reference else {}
         return _chain_event(spec) | {"amount": "0", "directionMatched": "OUT"} | remark
 

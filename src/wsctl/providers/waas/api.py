@@ -122,7 +122,9 @@ class WaasApi(EndpointsApi, DeliveriesApi):
             before = page[-1].id
 
     def delivery(self, delivery_id: str) -> Delivery | None:
-        """There is no route for one delivery, but it should be the first row of the page before the next id."""
+        """WaaS has no route for one delivery. Ids are numbers and the list is newest first, so ask for one row before
+        id + 1. If that is another delivery, search the whole list.
+        """
         if not (delivery_id.isascii() and delivery_id.isdigit() and len(delivery_id) < 19):
             return None
         page = self._deliveries({"limit": 1, "before": int(delivery_id) + 1})

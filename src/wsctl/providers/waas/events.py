@@ -1,4 +1,8 @@
-"""WaaS's events. A transaction event carries a snapshot taken at delivery, so only `data.status` counts."""
+"""WaaS's events.
+
+A transaction event shows the transaction as it is when the webhook is sent. So its state is read from `data.status`,
+and never from the event's type: even TRANSACTION_CREATED may say COMPLETED.
+"""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, cast
@@ -168,7 +172,9 @@ def _manual_credit(credit: _ManualCredit, occurred_at: float | None) -> Stage:
 
 
 def _event(event_id: str, event_type: str, occurred_at: float | None, stage: Stage) -> Event:
-    """The status is the scope, because the same event id may come again with a newer status."""
+    """WaaS may send the same event id again with a newer status. The status goes into the event's `scope`, so that this
+    is stored as a new event and not dropped as a repeat.
+    """
     facts = stage.facts
     digest = fingerprint(stage.id, facts.direction, facts.amount_raw, facts.asset, facts.address)
     return Event(event_id, stage.provider_status, digest, event_type, "accepted", occurred_at, stage)

@@ -1,5 +1,8 @@
-"""WaaS's document abridges the transaction object. Only `id`, `kind` and `status` are its own here; the
-other fields borrow their names from its other events, and WITHDRAWAL and FAILED are stand-ins."""
+"""Made-up WaaS events.
+
+WaaS documents only `id`, `kind` and `status` of a transaction. The names of its other fields are borrowed from WaaS's
+other events, and the values WITHDRAWAL and FAILED are guesses.
+"""
 
 import uuid
 from collections.abc import Callable, Mapping

@@ -37,7 +37,10 @@ _envelope = msgspec.json.Decoder(_Envelope)
 
 
 def _tenant_of_damaged(body: bytes) -> str | None:
-    """Find the tenant in unparsable JSON. Only the top level counts, since a tenant may control the rest."""
+    """Finds the tenant in unparsable JSON.
+
+    Only a top-level `tenantId` counts: nested values may be text that another tenant chose, in order to pass for ours.
+    """
     depth, tenants = 0, set()
     for token in _tokens(body):
         if token[0] in b"[{":

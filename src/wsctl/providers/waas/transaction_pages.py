@@ -82,11 +82,18 @@ class TransactionPages:
 
     @staticmethod
     def _repeats(page: _Page, previous: _Page) -> bool:
-        """A repeat that ends on another row means that the list runs oldest first, and has rows yet unread."""
+        """Whether the page has only rows of the previous one, and ends on the same row.
+
+        Repeated rows that end on another row do not count. They mean that the list runs oldest first, so that paging
+        has gone backwards and newer rows are still unread.
+        """
         return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
 
     def _hides_more(self, first: _Page, previous: _Page | None, last: _Page) -> bool:
-        """An empty second page may only mean that the parameter's value was not understood."""
+        """Whether the second page was empty only because WaaS did not understand the paging parameter.
+
+        That is so if the first page looks incomplete, and another way of paging returns new rows.
+        """
         if previous is not first or last.rows:
             return False
         may_go_on = answers.may_be_a_first_page(first.reply.json(), len(first.rows))
@@ -95,7 +102,8 @@ class TransactionPages:
     def _ends_too_soon(self, last: _Page, previous: _Page | None, seen: int) -> bool:
         document = last.reply.json()
         said = answers.says_more(document, None if self._since else seen)  # a total may ignore `createdFrom`
-        if last.rows:  # the setting names no cursor here, though another field may be one
+        # The configured cursor field gave no next page. If another field looks like a cursor, the setting may be wrong.
+        if last.rows:
             return bool(answers.cursors(document)) if said is None else said
         if previous and _CURSOR not in self._options:
             said = said or answers.says_more(previous.reply.json(), None if self._since else seen)

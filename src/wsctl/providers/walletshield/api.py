@@ -186,7 +186,10 @@ class WalletShieldApi(RotationApi, DeliveriesApi, CoverageApi):
             yield FeedPage([bytes(row) for row in page.data], page.next_cursor, has_more=page.has_more)
 
     def review(self, since: float | None, unconfirmed: TransferIds) -> Iterator[FeedPage]:
-        """The feed only grows, so only unconfirmed deposits are looked for. It has no filter by time."""
+        """Events in the feed never change, so only the `unconfirmed` deposits are looked up.
+
+        `since` is not used, because the feed has no filter by time.
+        """
         ids = list(unconfirmed())
         is_few = len(ids) <= _MAX_LOOKUPS and all(name.startswith("act_") for name in ids)
         for filters in [{"activity_id": name} for name in ids] if is_few else [{}]:

@@ -244,7 +244,7 @@ class WalletShieldFixtures(Fixtures):
         return [event | impostor for event in self.deposit(spec)]
 
     def _sweep(self, spec: EventSpec) -> list[Payload]:
-        """One log between two watched wallets. It goes out of the one, and comes in at the other."""
+        """One transfer between two watched wallets, reported as outgoing for one and as incoming for the other."""
         events = []
         for outgoing in self.withdrawal(spec):
             incoming = outgoing | {"direction": "in", "address": outgoing["to"], "client_reference": None}

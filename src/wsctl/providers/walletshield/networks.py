@@ -15,7 +15,9 @@ class Network(NamedTuple):
     contract: str
     decimals: int
     on_demand: bool = True
-    """The network is collected only while it has a subscription, and a backlog is replaced by a balance change."""
+    """True if WalletShield scans the network only while it has a subscription. For blocks that it then skips, it
+    reports a net change of balance instead of the transfers.
+    """
 
 
 NETWORKS = {

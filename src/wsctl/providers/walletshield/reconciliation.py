@@ -1,6 +1,7 @@
 """`wallet.balance.reconciled`: a net change of balance across blocks that were never scanned.
 
-It is never a payment. The EVM networks pin both balances to blocks; Nile compares two snapshots.
+It is never a payment. On the EVM networks, the balances before and after are each read at a named block. On Nile,
+TRON's testnet, they are two snapshots of whatever the latest balance was.
 """
 
 from datetime import datetime

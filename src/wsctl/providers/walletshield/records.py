@@ -15,7 +15,9 @@ Raw = dict[str, Any]
 class NetworkState(Struct):
     network: str
     health: str
-    """The provider's status, except that a network with nothing to watch is `idle`, not `degraded`."""
+    """The provider's status, except that a network which is `idle` or `starting` for want of an active subscription
+    shows as that. WalletShield calls it `degraded`, although nothing is wrong.
+    """
     provider_status: str
     testnet: bool | None
     collection_mode: str | None

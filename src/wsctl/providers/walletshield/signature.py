@@ -27,7 +27,8 @@ _ids = msgspec.json.Decoder(_Ids)
 class WalletShieldScheme(Scheme):
     header_names = tuple(h.name for h in (TIMESTAMP, KEY_ID, SIGNATURE, EVENT_ID, DELIVERY_ID, ATTEMPT_ID))
     example_key = Key("key_example_001", "whsec_example_NOT_A_REAL_SECRET")
-    # A rotation takes effect before its answer arrives, and a wrong clock can be corrected.
+    # After a rotation, webhooks signed with the new key can arrive before wsctl has been given that key. And a wrong
+    # clock can be corrected. In both cases a later retry can succeed.
     temporary_causes = frozenset({"unknown_key_id", "timestamp_stale", "timestamp_unit"})
 
     def parse_headers(self, headers: Mapping[str, str]) -> Signature:

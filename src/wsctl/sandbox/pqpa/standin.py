@@ -1,4 +1,6 @@
-"""A stand-in for PQPA. Its document gives the callbacks and one route; the task routes are invented."""
+"""A stand-in for PQPA. Its document gives the callbacks and one route. The routes for tasks, which is PQPA's word for
+deliveries, are invented.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -146,7 +148,8 @@ class PqpaStandIn(StandIn):
         raw = to_raw(event["amount"], DECIMALS)
         log = self._chain.payment(event["txHash"], event["address"], raw)
         event["blockHeight"] = story.mine(number, state, self._chain, log).height
-        # A conflicting repeat is only sent. The record keeps what was settled.
+        # The `conflict` scenario repeats SETTLED with another amount. That goes out as a webhook, but PQPA's record and
+        # the totals keep the first amount.
         if story.is_on_record and (state != "final" or story.sign(number, state)):
             self._recharges[number] = event
             if state == "final":

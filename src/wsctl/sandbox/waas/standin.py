@@ -95,14 +95,15 @@ class WaasStandIn(StandIn):
         if event["type"] == "MANUAL_DEPOSIT_CREDITED":
             self._transactions.credit(customer, data, 1)
         if event["type"] == "DEPOSIT_REVERSED":
-            # Emitted alone, it names a deposit that never was.
+            # If DEPOSIT_REVERSED is emitted on its own, its deposit does not exist, and there is nothing to record.
             data = (known := self._transactions.get(data["depositId"])) and known | {"status": "REVERSED"}
         if not (data and (state := self.state_of(event))):
             return
         if (data["kind"], data["networkKey"]) == ("DEPOSIT", "ethereum"):
             log = self._chain.payment(data["txHash"], data["address"], int(data["amountRaw"]))
             story.mine(data["id"], state, self._chain, log)
-        # A conflicting repeat is only sent. The record keeps what was completed.
+        # The `conflict` scenario repeats COMPLETED with another amount. That goes out as a webhook, but WaaS's record
+        # and the totals keep the first amount.
         if story.is_on_record and ((sign := story.sign(data["id"], state)) or state != "final"):
             self._transactions.put(data, story.spec.time)
             self._transactions.credit(customer, data, sign)

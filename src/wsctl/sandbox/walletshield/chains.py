@@ -107,7 +107,7 @@ class Gaps:
         self._all: list[Payload] = []
 
     def skip(self, chain: CollectedChain) -> Payload:
-        """Let the chain run on uncollected for a while."""
+        """Mines blocks that WalletShield does not scan, records them as a gap, and returns their range."""
         through = chain.mine(_GAP_BLOCKS + 1) - 1
         now = rfc3339(int(clock.now()))
         span = {

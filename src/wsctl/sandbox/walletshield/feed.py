@@ -47,7 +47,7 @@ class Feed:
         self._entries.append(_Entry(self._clock.now(), body, *facts))
 
     def drop_all(self) -> None:
-        self._entries.append(_Entry(self._clock.now()))  # so that a cursor at the very end is behind too
+        self._entries.append(_Entry(self._clock.now()))  # so that even an up-to-date cursor expires
         self._dropped = len(self._entries)
 
     def page(self, call: ApiRequest) -> JsonResponse:

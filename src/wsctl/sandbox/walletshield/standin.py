@@ -150,7 +150,11 @@ class WalletShieldStandIn(StandIn):
         ]
 
     def _announce(self, story: Story, subscription: Subscription, event: Payload) -> Delivery | None:
-        """Publish the event on the subscription's terms. A stage that it never saw is not reversed for it."""
+        """Makes this subscription's copy of the event, adds it to the feed, and returns its delivery.
+
+        Returns None for a `detected` event that the subscription did not ask for, and for the reversal of an event that
+        it was never sent.
+        """
         terms, reverts = subscription.terms, event["reverts_event_id"]
         reversed_stage = story.sent.get((subscription.id, reverts))
         is_unwanted = event["event_type"] == "wallet.activity.detected" and not terms.notify_detected
@@ -164,10 +168,12 @@ class WalletShieldStandIn(StandIn):
         if copy.get("confirmation_status") == "finalized" and terms.confirmation_policy["mode"] != "finalized":
             copy["confirmation_status"] = "confirmed"
         delivery = delivery_of(copy, subscription.endpoint)
-        # A conflicting repeat is only sent. The feed keeps the first.
+        # The `conflict` scenario repeats an event id with another amount. That goes out as a webhook, but the feed
+        # keeps only the first.
         if story.sent.setdefault((subscription.id, event["event_id"]), delivery) is delivery and story.is_on_record:
             self._feed.add(copy, delivery.body)
-        # A reorg cancels a stage that has not left yet, and under a pause none has.
+        # A reversal cancels the delivery of the event that it takes back, if that is still waiting. The sandbox does so
+        # only at a paused endpoint, so that an active one gets every event of the scenario.
         if reversed_stage and reversed_stage.state == "waiting" and not subscription.endpoint.active:
             reversed_stage.state = "cancelled"
         return delivery

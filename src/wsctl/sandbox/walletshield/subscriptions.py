@@ -1,4 +1,4 @@
-"""WalletShield's address subscriptions, and the collection that they wake."""
+"""WalletShield's address subscriptions. On an on-demand network, the first one starts the scanning of blocks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -124,7 +124,7 @@ class Subscriptions:
             raise over_quota(self._quota, "subscriptions, which the sandbox's --max-subscriptions changes")
         if chain.down:
             raise ApiError(503, "network_unavailable", f"{chain.name} is unavailable.", network=chain.name)
-        # A network that is being collected has a head to anchor to at once.
+        # If the network is already being scanned, the subscription gets its start block at once.
         now = self._dispatcher.clock.now()
         ready_at = now if self.collection_state(chain) == "running" else now + WAKING_SECONDS
         subscription = Subscription(f"sub_{EventSpec(self._rng).hex(16)}", terms, chain, endpoint, ready_at)
