@@ -64,6 +64,13 @@ def test_the_walk_through(wsctl, app):
     assert sum(json.loads(request.body)["data"].get("creditable", 0) for request in app.requests) == 3
 
 
+def test_the_readmes_three_commands(wsctl):
+    commands, smoke = manual.blocks("README.md", "sh", "Three commands")
+    Path("three.sh").write_text(f"{commands.replace('tests/', f'{ROOT}/tests/')}{smoke.strip()} || echo exited $?")
+    output = manual.bash("wsctl sandbox run --provider waas -- bash -e three.sh")
+    assert re.search(r"dead.*yes.*fail +dead deliveries.*exited 1", output, re.S) and Path("smoke.xml").exists()
+
+
 def test_the_readmes_first_deposit(wsctl):
     script = manual.blocks("README.md", "sh", "A first deposit")[0].replace("8080", str(free_port()))
     # A busy machine may need longer than the README's pause.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from wsctl.inbox import redecide
-from wsctl.inbox.backlog import fault_of
+from wsctl.inbox.backlog import fault_of, up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import IncomingEvent, ingest_into, read_again
 from wsctl.inbox.model import StoredEvent
@@ -47,7 +47,7 @@ def reprocess(profile: Profile, progress: Progress) -> dict[str, int]:
 def _recover_quarantined(profile: Profile) -> Counter[str]:
     db, reader, counts = profile.db, profile.reader(), Counter[str]()
     for seq in events.quarantined_seqs(db):
-        with db.transaction():
+        with up_to_date(profile):
             for old in events.with_seqs(db, [seq]):
                 if old.state != "quarantined" or (event := read_again(reader, old)).state == "quarantined":
                     counts["quarantined"] += 1
