@@ -12,8 +12,8 @@ from tests.auditor.listener import Listener
 from tests.auditor.providers import subscription_id
 from wsctl.chains import adding, gaps, nodes
 from wsctl.chains.chain import KNOWN
-from wsctl.chains.ranges import Scan, ScanRange
 from wsctl.chains.rpc.access import NodeAccess
+from wsctl.chains.scan_run import Scan, ScanRange
 from wsctl.checks.chain import chains
 from wsctl.checks.coverage import skipped_blocks
 from wsctl.errors import NodeError

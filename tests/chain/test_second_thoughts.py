@@ -144,7 +144,7 @@ def test_a_ruling_on_a_duplicate_names_the_key_that_has_the_money(wsctl, node, c
 
 
 def test_a_scan_that_is_stuck_costs_little_and_can_be_moved_on(wsctl, node, proxy, checked, tx, monkeypatch):
-    monkeypatch.setattr("wsctl.chains.ranges._PAUSES", ())
+    monkeypatch.setattr("wsctl.chains.scan_run._PAUSES", ())
     checked()
     node.calls("eth_sendTransaction", [[node.transaction(("transfer", wire.WALLET, 1))]] * 30)
     node.mine()

@@ -1,10 +1,15 @@
 """Finding a payment, and ruling on many."""
 
+import re
+from typing import get_args
+
 import pytest
 
-from tests.support import wire
+from tests.support import ROOT, wire
 from tests.support.inbox import give_example_key, push, receiving, subscribed, verdicts
 from tests.support.wire import activity
+from wsctl.checks import holds
+from wsctl.cli.transfers import HoldCode
 
 FAKE = {"token_contract": "0x" + "fa" * 20}
 ELSEWHERE = {"to": "0x" + "33" * 20}
@@ -100,7 +105,7 @@ def test_a_payment_is_found_by_its_amount_and_an_end_of_its_hash_or_address(wsct
     }
     for options, numbers in searches.items():
         assert verdicts(wsctl, *options.split()).keys() == {f"act_{number}" for number in numbers}, options
-    assert "The rest fits act_0 (12.5)" in wsctl("transfers list --tx-hash 123456 --amount 13").err
+    assert "These match the other filters: act_0 (12.5)" in wsctl("transfers list --tx-hash 123456 --amount 13").err
     assert "2 different values" in wsctl("transfers list --tx-hash abcdef").err
     assert len(wsctl.json("ledger list --address", wire.WALLET[:8])) == 2
     assert all(name in wsctl("chain tx abcdef", status=2).err for name in HASHES)
@@ -143,3 +148,8 @@ def test_show_tells_the_whole_story_in_order(wsctl, sandbox, store):
     assert "on the basis chain" in story[2]["what"] and "reversal of" in wsctl("transfers show", name).out
     assert [message["type"] for message in wsctl.json("forwards list --all --transfer", name)] == ["transfer.held"]
     wsctl("forwards list --transfer unknown", status=1)
+
+
+def test_every_hold_has_a_cure_and_can_be_asked_for():
+    rules = "".join(path.read_text("utf-8") for path in (ROOT / "src" / "wsctl" / "money").glob("*.py"))
+    assert {*re.findall(r'\bHold\(\s*"(\w+)"', rules)} <= holds._CAUSES.keys() == {*get_args(HoldCode)}

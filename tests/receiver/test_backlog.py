@@ -22,7 +22,7 @@ from wsctl.profile.home import Home
 from wsctl.profile.keys import keys_stamp
 from wsctl.profile.lifecycle import open_profile
 from wsctl.providers.records import Watch
-from wsctl.receiver import transactions
+from wsctl.receiver import store_calls
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the deciding process through /proc")
 
@@ -159,7 +159,7 @@ def test_no_credit_is_leased_ahead_of_a_reversal_in_the_backlog(wsctl, store):
     )
     with opened() as profile:
         names, stamp = ("walletshield", "walletshield"), keys_stamp(profile.db)
-        first, second = (transactions.exchange(profile.db, *names, [], 64, 10, stamp) for _ in range(2))
+        first, second = (store_calls.exchange(profile.db, *names, [], 64, 10, stamp) for _ in range(2))
     assert first == [] and second and not any(b'"creditable":true' in lease.body for lease in second)
 
 

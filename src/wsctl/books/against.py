@@ -32,7 +32,7 @@ _ROWS = {
 def against(comparison: Comparison, credits: Credits) -> Iterator[Check]:
     found = comparison.found
     incomplete = " and ".join(profile.name or profile.provider.title for profile in comparison.incomplete)
-    unknown_words = f"Records that the inbox lacks, though {incomplete} may lack true deposits too"
+    unknown_words = f"Rows that match no deposit. They may be true, since the inbox of {incomplete} may be incomplete"
     look_up = "Look each up with `wsctl chain tx`."
     for name, (words, clean, fix) in _ROWS.items():
         check = findings(name, found[name], "fail", words, clean, fix)

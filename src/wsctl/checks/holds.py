@@ -26,7 +26,7 @@ _CAUSES = {
         "wsctl transfers reject --hold {code} --reason forged",
     ),
     "manual": ("A person held them", _LOOK),
-    "reused_id": ("Other money was rejected under their ids", _LOOK),
+    "reused_id": ("A different payment with the same id was rejected earlier", _LOOK),
     "chain_mismatch": ("The chain shows otherwise", _ASSET_OR_FAKE),
     "unannounced": ("The chain has them, and no provider announced them", "wsctl transfers release --hold {code}"),
     "not_our_address": ("Your records do not show whose they are", f"Run `wsctl events sync`, and then `{_LOOK}`."),

@@ -42,13 +42,13 @@ def stuck(profile: Profile, after: float) -> Check:
 def uncredited(profile: Profile, since: float | None) -> Iterator[Check]:
     """Money that came in and that the app will not credit by itself."""
     if found := transfers.uncreditable_ids(profile.db, since):
-        problem = "Final incoming transfers that are mints, or only confirmed"
+        problem = "Not credited, since they are newly minted, or the provider calls them only confirmed"
         yield findings("not creditable", found, "warn", problem, "", "wsctl transfers show ID")
 
 
 def not_forwarded(profile: Profile, since: float | None) -> Iterator[Check]:
     if policy.load(profile.db).forward_since is not None and (found := transfers.untold_ids(profile.db, since)):
-        problem = "Creditable, but taken for history and not sent to your app. Send any that it has not credited"
+        problem = "Creditable, but too old to be sent to your app unasked. Send any that it has not credited"
         yield findings("not forwarded", found, "warn", problem, "", "wsctl forwards resend ID")
 
 

@@ -93,7 +93,7 @@ def _app(profile: Profile) -> Check:
     if destination(profile) is None:
         return Check("app", "fail", "Forwarding is off, so no app hears of a credit.", "wsctl forwards enable URL")
     if not has_taken_a_message(profile):
-        return Check("app", "fail", "No message or test has proved your app yet.", "wsctl forwards test")
+        return Check("app", "fail", "Your app has not yet accepted a message or a test.", "wsctl forwards test")
     if failing := queue.backlog(profile.db).failing:
         detail = f"Your app has refused {counted(failing, 'message')}."
         return Check("app", "fail", detail, "wsctl forwards list --state failing")

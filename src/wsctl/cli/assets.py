@@ -63,7 +63,9 @@ def set_(
 
     def check_decimals(asset: Asset) -> int | None:
         if (found := decimals_of(profile, asset, cli.trace)) is None and asset.decimals is not None:
-            cli.out.warn(f"No table or node could confirm that it has {asset.decimals} decimals. Check that twice.")
+            cli.out.warn(
+                f"No node could confirm that it has {asset.decimals} decimals. If not, every amount will be wrong."
+            )
         return found
 
     profile = cli.stored_profile("assets")

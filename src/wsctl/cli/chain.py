@@ -88,7 +88,7 @@ def add(
     sentence = f"{change} {state.name} in {cli.where}. Its final block is {state.final_block}."
     cli.out.done(nodes.record_of(profile.db, state), cli.unless_unchanged(sentence))
     for call, problem in refused.items():
-        cli.out.warn(f"It refuses {call}, so what needs that depends on another node: {problem}.")
+        cli.out.warn(f"It refuses {call}, so only another node can answer that call: {problem}.")
     for token in untrusted:
         cli.out.note(f"{token.asset} on {token.network} is no longer credited on the provider's word.")
     for token in unchecked:
@@ -217,7 +217,7 @@ def scan(
     Each is held as `unannounced` until you release it, or its webhook comes.
     """
     from wsctl.chains import nodes
-    from wsctl.chains.ranges import Scan, ScanRange
+    from wsctl.chains.scan_run import Scan, ScanRange
     from wsctl.errors import NodeError
     from wsctl.inbox.records import TransferRecord, transfer_record
 

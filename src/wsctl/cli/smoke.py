@@ -83,7 +83,7 @@ def smoke(
         import asyncio
 
         from wsctl.checks.balance import BalanceCommand
-        from wsctl.checks.proof import MoneyProof
+        from wsctl.checks.money_proof import MoneyProof
         from wsctl.checks.receiver import ReceiverSmoke
         from wsctl.offline.replay import Target
 

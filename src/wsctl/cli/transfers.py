@@ -146,7 +146,9 @@ def list_(
         but_for_amount = (record for profile in selected.profiles for _, record in found_in(profile, None))
         if amount and (tx_hash or address or reference) and (near := [*islice(but_for_amount, 3)]):
             others = ", ".join(f"{record.id} ({record.amount})" for record in near)
-            cli.out.note(f"None has exactly that amount, which a screen may have rounded. The rest fits {others}.")
+            cli.out.note(
+                f"None has exactly that amount, which may be rounded. These match the other filters: {others}."
+            )
         elif tx_hash or address or reference or amount:
             sync = "`wsctl events sync --all` asks them." if selected.is_several else freshness(cli.profile.db)
             part = " A part must be the start or the end." * bool(matched)

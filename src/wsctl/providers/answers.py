@@ -45,7 +45,7 @@ def misfit(reply: Reply, problem: str, settings: Mapping[str, str], otherwise: s
     Its hint is the command that sets `settings`, or the text `otherwise` if `settings` is empty. It does not count as a
     refusal by the provider, so no caller may conclude from it that a record does not exist.
     """
-    hint = f"This would fit it: {set_command(settings)}" if settings else otherwise
+    hint = f"To read answers of this shape: {set_command(settings)}" if settings else otherwise
     message = f"{problem}. The answer's shape is {shape(reply.json()):.2000}."
     return RequestNotRead(message, hint, code="unexpected_answer", request_id=reply.request_id)
 

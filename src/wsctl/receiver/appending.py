@@ -18,7 +18,7 @@ from wsctl import clock
 from wsctl.errors import Error, StoreUnavailable
 from wsctl.profile.keys import keys_stamp
 from wsctl.providers.signing import Request
-from wsctl.receiver.rollback import RollbackGuard
+from wsctl.receiver.overwriting import RollbackGuard
 from wsctl.store.backlog import Appender, Extent, extent
 from wsctl.store.database import Database, Row
 

@@ -14,7 +14,7 @@ from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
 from wsctl.receiver.log import Log
-from wsctl.receiver.rollback import RollbackGuard
+from wsctl.receiver.overwriting import RollbackGuard
 from wsctl.store.identity import Overwritten
 from wsctl.store.schema import format_version
 

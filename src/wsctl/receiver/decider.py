@@ -10,7 +10,7 @@ from wsctl.errors import Error
 from wsctl.inbox.backlog import decode_outcomes
 from wsctl.inbox.repository import listeners
 from wsctl.profile.profile import Profile
-from wsctl.receiver import transactions
+from wsctl.receiver import store_calls
 from wsctl.receiver.config import LiveConfig
 from wsctl.receiver.log import Log
 from wsctl.receiver.watchdog import PATIENCE, Watchdog
@@ -103,14 +103,14 @@ class Decider:
     async def _decide(self) -> bool:
         beats = self._config.is_readable and clock.monotonic() > self._beat_at + listeners.BEAT
         pid = os.getpid() if beats else None
-        unlogged, has_more, newest_rows = await self.writer.call(transactions.decide, self._provider, self._name, pid)
+        unlogged, has_more, newest_rows = await self.writer.call(store_calls.decide, self._provider, self._name, pid)
         self._config.guard.note(newest_rows)
         self._beat_at = clock.monotonic() if beats else self._beat_at
         for outcomes in map(decode_outcomes, unlogged):
             self.decided += len(outcomes)
             self._log.outcomes(self._name, 200, outcomes)
         if self._config.has_undecided and not has_more:
-            has_more = await self.writer.call(transactions.decide_marked, self._provider, self._name)
+            has_more = await self.writer.call(store_calls.decide_marked, self._provider, self._name)
         if unlogged or has_more:
             self.may_have_messages.set()
         return has_more

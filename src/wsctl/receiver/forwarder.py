@@ -9,7 +9,7 @@ from wsctl.errors import Error
 from wsctl.forwarding import sending
 from wsctl.forwarding.app import Destination, destination, disable
 from wsctl.inbox.repository.queue import Lease
-from wsctl.receiver import transactions
+from wsctl.receiver import store_calls
 from wsctl.receiver.log import Log
 from wsctl.receiver.service import ProfileService
 from wsctl.redaction import inert
@@ -88,7 +88,7 @@ class Forwarder:
         try:
             # If this process dies, another may take a message once its lease has run out.
             lease, names = self._timeout * 1.5, (self._service.profile.provider.name, self._service.name)
-            return await self._decider.writer.call(transactions.exchange, *names, results, room, lease, stamp)
+            return await self._decider.writer.call(store_calls.exchange, *names, results, room, lease, stamp)
         except Exception:  # the decider reports the store's troubles
             self._results += results
             await asyncio.sleep(1)

@@ -118,7 +118,7 @@ class Sheet:
                 named[name] = named[name] or _unwrapped(cells[at])
             for name in ids:
                 if is_damaged_id(named[name]):
-                    problem = f"a spreadsheet has made {named[name]} of its {name}: keep that column as text"
+                    problem = f"a spreadsheet has turned its {name} into {named[name]}: keep that column as text"
             if constants:
                 problem = problem or self._differs_under_a_constant(named, replaced)
                 named |= constants

@@ -46,7 +46,8 @@ class TransactionPages:
                     return
                 previous, page = page, self._get({self._param: position})
                 if page.reply.fields().get("code") != first.reply.fields().get("code") and not page.rows:
-                    raise answers.misfit(page.reply, "An empty page has another code than the first", {}, "Try again.")
+                    problem = "An empty page has another code than the first, so it may be an error"
+                    raise answers.misfit(page.reply, problem, {}, "Try again.")
             if seen == len(page.rows) and answers.may_be_a_first_page(page.reply.json(), seen):
                 raise progress.stalled()  # the parameter is ignored
             if answers.says_more(page.reply.json(), None) or len(page.rows) >= self._size:

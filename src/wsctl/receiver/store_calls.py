@@ -13,7 +13,7 @@ from wsctl.inbox.repository import listeners, transfers
 from wsctl.inbox.repository.queue import Lease
 from wsctl.profile.keys import keys_stamp
 from wsctl.providers import PROVIDERS
-from wsctl.receiver.rollback import newest_rows
+from wsctl.receiver.overwriting import newest_rows
 from wsctl.store import backlog
 from wsctl.store.database import Database, Row
 
