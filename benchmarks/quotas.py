@@ -118,9 +118,7 @@ def idle(bench, chain, tier, rounds, addresses=100, transfers_in_a_block=1, prof
     bench.wsctl(f"addresses import {sheet}")
     with receiver_running(meter := Meter(blockchain.answer, tier)) as service, store_of(bench, name) as db:
         bench.wsctl(f"chain add {chain}", service.url)
-        options = watching.WatchOptions(
-            "walletshield", name, {KNOWN[chain]: [NodeAccess(service.url)]}, _SCAN_EVERY, False
-        )
+        options = watching.WatchOptions("walletshield", name, {KNOWN[chain]: [NodeAccess(service.url)]}, _SCAN_EVERY)
         with watched(db, options) as clock:
             clock.sleep(2.9 * _SCAN_EVERY)  # The first rounds learn the service's limits.
             meter.reset()

@@ -12,7 +12,7 @@ from wsctl.chains.scanning import reason_not_to_scan
 from wsctl.errors import NodeError
 from wsctl.inbox import verdicts
 
-OPTIONS = watching.WatchOptions("", "", {}, scan_every=600, is_busy=False)
+OPTIONS = watching.WatchOptions("", "", {}, scan_every=600)
 
 
 class Listener:

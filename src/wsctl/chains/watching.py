@@ -4,7 +4,6 @@ Each chain has one thread that checks and one that scans. Their progress is in t
 """
 
 import os
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -39,8 +38,6 @@ is years away, and must not keep a paid node busy until then."""
 _LONGEST_BACKOFF = 8
 _LEASE = 4
 _STALLED_AFTER = 300
-_SHARE_WHILE_BUSY = 0.05
-"""The share of a processor, and so of the store's lock, that a job may use while webhooks flood in."""
 _WEBHOOKS_HEAD_START = 10
 _ROUNDS_OF_PATIENCE, _LONGEST_PATIENCE = 60, 600
 """How long a provider gets to finish a deposit that it has announced as pending, before the scan stores the payment
@@ -52,7 +49,6 @@ class WatchOptions(NamedTuple):
     profile: str
     nodes: Mapping[Chain, Sequence[NodeAccess]]
     scan_every: float
-    is_busy: bool
 
 
 class WatchReport(NamedTuple):
@@ -121,7 +117,7 @@ class _Job(ABC):
         pause, backoff, inbox = 0.0, _IDLE, None
         with closing(connect(self._chain, access)) as node:
             while not self.stopped.wait(pause):
-                self._round_began, spent = clock.monotonic(), time.thread_time()
+                self._round_began = clock.monotonic()
                 try:
                     inbox = inbox or KeylessInbox(
                         db.reopen(), PROVIDERS[_shared.options.provider], _shared.options.profile
@@ -132,8 +128,6 @@ class _Job(ABC):
                     self.problem = fault.with_hint if isinstance(fault, Error) else repr(fault)
                     pause = backoff = min(2 * backoff, self._longest_backoff())
                 self._round_began = inf
-                if _shared.options.is_busy:
-                    pause = max(pause, (time.thread_time() - spent) / _SHARE_WHILE_BUSY)
         if inbox:
             inbox.db.close()
 

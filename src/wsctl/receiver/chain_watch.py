@@ -3,15 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from wsctl import clock
 from wsctl.errors import Error
 from wsctl.receiver.log import Log
 from wsctl.receiver.service import ProfileService
 from wsctl.store.writer import Writer
 
 _TICK = 0.5
-_BUSY = 500
-"""Above this many webhooks a second, chain work gives way to them."""
 
 
 async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> None:
@@ -20,14 +17,12 @@ async def watch_chains(service: ProfileService, log: Log, scan_every: float) -> 
         await asyncio.sleep(_TICK)
     from wsctl.chains.watching import WatchOptions, tick
 
-    process, received, counted_at = Writer(service.profile.db), service.decider.decided, clock.monotonic()
+    process = Writer(service.profile.db)
     try:
         with service.watchdog.watching("chain") as note_progress:
             while True:
-                is_busy = service.decider.decided - received > _BUSY * (clock.monotonic() - counted_at)
-                received, counted_at = service.decider.decided, clock.monotonic()
                 nodes = service.config.nodes if service.healthy else {}
-                options = WatchOptions(service.profile.provider.name, service.name, nodes, scan_every, is_busy)
+                options = WatchOptions(service.profile.provider.name, service.name, nodes, scan_every)
                 with suppress(Error):  # the service reports store errors, and a dead process is restarted
                     report = await process.call(tick, options)
                     for job, problem in report.problems.items():

@@ -29,7 +29,7 @@ class Decider:
     def __init__(self, profile: Profile, config: LiveConfig, watchdog: Watchdog, log: Log) -> None:
         self.writer = Writer(profile.db)
         self.has_work, self.may_have_messages = asyncio.Event(), asyncio.Event()
-        self.decided = self.backlog_size = 0
+        self.backlog_size = 0
         self.is_failing = False
         self._provider, self._name = profile.provider.name, profile.name or ""
         self._config, self._watchdog, self._log = config, watchdog, log
@@ -107,7 +107,6 @@ class Decider:
         self._config.guard.note(newest_rows)
         self._beat_at = clock.monotonic() if beats else self._beat_at
         for outcomes in map(decode_outcomes, unlogged):
-            self.decided += len(outcomes)
             self._log.outcomes(self._name, 200, outcomes)
         if self._config.has_undecided and not has_more:
             has_more = await self.writer.call(store_calls.decide_marked, self._provider, self._name)

@@ -3,7 +3,7 @@
 import os
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
@@ -82,12 +82,13 @@ class CaptureReader:
             if not part.first_line:
                 yield from _numbered(source, _document(source, memoryview(part.data)))
                 return
-            for number, line in enumerate(_lines(part.data), part.first_line):
+            lines = (memoryview(part.data)[line.start() : line.end()] for line in _LINE.finditer(part.data))
+            for number, line in enumerate(lines, part.first_line):
                 source = f"{part.name}:{number}"
                 if saved := json_forms.read_plain_line(line):
                     yield source, saved
                 elif not _BLANK.match(line):
-                    yield from _numbered(source, _json(source, memoryview(line)))
+                    yield from _numbered(source, _json(source, line))
         except ValueError as problem:
             unknown = isinstance(problem, UnknownForm)
             if not (unknown and part.in_folder and part.first_line == 0):
@@ -157,13 +158,6 @@ def _has_json_lines(data: bytearray) -> bool:
         return bool(msgspec.json.decode(memoryview(data)[: first.end()], type=msgspec.Raw))
     except (ValueError, RecursionError):
         return False
-
-
-def _lines(data: bytes | bytearray) -> Iterable[bytes | bytearray | memoryview]:
-    """Copies are quicker than views, unless a line is huge."""
-    if len(data) <= 4 * BLOCK:
-        return data.split(b"\n")
-    return (memoryview(data)[line.start() : line.end()] for line in _LINE.finditer(data))
 
 
 def _document(source: str, data: memoryview) -> Iterator[SavedRequest]:
