@@ -97,7 +97,7 @@ def test_all_four_sheets_in_chinese(wsctl, endpoint, form):
     assert matched(wsctl, *saved(headings, [7, 50.01, "USDT", wire.WALLET, "BEP20", *times]))[0] == "7:paid"
     rows = wsctl.json(AGAINST, *saved(["序号", "交易哈希", "金额"], [1, TX, 50.01], ["合计", "", 50.01]))
     assert {row["check"]: row["status"] for row in rows}["amounts"] == "pass"
-    wallets = saved(["链", "钱包地址", "用户ID"], ["BNB Smart Chain (BEP20)", OTHER, 1001], ["合计", "", 1])
+    wallets = saved(["链", "钱包地址", "用户ID"], ["BNB Smart Chain (BEP20)", OTHER, 1001], ["合计", 1])
     wsctl("addresses import", *wallets)
     [entry] = wsctl.json("addresses list")
     [watch] = wsctl.json("walletshield subscriptions import --yes --endpoint", endpoint, *wallets)
@@ -155,6 +155,8 @@ def test_times_that_could_pay_the_wrong_order(wsctl, endpoint):
     )
     Path("sheet").write_bytes(workbook(rows(times, (50.01, datetime(2026, 10, 31), at(0)), (1, at(11), at(12)))))
     assert matched(wsctl, "sheet")[0] == "0:late 1:unpaid"
+    Path("sheet").write_bytes(workbook(rows(times, (50.01, datetime(2026, 10, 31), at(0)))))
+    assert "read as the end of the day" in matched(wsctl, "sheet")[1]
 
 
 def test_a_heading_that_is_not_known_is_named(wsctl, endpoint):

@@ -102,7 +102,12 @@ def test_a_list_does_not_end_where_it_says_that_it_goes_on(wsctl, app):
     waas(app, lambda query: {"items": []} if "before" in query else {"items": DEPOSITS[:7], "hasMore": True})
     assert wsctl.error("waas transactions list", status=3)["code"] == "paging_stalled"
     waas(app, lambda query: {"code": 50001, "items": []} if "before" in query else {"code": 0, "items": DEPOSITS[:7]})
-    assert "another code" in wsctl.error("waas transactions list", status=3)["message"]
+    assert "looks like an error" in wsctl.error("waas transactions list", status=3)["message"]
+    for busy in ({"code": 50001, "msg": "system busy"}, {"success": False}):
+        waas(app, lambda query, busy=busy: busy | {"items": []})
+        wsctl("events sync", status=3)
+    waas(app, lambda query: {"items": [] if len(query) > 1 else DEPOSITS[:200], "hasMore": len(query) == 1})
+    assert len(wsctl.json("waas transactions list")) == 200
     wsctl("profile set transactions-items=data.rows transactions-page-param=cursor transactions-cursor=data.mistyped")
     waas(app, by_cursor)
     assert "transactions-cursor=data.nextCursor" in follow_the_hints(wsctl, "waas transactions list")
@@ -141,6 +146,9 @@ def test_a_refusal_is_not_offered_as_the_code_of_a_success(wsctl, app):
 def test_tasks_are_complete_only_if_their_total_agrees(wsctl, app):
     managing(wsctl, app, "pqpa")
     serve(app, lambda path, query: {"data": {"list": TASKS[:20] if query["page"] in "01" else [], "total": 25}})
+    assert wsctl.error("deliveries list", status=3)["code"] == "paging_stalled"
+    first, empty = {"list": TASKS[:20], "total": 25}, {"list": [], "total": 0}
+    serve(app, lambda path, query: {"data": first if query["page"] in "01" else empty})
     assert wsctl.error("deliveries list", status=3)["code"] == "paging_stalled"
     serve(app, lambda path, query: {"data": {"list": TASKS, "total": 25}})
     assert len(wsctl.json("deliveries list")) == 25

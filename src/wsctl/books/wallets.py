@@ -52,7 +52,7 @@ def _distinct_rows(
     first: dict[Hashable, tuple[T, int]] = {}
     problems = {}
     for line, cells, problem, all_cells in sheet.rows():
-        if not cells["address"] and any(map(is_label_of_a_total, all_cells)):
+        if is_label_of_a_total(cells["chain"]) or (not cells["address"] and any(map(is_label_of_a_total, all_cells))):
             continue
         try:
             if problem:

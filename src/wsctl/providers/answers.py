@@ -71,10 +71,24 @@ def says_more(document: Any, seen: int | None) -> bool | None:
     said = [value for name, value in named if type(value) is bool and _is_flag(name)]
     said += [not value for name, value in named if type(value) is bool and _is_last_flag(name)]
     if seen is not None:
-        said += [
-            int(total) > seen for name, total in named if _is_total(name) and re.fullmatch(r"\d{1,18}", str(total))
-        ]
+        said += [total > seen for total in _totals(document)]
     return any(said) if said else None
+
+
+def total_exceeds(document: Any, seen: int) -> bool:
+    return any(total > seen for total in _totals(document))
+
+
+def looks_successful(fields: Mapping[str, Any]) -> bool:
+    """Whether an envelope's message, or else its other fields, speak of success. Its code is not looked at."""
+    if message := fields.get("msg") or fields.get("message"):
+        return bool(re.fullmatch(r"(?i)(ok|success(ful)?|succeeded|\w{0,4}成功)\W?", str(message).strip()))
+    return fields.get("success") is True or bool(fields.get("data"))
+
+
+def looks_like_an_error(fields: Mapping[str, Any]) -> bool:
+    has_usual_code = re.fullmatch(r"(?i)none|0+|200|ok|success", str(fields.get("code")))
+    return fields.get("success") is False or not (has_usual_code or looks_successful(fields))
 
 
 def may_be_a_first_page(document: Any, rows: int) -> bool:
@@ -98,6 +112,11 @@ def may_be_a_first_page(document: Any, rows: int) -> bool:
 def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherwise: str) -> Error:
     error = misfit(reply, f"There seem to be more {what}, and the settings do not reach them", settings, otherwise)
     return ProviderError(error.message, error.hint, code="paging_stalled", request_id=reply.request_id)
+
+
+def _totals(document: Any) -> list[int]:
+    totals = (str(value) for path, value in _fields(document) if _is_total(path.rpartition(".")[2]))
+    return [int(total) for total in totals if re.fullmatch(r"\d{1,18}", total)]
 
 
 def _fields(document: Any) -> Iterator[tuple[str, Any]]:

@@ -28,6 +28,7 @@ _has_own_zone = re.compile(rf"(?i):\d\d.*(Z|UTC|GMT|{ZONE_OFFSET})\Z|\A\d{{10}}"
 _DATE_FORMS: tuple[str, ...] = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%Y年%m月%d日")
 _DATE_FORMS += tuple(f"{form} {year}" for form in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%Y", "%y"))
 _EITHER_ORDER = re.compile(r"(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)")
+_MAY_BE_CUT = "A spreadsheet may have cut digits from such cells."
 _TIMES = "created_at", "expires_at"
 
 Readings = dict[str, str] | dict[str, float]
@@ -39,7 +40,7 @@ class Cells:
         self._sheet = sheet
         self._conventions: dict[object, set[str]] = {}
         self._zones: dict[str, tzinfo | None] = {}
-        self._has_warned = False
+        self._warned_of: set[str] = set()
         self.assumed_utc = False
         """Whether it has read a time for which neither the sheet nor the user names a zone."""
 
@@ -49,12 +50,12 @@ class Cells:
             if text.may_be_cut:
                 hint = f"Export the amounts as text, or as CSV. `--column {name}=` leaves them out."
                 raise self.error(row, name, "fills the 15 digits that a spreadsheet keeps, so it may be cut", hint)
-            self._warn_of_cut_digits(row, name, "is stored as a number, and not as text")
+            self._warn_once(row, name, "is stored as a number, and not as text", _MAY_BE_CUT)
             return trim(str(text))
         if _is_plain(text):
             return trim(text)
         if _has_exponent(text):
-            self._warn_of_cut_digits(row, name, "has an exponent")
+            self._warn_once(row, name, "has an exponent", _MAY_BE_CUT)
             return trim(f"{Decimal(text.replace(',', '.')):f}")
         if not (readings := _amounts(text)):
             raise self.error(row, name, "is not an amount such as 1234.5")
@@ -100,12 +101,10 @@ class Cells:
     def _about(self, row: SheetRow, name: str, problem: str) -> str:
         return f"{self._sheet.name}: line {row.line}: the {name} {row.cells[name]!r:.80} {problem}."
 
-    def _warn_of_cut_digits(self, row: SheetRow, name: str, reason: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            self._sheet.file.warn(
-                f"{self._about(row, name, reason)} A spreadsheet may have cut digits from such cells."
-            )
+    def _warn_once(self, row: SheetRow, name: str, problem: str, consequence: str) -> None:
+        if name not in self._warned_of:
+            self._warned_of.add(name)
+            self._sheet.file.warn(f"{self._about(row, name, problem)} {consequence}")
 
     def _as_written(self, row: SheetRow, name: str, end_of_day: bool) -> float:
         """A time without a zone is read as UTC."""
@@ -119,8 +118,9 @@ class Cells:
             moments = {readings[order] for order in orders if order in readings}
         if len(moments) != 1:
             raise self.error(row, name, "may have the day or the month first", "Write dates as 2026-10-17.")
-        if end_of_day and type(text) is Midnight:
-            end_of_day = not self._conventions_in(_time_of_day, name)
+        is_a_midnight = end_of_day and type(text) is Midnight
+        if is_a_midnight and (end_of_day := not self._conventions_in(_time_of_day, name)):
+            self._warn_once(row, name, "may be that day's start", "Such dates are read as the end of the day.")
         to_end = end_of_day and ":" not in text and not re.fullmatch(r"\d{10,}|\d+\.\d+", text)
         return moments.pop() + (_DAY if to_end else 0)
 

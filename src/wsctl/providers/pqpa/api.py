@@ -47,7 +47,7 @@ class PqpaApi(DeliveriesApi):
         code = text(fields.get("code"))
         if reply.status < 300 and code in (None, self.options.get("success-code", "0")):
             return None
-        if reply.status < 300 and code and _looks_successful(fields):
+        if reply.status < 300 and code and answers.looks_successful(fields):
             problem = f"The answer looks like a success, but has the code {code:.40}"
             return answers.misfit(reply, problem, {"success-code": code}, "")
         hint = _AUTH_HINT if "401" in (str(reply.status), code) else None
@@ -120,9 +120,10 @@ class PqpaApi(DeliveriesApi):
         position = "" if cursor_path else self.options.get("tasks-first-page", "1")
         page_zero = self._page_zero(route)  # asked first, so that a new task cannot make the two pages differ
         progress, seen, last_first = PagingGuard("callback tasks"), 0, None
+        document: Any = None
         while True:
             reply = self._call(route, "page", position)
-            tasks, document = self._tasks(reply), reply.json()
+            tasks, document, earlier = self._tasks(reply), reply.json(), document
             if not seen and page_zero and page_zero.isdisjoint(task.id for task in tasks):
                 raise answers.misfit(reply, "Page 0 has tasks that page 1 lacks", {"tasks-first-page": "0"}, "")
             if tasks and tasks[0].id == last_first:
@@ -138,7 +139,7 @@ class PqpaApi(DeliveriesApi):
             elif position := position if tasks else "":
                 position = str(int(position) + 1)
             if not position or "{page}" not in route or answers.says_more(document, None) is False:
-                said = answers.says_more(document, seen)
+                said = (not tasks and answers.total_exceeds(earlier, seen)) or answers.says_more(document, seen)
                 if said or (said is None and tasks and answers.cursors(document)):
                     break
                 return
@@ -232,13 +233,6 @@ class PqpaApi(DeliveriesApi):
             problem = "The answer does not have one recharge with a txStatus where it is expected"
             raise answers.misfit(reply, problem, fitting, "Give its path as recharge-object.")
         return jsontext.exact_part(reply.body, found[0])
-
-
-def _looks_successful(fields: dict[str, Any]) -> bool:
-    message = text(fields.get("msg") or fields.get("message"))
-    if message:
-        return bool(re.fullmatch(r"(?i)(ok|success(ful)?|succeeded|\w{0,4}成功)\W?", message.strip()))
-    return fields.get("success") is True or bool(fields.get("data"))
 
 
 API = PqpaApi

@@ -45,9 +45,6 @@ class TransactionPages:
                         raise progress.stalled()
                     return
                 previous, page = page, self._get({self._param: position})
-                if page.reply.fields().get("code") != first.reply.fields().get("code") and not page.rows:
-                    problem = "An empty page has another code than the first, so it may be an error"
-                    raise answers.misfit(page.reply, problem, {}, "Try again.")
             if seen == len(page.rows) and answers.may_be_a_first_page(page.reply.json(), seen):
                 raise progress.stalled()  # the parameter is ignored
             if answers.says_more(page.reply.json(), None) or len(page.rows) >= self._size:
@@ -69,9 +66,12 @@ class TransactionPages:
             views = jsontext.exact_rows(reply.body, items)
             check_rows(reply, views, self._size)
             rows = [*map(bytes, views)]
-            return _Page(reply, rows, [str(jsontext.decode(row)["id"]) for row in rows])
+            page = _Page(reply, rows, [str(jsontext.decode(row)["id"]) for row in rows])
         except (ValueError, TypeError, KeyError):
             raise answers.rows_misfit(reply, "transactions-items", items) from None
+        if not rows and answers.looks_like_an_error(reply.fields()):
+            raise answers.misfit(reply, "An empty page looks like an error", {}, "Add --debug to see it.")
+        return page
 
     def _next(self, page: _Page, position: str | None) -> str | None:
         if _CURSOR in self._options:
@@ -107,7 +107,9 @@ class TransactionPages:
         if last.rows:
             return bool(answers.cursors(document)) if said is None else said
         if previous and _CURSOR not in self._options:
-            said = said or answers.says_more(previous.reply.json(), None if self._since else seen)
+            earlier = previous.reply.json()
+            was_promised = answers.says_more(document, None) is None and answers.says_more(earlier, None)
+            return bool(said or was_promised or (not self._since and answers.total_exceeds(earlier, seen)))
         return bool(said)
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
