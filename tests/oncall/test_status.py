@@ -55,6 +55,8 @@ def test_ready_needs_an_endpoint_that_hears_of_money(wsctl, sandbox):
     assert "endpoints" in failing(wsctl, "--ready") and failing(wsctl) == []
     wsctl("webhooks register --url http://127.0.0.1:9/")
     assert "endpoints" not in failing(wsctl, "--ready")
+    wsctl("smoke --send-test --timeout 1", status=1)
+    assert "failing deliveries" in failing(wsctl, "--ready") and failing(wsctl) == []
 
 
 @pytest.mark.parametrize(

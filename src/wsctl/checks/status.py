@@ -30,8 +30,9 @@ def _provider_checks(profile: Profile, api: Api, since: float, asks_if_ready: bo
         yield from attempt("credentials", lambda: [api.probe()])
     account = AccountChecks(profile, api, profile.trust(), since)
     for row in account.run():
-        if row.check == "endpoints" and asks_if_ready and account.every_filter_misses_money:
-            row.status = "fail"
+        is_deaf = row.check == "endpoints" and account.every_filter_misses_money
+        if asks_if_ready and row.status == "warn" and (is_deaf or row.check == "failing deliveries"):
+            row.status = "fail"  # the next deposit's webhook would not arrive either
         yield row
     if (clock := account.clock()).status in ("warn", "fail"):
         yield clock

@@ -16,7 +16,7 @@ from wsctl import clock
 from wsctl.receiver.connection import READ_TIMEOUT, Connection, Site
 
 PLACES = 96
-_TURN = 2
+_TURN = 4
 """Seconds for which the queue may stand still, before the connections that bring no request are closed."""
 
 
