@@ -20,6 +20,7 @@ from tests.support.inbox import Listener, allow_many_files, receiving
 from tests.support.wire import activity
 from wsctl.receiver.connection import Response
 from wsctl.receiver.server import serving
+from wsctl.receiver.tls_queue import PLACES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads a process's memory and limits from /proc")
 
@@ -66,12 +67,19 @@ def test_tls_connections_are_bounded_from_before_their_handshake(wsctl):
             link = stack.enter_context(context.wrap_socket(connect(listener), server_hostname="localhost"))
             with suppress(OSError):
                 link.sendall(b"POST / HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n" + b"x" * 400_000)
-        for _ in range(100):
-            stack.enter_context(context.wrap_socket(connect(listener), server_hostname="localhost"))
         assert listener.send("walletshield", activity("finalized")) == 200
         assert peak_megabytes(listener.process) - at_rest < 70
-    eventually(lambda: any("to make room" in line.get("message", "") for line in listener.lines()), seconds=10)
     listener.stop()
+
+
+def test_handshakes_that_stall_are_closed_to_make_room(wsctl):
+    receiving(wsctl, "walletshield")
+    listener = Listener(wsctl, *tls_options())
+    with ExitStack() as stack:
+        for _ in range(PLACES + 10):
+            stack.enter_context(connect(listener)).sendall(b"\x16")  # the first byte of a handshake
+        assert listener.send("walletshield", activity("finalized")) == 200
+        eventually(lambda: any("to make room" in line.get("message", "") for line in listener.lines()))
 
 
 def test_a_burst_over_tls_waits_its_turn(wsctl):
