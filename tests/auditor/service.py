@@ -9,7 +9,7 @@ from wsctl.wire.exchange import NoAnswer, Response
 
 TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 FAULTS = ["is_down", "throttles", "pruned_before", "filters_pruned_before", "max_logs", "logs_through"]
-FAULTS += ["final_through", "slips", "unindexed_before", "loses_from_receipts", "loses_from_receipts"]
+FAULTS += ["final_through", "stale_through", "slips", "unindexed_before", "loses_from_receipts", "loses_from_receipts"]
 """The last is listed twice, since it matters only while a final deposit is being checked."""
 _CREDITS_A_SECOND, _USUAL_COST = 1000, 80
 _COSTS = {"eth_chainId": 5, "eth_getLogs": 255, "eth_getBlockReceipts": 1000}
@@ -50,8 +50,10 @@ class Service:
         """Logs come from a replica that has only reached this block."""
         self.final_through = inf
         """The whole node has stopped at this block."""
+        self.stale_through = inf
+        """Searches for transfers go to a replica that has only reached this block, and other calls to a fresh one."""
         self.slips = False
-        """A search for transfers misses each block once, as if a stale replica had answered that one request."""
+        """A search for transfers misses each block in the midst of its range once, as with a hole in an index."""
         self.unindexed_before = 0
         """Earlier transactions cannot be found by hash."""
         self.loses_from_receipts = ()
@@ -65,7 +67,8 @@ class Service:
             "throttles": ["whole", *_REFUSALS],
             "pruned_before": [past, ahead],
             "filters_pruned_before": [past, ahead],
-            "max_logs": [2, 3],
+            "max_logs": [1, 2, 3],
+            "stale_through": [past, final],
             "logs_through": [past, final],
             "final_through": [past],
             "unindexed_before": [past, inf],
@@ -143,9 +146,9 @@ class Service:
         else:
             first, last = int(query["fromBlock"], 16), int(query["toBlock"], 16)
         first = max(first, self.pruned_before, self.filters_pruned_before if contracts or topics else 0)
-        blocks = self._blocks(first, min(last, self.logs_through))
+        blocks = self._blocks(first, min(last, self.logs_through, self.stale_through if topics else inf))
         if self.slips and topics:
-            blocks = [block for block in blocks if not _slips_past(block)]
+            blocks = [block for block in blocks if not (first < block.number < last and _slips_past(block))]
         logs = [log for block in blocks for log in _logs_in(block) if not contracts or log["address"] in contracts]
         return [log for log in logs if not topics[2:] or log["topics"][2] in topics[2]][: self.max_logs]
 

@@ -55,14 +55,14 @@ def test_it_fails_if_a_rule_is_undone(monkeypatch, undone):
             run(seed)
 
 
-def take_as_whole(reader, first, last, sightings, *_):
-    return Scanned(last, [sighting for sighting in sightings if sighting.block_number <= last])
+def take_at_its_word(reader, first, last, wanted):
+    final, transfers = reader._ask(first, last, wanted)
+    return Scanned(min(last, final), [transfer for transfer in transfers if transfer.block_number <= final])
 
 
 MISSED, CONTRADICTED = "missed in silence", "a true deposit was contradicted"
 DEFENCES = {
-    "proof that the node has the logs": (LogReader, "_shown_through", lambda reader, first, last, *_: last, MISSED),
-    "cut answers": (LogReader, "_uncut", take_as_whole, MISSED),
+    "witnesses": (LogReader, "_read", take_at_its_word, MISSED),
     "the second reading": (EvmNode, "needs_second_reading", False, MISSED),
     "gaps stay on record": (nodes, "add_skipped", lambda *_: None, MISSED),
     "lost receipt logs": (evidence, "_with_lost_logs", lambda *_: {}, CONTRADICTED),

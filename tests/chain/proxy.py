@@ -73,6 +73,8 @@ class Proxy:
     """Older blocks keep their headers, and seem to have no logs and no receipts."""
     logs_reach = inf
     """The newest block of the replica that serves the logs."""
+    logs_lack = ()
+    """Blocks that the index of logs has lost."""
     logs_cut_at = None
     keeps_newest = False
     needs_address = False
@@ -132,6 +134,7 @@ class Proxy:
             return _error(call, -32005, "project ID request rate exceeded")
         if result and method == LOGS:
             kept = [log for log in result if self.pruned_below <= _height(log) <= self.logs_reach]
+            kept = [log for log in kept if _height(log) not in self.logs_lack]
             answer["result"] = kept[-self.logs_cut_at :] if self.keeps_newest else kept[: self.logs_cut_at]
         if result and method == BLOCK:
             result["timestamp"] = hex(int(result["timestamp"], 16) - self.finality_trails)

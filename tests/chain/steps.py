@@ -22,6 +22,16 @@ def paid(node, *blocks, to=wire.WALLET):
     return hashes
 
 
+def paid_among_strangers(node, *blocks):
+    """As `paid`, on a busy chain: strangers are paid in each of those blocks, and in one before and one after."""
+    hashes = []
+    for count in (0, *blocks, 0):
+        hashes += [node.pay(10**18) for _ in range(count)]
+        node.pay(to=STRANGER), node.mine()
+    node.finalize()
+    return hashes
+
+
 def announced(wsctl, node, hashes, first_number=0):
     receipts = node.calls(RECEIPT, [[tx] for tx in hashes])
     push(

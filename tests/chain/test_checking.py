@@ -2,6 +2,7 @@
 
 import signal
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 
@@ -46,6 +47,17 @@ def test_a_large_check_stores_its_verdicts_in_a_second_process(wsctl, node, chec
     monkeypatch.setattr("wsctl.chains.checking._LARGE", 10)
     assert Counter(statuses(wsctl, status=1).values()) == {"verified": 60, "contradicted": 1}
     assert Counter(verdicts(wsctl).values()) == {"creditable": 60, "held chain_mismatch": 1}
+
+
+def test_a_contradiction_that_an_interrupted_check_has_stored_fails_the_next(wsctl, node, checked, monkeypatch):
+    checked()
+    push(wsctl, "walletshield", node.activity(paid(node, 1)[0], **worth(7)))
+    with monkeypatch.context() as patches:
+        patches.setattr("wsctl.chains.checking._record", Mock(side_effect=KeyboardInterrupt))
+        assert "act_1" not in wsctl("chain check", status=130).out
+    assert verdicts(wsctl) == {"act_1": "held chain_mismatch"}
+    assert statuses(wsctl, status=1) == {"act_1": "contradicted"}
+    assert statuses(wsctl) == {}
 
 
 def test_what_the_chain_contradicts_is_held_with_both_sides(wsctl, node, checked):

@@ -1,10 +1,14 @@
 """Nodes that leave logs out with no error. Each payment is found, or the scan fails and says which blocks it doubts."""
 
+from math import inf
+from zlib import crc32
+
 import pytest
 
 from tests.chain.proxy import BLOCK_RECEIPTS, LOGS, LOST_LOGS
-from tests.chain.steps import STRANGER, block_of, cursor, paid, rows, scanned, stored
+from tests.chain.steps import STRANGER, block_of, cursor, paid, paid_among_strangers, rows, scanned, stored
 from tests.support import eventually
+from tests.support.evm import FAKE_USDT
 from tests.support.inbox import Listener
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -55,23 +59,48 @@ def test_a_cut_may_keep_the_newest_logs(wsctl, node, proxy, checked, blocks):
     assert sorted(scanned(wsctl)) == sorted(hashes)
 
 
-def test_a_service_that_insists_on_an_address_must_still_show_that_it_has_the_logs(wsctl, node, proxy, checked):
+@pytest.mark.parametrize("cut_at", [1, 2])
+@pytest.mark.parametrize("keeps_newest", [False, True])
+def test_answers_that_are_cut_to_a_log_or_two_hide_nothing(wsctl, node, proxy, checked, cut_at, keeps_newest):
     checked()
-    proxy.needs_address, proxy.logs_reach = True, node.final_block()
-    hashes = paid(node, 1)
-    assert scanned(wsctl, status=5) == []
-    proxy.logs_reach = node.final_block()
+    hashes = paid_among_strangers(node, 2, 0, 1, 3)
+    proxy.logs_cut_at, proxy.keeps_newest = cut_at, keeps_newest
+    assert sorted(scanned(wsctl)) == sorted(hashes)
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_a_service_that_insists_on_an_address_hides_nothing(wsctl, node, proxy, checked, is_stale):
+    checked()
+    proxy.needs_address, proxy.logs_reach = True, node.final_block() if is_stale else inf
+    hashes = paid_among_strangers(node, 1, 0, 1)
     assert scanned(wsctl) == hashes
 
 
-@pytest.mark.parametrize("options", ["", "--since 1d"])
-def test_the_next_scan_reads_the_newest_blocks_again(wsctl, node, proxy, checked, options):
+@pytest.mark.parametrize("paying", [paid, paid_among_strangers])
+@pytest.mark.parametrize("is_stale", [lambda ask: len(ask["topics"]) == 3, lambda ask: crc32(repr(ask).encode()) % 2])
+def test_stale_and_fresh_replicas_behind_one_url_hide_nothing(wsctl, node, proxy, checked, paying, is_stale):
     checked()
-    hashes = paid(node, 2)
-    proxy.logs_cut_at = 1
-    found = scanned(wsctl, options)
-    proxy.logs_cut_at = None
-    assert (len(found), found + scanned(wsctl)) == (1, hashes)
+    hashes = paying(node, 1, 0, 2, 1, 0, 0, 1, 1)
+
+    def route():
+        is_behind = LOGS in proxy.last_request and is_stale(proxy.log_filters[-1])
+        proxy.logs_reach = reach if is_behind else inf
+
+    proxy.fault, reach = route, block_of(node, hashes[1])
+    found = scanned(wsctl, status=None)
+    assert cursor(wsctl) < min((block_of(node, tx) for tx in hashes if tx not in found), default=inf)
+    proxy.fault, proxy.logs_reach = lambda: None, inf
+    assert found + scanned(wsctl) == hashes
+
+
+def test_a_busy_chain_needs_no_receipts_of_whole_blocks(wsctl, node, proxy, checked):
+    checked()
+    node.send(("nft", STRANGER, 1)), node.pay(token=FAKE_USDT, to=STRANGER), node.mine()
+    hashes = [node.pay()]
+    node.mine(), node.pay(token=FAKE_USDT, to=STRANGER), node.finalize()
+    number = block_of(node, hashes[0])
+    assert scanned(wsctl, f"--from-block {number} --to-block {number}") == hashes
+    assert not proxy.calls[BLOCK_RECEIPTS]
 
 
 @pytest.mark.parametrize("fault", LOST_LOGS)
@@ -95,39 +124,44 @@ def test_the_scan_stops_where_a_lagging_replica_ends(wsctl, node, proxy, checked
     assert scanned(wsctl) == late
 
 
-def lag_once(proxy, reach):
-    """The next query for our payments goes to a replica that is behind, and all others to one that is not."""
+def lose_once(node, proxy, tx):
+    """The first query that covers this payment's block gets all logs but that block's, and later ones get those too."""
+    number, asked = block_of(node, tx), []
 
     def route():
-        ours = [wanted for wanted in proxy.log_filters if len(wanted["topics"]) == 3]
-        is_the_first = len(ours) == 1 and proxy.log_filters[-1] is ours[0] and LOGS in proxy.last_request
-        proxy.logs_reach = reach if is_the_first else 10**9
+        ours = [
+            wanted for wanted in proxy.log_filters[-1:] if len(wanted["topics"]) == 3 and LOGS in proxy.last_request
+        ]
+        covering = [wanted for wanted in ours if int(wanted["fromBlock"], 16) < number < int(wanted["toBlock"], 16)]
+        proxy.logs_lack = [number] if covering and not asked else []
+        asked.extend(covering)
 
     proxy.fault = route
+    return asked
 
 
 def test_a_second_reading_finds_what_one_replica_left_out(wsctl, node, proxy, checked):
     checked()
-    hashes = paid(node, 1, 1)
-    lag_once(proxy, cursor(wsctl))
-    assert scanned(wsctl) == hashes
+    hashes = paid_among_strangers(node, 1, 1)
+    asked = lose_once(node, proxy, hashes[0])
+    assert (scanned(wsctl), len(asked)) == (hashes, 2)
 
 
 def test_listen_reads_each_block_again_in_its_next_round(wsctl, node, proxy, checked):
     checked()
-    hashes = paid(node, 1, 1)
-    lag_once(proxy, cursor(wsctl))
+    hashes = paid_among_strangers(node, 1, 1)
+    lose_once(node, proxy, hashes[0])
     Listener(wsctl, "--scan-every", "0.05s")
     eventually(lambda: stored(wsctl) == sorted(hashes))
 
 
 def test_blocks_that_listen_has_read_only_once_are_not_done(wsctl, node, proxy, checked):
     checked()
-    hashes = paid(node, 1)
-    paid(node, 1, to=STRANGER)
-    lag_once(proxy, cursor(wsctl))
+    hashes = paid_among_strangers(node, 1)
+    lose_once(node, proxy, hashes[0])
     listener = Listener(wsctl, "--scan-every", "2s")
     eventually(lambda: cursor(wsctl) == node.final_block())
     listener.kill()
+    assert stored(wsctl) == []
     wsctl("chain scan")
     assert stored(wsctl) == hashes

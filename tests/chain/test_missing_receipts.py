@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.chain.proxy import BLOCK_RECEIPTS, LOGS, LOST_LOGS, RECEIPT, UNINDEXED
-from tests.chain.steps import announced, block_of, paid, rows, scanned
+from tests.chain.steps import announced, block_of, paid, paid_among_strangers, rows, scanned
 from tests.support import wire
 from tests.support.inbox import push, receiving, verdicts
 
@@ -26,7 +26,8 @@ def test_without_an_index_receipts_come_by_block(wsctl, node, proxy, checked, fa
 
 def test_a_scan_that_gets_no_receipt_names_the_payment_and_the_cure(wsctl, node, proxy, checked):
     checked()
-    [tx] = paid(node, 1)
+    [tx] = paid_among_strangers(node, 1)
+    wsctl("chain check"), wsctl("chain skip bsc-mainnet --yes --to-block", block_of(node, tx) - 1)
     proxy.play("lost its index")
     proxy.refused_methods = [BLOCK_RECEIPTS]
     for said in (wsctl("chain scan", status=5).err, rows(wsctl)["scan bsc-mainnet"][1]):

@@ -49,7 +49,7 @@ def test_evm_receipts():
 def test_a_log_that_is_not_hex_is_no_evidence(field, start):
     word = "0x" + "ab" * 32
     log = {"address": word[:42], "topics": [word], "data": word, "transactionHash": word, "blockNumber": "0x0001"}
-    assert evm_answers.read_logs(Raw(json.dumps([log])), 1, 1) == ([], 1)
+    assert len(evm_answers.read_logs(Raw(json.dumps([log])), 1, 1)) == 1
     with pytest.raises(NodeError, match="not a list of logs"):
         evm_answers.read_logs(Raw(json.dumps([log, log | {field: start + log[field][3:]}])), 1, 1)
 
@@ -60,7 +60,7 @@ def test_evm_blocks_and_logs():
     found = evm_answers.read_block(Raw(json.dumps(block)), int(block["number"], 16))
     assert (found.hash, len(found.transactions)) == (block["hash"][2:], len(block["transactions"]))
     logs = Raw(json.dumps(recorded("evm/contract-addr.io")["result"]))
-    assert evm_answers.read_logs(logs, 1, 4)[0] == []
+    assert evm_answers.transfers_in(evm_answers.read_logs(logs, 1, 4), []) == []
     with pytest.raises(NodeError):
         evm_answers.read_logs(logs, 5, 9)
     with pytest.raises(NodeError):

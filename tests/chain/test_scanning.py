@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.chain.steps import block_of
 from tests.support import wire
 from tests.support.evm import FAKE_USDT
 from tests.support.inbox import paid_in, push, queued, verdicts
@@ -107,12 +108,12 @@ def test_a_range_goes_on_where_it_stopped_and_leaves_the_cursor(wsctl, node, pro
     node.mine(10)
     checked()
     cursor = wsctl.json("chain list")[0]["scanned_block"]
-    proxy.fault = lambda: "errs" if any(int(wanted["fromBlock"], 16) > 100 for wanted in proxy.log_filters) else None
+    proxy.fault = lambda: "errs" if any(int(wanted["toBlock"], 16) > 150 for wanted in proxy.log_filters) else None
     stopped = wsctl("chain scan --from-block 1 -o jsonl", status=5)
     assert [transfer["tx_hash"] for transfer in stopped.lines] == [early]
     proxy.play(None)
     resumed = wsctl("chain scan --from-block 1 -o jsonl")
-    assert "Going on from block 101" in resumed.err
+    assert f"Going on from block {block_of(node, early) + 1}," in resumed.err
     assert [transfer["tx_hash"] for transfer in resumed.lines] == [late]
     assert wsctl.json("chain list")[0]["scanned_block"] == cursor
 

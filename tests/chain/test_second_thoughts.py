@@ -3,7 +3,7 @@
 import pytest
 
 from tests.chain.proxy import LOGS, RECEIPT
-from tests.support import wire
+from tests.chain.steps import block_of, paid_among_strangers
 from tests.support.evm import FAKE_USDT
 from tests.support.inbox import paid_in, push, queued, verdicts
 from wsctl.chains.rpc.access import parse_access
@@ -146,9 +146,8 @@ def test_a_ruling_on_a_duplicate_names_the_key_that_has_the_money(wsctl, node, c
 def test_a_scan_that_is_stuck_costs_little_and_can_be_moved_on(wsctl, node, proxy, checked, tx, monkeypatch):
     monkeypatch.setattr("wsctl.chains.scan_run._PAUSES", ())
     checked()
-    node.calls("eth_sendTransaction", [[node.transaction(("transfer", wire.WALLET, 1))]] * 30)
-    node.mine()
-    tx()
+    hashes = paid_among_strangers(node, 30, 1)
+    wsctl("chain check"), wsctl("chain skip bsc-mainnet --yes --to-block", block_of(node, hashes[0]) - 1)
     proxy.play("lost its receipts")
     wsctl("chain scan", status=5)
     assert proxy.calls[RECEIPT] == 5

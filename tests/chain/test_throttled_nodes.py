@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.chain.proxy import ALCHEMY, BLOCK, INFURA, LOGS, RECEIPT
-from tests.chain.steps import STRANGER, announced, cursor, paid, scanned
+from tests.chain.steps import STRANGER, announced, block_of, cursor, paid, paid_among_strangers, scanned
 from tests.support import eventually
 from tests.support.inbox import Listener, receiving
 from tests.support.sandbox import receiver_running
@@ -43,12 +43,14 @@ def test_a_node_can_be_added_and_scanned_under_its_quota(wsctl, node, proxy, che
 @refusals
 def test_throttling_is_not_taken_for_a_request_that_is_too_large(wsctl, node, proxy, checked, clock, refusal):
     checked()
-    hashes, first = paid(node, 0, 1, 0, 0), cursor(wsctl) + 1
-    proxy.fault = lambda: refusal if 1 <= proxy.calls[LOGS] <= 6 else None
-    assert scanned(wsctl) == hashes
-    for wanted in proxy.log_filters[:7]:
-        assert (wanted["fromBlock"], wanted["toBlock"]) == (hex(first), hex(node.final_block()))
-        assert len(wanted["topics"]) == 3
+    hashes, refusals = paid_among_strangers(node, 1, 0, 1), iter([refusal] * 6)
+    first, last = block_of(node, hashes[0]), block_of(node, hashes[1])
+    proxy.fault = lambda: next(refusals, None) if len(proxy.last_request) == 3 and LOGS in proxy.last_request else None
+    assert scanned(wsctl, f"--from-block {first} --to-block {last}") == hashes
+    ranges = [wanted for wanted in proxy.log_filters if wanted["fromBlock"] != wanted["toBlock"]]
+    assert len(ranges) == 8
+    for wanted in ranges:
+        assert (wanted["fromBlock"], wanted["toBlock"], len(wanted["topics"])) == (hex(first - 1), hex(last + 1), 3)
 
 
 @refusals

@@ -28,6 +28,9 @@ _LARGE = 2000
 _RESUMED_WITHIN = 86400
 _CANNOT_BE_CHECKED = "it cannot be checked"
 _UNFINISHED = "chain_check_began"
+"""When a run with --since began that has not ended."""
+_UNREPORTED = "chain_check_unreported_since"
+"""When the oldest run began that has not ended. It may have stored a contradiction, and never printed it."""
 
 
 class CheckRecord(Struct):
@@ -88,7 +91,7 @@ class ChainCheck:
     def __init__(self, profile: Profile, names: Collection[str], since: float | None, trace: Trace | None) -> None:
         self._profile, self._db, self._trace, self._since = profile, profile.db, trace, since
         self._chains = {state.name: state.chain for state in nodes.chosen(profile.db, None)}
-        self.contradicted = 0
+        self._names, self.contradicted = names, 0
         self.failures: dict[str, str] = {}
         """For each chain whose node failed, the last reason."""
         self.is_resumed = since is not None and clock.now() - float(self._db.meta(_UNFINISHED) or 0) < _RESUMED_WITHIN
@@ -107,6 +110,9 @@ class ChainCheck:
                         if any(map(_is_unknown_to_node, about_one)) and record.chain_status == "waiting":
                             self.failures[name] = f"a credit stays unchecked: {record.detail}"
                         yield record
+        if not self._names:
+            with self._db.transaction():
+                self._db.set_meta(_UNREPORTED, None)
         if self._since is not None:
             with self._db.transaction():
                 self._db.set_meta(_UNFINISHED, None)
@@ -119,10 +125,14 @@ class ChainCheck:
         if self._since is not None and not self.is_resumed:
             with self._db.transaction():
                 self._db.set_meta(_UNFINISHED, clock.now())
+        if not (unreported := self._db.meta(_UNREPORTED)) and not names:
+            with self._db.transaction():
+                self._db.set_meta(_UNREPORTED, clock.now())
         for chain in self._chains:
             found = seqs.setdefault(chain, [])
             if not names:
                 found += waiting.waiting_seqs(self._db, chain)
+                found += waiting.contradicted_seqs(self._db, chain, float(unreported)) if unreported else []
             if self._since is not None:
                 found += waiting.deposit_seqs(self._db, chain, self._since, float(self._db.meta(_UNFINISHED) or "inf"))
         return seqs if not names else {chain: found for chain, found in seqs.items() if found}

@@ -23,8 +23,6 @@ from wsctl.words import counted
 
 _PAUSES = (0.5, 1, 2)
 """Seconds before each retry of a step that made no progress."""
-_NEWEST = 100
-"""How many of the newest blocks the next scan reads again. A replica that lacks them now will have caught up."""
 
 
 class ScanRange(NamedTuple):
@@ -77,9 +75,6 @@ class Scan:
             with progress(f"Scanning {name}", _size(ranges)) as advance:
                 for first, last in ranges:
                     yield from self._cover(scanner, first, last, advance)
-            if node.needs_second_reading:
-                with self._db.transaction():
-                    stored.leave_for_next_scan(self._db, name, max(cursor, final - _NEWEST))
             if self._wanted == ScanRange():
                 yield from scanner.settle_postponed(inf)
                 with self._db.transaction():

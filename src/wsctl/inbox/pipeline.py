@@ -26,7 +26,7 @@ def stored_in_turn(inbox: Inbox, store: Callable[[Inbox, B], T], batches: Iterab
         writer, names = Writer(inbox.db), (inbox.provider.name, inbox.name)
         under_way: deque[asyncio.Future[T]] = deque()
         try:
-            runner.run(writer.start(_prepare, store))
+            runner.run(writer.start(_prepare, store)).cancel()  # Its failure would show in the first batch too.
             for batch in batches:
                 under_way.append(runner.run(writer.start(_store, store, batch, *names)))
                 if len(under_way) > 1:

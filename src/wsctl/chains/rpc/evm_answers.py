@@ -1,6 +1,6 @@
 """Reading an EVM node's answers. One of the wrong shape is a NodeError, and never evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
@@ -133,28 +133,27 @@ def busy_blocks(result: Result, first: int, count: int) -> set[int]:
     return {number for number, ratio in enumerate(found.gas_used_ratio, first) if ratio}
 
 
-def found_logs(result: Result) -> list[FoundLog]:
+def read_logs(result: Result, first: int, last: int) -> list[FoundLog]:
     logs = decoded(result, _LOGS, "a list of logs")
-    places = [text for log in logs for text in (log.block_number, log.transaction_hash)]
-    _require_hex(places + _hex_in(logs), "a list of logs")
+    numbers = {log.block_number for log in logs}
+    _require_hex([*numbers, *(log.transaction_hash for log in logs), *_hex_in(logs)], "a list of logs")
+    if any(log.removed for log in logs) or not all(first <= int(number, 16) <= last for number in numbers):
+        raise NodeError("the node sent logs from outside the final blocks that it was asked for")
     return logs
 
 
-def read_logs(result: Result, first: int, last: int) -> tuple[list[ScannedTransfer], int]:
-    """The token transfers, and how many logs of any kind the answer had."""
-    sightings, logs = [], found_logs(result)
-    numbers = {text: int(text, 16) for text in {log.block_number for log in logs}}
-    if any(log.removed for log in logs) or not all(first <= number <= last for number in numbers.values()):
-        raise NodeError("the node sent logs from outside the final blocks that it was asked for")
+def transfers_in(logs: Sequence[FoundLog], tokens: Collection[str]) -> list[ScannedTransfer]:
+    """Anyone's contract can log a `Transfer` with no amount. For one of `tokens`, that is the node's fault."""
+    transfers = []
     for log in logs:
         if is_transfer(log.topics):
-            if (amount := amount_in(log.data)) is None:
+            contract, number = log.address.lower(), int(log.block_number, 16)
+            if (amount := amount_in(log.data)) is not None:
+                tx_hash, recipient = log.transaction_hash[2:].lower(), _address_in(log.topics[2])
+                transfers.append(ScannedTransfer(tx_hash, number, contract, recipient, amount))
+            elif contract in tokens:
                 raise NodeError("the node sent a transfer without an amount")
-            tx_hash, recipient = log.transaction_hash[2:].lower(), _address_in(log.topics[2])
-            sightings.append(
-                ScannedTransfer(tx_hash, numbers[log.block_number], log.address.lower(), recipient, amount)
-            )
-    return sightings, len(logs)
+    return transfers
 
 
 def _address_in(topic: str) -> str:

@@ -125,12 +125,18 @@ class JsonRpc:
     def results(self, calls: Sequence[Call]) -> list[Result]:
         return [result for _, results in self.batches(calls) for result in results]
 
-    def accepts_batch(self, calls: Sequence[Call]) -> bool:
-        """Tells a node that refuses all batches from a node that refused one batch's content."""
-        refused = isinstance(result_or_error(self.call_batch, calls), BatchRefused)
-        if refused:
-            self.batch.refused(len(calls))
-        return not refused
+    def call_after(self, lead: Sequence[Call], call: Call) -> tuple[list[Result], Result]:
+        """One batch, if the node takes batches. Raises NodeRefused if it refuses what `call` asks for."""
+        if self.batch.size > len(lead):
+            try:
+                *results, result = self.call_batch([*lead, call])
+                return results, result
+            except BatchRefused:
+                # A harmless batch of the same size tells a refusal of all batches from one of this batch's content.
+                if not isinstance(result_or_error(self.call_batch, [*lead, lead[0]]), BatchRefused):
+                    raise
+                self.batch.refused(len(lead) + 1)
+        return self.results(lead), self.call_batch([call])[0]
 
     def _one_by_one(self, calls: Sequence[Call]) -> list[Result]:
         results: list[Result] = []

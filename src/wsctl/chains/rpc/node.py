@@ -16,8 +16,8 @@ from wsctl.money.judging import Block, Receipt
 TRANSFER_TOPIC = "ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 """The Keccak-256 of `Transfer(address,address,uint256)`."""
 Trace = Callable[[str], None]
-MAX_RECIPIENTS = 1000
-"""The most addresses that a node is asked to filter by. geth takes no more."""
+MAX_RECIPIENTS = 998
+"""The most addresses that a node is asked to filter by. geth takes 1,000, and a scan adds two strangers' to ours."""
 
 
 class WrongChain(NodeError):

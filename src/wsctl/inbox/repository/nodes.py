@@ -90,10 +90,6 @@ def advance_cursors(db: Database, chain: str, first: int, last: int, last_reread
         db.query(sql, block, chain, first - 1, block)
 
 
-def leave_for_next_scan(db: Database, chain: str, after: int) -> None:
-    db.query("UPDATE nodes SET reread_block = ? WHERE name = ? AND reread_block > ?", after, chain, after)
-
-
 def note_caught_up(db: Database, chain: str, now: float) -> None:
     db.query("UPDATE nodes SET caught_up_at = ?, scan_problem = NULL WHERE name = ?", now, chain)
 

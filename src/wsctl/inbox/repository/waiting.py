@@ -36,6 +36,11 @@ def deposit_seqs(db: Database, chain: str, since: float, checked_before: float) 
     return db.column(sql, since, chain, checked_before)
 
 
+def contradicted_seqs(db: Database, chain: str, checked_since: float) -> list[int]:
+    sql = "SELECT seq FROM transfers WHERE chain = ? AND chain_status = 'contradicted' AND checked_at >= ?"
+    return db.column(sql, chain, checked_since)
+
+
 def reschedule(db: Database, retries: Iterable[tuple[str, float, int | None, int]]) -> None:
     """Each retry is a `chain_detail`, a `check_at`, a `check_block` and the transfer's `seq`."""
     sql = "UPDATE transfers SET chain_detail = ?, check_at = ?, check_block = ? WHERE seq = ? AND check_at IS NOT NULL"
