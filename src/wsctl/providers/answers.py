@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sized
+from typing import Any, NamedTuple
 
 from wsctl.errors import Error, ProviderError, RequestNotRead
 from wsctl.wire.http import Reply
@@ -13,6 +13,7 @@ _is_flag = re.compile(r"(?i)(has_?)?(more|next)(_?pages?)?").fullmatch
 _is_last_flag = re.compile(r"(?i)(is_?)?last(_?page)?").fullmatch
 _is_page_size = re.compile(r"(?i)(page_?)?size|limit|per_?page").fullmatch
 _is_total = re.compile(r"(?i)total(_?(count|elements|items|records|rows|size))?").fullmatch
+_is_page_count = re.compile(r"(?i)pages|(total|num)_?pages?|page_?(count|total)|last_?page").fullmatch
 _is_cursor = re.compile(
     r"(?i)next(_?(page_?)?(cursor|token|key|id))?|(end_?)?cursor|(page|continuation)_?token"
 ).fullmatch
@@ -65,18 +66,33 @@ def cursors(document: Any) -> dict[str, str]:
     }
 
 
-def says_more(document: Any, seen: int | None) -> bool | None:
-    """Whether a has-more flag, or a total above the rows `seen`, says that a list goes on. None if neither is there."""
-    named = [(path.rpartition(".")[2], value) for path, value in _fields(document)]
+class Seen(NamedTuple):
+    """How much of a list has been read. Empty pages are not counted."""
+
+    rows: int = 0
+    pages: int = 0
+
+    def and_page(self, rows: Sized) -> "Seen":
+        return Seen(self.rows + len(rows), self.pages + bool(rows))
+
+
+def says_more(document: Any, seen: Seen | None = None) -> bool | None:
+    """Whether a has-more flag, or a count of rows or pages above those `seen`, says that a list goes on. None if the
+    answer has none of these."""
+    named = _named(document)
     said = [value for name, value in named if type(value) is bool and _is_flag(name)]
     said += [not value for name, value in named if type(value) is bool and _is_last_flag(name)]
-    if seen is not None:
-        said += [total > seen for total in _totals(document)]
+    said += _counts_more(document, seen)
     return any(said) if said else None
 
 
-def total_exceeds(document: Any, seen: int) -> bool:
-    return any(total > seen for total in _totals(document))
+def ends_too_soon(last: Any, is_empty: bool, earlier: Any, seen: Seen | None) -> bool:
+    """Whether anything says that a list goes on, although its `last` answer leads to no next page."""
+    said = says_more(last, seen)
+    if not is_empty:  # If it has a cursor that the settings do not name, they may be wrong.
+        return bool(cursors(last)) if said is None else said
+    # An empty page often counts only itself, so what the page before it promised still stands.
+    return bool(said or any(_counts_more(earlier, seen)) or (says_more(last) is None and says_more(earlier)))
 
 
 def looks_successful(fields: Mapping[str, Any]) -> bool:
@@ -95,16 +111,11 @@ def may_be_a_first_page(document: Any, rows: int) -> bool:
     """Whether anything suggests more than these rows: a flag, a total, a cursor, or a count of rows that equals the
     answer's page size or a usual one, such as 20 or 50.
     """
-    if (said := says_more(document, rows)) is not None:
+    if (said := says_more(document, Seen(rows, 1))) is not None:
         return said
-    numbers = [
-        (path.rpartition(".")[2].lower().replace("_", ""), value)
-        for path, value in _fields(document)
-        if type(value) is int
-    ]
+    numbers = [(name, value) for name, value in _named(document) if type(value) is int]
     has_more = any(
-        value == rows if _is_page_size(name) else value > {"count": rows, "pages": 1, "totalpages": 1}.get(name, value)
-        for name, value in numbers
+        value == rows if _is_page_size(name) else name == "count" and value > rows for name, value in numbers
     )
     return has_more or bool(cursors(document)) or rows in (10, 20, 25, 30) or rows % 50 == 0
 
@@ -114,9 +125,18 @@ def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherw
     return ProviderError(error.message, error.hint, code="paging_stalled", request_id=reply.request_id)
 
 
-def _totals(document: Any) -> list[int]:
-    totals = (str(value) for path, value in _fields(document) if _is_total(path.rpartition(".")[2]))
-    return [int(total) for total in totals if re.fullmatch(r"\d{1,18}", total)]
+def _counts_more(document: Any, seen: Seen | None) -> list[bool]:
+    """For each count of rows or pages in the answer, whether it is above those seen. No rows may be one page."""
+    if seen is None:
+        return []
+    counts = [(name, int(value)) for name, value in _named(document) if re.fullmatch(r"\d{1,18}", str(value))]
+    more_rows = [count > seen.rows for name, count in counts if _is_total(name)]
+    return more_rows + [count > max(1, seen.pages) for name, count in counts if _is_page_count(name)]
+
+
+def _named(document: Any) -> list[tuple[str, Any]]:
+    """The texts, numbers and flags outside the lists, each with its own name."""
+    return [(path.rpartition(".")[2], value) for path, value in _fields(document) if isinstance(value, str | int)]
 
 
 def _fields(document: Any) -> Iterator[tuple[str, Any]]:

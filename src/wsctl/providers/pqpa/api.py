@@ -119,28 +119,27 @@ class PqpaApi(DeliveriesApi):
         route, cursor_path = self._require(*_TASK_SETTINGS)[0], self.options.get("tasks-cursor")
         position = "" if cursor_path else self.options.get("tasks-first-page", "1")
         page_zero = self._page_zero(route)  # asked first, so that a new task cannot make the two pages differ
-        progress, seen, last_first = PagingGuard("callback tasks"), 0, None
+        progress, seen, last_first = PagingGuard("callback tasks"), answers.Seen(), None
         document: Any = None
         while True:
             reply = self._call(route, "page", position)
             tasks, document, earlier = self._tasks(reply), reply.json(), document
-            if not seen and page_zero and page_zero.isdisjoint(task.id for task in tasks):
+            if not seen.rows and page_zero and page_zero.isdisjoint(task.id for task in tasks):
                 raise answers.misfit(reply, "Page 0 has tasks that page 1 lacks", {"tasks-first-page": "0"}, "")
             if tasks and tasks[0].id == last_first:
-                if answers.says_more(document, seen) is False:  # paging is ignored, and there is only one page
+                if answers.says_more(document, seen) is False:  # the last page comes again
                     return
                 break
             # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.
             progress.advance((task.id for task in tasks[:1]), empty=not tasks)
             yield tasks
-            seen, last_first = seen + len(tasks), tasks[0].id if tasks else None
+            seen, last_first = seen.and_page(tasks), tasks[0].id if tasks else None
             if cursor_path:
                 position = text(jsontext.pick(document, cursor_path)) or ""
             elif position := position if tasks else "":
                 position = str(int(position) + 1)
-            if not position or "{page}" not in route or answers.says_more(document, None) is False:
-                said = (not tasks and answers.total_exceeds(earlier, seen)) or answers.says_more(document, seen)
-                if said or (said is None and tasks and answers.cursors(document)):
+            if not position or "{page}" not in route or answers.says_more(document) is False:
+                if answers.ends_too_soon(document, not tasks, earlier, seen):
                     break
                 return
         found = [path for path in answers.cursors(document) if path != cursor_path and "{page}" in route]

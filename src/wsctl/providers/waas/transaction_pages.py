@@ -17,6 +17,7 @@ _PARAM, _CURSOR, _FIRST_PAGE = "transactions-page-param", "transactions-cursor",
 
 class _Page(NamedTuple):
     reply: Reply
+    document: Any
     rows: list[bytes]
     ids: list[str]
 
@@ -33,26 +34,32 @@ class TransactionPages:
         """Yields the rows of each page. It raises unless the list has plainly ended."""
         position = self._options[_FIRST_PAGE] if self._is_numbered else None
         page = first = self._get({self._param: position})
-        previous, seen, progress = None, 0, PagingGuard("transactions")
+        previous, seen, progress = None, answers.Seen(), PagingGuard("transactions")
+        fitting: dict[str, str] = {}
         try:
             while not (previous and page.ids and self._repeats(page, previous)):
                 progress.advance(page.ids[:1] if self._is_numbered else page.ids, empty=not page.ids)
+                seen = seen.and_page(page.rows)
                 if page.rows:
-                    seen += len(page.rows)
                     yield page.rows
                 if (position := self._next(page, position)) is None:
-                    if self._ends_too_soon(page, previous, seen) or self._hides_more(first, previous, page):
+                    earlier = previous and previous.document
+                    if answers.ends_too_soon(page.document, not page.rows, earlier, self._to_count(seen)):
+                        raise progress.stalled()
+                    # The second page may be empty only because WaaS did not understand the paging parameter.
+                    is_doubtful = previous is first and not page.rows and self._may_go_on(first)
+                    if is_doubtful and (fitting := self._settings_that_work(first)):
                         raise progress.stalled()
                     return
                 previous, page = page, self._get({self._param: position})
-            if seen == len(page.rows) and answers.may_be_a_first_page(page.reply.json(), seen):
+            if seen.rows == len(page.rows) and self._may_go_on(page):
                 raise progress.stalled()  # the parameter is ignored
-            if answers.says_more(page.reply.json(), None) or len(page.rows) >= self._size:
+            if answers.says_more(page.document, self._to_count(seen)) or len(page.rows) >= self._size:
                 raise progress.stalled()
         except ProviderError as error:
             if not (error.final and (error.code == "paging_stalled" or position)):
                 raise
-            fitting = self._settings_that_work(first)
+            fitting = fitting or self._settings_that_work(first)
             if not fitting and error.code != "paging_stalled":
                 raise
             otherwise = f"Take {_PARAM}, {_CURSOR} or {_FIRST_PAGE} from your WaaS documentation."
@@ -66,7 +73,7 @@ class TransactionPages:
             views = jsontext.exact_rows(reply.body, items)
             check_rows(reply, views, self._size)
             rows = [*map(bytes, views)]
-            page = _Page(reply, rows, [str(jsontext.decode(row)["id"]) for row in rows])
+            page = _Page(reply, reply.json(), rows, [str(jsontext.decode(row)["id"]) for row in rows])
         except (ValueError, TypeError, KeyError):
             raise answers.rows_misfit(reply, "transactions-items", items) from None
         if not rows and answers.looks_like_an_error(reply.fields()):
@@ -75,8 +82,8 @@ class TransactionPages:
 
     def _next(self, page: _Page, position: str | None) -> str | None:
         if _CURSOR in self._options:
-            cursor = jsontext.pick(page.reply.json(), self._options[_CURSOR])
-            return None if cursor in (None, "") or answers.says_more(page.reply.json(), None) is False else str(cursor)
+            cursor = jsontext.pick(page.document, self._options[_CURSOR])
+            return None if cursor in (None, "") or answers.says_more(page.document) is False else str(cursor)
         if not page.ids:
             return None
         return str(int(position or 0) + 1) if self._is_numbered else page.ids[-1]
@@ -90,33 +97,18 @@ class TransactionPages:
         """
         return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
 
-    def _hides_more(self, first: _Page, previous: _Page | None, last: _Page) -> bool:
-        """Whether the second page was empty only because WaaS did not understand the paging parameter.
+    @staticmethod
+    def _may_go_on(first: _Page) -> bool:
+        return answers.may_be_a_first_page(first.document, len(first.rows))
 
-        That is so if the first page looks incomplete, and another way of paging returns new rows.
-        """
-        if previous is not first or last.rows:
-            return False
-        may_go_on = answers.may_be_a_first_page(first.reply.json(), len(first.rows))
-        return may_go_on and bool(self._settings_that_work(first))
-
-    def _ends_too_soon(self, last: _Page, previous: _Page | None, seen: int) -> bool:
-        document = last.reply.json()
-        said = answers.says_more(document, None if self._since else seen)  # a total may ignore `createdFrom`
-        # The configured cursor field gave no next page. If another field looks like a cursor, the setting may be wrong.
-        if last.rows:
-            return bool(answers.cursors(document)) if said is None else said
-        if previous and _CURSOR not in self._options:
-            earlier = previous.reply.json()
-            was_promised = answers.says_more(document, None) is None and answers.says_more(earlier, None)
-            return bool(said or was_promised or (not self._since and answers.total_exceeds(earlier, seen)))
-        return bool(said)
+    def _to_count(self, seen: answers.Seen) -> answers.Seen | None:
+        return None if self._since else seen  # a total may ignore `createdFrom`
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
         """Asks for the second page in each usual way, so that the hint is known to work."""
         with suppress(Error):
             first = self._get({}) if self._is_numbered else first
-        for param, value, settings in _ways_to_page(first.reply.json(), first.ids[-1:], self._param):
+        for param, value, settings in _ways_to_page(first.document, first.ids[-1:], self._param):
             with suppress(Error):
                 if (ids := self._get({param: value}).ids) and {*first.ids}.isdisjoint(ids):
                     outdated = {name: "" for name in (_CURSOR, _FIRST_PAGE) if name in self._options}
