@@ -52,6 +52,25 @@ def test_the_same_books_in_many_forms(against):
         assert [found[name]["status"] for name in ("amounts", "missing", "unreadable rows")] == ["pass"] * 3, text
 
 
+@pytest.mark.parametrize(
+    ("heading", "cells", "status"),
+    [
+        ("amount,asset", "1234.5,USDT-BEP20", "pass"),
+        ("amount,TokenSymbol", "1234.5,BSC-USD", "pass"),
+        ("amount,Currency", "1234.5,usd", "pass"),
+        ("amount,币种", "1234.5,", "pass"),
+        ("amount,asset", "1234.5,ETH", "fail"),
+        ("amount,币种", "1234.5,USDC", "fail"),
+        ("amount,asset", "1234.5 USDC,USDT", "fail"),
+        ("amount (USDC),note", "1234.5,", "fail"),
+        ("note,coin", ",ETH", "fail"),
+    ],
+)
+def test_a_credit_in_another_asset_does_not_agree(against, heading, cells, status):
+    found = against(f"hash,{heading}\n{A},{cells}\n", 1)
+    assert found["amounts"]["status"] == status
+
+
 def test_rows_that_name_nothing_are_settled_before_anything_is_credited(against):
     found = against("id,amount\nact,1234.5\n", 1)
     assert ("credit it" in found["missing"]["fix"], found["amounts"]["status"]) == (False, "skip")

@@ -155,8 +155,6 @@ def test_times_that_could_pay_the_wrong_order(wsctl, endpoint):
     )
     Path("sheet").write_bytes(workbook(rows(times, (50.01, datetime(2026, 10, 31), at(0)), (1, at(11), at(12)))))
     assert matched(wsctl, "sheet")[0] == "0:late 1:unpaid"
-    Path("sheet").write_bytes(workbook(rows(times, (50.01, datetime(2026, 10, 31), at(0)))))
-    assert "read as the end of the day" in matched(wsctl, "sheet")[1]
 
 
 def test_a_heading_that_is_not_known_is_named(wsctl, endpoint):
@@ -210,3 +208,31 @@ def test_a_chain_keeps_a_name_that_the_operator_gave_it(wsctl, endpoint):
     wsctl("addresses import -p q -", stdin=f"chain,address\nBSC,{OTHER}\nArbitrum (ERC20),{OTHER}", status=2)
     wsctl("addresses import -p q -", stdin=f"chain,address\nBSC,{OTHER}\nERC-20,{OTHER}")
     assert {row["chain"] for row in wsctl.json("addresses list -p q")} == {"bsc", "ethereum-mainnet"}
+
+
+def test_a_workbooks_midnight_is_refused_only_where_it_decides(wsctl, endpoint):
+    def expiring(day):
+        heading = ["order_id", "amount", "asset", "address", "expires_at"]
+        rows = [["a", "50.01", "USDT", wire.WALLET, datetime(2026, 11, day)]]
+        Path("orders.xlsx").write_bytes(workbook([heading, *rows]))
+        return "orders.xlsx"
+
+    assert "line 2: the expires_at may be that day's start" in wsctl("orders match", expiring(1), status=2).err
+    assert matched(wsctl, expiring(2))[0] == "a:paid"
+
+
+def test_a_payment_within_the_tolerance_shows_that_the_times_may_be_local(wsctl, endpoint):
+    heading = "order_id,amount,asset,address,created_at,expires_at"
+    sheet = f"{heading}\na,50.02,USDT,{wire.WALLET},2026-11-01 18:00,2026-11-01 18:30\n"
+    assert "--timezone" not in matched(wsctl, "-", stdin=sheet)[1]
+    assert "--timezone" in matched(wsctl, "-", "--tolerance", "0.05", stdin=sheet)[1]
+
+
+def test_a_stray_cell_is_refused_even_if_the_sheet_states_no_range(wsctl, endpoint):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["ZZ90000"] = "order_id", "x"
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as stated, zipfile.ZipFile("orders.xlsx", "w") as unstated:
+        for part in stated.namelist():
+            unstated.writestr(part, stated.read(part).replace(b'<dimension ref="A1:ZZ90000"', b"<dimension"))
+    assert "reaches to the cell ZZ90000" in wsctl("orders match orders.xlsx", status=2).err

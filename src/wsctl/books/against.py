@@ -25,7 +25,11 @@ _ROWS = {
         "No deposit is recorded twice.",
         "Check that each was credited once.",
     ),
-    "amounts": ("Records with another amount", "Every amount agrees.", "Correct those credits."),
+    "amounts": (
+        "Records with another amount or asset",
+        "Every amount agrees.",
+        "Correct those credits. If a column was mistaken for the asset, add `--column asset=`.",
+    ),
 }
 
 
@@ -43,12 +47,12 @@ def against(comparison: Comparison, credits: Credits) -> Iterator[Check]:
             check.fix = (
                 "Some rows match no known deposit, and may mean these. Fix those rows first: see --column id=HEADING."
             )
-        elif name == "amounts" and not credits.amount_column:
+        elif name == "amounts" and check.status == "pass" and not credits.amount_column:
             check = Check(
                 name, "skip", "Not checked: the file has no amounts.", "Name them with --column amount=HEADING."
             )
         elif name == "amounts" and check.status == "pass" and (unknown := found["amounts unknown"]).count:
-            words = "Not checked where the row has no amount, or its asset no decimals"
+            words = "Not checked where the row has no amount, or its asset no decimals or symbol"
             check = findings(name, unknown, "skip", words, "", "Fill them in, or see `wsctl assets set --help`.")
         elif name == "amounts" and check.status == "pass":
             detail = f"{comparison.amounts_compared} were compared, from the column {credits.amount_column}."

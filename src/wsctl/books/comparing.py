@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from wsctl.addresses import bare_hash
 from wsctl.books.credits import Credit, Credits, RowId, damage_to, format_id, parse_id
+from wsctl.books.sheets.words import may_stand_for
 from wsctl.check_rows import Sample
 from wsctl.inbox.overlap import SharedLogs
 from wsctl.inbox.repository import index_key, transfers
@@ -56,7 +57,7 @@ class Comparison:
         for deposit, tx in deferred:
             if not (tx in self._credits and self._take_by_hash(deposit, tx, must_agree=False)):
                 self._note_missing(deposit)
-        for name, (line, _, provider) in self._credits.remaining():
+        for name, (line, _, provider, _) in self._credits.remaining():
             if name in self._problems:
                 kind, detail = self._problems[name]
             elif damage := damage_to(name):
@@ -123,14 +124,16 @@ class Comparison:
         return deposit.amount_raw if self._credits.has_raw_amounts else deposit.amount and trim(deposit.amount)
 
     def _check_amount(self, deposit: Transfer, credit: Credit) -> None:
-        if not credit.amount or (amount := self._amount_of(deposit)) is None:
-            self.found["amounts unknown"].add(f"line {credit.line}: {deposit.id}")
-            return
-        self.amounts_compared += 1
-        if (unit := self._credits.unit) and deposit.symbol and deposit.symbol.lower() != unit:
-            self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {deposit.symbol}, and not {unit.upper()}")
-        elif credit.amount != amount:
-            self.found["amounts"].add(f"line {credit.line}: {deposit.id} is {amount}, and not {credit.amount}")
+        where = f"line {credit.line}: {deposit.id}"
+        others = [name for name in credit.assets if not _is_in(deposit, name)]
+        if others and deposit.symbol:
+            self.found["amounts"].add(f"{where} is {deposit.symbol}, and not {others[0].upper():.40}")
+        elif others or not credit.amount or (amount := self._amount_of(deposit)) is None:
+            self.found["amounts unknown"].add(where)
+        else:
+            self.amounts_compared += 1
+            if credit.amount != amount:
+                self.found["amounts"].add(f"{where} is {amount}, and not {credit.amount}")
 
     def _note_missing(self, deposit: Transfer) -> None:
         if within(deposit.moment, self._since, self._until):
@@ -142,6 +145,13 @@ class Comparison:
         rank = _LEAST_SERIOUS_FIRST.index
         if name not in self._problems or rank(kind) >= rank(self._problems[name][0]):
             self._problems[name] = kind, detail
+
+
+def _is_in(deposit: Transfer, name: str) -> bool:
+    """A sheet may name an asset by its symbol, by the provider's id for it, or by its contract."""
+    if deposit.symbol and may_stand_for(deposit.symbol, name):
+        return True
+    return name.lower() in ((deposit.asset or "").lower(), (deposit.contract or "").lower())
 
 
 def _could_be_of(profile: Profile, name: RowId, account: str | None) -> bool:

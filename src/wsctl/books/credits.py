@@ -8,7 +8,7 @@ from wsctl.addresses import bare_hash, hash_in
 from wsctl.books.sheets.cells import Cells
 from wsctl.books.sheets.columns import Column, normalised
 from wsctl.books.sheets.sheet import Sheet, SheetFile, is_damaged_id
-from wsctl.books.sheets.words import is_label_of_a_total
+from wsctl.books.sheets.words import ASSET, is_label_of_a_total
 from wsctl.books.sheets.workbook import Number
 from wsctl.errors import InputError
 from wsctl.progress import Progress, tracked
@@ -24,6 +24,7 @@ _COLUMNS = {
     "id": Column(*_IDS.split(), any_filled=True),
     "amount": Column(*_AMOUNTS.split()),
     "amount_raw": Column("amount_raw", "raw_amount"),
+    "asset": ASSET,
     "provider": Column("provider", "profile"),
 }
 
@@ -68,20 +69,27 @@ class Credit(NamedTuple):
     """Empty if the row has none."""
     provider: str
     """The provider or the profile that the row names, if any."""
+    assets: tuple[str, ...]
+    """What the row says it is in: by its own column, and by the amount's cell or heading."""
+
+
+_Kind = tuple[str, tuple[str, ...]]
 
 
 class Credits:
-    """The file's rows by id. Each is kept as the text "LINE AMOUNT PROVIDER", so that a million fit in 180 MB."""
+    """The file's rows by id. So that a million fit in 180 MB, each is kept as the text "LINE AMOUNT KIND". KIND numbers
+    its provider and assets, which most rows share."""
 
     def __init__(self, file: SheetFile, progress: Progress) -> None:
         self._first: dict[RowId, str] = {}
         self._repeats: dict[RowId, list[str]] = {}
+        self._kinds: list[_Kind] = []
+        self._kind_numbers: dict[_Kind, int] = {}
         self.has_only_hashes = True
         sheet = _sheet_of(file)
         column = next((name for name in ("amount", "amount_raw") if name in (*sheet.places, *file.constants)), None)
         self.amount_column = column and (sheet.heading_of(column) or column)
         self.has_raw_amounts = column == "amount_raw"
-        self.unit = sheet.unit_of(column or "amount")
         cells = Cells(sheet)
         for row in tracked(sheet.rows(), progress, f"Reading {file.path.name}"):
             if row.problem:
@@ -89,34 +97,37 @@ class Credits:
             if is_label_of_a_total(text) if (text := row.cells["id"]) else row.has_label_of_a_total:
                 continue
             amount = cells.amount(row, column) if column and row.cells[column] else ""
-            self._add(parse_id(_cleaned(text)), f"{row.line} {amount} {row.cells.get('provider', '')}")
+            assets = filter(None, (row.cells.get("asset"), column and cells.unit(row, column)))
+            self._add(parse_id(_cleaned(text)), row.line, amount, (row.cells.get("provider", ""), (*assets,)))
 
     def __contains__(self, name: RowId) -> bool:
         return name in self._first
 
     def take(self, name: RowId) -> list[Credit]:
         """Removes and returns the rows with this id."""
-        return [*map(_credit, (self._first.pop(name), *self._repeats.pop(name, ())))]
+        return [*map(self._credit, (self._first.pop(name), *self._repeats.pop(name, ())))]
 
     def put_back(self, name: RowId, credits: list[Credit]) -> None:
-        for line, amount, provider in credits:
-            self._add(name, f"{line} {amount} {provider}")
+        for line, amount, provider, assets in credits:
+            self._add(name, line, amount, (provider, assets))
 
     def remaining(self) -> Iterator[tuple[RowId, Credit]]:
         """Yields each row that has not been taken, with its id."""
         for name, first in self._first.items():
-            yield from ((name, _credit(row)) for row in (first, *self._repeats.get(name, ())))
+            yield from ((name, self._credit(row)) for row in (first, *self._repeats.get(name, ())))
 
-    def _add(self, name: RowId, row: str) -> None:
+    def _add(self, name: RowId, line: int, amount: str, kind: _Kind) -> None:
+        if (number := self._kind_numbers.setdefault(kind, len(self._kinds))) == len(self._kinds):
+            self._kinds.append(kind)
+        row = f"{line} {amount} {number}"
         if isinstance(name, str):
             self.has_only_hashes = False
         if self._first.setdefault(name, row) is not row:
             self._repeats.setdefault(name, []).append(row)
 
-
-def _credit(kept: str) -> Credit:
-    line, amount, provider = kept.split(" ", 2)
-    return Credit(int(line), amount, provider)
+    def _credit(self, kept: str) -> Credit:
+        line, amount, kind = kept.split(" ")
+        return Credit(int(line), amount, *self._kinds[int(kind)])
 
 
 def _sheet_of(file: SheetFile) -> Sheet:

@@ -209,20 +209,37 @@ def match(
             yield OrderOutcome(None, "unmatched", None, received, (deposit.id,))
 
 
-def missed_by_hours(orders: Sequence[Order], deposits: Sequence[Deposit]) -> tuple[Order, Deposit] | None:
-    """After `match`: an order not paid in time, and a deposit that would pay it exactly in another time zone."""
-    if not (unpaid := [order for order in orders if order.in_time < order.amount]):
+def missed_by_hours(
+    orders: Sequence[Order], deposits: Sequence[Deposit], tolerance: Decimal
+) -> tuple[Order, Deposit] | None:
+    """After `match`: an order not paid in time, and a deposit of its amount that would pay it in another time zone."""
+    if not (unpaid := [order for order in orders if not _is_paid(order.in_time, order, tolerance)]):
         return None
-    spent = {name for order in orders if order.in_time == order.amount for name in order.paid_by}
-    by_amount = grouped((deposit for deposit in deposits if deposit.id not in spent), lambda deposit: deposit.amount)
+    spent = {
+        name
+        for order in orders
+        if _is_paid(order.in_time, order, tolerance) and order.in_time <= order.amount
+        for name in order.paid_by
+    }
+    by_amount = grouped((one for one in deposits if one.amount and one.id not in spent), lambda one: one.amount or 0)
+    amounts = sorted(by_amount)
     for order in unpaid:
-        exact = by_amount.get(order.amount, [])
-        first = bisect_left(exact, order.created_at - FARTHEST_ZONE, key=lambda deposit: deposit.at)
-        for deposit in exact[first : first + _MOST_TRIED]:
-            shifts = range(-FARTHEST_ZONE, FARTHEST_ZONE + 1, _HALF_HOUR)
-            fitting = [shift for shift in shifts if order.created_at <= deposit.at + shift <= order.expires_at]
-            if fitting and 0 not in fitting:
+        least = bisect_left(amounts, EXACT.subtract(order.amount, tolerance))
+        for amount in amounts[least : least + _MOST_TRIED]:
+            if amount > order.amount:
+                break
+            if deposit := _hours_away(order, by_amount[amount]):
                 return order, deposit
+    return None
+
+
+def _hours_away(order: Order, deposits: Sequence[Deposit]) -> Deposit | None:
+    first = bisect_left(deposits, order.created_at - FARTHEST_ZONE, key=lambda deposit: deposit.at)
+    for deposit in deposits[first : first + _MOST_TRIED]:
+        shifts = range(-FARTHEST_ZONE, FARTHEST_ZONE + 1, _HALF_HOUR)
+        fitting = [shift for shift in shifts if order.created_at <= deposit.at + shift <= order.expires_at]
+        if fitting and 0 not in fitting:
+            return deposit
     return None
 
 

@@ -15,10 +15,10 @@ from operator import itemgetter
 from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.books.matching import FARTHEST_ZONE, Deposit, Order, OrderOutcome, match, missed_by_hours
-from wsctl.books.sheets.cells import Cells
+from wsctl.books.sheets.cells import DAY, Cells
 from wsctl.books.sheets.columns import Column
 from wsctl.books.sheets.sheet import Sheet, SheetFile, SheetRow
-from wsctl.books.sheets.words import ADDRESS, CHAIN, REFERENCE, chain_named, is_label_of_a_total
+from wsctl.books.sheets.words import ADDRESS, ASSET, CHAIN, REFERENCE, chain_named, is_label_of_a_total
 from wsctl.errors import InputError
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import Inbox
@@ -36,7 +36,7 @@ _COLUMNS = {
         is_id=True,
     ),
     "amount": Column("amount amount_due expected expected_amount actual_amount", "金额 订单金额 应付金额 应收金额"),
-    "asset": Column("asset currency token coin symbol", "币种 代币 币别 资产"),
+    "asset": ASSET,
     "address": ADDRESS,
     "reference": REFERENCE,
     "chain": CHAIN,
@@ -89,7 +89,7 @@ class OrderMatch:
         if self._missed_by_hours:
             order, deposit = self._missed_by_hours
             yield (
-                f"The deposit {deposit.id} has the exact amount of the order {order.id}, and lies hours away "
+                f"The deposit {deposit.id} has the amount of the order {order.id}, and lies hours away "
                 "from it. The sheet's times were read as UTC: if they are local, give --timezone."
             )
         if not self._any_expiry:
@@ -108,6 +108,8 @@ class OrderMatch:
             if self._any_address and self._any_reference:  # Use a deposit's reference if no order has its address.
                 sql = "UPDATE deposits SET payee = other_payee WHERE other_payee IS NOT NULL AND payee NOT IN"
                 scratch.query(f"{sql} (SELECT payee FROM orders)")
+            if self._cells.assumed_end_of_day:
+                self._refuse_doubtful_midnights()
             orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders ORDER BY payee, id")
             deposits = scratch.stream(f"SELECT payee, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY payee, at, id")
             both = merge(tracked(orders, self._progress, "Matching", self._count), deposits, key=itemgetter(0))
@@ -115,7 +117,16 @@ class OrderMatch:
                 its_orders, its_deposits = _decoded(rows)
                 yield from match(its_orders, its_deposits, tolerance, (self._start, self._end))
                 if self._cells.assumed_utc and its_deposits and not self._missed_by_hours:
-                    self._missed_by_hours = missed_by_hours(its_orders, its_deposits)
+                    self._missed_by_hours = missed_by_hours(its_orders, its_deposits, tolerance)
+
+    def _refuse_doubtful_midnights(self) -> None:
+        """A workbook stores a day and its first moment alike. That matters only for a deposit on that day."""
+        sql = f"""SELECT line, deposits.id FROM orders JOIN deposits USING (payee)
+            WHERE at BETWEEN expires_at - {DAY} AND expires_at AND created_at <= expires_at - {DAY} LIMIT 1"""
+        for line, deposit in self._scratch.query(sql):
+            problem = f"the expires_at may be that day's start or its end, and the deposit {deposit} lies between"
+            hint = "A workbook does not say which. Save it as CSV, or give the time, such as 23:59."
+            raise InputError(f"{self._sheet.name}: line {line}: {problem}.", hint, code="bad_cell")
 
     def _merge_repeats(self) -> None:
         """Shops export a row for each item or payment of an order. Rows that agree are one order."""
@@ -138,7 +149,7 @@ class OrderMatch:
                 self._scratch.insert(table, columns, chunk)
 
     def _orders(self) -> Iterator[Row]:
-        cells, heading_unit, previous_id = self._cells, self._sheet.unit_of("amount"), None
+        cells, previous_id = self._cells, None
         for row in self._sheet.rows():
             get = row.cells.get
             address, reference, asset = get("address"), get("reference"), row.cells["asset"].lower()
@@ -153,8 +164,7 @@ class OrderMatch:
                 raise InputError(f"{self._sheet.name}: line {row.line}: {problem}.", code="bad_rows")
             if address and not _is_address(address):
                 raise cells.error(row, "address", "is shortened or damaged")
-            unit = row.cells["amount"].lower().strip("0123456789.,'’ $") or heading_unit or asset
-            if unit.isalpha() and unit not in (asset, "e"):
+            if cells.unit(row, "amount") not in (asset, None):
                 raise cells.error(row, "amount", f"is not in {row.cells['asset']}")
             if (amount := cells.amount(row, "amount"))[0] == "-":
                 raise cells.error(row, "amount", "is below zero")

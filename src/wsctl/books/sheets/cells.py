@@ -13,7 +13,7 @@ from wsctl.errors import InputError
 from wsctl.providers.amounts import trim
 from wsctl.times import ZONE_OFFSET, parse_zone
 
-_DAY, _EPOCH = 86400, datetime(1970, 1, 1)
+DAY, _EPOCH = 86400, datetime(1970, 1, 1)
 _LAST_DAY = (datetime(9999, 12, 31) - _EPOCH).total_seconds()
 _is_plain = re.compile(r"(?![1-9]\d{0,2}\.\d{3}\Z)(0|[1-9]\d{0,77})(\.\d{1,78})?", re.ASCII).fullmatch
 """The fast path. It leaves out numbers such as 1.234, where the point may separate thousands."""
@@ -40,9 +40,12 @@ class Cells:
         self._sheet = sheet
         self._conventions: dict[object, set[str]] = {}
         self._zones: dict[str, tzinfo | None] = {}
+        self._units = {name: sheet.unit_of(name) for name in (*sheet.places, *sheet.file.constants)}
         self._warned_of: set[str] = set()
         self.assumed_utc = False
         """Whether it has read a time for which neither the sheet nor the user names a zone."""
+        self.assumed_end_of_day = False
+        """Whether it has taken a workbook's date for that day's end, though it may have been typed as its midnight."""
 
     def amount(self, row: SheetRow, name: str) -> str:
         """A plain decimal without trailing zeros."""
@@ -67,6 +70,11 @@ class Cells:
         if len(marks) != 1:
             raise self.error(row, name, f"may be {' or '.join(readings.values())}", "Write it without separators.")
         return readings[min(marks)]
+
+    def unit(self, row: SheetRow, name: str) -> str | None:
+        """The token that the amount's own cell names, as in `50 USDT`, or else its heading."""
+        unit = row.cells[name].lower().strip("0123456789.,'’ $+-")
+        return unit if unit.isalpha() and unit != "e" else self._units[name]
 
     def time(self, row: SheetRow, name: str, *, end_of_day: bool = False) -> float | None:
         """The zone is the cell's, the heading's, the user's or UTC. A date alone is that day's start, or its end."""
@@ -120,9 +128,9 @@ class Cells:
             raise self.error(row, name, "may have the day or the month first", "Write dates as 2026-10-17.")
         is_a_midnight = end_of_day and type(text) is Midnight
         if is_a_midnight and (end_of_day := not self._conventions_in(_time_of_day, name)):
-            self._warn_once(row, name, "may be that day's start", "Such dates are read as the end of the day.")
+            self.assumed_end_of_day = True
         to_end = end_of_day and ":" not in text and not re.fullmatch(r"\d{10,}|\d+\.\d+", text)
-        return moments.pop() + (_DAY if to_end else 0)
+        return moments.pop() + (DAY if to_end else 0)
 
     def _conventions_in(self, read: Callable[[str], Readings], *names: str) -> set[str]:
         """The conventions that the columns' unambiguous cells use. This takes a second pass."""
@@ -162,7 +170,7 @@ def _times(text: str) -> dict[str, float]:
     if re.fullmatch(r"\d{10}(\d{3}|\.\d+)?", text):
         return {"any": float(text) / (1000 if len(text) == 13 and text.isdigit() else 1)}
     if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # A spreadsheet counts days since the end of 1899.
-        return {"any": round((float(text) - 25569) * _DAY)}
+        return {"any": round((float(text) - 25569) * DAY)}
     text, seconds = text.upper(), 0.0
     if clock := _CLOCK.search(text):
         if (since_midnight := _seconds(clock)) is None:

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from wsctl.books.sheets import text, workbook
 from wsctl.books.sheets.columns import Column, Placement, name_and_unit, place
-from wsctl.books.sheets.words import is_label_of_a_total
+from wsctl.books.sheets.words import is_label_of_a_total, may_stand_for
 from wsctl.errors import InputError, UsageError
 from wsctl.files import MIB, open_input, read_bytes, too_large
 
@@ -131,7 +131,7 @@ class Sheet:
         remembers the first value seen in each such column.
         """
         for name, constant in self.file.constants.items():
-            if name == "asset" and not _may_stand_for(constant.lower(), named.get(name, "").lower()):
+            if name == "asset" and not may_stand_for(constant, named.get(name, "")):
                 return f"it is in {named[name]:.40}, and not {constant}. To ignore that, add `--column asset=`"
             if (cell := named.get(name)) and replaced.setdefault(name, cell).lower() != cell.lower():
                 return (
@@ -192,11 +192,6 @@ class Sheet:
 
     def _is_complete(self, header: _Header) -> bool:
         return bool(header.placement.places) and all(name in header.placement.places for name in self._required)
-
-
-def _may_stand_for(asset: str, in_sheet: str) -> bool:
-    """USDT may stand for USD or for USDT-TRC20, but not for EUR."""
-    return asset in in_sheet or asset.startswith(in_sheet)
 
 
 def is_damaged_id(cell: str) -> bool:

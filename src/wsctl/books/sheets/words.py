@@ -11,6 +11,7 @@ ADDRESS = Column(
     "receive_address receiving_address 地址 钱包地址 收款地址 充值地址 充币地址 支付地址",
 )
 CHAIN = Column("chain network", "blockchain 链 公链 区块链 网络 主网 链名称 充值网络")
+ASSET = Column("asset currency token coin symbol", "token_symbol currency_ticker 币种 代币 币别 资产")
 REFERENCE = Column(
     "reference client_reference customer_ref_id",
     "customer_id user_id 客户ID 客户编号 用户ID 用户编号 会员ID 参考号",
@@ -24,7 +25,15 @@ _CHAIN_NAMES = {
 }
 _CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
 
+_OTHER_SYMBOLS = {"tether": "usdt", "tether usd": "usdt", "bsc-usd": "usdt", "泰达币": "usdt", "usd coin": "usdc"}
+
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
+
+
+def may_stand_for(symbol: str, in_sheet: str) -> bool:
+    """USDT may stand for USD, for USDT-TRC20 and for an explorer's BSC-USD, but not for EUR or USDC."""
+    symbol, in_sheet = symbol.lower(), in_sheet.lower()
+    return symbol in _OTHER_SYMBOLS.get(in_sheet, in_sheet) or symbol.startswith(in_sheet)
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:

@@ -19,6 +19,7 @@ MAX_WORKBOOK = 64 * MIB
 """Both packed and unpacked. Unlike a CSV file, a workbook is read into memory whole."""
 _MOST_CELLS = 5_000_000
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_CELL_COLUMN, _ROW_NUMBER = re.compile(rb'c r="([A-Z]{1,3})\d'), re.compile(rb'row r="(\d{1,9})"')
 _SAVE_AS_CSV = "Save it as CSV."
 
 
@@ -72,11 +73,13 @@ def _check_unpacked_size(archive: zipfile.ZipFile, name: str) -> None:
     if damaged := archive.testzip():  # a member that is larger than it says fails its checksum
         raise zipfile.BadZipFile(f"its part {damaged} is damaged")
     for part in (part for part in archive.namelist() if part.startswith("xl/worksheets/")):
-        with archive.open(part) as xml:
-            corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', xml.read(4096))
-        width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1])) if corner else 0
-        if corner and width * int(corner[2]) > _MOST_CELLS:  # even the empty ones take memory
-            problem = f"{name} has a sheet that reaches to the cell {(corner[1] + corner[2]).decode()}"
+        # The range that a sheet states may be missing or wrong, so its cells are looked at.
+        xml = archive.read(part)
+        column = max({*_CELL_COLUMN.findall(xml)}, key=lambda letters: (len(letters), letters), default=b"A")
+        row = max(map(int, _ROW_NUMBER.findall(xml)), default=1)
+        width = sum((letter - 64) * 26**place for place, letter in enumerate(column[::-1]))
+        if width * row > _MOST_CELLS:  # even the empty ones take memory
+            problem = f"{name} has a sheet that reaches to the cell {column.decode()}{row}"
             raise InputError(f"{problem}, beyond {_MOST_CELLS:,} cells.", _SAVE_AS_CSV, code="too_large")
 
 
