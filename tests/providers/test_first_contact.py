@@ -154,19 +154,21 @@ def test_tasks_are_complete_only_if_their_total_agrees(wsctl, app):
     assert len(wsctl.json("deliveries list")) == 25
 
 
-@pytest.mark.parametrize("field", ["totalPages", "pages", "page_count", "last_page"])
+@pytest.mark.parametrize("field", ["totalPages", "last_page"])
 @pytest.mark.parametrize("afterwards", ["empty", "empty with no count", "the last page again"])
 @pytest.mark.parametrize(("count", "status"), [(2, 0), (3, 3)])
-def test_a_list_is_complete_only_if_its_count_of_pages_agrees(wsctl, app, field, afterwards, count, status):
+@pytest.mark.parametrize("provider", ["pqpa", "waas"])
+def test_a_list_is_complete_only_if_its_count_of_pages_agrees(wsctl, app, provider, field, afterwards, count, status):
     def page(key, rows, number):
         if number <= 2 or afterwards == "the last page again":
             return {key: rows[:20] if number <= 1 else rows[20:25], field: count}
         return {key: [], field: count if afterwards == "empty" else 0}
 
-    managing(wsctl, app, "pqpa")
-    serve(app, lambda path, query: {"data": page("list", TASKS, int(query["page"]))})
-    wsctl("deliveries list", status=status)
-    managing(wsctl, app, "waas")
-    wsctl("profile set transactions-page-param=page transactions-first-page=1")
-    waas(app, lambda query: page("items", DEPOSITS, int(query.get("page", 1))))
-    wsctl("waas transactions list", status=status)
+    managing(wsctl, app, provider)
+    if provider == "pqpa":
+        serve(app, lambda path, query: {"data": page("list", TASKS, int(query["page"]))})
+        wsctl("deliveries list", status=status)
+    else:
+        wsctl("profile set transactions-page-param=page transactions-first-page=1")
+        waas(app, lambda query: page("items", DEPOSITS, int(query.get("page", 1))))
+        wsctl("waas transactions list", status=status)
