@@ -78,6 +78,8 @@ class Proxy:
     logs_cut_at = None
     keeps_newest = False
     needs_address = False
+    leaves_at_zero = ()
+    """Which of `logsBloom` and `gasUsedRatio` it gives as zeros for every block."""
     finality_trails = 0
     """Seconds by which each block is older than it really is."""
 
@@ -138,6 +140,9 @@ class Proxy:
             answer["result"] = kept[-self.logs_cut_at :] if self.keeps_newest else kept[: self.logs_cut_at]
         if result and method == BLOCK:
             result["timestamp"] = hex(int(result["timestamp"], 16) - self.finality_trails)
+            result |= {"logsBloom": "0x" + "0" * 512} if "logsBloom" in self.leaves_at_zero else {}
+        if result and method == "eth_feeHistory" and "gasUsedRatio" in self.leaves_at_zero:
+            result["gasUsedRatio"] = [0] * len(result["gasUsedRatio"])
         for receipt in _receipts(method, result):
             receipt |= LOST_LOGS.get(fault, {})
             if _height(receipt) < self.pruned_below:

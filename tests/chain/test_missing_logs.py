@@ -8,7 +8,7 @@ import pytest
 from tests.chain.proxy import BLOCK_RECEIPTS, LOGS, LOST_LOGS
 from tests.chain.steps import STRANGER, block_of, cursor, paid, paid_among_strangers, rows, scanned, stored
 from tests.support import eventually
-from tests.support.evm import FAKE_USDT
+from tests.support.evm import FAKE_USDT, FINALITY
 from tests.support.inbox import Listener
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -17,11 +17,10 @@ pytestmark = pytest.mark.usefixtures("clock")
 @pytest.mark.parametrize("quiet_blocks", [0, 30])
 def test_a_pruned_node_fails_the_scan_and_a_complete_one_makes_it_good(wsctl, node, proxy, checked, quiet_blocks):
     checked()
-    first = cursor(wsctl) + 1
     old, new = paid(node, *[0] * quiet_blocks, 1), paid(node, 1)
-    proxy.pruned_below = block_of(node, new[0])
+    first, proxy.pruned_below = block_of(node, old[0]), block_of(node, new[0])
     error = wsctl.error("chain scan", status=5)
-    assert f"no logs for block {block_of(node, old[0])}" in error["message"]
+    assert f"no logs for block {first}" in error["message"]
     assert f"Blocks {first} to {node.final_block()}" in error["hint"]
     status, detail = rows(wsctl)["scan bsc-mainnet"]
     assert (status, f"from {first} on are in doubt" in detail, "pruned" in detail) == ("fail", True, True)
@@ -91,6 +90,25 @@ def test_stale_and_fresh_replicas_behind_one_url_hide_nothing(wsctl, node, proxy
     assert cursor(wsctl) < min((block_of(node, tx) for tx in hashes if tx not in found), default=inf)
     proxy.fault, proxy.logs_reach = lambda: None, inf
     assert found + scanned(wsctl) == hashes
+
+
+@pytest.mark.parametrize("field", ["logsBloom", "gasUsedRatio"])
+def test_a_field_that_a_chain_leaves_at_zero_does_not_excuse_an_empty_answer(wsctl, node, proxy, checked, field):
+    checked()
+    proxy.leaves_at_zero, proxy.logs_reach = [field], node.final_block()
+    node.send(), node.mine(3)
+    hashes = paid(node, 1, 0, 2, 1)
+    assert scanned(wsctl, status=5) == []
+    proxy.logs_reach = inf
+    assert scanned(wsctl) == hashes
+
+
+def test_a_witness_may_come_from_a_block_that_is_not_final(wsctl, node, proxy, checked):
+    checked()
+    proxy.needs_address = True
+    for _ in range(FINALITY + 3):
+        node.pay(token=FAKE_USDT, to=STRANGER), node.mine()
+    assert (scanned(wsctl), cursor(wsctl)) == ([], node.final_block())
 
 
 def test_a_busy_chain_needs_no_receipts_of_whole_blocks(wsctl, node, proxy, checked):

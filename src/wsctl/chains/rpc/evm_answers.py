@@ -113,9 +113,10 @@ def read_block(result: Result, number: int) -> Block:
     return Block(number, found.hash[2:].lower(), int(found.timestamp, 16), transactions)
 
 
-def has_logs(result: Result, number: int) -> bool:
-    """By the block's bloom, which stays in its header when its logs are pruned."""
-    return bool((_block(result, number).logs_bloom or "").strip("0x"))
+def signs_of_logs(result: Result, number: int) -> tuple[bool, bool]:
+    """Whether the block's bloom has a bit set, and whether the block has a transaction."""
+    found = _block(result, number)
+    return bool((found.logs_bloom or "").strip("0x")), bool(found.transactions)
 
 
 def _block(result: Result, number: int) -> _Block:

@@ -10,14 +10,14 @@ stranger's transfer from each: a witness. A block that cannot be enclosed in thi
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from wsctl import clock
-from wsctl.batches import batched
 from wsctl.chains.rpc import evm_answers as answers
 from wsctl.chains.rpc.client import NodeRefused, TimedOut, result_or_error
+from wsctl.chains.rpc.evm_headers import Headers
 from wsctl.chains.rpc.json_rpc import AdaptiveSize, Call, JsonRpc, Result
 from wsctl.chains.rpc.node import MAX_RECIPIENTS, TRANSFER_TOPIC, Node, Scanned, Throttled, paid_in
 from wsctl.errors import NodeError
@@ -28,13 +28,12 @@ _FEW_LOGS = 3000
 """A range of blocks grows only while it brings fewer logs than this."""
 _RANGE_SIZES = 100, 10_000
 """The first and the largest size of a range of blocks."""
-_FEE_HISTORY_BLOCKS = 1024
 _UNFILTERED_FOR = 3600
 """Seconds for which a node that has refused the filter by recipient is asked without it."""
 
 
 class _NoLogs(NodeError):
-    """The node gives no logs for a block whose header says that it has some."""
+    """The node gives no logs for a block whose header says that it may have some."""
 
 
 class _Filter(NamedTuple):
@@ -55,7 +54,7 @@ class LogReader:
     def __init__(self, node: Node, rpc: JsonRpc, head_calls: list[Call], head: Callable[[Sequence[Result]], Head]):
         """`head` reads the results of `head_calls`."""
         self._node, self._rpc, self._head_calls, self._head = node, rpc, head_calls, head
-        self._range = AdaptiveSize(*_RANGE_SIZES)
+        self._headers, self._range = Headers(rpc), AdaptiveSize(*_RANGE_SIZES)
         self._too_many_recipients, self._refused_at = MAX_RECIPIENTS + 1, 0.0
         self._sample = lru_cache(4)(self._some_transfers_in)  # A second reading needs the same witnesses.
 
@@ -79,14 +78,16 @@ class LogReader:
                 elif wanted.recipients:  # Some nodes take fewer topics than geth.
                     refused_count, wanted = len(wanted.recipients), wanted._replace(recipients=())
                     continue
-                elif not self._has_logs(first):
+                elif not self._headers.may_have_logs(first):
                     raise
             else:
                 if scanned.through >= first:
                     if refused_count:
                         self._too_many_recipients, self._refused_at = refused_count, clock.monotonic()
                         self._range = AdaptiveSize(*_RANGE_SIZES)
-                    elif size == widest and len(scanned.sightings) < _FEW_LOGS:
+                    elif size < widest:
+                        self._range.size = size
+                    elif len(scanned.sightings) < _FEW_LOGS:
                         self._range.accepted()
                     return scanned
             size //= 2
@@ -94,14 +95,13 @@ class LogReader:
 
     def _read(self, first: int, last: int, wanted: _Filter) -> Scanned:
         """As many of these blocks as one answer counts for, which may be none."""
-        before, nothing = first - 1, Scanned(first - 1, [])
-        oldest = self._first_with_logs(range(max(0, before), last + 1))
-        if oldest is not None and oldest > before:
-            return self._read_block(oldest, wanted.tokens)
-        if oldest is None or (after := self._newest_with_logs(first, last)) is None:
-            # The headers rule out any log. The node is asked anyway, since some chains leave their blooms empty.
-            final, transfers = self._ask(first, last, wanted)
-            return nothing if transfers else Scanned(min(last, final), [])
+        before = first - 1
+        if (oldest := self._headers.first_with_logs(range(max(0, before), last + 1))) == first:
+            return self._read_block(first, wanted.tokens)
+        if oldest != before:
+            return self._read_quiet(first, last if oldest is None else oldest - 1, wanted)
+        if (after := self._newest_with_logs(first, last)) is None:
+            return self._read_quiet(first, last, wanted)
         if after > first and not wanted.recipients:
             # A busy token's own transfers are witnesses enough.
             scanned = self._enclosed(before, after, wanted)
@@ -110,8 +110,19 @@ class LogReader:
         if after == first or not (opening := self._witness(before, wanted.tokens)):
             return self._read_block(first, wanted.tokens)
         if not (closing := self._witness(after, wanted.tokens)):
-            return nothing
+            return Scanned(before, [])
         return self._enclosed(before, after, wanted._replace(witnesses=[opening, closing]))
+
+    def _newest_with_logs(self, first: int, last: int) -> int | None:
+        """The block after `last` counts too, if it has been mined."""
+        if isinstance(beyond := result_or_error(self._headers.may_have_logs, last + 1), Throttled):
+            raise beyond
+        return last + 1 if beyond is True else self._headers.first_with_logs(range(last, first - 1, -1))
+
+    def _read_quiet(self, first: int, last: int, wanted: _Filter) -> Scanned:
+        """Blocks whose headers rule out any log. The node is asked anyway, since a bridge may pay without using gas."""
+        final, transfers = self._ask(first, last, wanted)
+        return Scanned(first - 1 if transfers else min(last, final), [])
 
     def _enclosed(self, before: int, after: int, wanted: _Filter) -> Scanned:
         """The blocks between `before` and the answer's newest transfer, if it has a transfer of `before` too."""
@@ -131,7 +142,9 @@ class LogReader:
         """The transfer of this block that is likely to let the fewest others through a filter."""
         try:
             transfers = self._sample(number, tokens)
-        except _NoLogs:
+        except Throttled:
+            raise
+        except NodeError:
             return None
         times = Counter(part for transfer in transfers for part in (transfer.contract, transfer.recipient))
         return min(
@@ -144,9 +157,18 @@ class LogReader:
 
     def _read_block(self, number: int, tokens: frozenset[str]) -> Scanned:
         """Receipts cost more than logs, but a service does not cut them."""
-        sample = self._sample(number, tokens) if self._has_logs(number) else []
-        paid = paid_in(self._receipts_in(number), tokens | {transfer.contract for transfer in sample})
-        if not {*sample} <= {*paid}:
+        [block] = self._node.final_blocks([number])
+        if not isinstance(block, Block):
+            raise block or _behind(number)
+        sample = result_or_error(self._sample, number, tokens) if self._headers.may_have_logs(number) else []
+        # On a chain without blooms, only the receipts can show that the node should have given logs.
+        if isinstance(sample, NodeError) and (self._headers.has_shown_a_bloom or not isinstance(sample, _NoLogs)):
+            raise sample
+        paid = _transfers_in(self._receipts_in(number)) if block.transactions else []
+        if isinstance(sample, NodeError):
+            if paid:
+                raise sample
+        elif not {*sample} <= {*paid}:
             raise NodeError(f"the node sent a receipt of block {number} without its logs")
         return Scanned(number, paid)
 
@@ -161,57 +183,25 @@ class LogReader:
         except NodeRefused:  # Some services insist on an address.
             if ours := answers.transfers_in(logs(_Filter(tokens).query()), tokens):
                 return ours
-            receipts = self._receipts_in(number)
-            return paid_in(receipts, {log.contract for receipt in receipts for log in receipt.logs})
+            return _transfers_in(self._receipts_in(number))
         if not found:
             raise _NoLogs(f"the node gives no logs for block {number}, which has some: it is pruned, or behind")
         return answers.transfers_in(found, tokens)
 
     def _receipts_in(self, number: int) -> list[Receipt]:
-        [block] = self._node.final_blocks([number])
-        if not isinstance(block, Block):
-            raise block or _behind(number)
         try:
-            found: Sequence[Receipt | NodeError | None] = self._node.receipts_in(number) if block.transactions else []
+            return self._node.receipts_in(number)
         except NodeRefused:
-            found = self._node.receipts(sorted(block.transactions))
+            [block] = self._node.final_blocks([number])
+            found = self._node.receipts(sorted(block.transactions)) if isinstance(block, Block) else [block]
         for answer in found:
             if not isinstance(answer, Receipt):
                 raise answer or NodeError(f"the node lacks the receipts of block {number}")
         return [receipt for receipt in found if isinstance(receipt, Receipt)]
 
-    # Which blocks have logs, by their headers
 
-    def _has_logs(self, number: int) -> bool:
-        return self._first_with_logs(range(number, number + 1)) is not None
-
-    def _newest_with_logs(self, first: int, last: int) -> int | None:
-        """The block after `last` counts too, if it has been mined."""
-        beyond = result_or_error(self._has_logs, last + 1)
-        if isinstance(beyond, Throttled):
-            raise beyond
-        return last + 1 if beyond is True else self._first_with_logs(range(last, first - 1, -1))
-
-    def _first_with_logs(self, numbers: range) -> int | None:
-        """On a busy chain, that is the very first."""
-        for some in self._candidates(numbers):
-            calls: list[Call] = [("eth_getBlockByNumber", [hex(number), False]) for number in some]
-            for number, call, result in zip(some, calls, self._rpc.results(calls), strict=True):
-                if answers.has_logs(self._rpc.patient_call(call) if isinstance(result, Throttled) else result, number):
-                    return number
-        return None
-
-    def _candidates(self, numbers: range) -> Iterator[Sequence[int]]:
-        """Yields, in groups, the blocks that may have logs. One `eth_feeHistory` call shows which of a thousand blocks
-        used no gas, so on a quiet chain most headers need not be fetched."""
-        yield numbers[:1]
-        for start in range(1, len(numbers), _FEE_HISTORY_BLOCKS):
-            part = numbers[start : start + _FEE_HISTORY_BLOCKS]
-            call = "eth_feeHistory", [hex(len(part)), hex(max(part)), []]
-            busy = result_or_error(answers.busy_blocks, self._rpc.patient_call(call), min(part), len(part))
-            left = [number for number in part if isinstance(busy, NodeError) or number in busy]
-            yield left[:1]
-            yield from batched(left[1:], 50)
+def _transfers_in(receipts: Sequence[Receipt]) -> list[ScannedTransfer]:
+    return paid_in(receipts, {log.contract for receipt in receipts for log in receipt.logs})
 
 
 def _logs_call(first: int, last: int, query: dict[str, object]) -> Call:
