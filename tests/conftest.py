@@ -1,4 +1,6 @@
 import os
+import tempfile
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,7 +14,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OUTSIDE = ("WSCTL_", "WS_WEBHOOK_", "WAAS_", "PQPA_", "PG", "NO_COLOR", "COLUMNS", "PYTHONDONTWRITEBYTECODE")
+OUTSIDE = ("WSCTL_", "WS_WEBHOOK_", "WAAS_", "PQPA_", "PG", "NO_COLOR", "COLUMNS")
+
+
+def pytest_configure():
+    """Syncs to a disk, and compiling wsctl again for each process, would only slow the suite."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with suppress(OSError):
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC:
+            tempfile.tempdir = os.environ["TMPDIR"] = "/dev/shm"
 
 
 @pytest.fixture

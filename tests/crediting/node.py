@@ -93,6 +93,8 @@ class Node:
             "eth_chainId": lambda: hex(56),
             "eth_getBlockByNumber": self._block,
             "eth_getTransactionReceipt": self._receipt,
+            "eth_getBlockReceipts": lambda tag: [self._receipt(self._payments[int(tag, 16)].tx_hash)],
+            "eth_feeHistory": lambda *_: None,
             "eth_getLogs": self._logs,
             "eth_call": self._decimals,
         }[call["method"]]
@@ -115,7 +117,9 @@ class Node:
 
     def _logs(self, wanted):
         blocks = range(int(wanted["fromBlock"], 16), int(wanted["toBlock"], 16) + 1)
-        logs = [_log(p) for p in self._payments.values() if p.block in blocks and p.token in wanted["address"]]
+        logs = [
+            _log(p) for p in self._payments.values() if p.block in blocks and p.token in wanted.get("address", p.token)
+        ]
         return [log for log in logs if len(wanted["topics"]) < 3 or log["topics"][2] in wanted["topics"][2]]
 
 

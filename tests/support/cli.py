@@ -1,15 +1,12 @@
-import io
 import json
 import os
 import shlex
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from unittest.mock import patch
 
+from tests.support import in_process
 from wsctl.chains.rpc import pace
-from wsctl.cli.main import run
 
 COMMAND = [sys.executable, "-m", "wsctl"]
 
@@ -45,18 +42,11 @@ class Wsctl:
         self._processes = []
 
     def __call__(self, line, *more, stdin="", env=None, status=0):
-        """Runs in this process, which is ten times as fast as starting one."""
+        return _expect(Result(*self._run(_words(line, more), stdin, env)), status)
+
+    def _run(self, words, stdin, env):
         pace._in_use.clear()  # a new process would not know that a node has throttled the last one
-        out, err = io.StringIO(), io.StringIO()
-        source = io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin))
-        with (
-            patch.dict(os.environ, env or {}),
-            patch("sys.stdin", source),
-            redirect_stdout(out),
-            redirect_stderr(err),
-        ):
-            code = run(_words(line, more))
-        return _expect(Result(code, out.getvalue(), err.getvalue()), status)
+        return in_process.run(words, stdin, env)
 
     def json(self, line, *more, **settings):
         return self(line, *more, "-o", "json", **settings).json

@@ -31,7 +31,7 @@ _PLACES = {name: sum(len(_BYTES[other]) for other in [*_BYTES][:number]) for num
 
 class Anvil:
     def __init__(self, url):
-        self.url, self._http = url, httpx.Client(trust_env=False, timeout=300)
+        self.url, self._http = url, httpx.Client(trust_env=False, verify=False, timeout=300)
         self.payer = self.call("eth_accounts")[0]
         for token in (USDT, FAKE_USDT):
             self.call("anvil_setCode", token, f"0x{b''.join(_BYTES.values()).hex()}")

@@ -3,23 +3,26 @@
 import io
 import json
 import os
-import shlex
 import shutil
 import subprocess
+import sys
 import tarfile
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support import ROOT, wire
-from tests.support.cli import COMMAND, Wsctl
+from tests.support import ROOT, in_process, wire
+from tests.support.cli import Wsctl
 
 COMMITS = {"0.1.0": "0b6a90f", "0.2.0": "df5fa33"}
 KEY = "11" * 32
 PASSPHRASE = {"WSCTL_EXPORT_PASSPHRASE": "correct horse battery staple"}
 
 
-def extract(release, folder):
-    """Returns the folder to put on PYTHONPATH."""
+@contextmanager
+def running(release, folder):
+    """Yields a process that runs the release's commands, and its environment, which has no developer's settings."""
     if not shutil.which("git"):
         pytest.skip("git is not installed")
     archive = subprocess.run(["git", "archive", COMMITS[release], "src"], cwd=ROOT, capture_output=True)
@@ -27,28 +30,31 @@ def extract(release, folder):
         pytest.skip(f"this checkout does not have commit {COMMITS[release]}, which is release {release}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
         tar.extractall(folder, filter="data")
-    return folder / "src"
+    env = {"PYTHONPATH": str(folder / "src"), "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
+    env |= {
+        "WSCTL_KEY": KEY,
+        **PASSPHRASE,
+        **{name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ},
+    }
+    command = [sys.executable, "-P", in_process.__file__]
+    with subprocess.Popen(command, env=env, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield SimpleNamespace(process=process, env=env)
 
 
 class Released(Wsctl):
-    """`Wsctl` for an earlier release. Every command is a process of its own."""
+    """`Wsctl` for an earlier release. `release` comes from `running`."""
 
-    def __init__(self, source, home):
+    def __init__(self, release, home):
         super().__init__(home)
-        self._env = {"PYTHONPATH": str(source), "WSCTL_HOME": str(home), "WSCTL_KEY": KEY, **PASSPHRASE}
-        self._env["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
-        self._env |= {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+        self._release = release
 
-    def __call__(self, line, *more, **settings):
-        return self.process(line, *more, **settings)
+    def _run(self, words, stdin, env):
+        command = [os.getcwd(), words, stdin, {"WSCTL_HOME": str(self.home), **(env or {})}]
+        print(json.dumps(command), file=self._release.process.stdin, flush=True)
+        return json.loads(self._release.process.stdout.readline())
 
     def start(self, line, *more, env=None, **settings):
-        """It inherits none of the developer's own settings."""
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [*COMMAND, *shlex.split(line), *map(str, more)]
-        child = subprocess.Popen(command, env=self._env | (env or {}), text=True, **streams | settings)
-        self._processes.append(child)
-        return child
+        return super().start(line, *more, env=self._release.env | (env or {}), **settings)
 
     def push(self, provider, *events):
         """Each is an event, or a capture from `wire.sign`."""

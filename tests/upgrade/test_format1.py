@@ -1,6 +1,6 @@
 """Profiles and backups that release 0.1.0 wrote, opened by today's wsctl.
 
-Commands of 0.1.0 are slow, so each provider has one long history, and 0.1.0 restores it for every test.
+Each provider has one long history, and 0.1.0 restores it for every test.
 """
 
 import json
@@ -180,8 +180,9 @@ VERDICTS = {
 
 
 @pytest.fixture(scope="session")
-def source(tmp_path_factory):
-    return released.extract("0.1.0", tmp_path_factory.mktemp("release"))
+def earlier(tmp_path_factory):
+    with released.running("0.1.0", tmp_path_factory.mktemp("release")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -192,14 +193,14 @@ def shop():
 
 
 @pytest.fixture(scope="module")
-def history(source, shop, tmp_path_factory):
+def history(earlier, shop, tmp_path_factory):
     """Gives a provider's backup, and what 0.1.0 listed when it made that."""
     made = {}
 
     def of(provider):
         if provider not in made:
             folder = tmp_path_factory.mktemp(provider)
-            old, backup = Released(source, folder / "home"), folder / "backup"
+            old, backup = Released(earlier, folder / "home"), folder / "backup"
             receiving(old, provider, trusting=False)
             HISTORIES[provider](old, shop.url)
             old("profile export --out", backup)
@@ -211,9 +212,9 @@ def history(source, shop, tmp_path_factory):
 
 
 @pytest.fixture
-def old(source, wsctl):
+def old(earlier, wsctl):
     """Release 0.1.0, in the same home as `wsctl`."""
-    cli = Released(source, wsctl.home)
+    cli = Released(earlier, wsctl.home)
     yield cli
     cli.kill_all()
 

@@ -170,8 +170,9 @@ TRUSTED = {
 
 
 @pytest.fixture(scope="session")
-def source(tmp_path_factory):
-    return released.extract("0.2.0", tmp_path_factory.mktemp("release"))
+def earlier(tmp_path_factory):
+    with released.running("0.2.0", tmp_path_factory.mktemp("release")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -181,14 +182,14 @@ def chain():
 
 
 @pytest.fixture(scope="module")
-def history(source, chain, tmp_path_factory):
+def history(earlier, chain, tmp_path_factory):
     """Gives a provider's home and backup, and what 0.2.0 listed at the end."""
     made = {}
 
     def of(provider):
         if provider not in made:
             folder = tmp_path_factory.mktemp(provider)
-            old, backup = Released(source, folder / "home"), folder / "backup"
+            old, backup = Released(earlier, folder / "home"), folder / "backup"
             receiving(old, provider, trusting=False)
             paid = HISTORIES[provider](old, chain)
             old("profile export --out", backup)
@@ -200,9 +201,9 @@ def history(source, chain, tmp_path_factory):
 
 
 @pytest.fixture
-def old(source, wsctl):
+def old(earlier, wsctl):
     """Release 0.2.0, in the same home as `wsctl`."""
-    cli = Released(source, wsctl.home)
+    cli = Released(earlier, wsctl.home)
     yield cli
     cli.kill_all()
 
