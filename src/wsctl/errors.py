@@ -1,8 +1,11 @@
 """Every failure that an operator can meet, with its exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from wsctl.words import counted
+
+T = TypeVar("T")
 
 
 class Error(Exception):
@@ -116,3 +119,14 @@ class NodeError(Unavailable):
     def __init__(self, problem: str) -> None:
         super().__init__(f"{problem[0].upper()}{problem[1:]}.")
         self.problem = problem
+
+
+def outcome_of(step: Callable[[], T]) -> T | Error:
+    """For one step among several that should all be tried. Rejected credentials still raise, since they fail every
+    step alike."""
+    try:
+        return step()
+    except CredentialError:
+        raise
+    except Error as error:
+        return error

@@ -4,18 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from xml.etree import ElementTree
 
 from wsctl.check_rows import Check
-from wsctl.errors import CredentialError, Error, Unsupported
+from wsctl.errors import Error, Unsupported, outcome_of
 from wsctl.redaction import inert
 
 
 def attempt(name: str, check: Callable[[], Iterable[Check]]) -> list[Check]:
-    """A check that cannot run becomes a failed row, and the others go on. Rejected credentials stop them all."""
-    try:
-        return list(check())
-    except CredentialError:
-        raise
-    except Error as error:
-        return [not_checked(name, error)]
+    """A check that cannot run becomes a failed row, and the others go on."""
+    rows = outcome_of(lambda: list(check()))
+    return [not_checked(name, rows)] if isinstance(rows, Error) else rows
 
 
 def not_checked(name: str, error: Error) -> Check:

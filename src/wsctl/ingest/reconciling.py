@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from wsctl.errors import CredentialError, Error
+from wsctl.errors import Error, outcome_of
 from wsctl.inbox.repository import events
 from wsctl.ingest.review import Review, review
 from wsctl.ingest.sync import Synced, sync
@@ -24,17 +24,8 @@ class Reconciled:
 
 def reconcile(profile: Profile, api: Api, since: float | None) -> Reconciled:
     before = events.last_seq(profile.db)
-    try:
-        synced = sync(profile, api)
-    except CredentialError:
-        raise
-    except Error as error:
-        return Reconciled(error)
-    try:
-        reviewed: Review | Error = review(profile, api, since)
-    except CredentialError:
-        raise
-    except Error as error:
-        reviewed = error
+    if isinstance(synced := outcome_of(lambda: sync(profile, api)), Error):
+        return Reconciled(synced)
+    reviewed = outcome_of(lambda: review(profile, api, since))
     is_complete = isinstance(reviewed, Review) and not api.feed_note
     return Reconciled(synced, reviewed, events.synced_after(profile.db, before), is_complete)
