@@ -7,7 +7,8 @@ from wsctl.check_rows import Check, CheckStatus
 from wsctl.errors import Error
 from wsctl.inbox.backlog import catch_up
 from wsctl.inbox.redecide import decide_marked
-from wsctl.inbox.repository import listeners, transfers
+from wsctl.inbox.repository import listeners
+from wsctl.inbox.repository.undecided import has_any as has_undecided
 from wsctl.profile.profile import Profile
 from wsctl.progress import silent
 from wsctl.store import backlog
@@ -43,7 +44,7 @@ def undecided(profile: Profile) -> Iterator[Check]:
     """Process the webhooks that `listen` has acknowledged but not yet decided, and report how long they waited. If the
     store is locked or broken, that becomes a failing row, so that the other checks still run."""
     db, waiting = profile.db, backlog.extent(profile.db)
-    if not (waiting.events or transfers.has_undecided(db) or listeners.last_seen(db)):
+    if not (waiting.events or has_undecided(db) or listeners.last_seen(db)):
         return
     age = clock.now() - (waiting.oldest or 0) if waiting.events else 0
     found = f"{counted(waiting.events, 'acknowledged webhook')} had waited for up to {span(age)}"

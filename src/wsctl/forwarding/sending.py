@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from wsctl import clock, jsontext
-from wsctl.inbox.repository import policy, queue, transfers
+from wsctl.inbox.repository import policy, queue, undecided
 from wsctl.inbox.repository.queue import Lease
 from wsctl.store.database import Database
 from wsctl.times import rfc3339
@@ -93,7 +93,7 @@ def reason_to_wait(db: Database) -> str | None:
     """Why a queued credit may be out of date, although the inbox does not say so yet."""
     if policy.load(db).awaits_sync:
         return "the profile awaits its first sync after a restore"
-    if transfers.has_undecided(db):
+    if undecided.has_any(db):
         return "transfers are being decided again"
     return "a sync or an import is under way" if 0 < queue.deferred_until(db) - clock.now() <= _DEFERRAL else None
 

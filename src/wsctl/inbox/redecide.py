@@ -13,7 +13,7 @@ from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import read_again
 from wsctl.inbox.model import Inbox, claim_of
-from wsctl.inbox.repository import events, transfers
+from wsctl.inbox.repository import events, undecided
 from wsctl.money.model import Transfer
 from wsctl.progress import Progress
 from wsctl.store.database import yield_write_lock
@@ -24,8 +24,8 @@ _CHUNK = 1000
 def decide_marked(inbox: Inbox, progress: Progress) -> int:
     """Returns how many transfers changed."""
     changed = 0
-    with progress("Deciding transfers again", transfers.count_undecided(inbox.db)) as advance:
-        while transfers.has_undecided(inbox.db):
+    with progress("Deciding transfers again", undecided.count(inbox.db)) as advance:
+        while undecided.has_any(inbox.db):
             done, its_changes = decide_some(inbox)
             changed += its_changes
             advance(done)
@@ -36,7 +36,7 @@ def decide_marked(inbox: Inbox, progress: Progress) -> int:
 def decide_some(inbox: Inbox) -> tuple[int, int]:
     """Returns how many it took off the list, and how many transfers changed."""
     with up_to_date(inbox):
-        marked, batch = transfers.take_undecided(inbox.db, _CHUNK), Batch(inbox)
+        marked, batch = undecided.take(inbox.db, _CHUNK), Batch(inbox)
         batch.load(seqs=marked)
         read_events_again(batch, [transfer for transfer in batch.transfers.values() if marked.get(transfer.seq or 0)])
         return len(marked), len(batch.save())

@@ -10,7 +10,7 @@ from wsctl.grouping import grouped
 from wsctl.inbox.backlog import up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.history import find_transfers
-from wsctl.inbox.repository import addresses, events, rulings, transfers
+from wsctl.inbox.repository import addresses, events, rulings, transfers, undecided
 from wsctl.money.logs import may_be_one
 from wsctl.money.model import AUTOMATIC, Claim, Ruling, Transfer
 from wsctl.money.rulings import Action, Effect, Meant, RulingRequest, effects_of
@@ -138,4 +138,4 @@ def _disown_address(profile: Profile, rejected: Transfer) -> None:
     db, address = profile.db, rejected.address
     if address and rejected.network and not next(transfers.at_address(db, address), None):
         addresses.forget_watched(db, (plain(address), rejected.network))
-        transfers.mark_addresses(db, [plain(address)])
+        undecided.mark_addresses(db, [plain(address)])

@@ -3,7 +3,7 @@
 Modules that are slow to load are imported only if there is such work to do.
 """
 
-from wsctl.inbox.repository.transfers import has_undecided
+from wsctl.inbox.repository import undecided
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
 from wsctl.store import backlog
@@ -23,7 +23,7 @@ def catch_up(profile: Profile, progress: Progress) -> None:
         from wsctl.inbox.backlog import catch_up
 
         catch_up(profile, waiting)
-    if has_undecided(profile.db):
+    if undecided.has_any(profile.db):
         from wsctl.inbox.redecide import decide_marked
 
         decide_marked(profile, progress)

@@ -9,7 +9,7 @@ from wsctl import clock
 from wsctl.chains.nodes import accesses
 from wsctl.errors import Error
 from wsctl.forwarding.app import destination, key_space
-from wsctl.inbox.repository import transfers
+from wsctl.inbox.repository import transfers, undecided
 from wsctl.profile.keys import keys_stamp
 from wsctl.profile.profile import Profile
 from wsctl.providers.signing import Request, Trust
@@ -86,7 +86,7 @@ class LiveConfig:
         self.destination = destination(profile)
         self.key_space = key_space(profile)
         self.nodes = accesses(profile)
-        self.has_undecided = transfers.has_undecided(profile.db)
+        self.has_undecided = undecided.has_any(profile.db)
         self.unknown_subscriptions = transfers.unknown_subscriptions(profile.db)
         self._log.hide(profile.secrets())
         self._trust, self.stamp, self._loaded_at = trust, stamp, started

@@ -9,7 +9,7 @@ from wsctl.forwarding import sending
 from wsctl.inbox import redecide
 from wsctl.inbox.backlog import decide_step
 from wsctl.inbox.model import KeylessInbox
-from wsctl.inbox.repository import listeners, transfers
+from wsctl.inbox.repository import listeners, undecided
 from wsctl.inbox.repository.queue import Lease
 from wsctl.profile.keys import keys_stamp
 from wsctl.providers import PROVIDERS
@@ -39,7 +39,7 @@ def decide(db: Database, provider: str, profile: str, beating_pid: int | None) -
 
 def decide_marked(db: Database, provider: str, profile: str) -> bool:
     """Carry on where a command that changed an asset, an address or a setting was cut short. True if it did."""
-    return transfers.has_undecided(db) and bool(redecide.decide_some(KeylessInbox(db, PROVIDERS[provider], profile)))
+    return undecided.has_any(db) and bool(redecide.decide_some(KeylessInbox(db, PROVIDERS[provider], profile)))
 
 
 def exchange(

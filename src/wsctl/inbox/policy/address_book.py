@@ -11,7 +11,7 @@ from wsctl.addresses import plain
 from wsctl.batches import batched
 from wsctl.errors import UsageError
 from wsctl.inbox.policy.assets import address_on, checked_chain
-from wsctl.inbox.repository import addresses, transfers
+from wsctl.inbox.repository import addresses, undecided
 from wsctl.money.model import BookEntry
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -108,7 +108,7 @@ def _note_change(
     profile: Profile, action: str, entries: Sequence[BookEntry], reason: str | None, before: Sequence[BookEntry] = ()
 ) -> None:
     if entries:
-        transfers.mark_addresses(profile.db, {entry.address for entry in entries})
+        undecided.mark_addresses(profile.db, {entry.address for entry in entries})
         old = {(entry.address, entry.chain): _described(entry) for entry in before}
         changes = [(e.address, audit.change(_described(e), old.get((e.address, e.chain)))) for e in entries]
         audit.record_many(profile.db, action, changes, reason)

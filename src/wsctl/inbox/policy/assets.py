@@ -8,7 +8,7 @@ from msgspec import Struct
 from wsctl import addresses
 from wsctl.errors import UsageError
 from wsctl.inbox.batch import assets_of
-from wsctl.inbox.repository import assets, transfers
+from wsctl.inbox.repository import assets, undecided
 from wsctl.money.assets import ANY_NETWORK, KNOWN_TOKENS, Assets
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
@@ -62,7 +62,7 @@ def change_asset(profile: Profile, change: Asset, reason: str | None) -> None:
         return
     before = assets_of(profile).find(change.network, change.asset)
     assets.update(profile.db, change)
-    transfers.mark_asset(profile.db, change.asset)
+    undecided.mark_asset(profile.db, change.asset)
     audit.record(profile.db, "assets.set", f"{change.network} {change.asset}", reason, described_change(change, before))
 
 
@@ -81,7 +81,7 @@ def stored_entry(profile: Profile, network: str, asset: str) -> Asset:
 def remove_asset(profile: Profile, entry: Asset, reason: str | None) -> None:
     with profile.db.transaction():
         assets.delete(profile.db, entry)
-        transfers.mark_asset(profile.db, entry.asset)
+        undecided.mark_asset(profile.db, entry.asset)
         audit.record(profile.db, "assets.remove", f"{entry.network} {entry.asset}", reason, described_change(entry))
 
 

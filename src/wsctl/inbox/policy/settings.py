@@ -9,7 +9,7 @@ from wsctl.inbox.backlog import fault_of, up_to_date
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import IncomingEvent, ingest_into, read_again
 from wsctl.inbox.model import StoredEvent
-from wsctl.inbox.repository import events, policy, transfers
+from wsctl.inbox.repository import events, policy, undecided
 from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.profile.settings import as_logged, by_name, changed
@@ -30,7 +30,7 @@ def change_settings(profile: Profile, values: Mapping[str, str], paths: Sequence
             audit.record(db, "profile.set", name, detail=detail)
         if before | {CREDIT_PREFIX: ""} == after | {CREDIT_PREFIX: ""}:  # The prefix affects only new transfers.
             return 0
-        transfers.mark_all(db)
+        undecided.mark_all(db)
     _recover_quarantined(profile)
     return redecide.decide_marked(profile, progress)
 
@@ -39,7 +39,7 @@ def reprocess(profile: Profile, progress: Progress) -> dict[str, int]:
     """Read every event again, the quarantined ones too, and decide every transfer again."""
     counts = _recover_quarantined(profile)
     with profile.db.transaction():
-        transfers.mark_all(profile.db)
+        undecided.mark_all(profile.db)
     changes = redecide.decide_marked(profile, progress)
     return {"recovered": counts["recovered"], "quarantined": counts["quarantined"], "transfers_changed": changes}
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from wsctl.inbox.repository.transfers import mark_where
+from wsctl.inbox.repository.undecided import mark_where
 from wsctl.providers.events import TransferState
 from wsctl.store.database import Database, Row
 

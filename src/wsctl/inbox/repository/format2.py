@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wsctl.inbox.repository import transfers
+from wsctl.inbox.repository import transfers, undecided
 from wsctl.money.model import Transfer
 from wsctl.store.database import Database
 
@@ -46,4 +46,4 @@ def forget_disproved_addresses(db: Database) -> None:
 def mark_impossible_to_check(db: Database) -> None:
     """Mark the waiting deposits that no node can be asked about to be decided again, so that each gets a `chain_detail`
     with the command that would let it be checked."""
-    transfers.mark_where(db, "why_not = 'awaiting_chain' AND check_at IS NULL")
+    undecided.mark_where(db, "why_not = 'awaiting_chain' AND check_at IS NULL")

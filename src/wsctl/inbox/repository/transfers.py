@@ -1,4 +1,4 @@
-"""The table `transfers`, and the list of those that wait to be decided again."""
+"""The table `transfers`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from operator import attrgetter
@@ -220,6 +220,12 @@ def credited_at(db: Database, address: str | None) -> Iterator[Transfer]:
         yield from map(_transfer, db.query(sql, _generations(db)))
 
 
+def address_condition(db: Database, address: str) -> tuple[str, list[object]]:
+    """SQL for the transfers at this address, which finds them by its index."""
+    clause, params = where((f"seq / {GENERATION} IN ?", _generations(db)), *_at_address(address))
+    return clause.removeprefix("WHERE "), params
+
+
 def credited_findings(db: Database) -> list[Transfer]:
     sql = f"SELECT {_WITHOUT_CLAIMS} FROM transfers WHERE subscription_id = 'chain scan' AND payable"  # partial index
     return [*map(_transfer, db.query(sql))]
@@ -358,51 +364,3 @@ def contracts(db: Database) -> list[tuple[str, str, int]]:
     """How many transfers each network has in each token contract, leaving out what nobody would credit."""
     return db.query("""SELECT network, contract, count(*) FROM transfers
         WHERE contract IS NOT NULL AND NOT rejected AND coalesce(why_not, '') <> 'dust' GROUP BY 1, 2""")
-
-
-# Transfers that wait to be decided again
-
-
-def mark_all(db: Database) -> None:
-    """Mark every transfer, and have its events read again too."""
-    db.query("DELETE FROM undecided")
-    db.query("INSERT INTO undecided SELECT seq, TRUE FROM transfers")
-
-
-def mark_asset(db: Database, asset: str) -> None:
-    """Mark the asset's transfers to be decided again. This covers every network, since an event that names no network
-    may use any network's entry. A credit is skipped if it has its amount and chain and awaits no check, since a change
-    to the asset cannot affect it."""
-    is_open = "NOT payable OR amount IS NULL OR chain IS NULL OR chain_status = 'waiting'"
-    mark_where(db, f"lower(asset) = lower(?) AND ({is_open})", asset)
-
-
-def mark_addresses(db: Database, addresses: Collection[str]) -> None:
-    """Mark the transfers to or from these addresses, which must be normalised by `plain`."""
-    mark_where(db, "sender_key IN ? AND NOT payable", [*map(index_key, addresses)])
-    is_open = "(NOT payable OR reference IS NULL)"
-    if len(addresses) == 1:
-        clause, params = where((f"seq / {GENERATION} IN ?", _generations(db)), *_at_address(*addresses))
-        mark_where(db, f"{clause.removeprefix('WHERE ')} AND {is_open}", *params)
-    else:
-        mark_where(db, f"lower(address) IN ? AND {is_open}", [address.lower() for address in addresses])
-
-
-def mark_where(db: Database, condition: str, *params: object) -> None:
-    sql = f"INSERT INTO undecided SELECT seq, FALSE FROM transfers WHERE {condition} ON CONFLICT DO NOTHING"
-    db.query(sql, *params)
-
-
-def count_undecided(db: Database) -> int:
-    return int(db.value("SELECT count(*) FROM undecided"))
-
-
-def has_undecided(db: Database) -> bool:
-    return bool(db.query("SELECT 1 FROM undecided LIMIT 1"))
-
-
-def take_undecided(db: Database, limit: int) -> dict[int, bool]:
-    """Remove up to `limit` transfers from the list. Maps each `seq` to whether its events must be read again."""
-    sql = """DELETE FROM undecided WHERE transfer_seq IN (SELECT transfer_seq FROM undecided ORDER BY 1 LIMIT ?)
-        RETURNING transfer_seq, read_again"""
-    return dict(db.query(sql, limit))

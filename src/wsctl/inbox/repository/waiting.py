@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wsctl.inbox.repository import index_key
-from wsctl.inbox.repository.transfers import MOMENT, mark_where
+from wsctl.inbox.repository.transfers import MOMENT
+from wsctl.inbox.repository.undecided import mark_where
 from wsctl.store.database import Database
 
 _WAITING = "why_not = 'awaiting_chain'"  # partial index

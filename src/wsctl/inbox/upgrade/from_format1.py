@@ -18,7 +18,7 @@ from wsctl.inbox import messages
 from wsctl.inbox.batch import Batch
 from wsctl.inbox.intake import both_spellings, read_again
 from wsctl.inbox.model import Inbox, StoredEvent, claim_of
-from wsctl.inbox.repository import addresses, events, format1, policy, queue, rulings, transfers
+from wsctl.inbox.repository import addresses, events, format1, policy, queue, rulings, transfers, undecided
 from wsctl.inbox.repository.addresses import NetworkAddress
 from wsctl.inbox.repository.format1 import OldTransfer
 from wsctl.money import rules
@@ -67,7 +67,7 @@ def carry_over(inbox: Inbox, advance: Callable[[int], None]) -> None:
         advance(len(chunk))
     format1.mark_linked(db)
     reversal_digests = format1.quarantined_reversal_digests(db)
-    while seqs := transfers.take_undecided(db, _CHUNK):
+    while seqs := undecided.take(db, _CHUNK):
         _decide_together(inbox, [*seqs], reversal_digests)
     format1.drop(db)
 
