@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import time
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.providers.test_http import managing
 from tests.support import wire
 from tests.support.inbox import give_example_key, push
+from wsctl.times import rfc3339
 
 DEPOSITS = [{"id": f"tx-{n}", "kind": "DEPOSIT", "status": "CONFIRMING"} for n in range(253)]
 EMPTY = {"code": 200, "data": {"rows": []}}
@@ -63,6 +65,7 @@ def by_number(query, first):
         (lambda query: EMPTY if "before" in query else by_cursor(query), "transactions-page-param=cursor"),
         (lambda query: by_number(query, 0), "transactions-first-page=0"),
         (lambda query: by_number(query, 1), "transactions-first-page=1"),
+        (lambda query: (page := by_number(query, 1)) | {"total": len(page["items"])}, "transactions-first-page=1"),
     ],
 )
 def test_the_hints_lead_to_a_complete_sync_of_waas(wsctl, app, page, needs):
@@ -83,6 +86,7 @@ def test_the_hints_lead_to_a_complete_sync_of_waas(wsctl, app, page, needs):
         ({"items": DEPOSITS[:7], "pageSize": 7}, False),
         ({"items": DEPOSITS[:7], "total_pages": 37}, False),
         ({"items": DEPOSITS[:7], "last": False}, False),
+        ({"items": DEPOSITS[:100], "total": 0, "pages": 0}, False),
         ({"items": DEPOSITS[:7], "count": 253}, False),
         ({"items": DEPOSITS[:7], "count": 7, "pageSize": 200, "totalPages": 1}, True),
         ({"items": DEPOSITS[:7]}, True),
@@ -172,3 +176,15 @@ def test_a_list_is_complete_only_if_its_count_of_pages_agrees(wsctl, app, provid
         wsctl("profile set transactions-page-param=page transactions-first-page=1")
         waas(app, lambda query: page("items", DEPOSITS, int(query.get("page", 1))))
         wsctl("waas transactions list", status=status)
+
+
+@pytest.mark.parametrize(("total_without_rows", "status"), [(0, 3), (253, 0)])
+def test_a_total_counts_in_a_period_unless_it_ignores_the_period(wsctl, app, total_without_rows, status):
+    def page(query):
+        if query["createdFrom"] > rfc3339(time.time()):
+            return {"items": [], "total": total_without_rows}
+        return {"items": [] if "before" in query else DEPOSITS[:7], "total": 253}
+
+    managing(wsctl, app, "waas")
+    waas(app, page)
+    wsctl("waas transactions list --since 1d", status=status)

@@ -108,16 +108,17 @@ def looks_like_an_error(fields: Mapping[str, Any]) -> bool:
 
 
 def may_be_a_first_page(document: Any, rows: int) -> bool:
-    """Whether anything suggests more than these rows: a flag, a total, a cursor, or a count of rows that equals the
-    answer's page size or a usual one, such as 20 or 50.
-    """
+    """Whether anything suggests more than these rows: a flag, a count, a cursor, or a page that looks full."""
     if (said := says_more(document, Seen(rows, 1))) is not None:
         return said
-    numbers = [(name, value) for name, value in _named(document) if type(value) is int]
-    has_more = any(
-        value == rows if _is_page_size(name) else name == "count" and value > rows for name, value in numbers
-    )
-    return has_more or bool(cursors(document)) or rows in (10, 20, 25, 30) or rows % 50 == 0
+    counts_more = any(name == "count" and type(value) is int and value > rows for name, value in _named(document))
+    return counts_more or bool(cursors(document)) or looks_full(document, rows)
+
+
+def looks_full(document: Any, rows: int) -> bool:
+    """Whether the number of rows is the answer's own page size, or a usual one."""
+    is_own_size = any(_is_page_size(name) and value == rows for name, value in _named(document))
+    return is_own_size or rows in (10, 20, 25, 30) or rows % 50 == 0
 
 
 def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherwise: str) -> Error:
@@ -126,12 +127,14 @@ def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherw
 
 
 def _counts_more(document: Any, seen: Seen | None) -> list[bool]:
-    """For each count of rows or pages in the answer, whether it is above those seen. No rows may be one page."""
+    """For each count of rows or pages in the answer, whether it is above those seen. One that is below them shows
+    nothing, since a provider that does not count may answer 0."""
     if seen is None:
         return []
     counts = [(name, int(value)) for name, value in _named(document) if re.fullmatch(r"\d{1,18}", str(value))]
-    more_rows = [count > seen.rows for name, count in counts if _is_total(name)]
-    return more_rows + [count > max(1, seen.pages) for name, count in counts if _is_page_count(name)]
+    more = [count > seen.rows for name, count in counts if _is_total(name) and count >= seen.rows]
+    pages = (count for name, count in counts if _is_page_count(name) and count >= seen.pages)
+    return more + [count > max(1, seen.pages) for count in pages]  # An empty list may be said to have one page.
 
 
 def _named(document: Any) -> list[tuple[str, Any]]:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
-from wsctl import jsontext
+from wsctl import clock, jsontext
 from wsctl.errors import Error, ProviderError
 from wsctl.providers import answers
 from wsctl.times import rfc3339
@@ -13,6 +14,7 @@ from wsctl.wire.http import ApiClient, Params, Reply
 from wsctl.wire.paging import PagingGuard, check_rows
 
 _PARAM, _CURSOR, _FIRST_PAGE = "transactions-page-param", "transactions-cursor", "transactions-first-page"
+_DAY = 86400
 
 
 class _Page(NamedTuple):
@@ -37,24 +39,17 @@ class TransactionPages:
         previous, seen, progress = None, answers.Seen(), PagingGuard("transactions")
         fitting: dict[str, str] = {}
         try:
-            while not (previous and page.ids and self._repeats(page, previous)):
+            while not self._repeats(page, previous):
                 progress.advance(page.ids[:1] if self._is_numbered else page.ids, empty=not page.ids)
                 seen = seen.and_page(page.rows)
                 if page.rows:
                     yield page.rows
                 if (position := self._next(page, position)) is None:
-                    earlier = previous and previous.document
-                    if answers.ends_too_soon(page.document, not page.rows, earlier, self._to_count(seen)):
-                        raise progress.stalled()
-                    # The second page may be empty only because WaaS did not understand the paging parameter.
-                    is_doubtful = previous is first and not page.rows and self._may_go_on(first)
-                    if is_doubtful and (fitting := self._settings_that_work(first)):
-                        raise progress.stalled()
-                    return
+                    break
                 previous, page = page, self._get({self._param: position})
-            if seen.rows == len(page.rows) and self._may_go_on(page):
-                raise progress.stalled()  # the parameter is ignored
-            if answers.says_more(page.document, self._to_count(seen)) or len(page.rows) >= self._size:
+            if self._goes_on(page, previous, seen):
+                raise progress.stalled()
+            if previous is first and self._is_doubtful(first, seen) and (fitting := self._settings_that_work(first)):
                 raise progress.stalled()
         except ProviderError as error:
             if not (error.final and (error.code == "paging_stalled" or position)):
@@ -89,20 +84,41 @@ class TransactionPages:
         return str(int(position or 0) + 1) if self._is_numbered else page.ids[-1]
 
     @staticmethod
-    def _repeats(page: _Page, previous: _Page) -> bool:
+    def _repeats(page: _Page, previous: _Page | None) -> bool:
         """Whether the page has only rows of the previous one, and ends on the same row.
 
         Repeated rows that end on another row do not count. They mean that the list runs oldest first, so that paging
         has gone backwards and newer rows are still unread.
         """
+        if not (previous and page.ids):
+            return False
         return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
 
-    @staticmethod
-    def _may_go_on(first: _Page) -> bool:
-        return answers.may_be_a_first_page(first.document, len(first.rows))
+    def _goes_on(self, last: _Page, previous: _Page | None, seen: answers.Seen) -> bool:
+        """Whether the answers show that there is more after the page at which paging has stopped."""
+        rows = len(last.rows)
+        if self._repeats(last, previous):  # Either it is the last page, or the parameter is ignored.
+            if rows >= self._size or (rows == seen.rows and answers.may_be_a_first_page(last.document, rows)):
+                return True
+            says_more = partial(answers.says_more, last.document)
+        else:
+            says_more = partial(answers.ends_too_soon, last.document, not rows, previous and previous.document)
+        # Without `seen`, only flags and cursors count. Those hold for any period.
+        return bool(says_more(seen) and (says_more(None) or self._counts_heed_the_period()))
 
-    def _to_count(self, seen: answers.Seen) -> answers.Seen | None:
-        return None if self._since else seen  # a total may ignore `createdFrom`
+    @staticmethod
+    def _is_doubtful(first: _Page, seen: answers.Seen) -> bool:
+        """Whether the list may have ended after one page only because WaaS did not understand the paging parameter.
+        Even a total is no proof, since it may count that page alone."""
+        document, rows = first.document, len(first.rows)
+        return seen.rows == rows and (answers.looks_full(document, rows) or answers.may_be_a_first_page(document, rows))
+
+    def _counts_heed_the_period(self) -> bool:
+        """A total may ignore `createdFrom`. If so, it counts rows even in a period that has none."""
+        if not self._since:
+            return True
+        future = self._get({"createdFrom": rfc3339(clock.now() + _DAY)})
+        return bool(future.rows) or not answers.says_more(future.document, answers.Seen())
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
         """Asks for the second page in each usual way, so that the hint is known to work."""
@@ -112,7 +128,8 @@ class TransactionPages:
             with suppress(Error):
                 if (ids := self._get({param: value}).ids) and {*first.ids}.isdisjoint(ids):
                     outdated = {name: "" for name in (_CURSOR, _FIRST_PAGE) if name in self._options}
-                    return outdated | settings | {_PARAM: param}
+                    fitting = outdated | settings | {_PARAM: param}
+                    return {} if all(self._options.get(name, "") == fitting[name] for name in fitting) else fitting
         return {}
 
 
@@ -123,6 +140,6 @@ def _ways_to_page(document: Any, last_ids: list[str], param: str) -> Iterator[tu
         bare = re.sub(r"^(?:next|end)_?(.)", lambda found: found[1].lower(), name)
         for guess in dict.fromkeys((bare, "cursor", name, "after", param)):
             yield guess, cursor, {_CURSOR: path}
-    for guess in ("page", "pageNo", "pageNum"):
+    for guess in ("page", "pageNo", "pageNum", "current"):
         yield from ((guess, str(first + 1), {_FIRST_PAGE: str(first)}) for first in (0, 1))
     yield from ((guess, last_id, {}) for last_id in last_ids for guess in ("before", "after", "starting_after"))
