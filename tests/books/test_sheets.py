@@ -154,7 +154,7 @@ def test_times_that_could_pay_the_wrong_order(wsctl, endpoint):
         == "0:late"
     )
     Path("sheet").write_bytes(workbook(rows(times, (50.01, datetime(2026, 10, 31), at(0)), (1, at(11), at(12)))))
-    assert matched(wsctl, "sheet")[0] == "0:late 1:unpaid"
+    assert "line 2: the expires_at may be" in wsctl("orders match sheet", status=2).err
 
 
 def test_a_heading_that_is_not_known_is_named(wsctl, endpoint):

@@ -148,10 +148,11 @@ class Comparison:
 
 
 def _is_in(deposit: Transfer, name: str) -> bool:
-    """A sheet may name an asset by its symbol, by the provider's id for it, or by its contract."""
+    """A sheet may name an asset by its symbol, by the provider's id for it, or by its contract. In epusdt's sheets, the
+    column `token` has the address that was paid."""
     if deposit.symbol and may_stand_for(deposit.symbol, name):
         return True
-    return name.lower() in ((deposit.asset or "").lower(), (deposit.contract or "").lower())
+    return name.lower() in [(other or "").lower() for other in (deposit.asset, deposit.contract, deposit.address)]
 
 
 def _could_be_of(profile: Profile, name: RowId, account: str | None) -> bool:

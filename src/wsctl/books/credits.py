@@ -8,7 +8,7 @@ from wsctl.addresses import bare_hash, hash_in
 from wsctl.books.sheets.cells import Cells
 from wsctl.books.sheets.columns import Column, normalised
 from wsctl.books.sheets.sheet import Sheet, SheetFile, is_damaged_id
-from wsctl.books.sheets.words import ASSET, is_label_of_a_total
+from wsctl.books.sheets.words import is_label_of_a_total
 from wsctl.books.sheets.workbook import Number
 from wsctl.errors import InputError
 from wsctl.progress import Progress, tracked
@@ -20,11 +20,12 @@ _IDS = """transfer_id activity_id credit_key recharge_id event_id
 _AMOUNTS = """actual_amount amount usdt_amount token_amount token_value amount_token_id quantity credited
     credited_amount amount_credited received_amount amount_received received_quantity operation_amount value credit
     到账金额 入账金额 到账数量 充值金额 充值数量 金额 数量"""
+_ASSETS = "token_symbol asset symbol currency_ticker coin crypto cryptocurrency 币种 代币 币别 资产 token currency"
 _COLUMNS = {
     "id": Column(*_IDS.split(), any_filled=True),
     "amount": Column(*_AMOUNTS.split()),
     "amount_raw": Column("amount_raw", "raw_amount"),
-    "asset": ASSET,
+    "asset": Column(*_ASSETS.split()),
     "provider": Column("provider", "profile"),
 }
 

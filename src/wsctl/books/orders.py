@@ -18,7 +18,8 @@ from wsctl.books.matching import FARTHEST_ZONE, Deposit, Order, OrderOutcome, ma
 from wsctl.books.sheets.cells import DAY, Cells
 from wsctl.books.sheets.columns import Column
 from wsctl.books.sheets.sheet import Sheet, SheetFile, SheetRow
-from wsctl.books.sheets.words import ADDRESS, ASSET, CHAIN, REFERENCE, chain_named, is_label_of_a_total
+from wsctl.books.sheets.words import ADDRESS, CHAIN, REFERENCE, chain_named, is_label_of_a_total
+from wsctl.books.sheets.workbook import Midnight
 from wsctl.errors import InputError
 from wsctl.inbox.batch import assets_of
 from wsctl.inbox.model import Inbox
@@ -36,7 +37,7 @@ _COLUMNS = {
         is_id=True,
     ),
     "amount": Column("amount amount_due expected expected_amount actual_amount", "金额 订单金额 应付金额 应收金额"),
-    "asset": ASSET,
+    "asset": Column("asset currency token coin symbol", "币种 代币 币别 资产"),
     "address": ADDRESS,
     "reference": REFERENCE,
     "chain": CHAIN,
@@ -63,6 +64,8 @@ class OrderMatch:
         self._sheet.tell_columns(may_lack=_COLUMNS)
         self._cells, self._progress, self._scratch = Cells(self._sheet), progress, Sqlite(None, spill=True)
         self._missed_by_hours: tuple[Order, Deposit] | None = None
+        self._midnights: list[int] = []
+        """The lines whose expires_at is a workbook's date. It is read as the end of that day."""
         self._assets, self._chains = set[str](), set[str]()
         self._names_in_use = set[str | None]()
         """The names of the assets and chains that the profiles know."""
@@ -108,7 +111,7 @@ class OrderMatch:
             if self._any_address and self._any_reference:  # Use a deposit's reference if no order has its address.
                 sql = "UPDATE deposits SET payee = other_payee WHERE other_payee IS NOT NULL AND payee NOT IN"
                 scratch.query(f"{sql} (SELECT payee FROM orders)")
-            if self._cells.assumed_end_of_day:
+            if self._midnights:
                 self._refuse_doubtful_midnights()
             orders = scratch.stream(f"SELECT {', '.join(_ORDER[:-1])} FROM orders ORDER BY payee, id")
             deposits = scratch.stream(f"SELECT payee, {', '.join(_DEPOSIT[2:])} FROM deposits ORDER BY payee, at, id")
@@ -121,9 +124,9 @@ class OrderMatch:
 
     def _refuse_doubtful_midnights(self) -> None:
         """A workbook stores a day and its first moment alike. That matters only for a deposit on that day."""
-        sql = f"""SELECT line, deposits.id FROM orders JOIN deposits USING (payee)
-            WHERE at BETWEEN expires_at - {DAY} AND expires_at AND created_at <= expires_at - {DAY} LIMIT 1"""
-        for line, deposit in self._scratch.query(sql):
+        sql = f"""SELECT line, deposits.id FROM orders JOIN deposits USING (payee) WHERE line IN ?
+            AND at BETWEEN expires_at - {DAY} AND expires_at AND created_at <= expires_at - {DAY} LIMIT 1"""
+        for line, deposit in self._scratch.query(sql, self._midnights):
             problem = f"the expires_at may be that day's start or its end, and the deposit {deposit} lies between"
             hint = "A workbook does not say which. Save it as CSV, or give the time, such as 23:59."
             raise InputError(f"{self._sheet.name}: line {line}: {problem}.", hint, code="bad_cell")
@@ -174,6 +177,8 @@ class OrderMatch:
             created_at, expires_at = cells.time(row, "created_at"), cells.time(row, "expires_at", end_of_day=True)
             if created_at and expires_at and expires_at < created_at:
                 raise cells.error(row, "expires_at", "is before the order was created")
+            if type(get("expires_at")) is Midnight:
+                self._midnights.append(row.line)
             self._assets.add(asset)
             self._any_expiry = self._any_expiry or expires_at is not None
             if address:

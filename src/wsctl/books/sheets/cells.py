@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cache
 
 from wsctl.books.sheets.sheet import Sheet, SheetRow
-from wsctl.books.sheets.workbook import Midnight, Number
+from wsctl.books.sheets.workbook import Number
 from wsctl.errors import InputError
 from wsctl.providers.amounts import trim
 from wsctl.times import ZONE_OFFSET, parse_zone
@@ -44,8 +44,6 @@ class Cells:
         self._warned_of: set[str] = set()
         self.assumed_utc = False
         """Whether it has read a time for which neither the sheet nor the user names a zone."""
-        self.assumed_end_of_day = False
-        """Whether it has taken a workbook's date for that day's end, though it may have been typed as its midnight."""
 
     def amount(self, row: SheetRow, name: str) -> str:
         """A plain decimal without trailing zeros."""
@@ -126,9 +124,6 @@ class Cells:
             moments = {readings[order] for order in orders if order in readings}
         if len(moments) != 1:
             raise self.error(row, name, "may have the day or the month first", "Write dates as 2026-10-17.")
-        is_a_midnight = end_of_day and type(text) is Midnight
-        if is_a_midnight and (end_of_day := not self._conventions_in(_time_of_day, name)):
-            self.assumed_end_of_day = True
         to_end = end_of_day and ":" not in text and not re.fullmatch(r"\d{10,}|\d+\.\d+", text)
         return moments.pop() + (DAY if to_end else 0)
 
@@ -148,10 +143,6 @@ def _amounts(text: str) -> dict[str, str]:
             whole, fraction = int(re.sub(r"\D", "", number[2])), "".join(str(int(digit)) for digit in number[3] or "0")
             readings[mark] = number[1].strip("+") + trim(f"{whole}.{fraction}")
     return readings
-
-
-def _time_of_day(text: str) -> dict[str, str]:
-    return {"with a time": text} if ":" in text else {}
 
 
 def _iso_time(text: str) -> float | None:

@@ -11,7 +11,6 @@ ADDRESS = Column(
     "receive_address receiving_address 地址 钱包地址 收款地址 充值地址 充币地址 支付地址",
 )
 CHAIN = Column("chain network", "blockchain 链 公链 区块链 网络 主网 链名称 充值网络")
-ASSET = Column("asset currency token coin symbol", "token_symbol currency_ticker 币种 代币 币别 资产")
 REFERENCE = Column(
     "reference client_reference customer_ref_id",
     "customer_id user_id 客户ID 客户编号 用户ID 用户编号 会员ID 参考号",
@@ -25,15 +24,18 @@ _CHAIN_NAMES = {
 }
 _CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
 
-_OTHER_SYMBOLS = {"tether": "usdt", "tether usd": "usdt", "bsc-usd": "usdt", "泰达币": "usdt", "usd coin": "usdc"}
+_OTHER_SYMBOLS = {"usdt": r"^tether$|tether ?usd|bsc[-_ ]usd|usd₮|泰达币", "usdc": "usd coin"}
 
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
 
 
+@lru_cache(maxsize=256)
 def may_stand_for(symbol: str, in_sheet: str) -> bool:
-    """USDT may stand for USD, for USDT-TRC20 and for an explorer's BSC-USD, but not for EUR or USDC."""
+    """USDT may stand for USD, USDT-TRC20 and an explorer's BSC-USD, but not for EUR, USDC, aUSDT or USDT.z."""
     symbol, in_sheet = symbol.lower(), in_sheet.lower()
-    return symbol in _OTHER_SYMBOLS.get(in_sheet, in_sheet) or symbol.startswith(in_sheet)
+    names = "|".join(filter(None, [re.escape(symbol), _OTHER_SYMBOLS.get(symbol)]))
+    as_a_word = rf"(?<![a-z0-9.])({names})(\.?({'|'.join(_CHAINS)}))?(?![a-z0-9.])"
+    return symbol.startswith(in_sheet) or bool(re.search(as_a_word, in_sheet))
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:
