@@ -72,6 +72,9 @@ def test_a_service_that_insists_on_an_address_hides_nothing(wsctl, node, proxy, 
     checked()
     proxy.needs_address, proxy.logs_reach = True, node.final_block() if is_stale else inf
     hashes = paid_among_strangers(node, 1, 0, 1)
+    if is_stale:
+        assert scanned(wsctl, status=5) == []
+        proxy.logs_reach = inf
     assert scanned(wsctl) == hashes
 
 
@@ -109,6 +112,24 @@ def test_a_witness_may_come_from_a_block_that_is_not_final(wsctl, node, proxy, c
     for _ in range(FINALITY + 3):
         node.pay(token=FAKE_USDT, to=STRANGER), node.mine()
     assert (scanned(wsctl), cursor(wsctl)) == ([], node.final_block())
+
+
+@pytest.mark.parametrize("change", [lambda receipt: [receipt | {"status": "0x0"}], lambda receipt: []])
+def test_a_strangers_fee_or_bridged_transfer_does_not_stop_the_scan(wsctl, node, proxy, checked, monkeypatch, change):
+    """Some chains log a fee in a transaction that failed, and some list no receipt for a bridge's transfer."""
+    checked()
+    theirs, post = node.pay(to=STRANGER), node.post
+    hashes = paid(node, 1)
+
+    def changing(calls):
+        answers = post(calls)
+        for call, answer in zip(calls, answers, strict=True):
+            if call["method"] == BLOCK_RECEIPTS and answer["result"][0]["transactionHash"] == theirs:
+                answer["result"][:1] = change(answer["result"][0])
+        return answers
+
+    monkeypatch.setattr(node, "post", changing)
+    assert (scanned(wsctl), proxy.calls[BLOCK_RECEIPTS] > 0) == (hashes, True)
 
 
 def test_a_busy_chain_needs_no_receipts_of_whole_blocks(wsctl, node, proxy, checked):

@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from wsctl import clock
+from wsctl.addresses import bare_hash
 from wsctl.chains.rpc import evm_answers as answers
 from wsctl.chains.rpc.client import NodeRefused, TimedOut, result_or_error
 from wsctl.chains.rpc.evm_headers import Headers
@@ -33,7 +34,7 @@ _UNFILTERED_FOR = 3600
 
 
 class _NoLogs(NodeError):
-    """The node gives no logs for a block whose header says that it may have some."""
+    """The node gives no logs at all for a block."""
 
 
 class _Filter(NamedTuple):
@@ -160,20 +161,24 @@ class LogReader:
         [block] = self._node.final_blocks([number])
         if not isinstance(block, Block):
             raise block or _behind(number)
-        sample = result_or_error(self._sample, number, tokens) if self._headers.may_have_logs(number) else []
-        # On a chain without blooms, only the receipts can show that the node should have given logs.
-        if isinstance(sample, NodeError) and (self._headers.has_shown_a_bloom or not isinstance(sample, _NoLogs)):
-            raise sample
-        paid = _transfers_in(self._receipts_in(number)) if block.transactions else []
+        sample = result_or_error(self._some_transfers_in, number, tokens)
         if isinstance(sample, NodeError):
-            if paid:
+            # Giving no logs is a fault only if the block's bloom, or else its receipts, show that it has some.
+            has_bloom = self._headers.may_have_logs(number) and self._headers.has_shown_a_bloom
+            if has_bloom or not isinstance(sample, _NoLogs):
                 raise sample
-        elif not {*sample} <= {*paid}:
+        receipts = self._receipts_in(number) if block.transactions else []
+        if isinstance(sample, NodeError):
+            if any(receipt.logs for receipt in receipts):
+                raise sample
+            sample = []
+        if {transfer.tx_hash for transfer in sample} & {bare_hash(one.tx_hash) for one in receipts if not one.logs}:
             raise NodeError(f"the node sent a receipt of block {number} without its logs")
-        return Scanned(number, paid)
+        # A bridge's transfer may have a log and no receipt in its block.
+        return Scanned(number, [*(Counter(paid_in(receipts, tokens)) | Counter(sample)).elements()])
 
     def _some_transfers_in(self, number: int, tokens: frozenset[str]) -> list[ScannedTransfer]:
-        """Transfers of any token, in a block that has logs. The node may have left some out."""
+        """A block's transfers, of any token. The node may have left some out."""
 
         def logs(query: dict[str, object]) -> list[answers.FoundLog]:
             return answers.read_logs(self._rpc.patient_call(_logs_call(number, number, query)), number, number)
@@ -181,9 +186,10 @@ class LogReader:
         try:
             found = logs({"topics": []})
         except NodeRefused:  # Some services insist on an address.
-            if ours := answers.transfers_in(logs(_Filter(tokens).query()), tokens):
-                return ours
-            return _transfers_in(self._receipts_in(number))
+            if not (found := logs(_Filter(tokens).query())) and self._headers.may_have_logs(number):
+                if not (others := [log.contract for receipt in self._receipts_in(number) for log in receipt.logs]):
+                    return []
+                found = logs({"address": others[:1]})
         if not found:
             raise _NoLogs(f"the node gives no logs for block {number}, which has some: it is pruned, or behind")
         return answers.transfers_in(found, tokens)
@@ -198,10 +204,6 @@ class LogReader:
             if not isinstance(answer, Receipt):
                 raise answer or NodeError(f"the node lacks the receipts of block {number}")
         return [receipt for receipt in found if isinstance(receipt, Receipt)]
-
-
-def _transfers_in(receipts: Sequence[Receipt]) -> list[ScannedTransfer]:
-    return paid_in(receipts, {log.contract for receipt in receipts for log in receipt.logs})
 
 
 def _logs_call(first: int, last: int, query: dict[str, object]) -> Call:

@@ -1,7 +1,7 @@
 """Paging through `/v1/transactions`, which WaaS does not document."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -97,6 +97,7 @@ class TransactionPages:
     def _goes_on(self, last: _Page, previous: _Page | None, seen: answers.Seen) -> bool:
         """Whether the answers show that there is more after the page at which paging has stopped."""
         rows = len(last.rows)
+        says_more: Callable[[answers.Seen | None], bool | None]
         if self._repeats(last, previous):  # Either it is the last page, or the parameter is ignored.
             if rows >= self._size or (rows == seen.rows and answers.may_be_a_first_page(last.document, rows)):
                 return True
