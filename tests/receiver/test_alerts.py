@@ -75,7 +75,9 @@ def test_each_alert_fires_on_its_own_trouble_and_on_nothing_else(tmp_path):
     assert {alert for alert, _, _ in TROUBLE} == {*re.findall(r"alert: (\w+)", RULES.read_text())}
     cases = [case(HEALTHY), case(HEALTHY | SLOW_FINALITY)]
     cases += [case(HEALTHY | {name: values}, alert) for alert, name, values in TROUBLE]
-    (tests := tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": cases}))
+    (tests := tmp_path / "tests.yml").write_text(
+        json.dumps({"rule_files": [str(RULES)], "evaluation_interval": "5m", "tests": cases})
+    )
     done = subprocess.run([promtool, "test", "rules", tests], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
