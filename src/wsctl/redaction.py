@@ -27,7 +27,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
-        if any(word in text for word in _WORDS):
+        if '":' in text and any(word in text for word in _WORDS):
             text = _SECRET_FIELD.sub(rf'\1"{MASK}"', text)
         return text
 

@@ -213,7 +213,7 @@ def missed_by_hours(
     orders: Sequence[Order], deposits: Sequence[Deposit], tolerance: Decimal
 ) -> tuple[Order, Deposit] | None:
     """After `match`: an order not paid in time, and a deposit of its amount that would pay it in another time zone."""
-    if not (unpaid := [order for order in orders if not _is_paid(order.in_time, order, tolerance)]):
+    if not (unpaid := [o for o in orders if o.in_time < o.amount and not _is_paid(o.in_time, o, tolerance)]):
         return None
     spent = {
         name

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from decimal import Decimal
+from functools import lru_cache
 from heapq import merge
 from itertools import groupby
 from math import inf
@@ -52,6 +53,7 @@ _COLUMNS = {
     ),
 }
 _is_address = re.compile(r"0[xX][0-9a-fA-F]{40}|(?!0[xX]|.*\.\.)[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}").fullmatch
+_chain_named = lru_cache(256)(chain_named)
 # Orders and deposits are grouped by "payee": an address or a customer's reference, together with an asset.
 _ORDER = ("payee", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
 _DEPOSIT = ("payee", "other_payee", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
@@ -71,6 +73,7 @@ class OrderMatch:
         """The names of the assets and chains that the profiles know."""
         self._unknown_amounts = self._free_orders = 0
         self._any_expiry = self._any_address = self._any_reference = False
+        self._scratch.query("PRAGMA threads = 2")  # for sorting
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
         self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {file.path.name}"))
@@ -185,7 +188,7 @@ class OrderMatch:
                 payee, self._any_address = _address_payee(address, asset), True
             else:
                 payee, self._any_reference = _reference_payee(reference, asset), True
-            if chain := chain_named(get("chain") or "") or None:
+            if chain := _chain_named(get("chain") or "") or None:
                 self._chains.add(chain)
             period = created_at or -inf, expires_at or inf
             yield payee, str(previous_id), amount, chain, str(reference) if reference else None, *period, row.line
@@ -197,7 +200,7 @@ class OrderMatch:
             if logs.counts_elsewhere(db, log):
                 continue
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
-            chain, network = chain and chain_named(chain), network and chain_named(network)
+            chain, network = chain and _chain_named(chain), network and _chain_named(network)
             self._names_in_use.update((asset, chain, network))
             self._unknown_amounts += is_creditable and amount is None and at >= self._start
             payee = _address_payee(address or "", asset)
@@ -223,10 +226,11 @@ def _missing_cell(row: SheetRow) -> str | None:
 
 def _decoded(rows: Iterator[Row]) -> tuple[list[Order], list[Deposit]]:
     orders, deposits = [], []
-    for _, id_, amount, *rest in rows:
-        if len(rest) == 4:  # An order's row is shorter than a deposit's.
-            orders.append(Order(id_, Decimal(amount), *rest))
+    for row in rows:
+        if len(row) == len(_ORDER) - 1:  # An order's row is shorter than a deposit's.
+            _, id_, amount, chain, reference, created_at, expires_at = row
+            orders.append(Order(id_, Decimal(amount), chain, reference, created_at, expires_at))
         else:
-            at, chain, network, reference, is_creditable = rest
+            _, id_, amount, at, chain, network, reference, is_creditable = row
             deposits.append(Deposit(id_, amount and Decimal(amount), at, (chain, network), reference, is_creditable))
     return orders, deposits
