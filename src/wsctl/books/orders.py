@@ -73,7 +73,6 @@ class OrderMatch:
         """The names of the assets and chains that the profiles know."""
         self._unknown_amounts = self._free_orders = 0
         self._any_expiry = self._any_address = self._any_reference = False
-        self._scratch.query("PRAGMA threads = 2")  # for sorting
         self._scratch.query(f"CREATE TABLE orders ({', '.join(_ORDER)})")
         self._scratch.query(f"CREATE TABLE deposits ({', '.join(_DEPOSIT)})")
         self._fill("orders", _ORDER, tracked(self._orders(), progress, f"Reading {file.path.name}"))
