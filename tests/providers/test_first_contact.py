@@ -181,10 +181,21 @@ def test_a_list_is_complete_only_if_its_count_of_pages_agrees(wsctl, app, provid
 @pytest.mark.parametrize(("total_without_rows", "status"), [(0, 3), (253, 0)])
 def test_a_total_counts_in_a_period_unless_it_ignores_the_period(wsctl, app, total_without_rows, status):
     def page(query):
-        if query["createdFrom"] > rfc3339(time.time()):
+        if query["createdFrom"] > rfc3339(time.time() - 60):
             return {"items": [], "total": total_without_rows}
         return {"items": [] if "before" in query else DEPOSITS[:7], "total": 253}
 
     managing(wsctl, app, "waas")
     waas(app, page)
     wsctl("waas transactions list --since 1d", status=status)
+
+
+@pytest.mark.parametrize("provider", ["pqpa", "waas"])
+def test_what_arrives_between_two_pages_is_no_sign_of_a_short_list(wsctl, app, provider):
+    managing(wsctl, app, provider)
+    if provider == "pqpa":
+        first, later = {"list": TASKS[:3], "total": 3}, {"list": [], "total": 4}
+        serve(app, lambda path, query: {"data": first if query["page"] in "01" else later})
+    else:
+        waas(app, lambda query: {"items": [], "total": 4} if "before" in query else {"items": DEPOSITS[:3], "total": 3})
+    assert len(wsctl.json({"pqpa": "deliveries list", "waas": "waas transactions list"}[provider])) == 3

@@ -76,23 +76,38 @@ class Seen(NamedTuple):
         return Seen(self.rows + len(rows), self.pages + bool(rows))
 
 
-def says_more(document: Any, seen: Seen | None = None) -> bool | None:
-    """Whether a has-more flag, or a count of rows or pages above those `seen`, says that a list goes on. None if the
-    answer has none of these."""
+def flags_more(document: Any) -> bool | None:
+    """Whether a flag such as `hasMore` or `last` says that a list goes on. None if the answer has none."""
     named = _named(document)
     said = [value for name, value in named if type(value) is bool and _is_flag(name)]
     said += [not value for name, value in named if type(value) is bool and _is_last_flag(name)]
-    said += _counts_more(document, seen)
     return any(said) if said else None
 
 
-def ends_too_soon(last: Any, is_empty: bool, earlier: Any, seen: Seen | None) -> bool:
+def counts_more(first: Any, seen: Seen) -> bool | None:
+    """Whether a list's first answer counts more rows or pages than were seen. None if it has no count.
+
+    A later answer would also count what has arrived meanwhile. A count below what was seen shows nothing, since a
+    provider that does not count may answer 0.
+    """
+    counts = [(name, int(value)) for name, value in _named(first) if re.fullmatch(r"\d{1,18}", str(value))]
+    said = [count > seen.rows for name, count in counts if _is_total(name) and count >= seen.rows]
+    pages = (count for name, count in counts if _is_page_count(name) and count >= seen.pages)
+    said += [count > max(1, seen.pages) for count in pages]  # An empty list may be said to have one page.
+    return any(said) if said else None
+
+
+def says_more(document: Any, counted: bool | None) -> bool | None:
+    """The verdict of this answer's flags and of `counts_more` together. None if neither has one."""
+    return counted if (flagged := flags_more(document)) is None else flagged or bool(counted)
+
+
+def ends_too_soon(last: Any, is_empty: bool, earlier: Any, counted: bool | None) -> bool:
     """Whether anything says that a list goes on, although its `last` answer leads to no next page."""
-    said = says_more(last, seen)
-    if not is_empty:  # If it has a cursor that the settings do not name, they may be wrong.
-        return bool(cursors(last)) if said is None else said
-    # An empty page often counts only itself, so what the page before it promised still stands.
-    return bool(said or any(_counts_more(earlier, seen)) or (says_more(last) is None and says_more(earlier)))
+    said = says_more(last, counted)
+    if is_empty:  # Unless it has a flag of its own, what the page before it promised still stands.
+        return bool(said or (flags_more(last) is None and flags_more(earlier)))
+    return bool(cursors(last)) if said is None else said  # The settings may name the wrong cursor.
 
 
 def looks_successful(fields: Mapping[str, Any]) -> bool:
@@ -107,12 +122,12 @@ def looks_like_an_error(fields: Mapping[str, Any]) -> bool:
     return fields.get("success") is False or not (has_usual_code or looks_successful(fields))
 
 
-def may_be_a_first_page(document: Any, rows: int) -> bool:
+def may_be_a_first_page(document: Any, rows: int, counted: bool | None) -> bool:
     """Whether anything suggests more than these rows: a flag, a count, a cursor, or a page that looks full."""
-    if (said := says_more(document, Seen(rows, 1))) is not None:
+    if (said := says_more(document, counted)) is not None:
         return said
-    counts_more = any(name == "count" and type(value) is int and value > rows for name, value in _named(document))
-    return counts_more or bool(cursors(document)) or looks_full(document, rows)
+    has_higher_count = any(name == "count" and type(value) is int and value > rows for name, value in _named(document))
+    return has_higher_count or bool(cursors(document)) or looks_full(document, rows)
 
 
 def looks_full(document: Any, rows: int) -> bool:
@@ -124,17 +139,6 @@ def looks_full(document: Any, rows: int) -> bool:
 def incomplete_list(reply: Reply, what: str, settings: Mapping[str, str], otherwise: str) -> Error:
     error = misfit(reply, f"There seem to be more {what}, and the settings do not reach them", settings, otherwise)
     return ProviderError(error.message, error.hint, code="paging_stalled", request_id=reply.request_id)
-
-
-def _counts_more(document: Any, seen: Seen | None) -> list[bool]:
-    """For each count of rows or pages in the answer, whether it is above those seen. One that is below them shows
-    nothing, since a provider that does not count may answer 0."""
-    if seen is None:
-        return []
-    counts = [(name, int(value)) for name, value in _named(document) if re.fullmatch(r"\d{1,18}", str(value))]
-    more = [count > seen.rows for name, count in counts if _is_total(name) and count >= seen.rows]
-    pages = (count for name, count in counts if _is_page_count(name) and count >= seen.pages)
-    return more + [count > max(1, seen.pages) for count in pages]  # An empty list may be said to have one page.
 
 
 def _named(document: Any) -> list[tuple[str, Any]]:

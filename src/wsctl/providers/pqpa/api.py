@@ -120,14 +120,15 @@ class PqpaApi(DeliveriesApi):
         position = "" if cursor_path else self.options.get("tasks-first-page", "1")
         page_zero = self._page_zero(route)  # asked first, so that a new task cannot make the two pages differ
         progress, seen, last_first = PagingGuard("callback tasks"), answers.Seen(), None
-        document: Any = None
+        first = document = None
         while True:
             reply = self._call(route, "page", position)
             tasks, document, earlier = self._tasks(reply), reply.json(), document
+            first = first or document
             if not seen.rows and page_zero and page_zero.isdisjoint(task.id for task in tasks):
                 raise answers.misfit(reply, "Page 0 has tasks that page 1 lacks", {"tasks-first-page": "0"}, "")
             if tasks and tasks[0].id == last_first:
-                if answers.says_more(document, seen) is False:  # the last page comes again
+                if answers.says_more(document, answers.counts_more(first, seen)) is False:  # the last page comes again
                     return
                 break
             # New tasks push older ones on to the next page, so pages may overlap. Only their first ids must differ.
@@ -138,8 +139,8 @@ class PqpaApi(DeliveriesApi):
                 position = text(jsontext.pick(document, cursor_path)) or ""
             elif position := position if tasks else "":
                 position = str(int(position) + 1)
-            if not position or "{page}" not in route or answers.says_more(document) is False:
-                if answers.ends_too_soon(document, not tasks, earlier, seen):
+            if not position or "{page}" not in route or answers.flags_more(document) is False:
+                if answers.ends_too_soon(document, not tasks, earlier, answers.counts_more(first, seen)):
                     break
                 return
         found = [path for path in answers.cursors(document) if path != cursor_path and "{page}" in route]

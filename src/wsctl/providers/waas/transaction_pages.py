@@ -1,9 +1,8 @@
 """Paging through `/v1/transactions`, which WaaS does not document."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 from wsctl import clock, jsontext
@@ -14,7 +13,6 @@ from wsctl.wire.http import ApiClient, Params, Reply
 from wsctl.wire.paging import PagingGuard, check_rows
 
 _PARAM, _CURSOR, _FIRST_PAGE = "transactions-page-param", "transactions-cursor", "transactions-first-page"
-_DAY = 86400
 
 
 class _Page(NamedTuple):
@@ -47,9 +45,15 @@ class TransactionPages:
                 if (position := self._next(page, position)) is None:
                     break
                 previous, page = page, self._get({self._param: position})
-            if self._goes_on(page, previous, seen):
+            counted = answers.counts_more(first.document, seen)
+            counted = None if counted and not self._counts_heed_the_period(first) else counted
+            if self._goes_on(page, previous, seen, counted):
                 raise progress.stalled()
-            if previous is first and self._is_doubtful(first, seen) and (fitting := self._settings_that_work(first)):
+            if (
+                previous is first
+                and self._is_doubtful(first, seen, counted)
+                and (fitting := self._settings_that_work(first))
+            ):
                 raise progress.stalled()
         except ProviderError as error:
             if not (error.final and (error.code == "paging_stalled" or position)):
@@ -78,7 +82,7 @@ class TransactionPages:
     def _next(self, page: _Page, position: str | None) -> str | None:
         if _CURSOR in self._options:
             cursor = jsontext.pick(page.document, self._options[_CURSOR])
-            return None if cursor in (None, "") or answers.says_more(page.document) is False else str(cursor)
+            return None if cursor in (None, "") or answers.flags_more(page.document) is False else str(cursor)
         if not page.ids:
             return None
         return str(int(position or 0) + 1) if self._is_numbered else page.ids[-1]
@@ -94,32 +98,31 @@ class TransactionPages:
             return False
         return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
 
-    def _goes_on(self, last: _Page, previous: _Page | None, seen: answers.Seen) -> bool:
+    def _goes_on(self, last: _Page, previous: _Page | None, seen: answers.Seen, counted: bool | None) -> bool:
         """Whether the answers show that there is more after the page at which paging has stopped."""
         rows = len(last.rows)
-        says_more: Callable[[answers.Seen | None], bool | None]
-        if self._repeats(last, previous):  # Either it is the last page, or the parameter is ignored.
-            if rows >= self._size or (rows == seen.rows and answers.may_be_a_first_page(last.document, rows)):
-                return True
-            says_more = partial(answers.says_more, last.document)
-        else:
-            says_more = partial(answers.ends_too_soon, last.document, not rows, previous and previous.document)
-        # Without `seen`, only flags and cursors count. Those hold for any period.
-        return bool(says_more(seen) and (says_more(None) or self._counts_heed_the_period()))
+        if not self._repeats(last, previous):
+            return answers.ends_too_soon(last.document, not rows, previous and previous.document, counted)
+        # Either it is the last page, or the parameter is ignored.
+        if rows == seen.rows and answers.may_be_a_first_page(last.document, rows, counted):
+            return True
+        return rows >= self._size or bool(answers.says_more(last.document, counted))
 
     @staticmethod
-    def _is_doubtful(first: _Page, seen: answers.Seen) -> bool:
+    def _is_doubtful(first: _Page, seen: answers.Seen, counted: bool | None) -> bool:
         """Whether the list may have ended after one page only because WaaS did not understand the paging parameter.
         Even a total is no proof, since it may count that page alone."""
         document, rows = first.document, len(first.rows)
-        return seen.rows == rows and (answers.looks_full(document, rows) or answers.may_be_a_first_page(document, rows))
+        may_go_on = answers.looks_full(document, rows) or answers.may_be_a_first_page(document, rows, counted)
+        return seen.rows == rows and may_go_on
 
-    def _counts_heed_the_period(self) -> bool:
-        """A total may ignore `createdFrom`. If so, it counts rows even in a period that has none."""
+    def _counts_heed_the_period(self, first: _Page) -> bool:
+        """A total may ignore `createdFrom` although the rows do not. It then counts too many for this second too."""
         if not self._since:
             return True
-        future = self._get({"createdFrom": rfc3339(clock.now() + _DAY)})
-        return bool(future.rows) or not answers.says_more(future.document, answers.Seen())
+        newest = self._get({"createdFrom": rfc3339(int(clock.now()))})
+        rows_ignore_it = bool(newest.ids) and newest.ids == first.ids
+        return rows_ignore_it or not answers.counts_more(newest.document, answers.Seen().and_page(newest.rows))
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
         """Asks for the second page in each usual way, so that the hint is known to work."""
