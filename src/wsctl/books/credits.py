@@ -20,7 +20,7 @@ _IDS = """transfer_id activity_id credit_key recharge_id event_id
 _AMOUNTS = """actual_amount amount usdt_amount token_amount token_value amount_token_id quantity credited
     credited_amount amount_credited received_amount amount_received received_quantity operation_amount value credit
     到账金额 入账金额 到账数量 充值金额 充值数量 金额 数量"""
-_ASSETS = "token_symbol asset symbol currency_ticker coin crypto cryptocurrency 币种 代币 币别 资产 token currency"
+_ASSETS = "token_symbol asset symbol currency_ticker coin crypto cryptocurrency 币种 代币 币别 资产 currency token"
 _COLUMNS = {
     "id": Column(*_IDS.split(), any_filled=True),
     "amount": Column(*_AMOUNTS.split()),

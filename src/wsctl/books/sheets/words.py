@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container
 from functools import lru_cache
+from unicodedata import normalize
 
 from wsctl.books.sheets.columns import Column, normalised
 
@@ -24,7 +25,7 @@ _CHAIN_NAMES = {
 }
 _CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
 
-_OTHER_SYMBOLS = {"usdt": r"^tether$|tether ?usd|bsc[-_ ]usd|usd₮|泰达币", "usdc": "usd coin"}
+_OTHER_SYMBOLS = {"usdt": r"^tether( ?usd?)?$|bsc[-_ ]usd|busd-t|usd₮|泰达币|^美元$", "usdc": "^usd coin$|^美元$"}
 
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
 
@@ -32,9 +33,10 @@ is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|
 @lru_cache(maxsize=256)
 def may_stand_for(symbol: str, in_sheet: str) -> bool:
     """USDT may stand for USD, USDT-TRC20 and an explorer's BSC-USD, but not for EUR, USDC, aUSDT or USDT.z."""
-    symbol, in_sheet = symbol.lower(), in_sheet.lower()
+    symbol, in_sheet = symbol.lower(), normalize("NFKC", in_sheet).lower()
     names = "|".join(filter(None, [re.escape(symbol), _OTHER_SYMBOLS.get(symbol)]))
-    as_a_word = rf"(?<![a-z0-9.])({names})(\.?({'|'.join(_CHAINS)}))?(?![a-z0-9.])"
+    chain = "|".join(_CHAINS)
+    as_a_word = rf"(?<![a-z0-9.])({chain})?({names})(\.?({chain}))?(?![a-z0-9.])"
     return symbol.startswith(in_sheet) or bool(re.search(as_a_word, in_sheet))
 
 
