@@ -178,11 +178,11 @@ def test_a_list_is_complete_only_if_its_count_of_pages_agrees(wsctl, app, provid
         wsctl("waas transactions list", status=status)
 
 
-@pytest.mark.parametrize(("total_without_rows", "status"), [(0, 3), (253, 0)])
+@pytest.mark.parametrize(("total_without_rows", "status"), [(0, 3), (253, 0), (None, 0)])
 def test_a_total_counts_in_a_period_unless_it_ignores_the_period(wsctl, app, total_without_rows, status):
     def page(query):
-        if query["createdFrom"] > rfc3339(time.time() - 60):
-            return {"items": [], "total": total_without_rows}
+        if query["createdFrom"] > rfc3339(time.time()):
+            return total_without_rows is not None and {"items": [], "total": total_without_rows}
         return {"items": [] if "before" in query else DEPOSITS[:7], "total": 253}
 
     managing(wsctl, app, "waas")

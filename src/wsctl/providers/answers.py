@@ -122,9 +122,9 @@ def looks_like_an_error(fields: Mapping[str, Any]) -> bool:
     return fields.get("success") is False or not (has_usual_code or looks_successful(fields))
 
 
-def may_be_a_first_page(document: Any, rows: int, counted: bool | None) -> bool:
+def may_be_a_first_page(document: Any, rows: int) -> bool:
     """Whether anything suggests more than these rows: a flag, a count, a cursor, or a page that looks full."""
-    if (said := says_more(document, counted)) is not None:
+    if (said := says_more(document, counts_more(document, Seen(rows, 1)))) is not None:
         return said
     has_higher_count = any(name == "count" and type(value) is int and value > rows for name, value in _named(document))
     return has_higher_count or bool(cursors(document)) or looks_full(document, rows)

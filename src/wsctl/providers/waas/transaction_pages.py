@@ -13,6 +13,7 @@ from wsctl.wire.http import ApiClient, Params, Reply
 from wsctl.wire.paging import PagingGuard, check_rows
 
 _PARAM, _CURSOR, _FIRST_PAGE = "transactions-page-param", "transactions-cursor", "transactions-first-page"
+_DAY = 86400
 
 
 class _Page(NamedTuple):
@@ -45,15 +46,9 @@ class TransactionPages:
                 if (position := self._next(page, position)) is None:
                     break
                 previous, page = page, self._get({self._param: position})
-            counted = answers.counts_more(first.document, seen)
-            counted = None if counted and not self._counts_heed_the_period(first) else counted
-            if self._goes_on(page, previous, seen, counted):
+            if self._goes_on(first, previous, page, seen):
                 raise progress.stalled()
-            if (
-                previous is first
-                and self._is_doubtful(first, seen, counted)
-                and (fitting := self._settings_that_work(first))
-            ):
+            if previous is first and self._is_doubtful(first, seen) and (fitting := self._settings_that_work(first)):
                 raise progress.stalled()
         except ProviderError as error:
             if not (error.final and (error.code == "paging_stalled" or position)):
@@ -98,31 +93,37 @@ class TransactionPages:
             return False
         return page.ids[-1:] == previous.ids[-1:] and {*previous.ids}.issuperset(page.ids)
 
-    def _goes_on(self, last: _Page, previous: _Page | None, seen: answers.Seen, counted: bool | None) -> bool:
+    def _goes_on(self, first: _Page, previous: _Page | None, last: _Page, seen: answers.Seen) -> bool:
         """Whether the answers show that there is more after the page at which paging has stopped."""
-        rows = len(last.rows)
+        rows, counted = len(last.rows), answers.counts_more(first.document, seen)
+        if counted and not self._counts_heed_the_period():
+            counted = None
         if not self._repeats(last, previous):
             return answers.ends_too_soon(last.document, not rows, previous and previous.document, counted)
         # Either it is the last page, or the parameter is ignored.
-        if rows == seen.rows and answers.may_be_a_first_page(last.document, rows, counted):
+        if rows == seen.rows and answers.may_be_a_first_page(last.document, rows):
             return True
         return rows >= self._size or bool(answers.says_more(last.document, counted))
 
     @staticmethod
-    def _is_doubtful(first: _Page, seen: answers.Seen, counted: bool | None) -> bool:
+    def _is_doubtful(first: _Page, seen: answers.Seen) -> bool:
         """Whether the list may have ended after one page only because WaaS did not understand the paging parameter.
         Even a total is no proof, since it may count that page alone."""
         document, rows = first.document, len(first.rows)
-        may_go_on = answers.looks_full(document, rows) or answers.may_be_a_first_page(document, rows, counted)
+        may_go_on = answers.looks_full(document, rows) or answers.may_be_a_first_page(document, rows)
         return seen.rows == rows and may_go_on
 
-    def _counts_heed_the_period(self, first: _Page) -> bool:
-        """A total may ignore `createdFrom` although the rows do not. It then counts too many for this second too."""
+    def _counts_heed_the_period(self) -> bool:
+        """A total may ignore `createdFrom` although the rows do not. It then counts rows even for tomorrow."""
         if not self._since:
             return True
-        newest = self._get({"createdFrom": rfc3339(int(clock.now()))})
-        rows_ignore_it = bool(newest.ids) and newest.ids == first.ids
-        return rows_ignore_it or not answers.counts_more(newest.document, answers.Seen().and_page(newest.rows))
+        try:
+            future = self._get({"createdFrom": rfc3339(int(clock.now()) + _DAY)})
+        except ProviderError as refusal:
+            if not refusal.final:
+                raise
+            return False
+        return bool(future.rows) or not answers.counts_more(future.document, answers.Seen())
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
         """Asks for the second page in each usual way, so that the hint is known to work."""
