@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from wsctl import clock, jsontext
-from wsctl.errors import Error, ProviderError
+from wsctl.errors import Error, ProviderError, Throttled
 from wsctl.providers import answers
 from wsctl.times import rfc3339
 from wsctl.wire.http import ApiClient, Params, Reply
@@ -119,9 +119,9 @@ class TransactionPages:
             return True
         try:
             future = self._get({"createdFrom": rfc3339(int(clock.now()) + _DAY)})
-        except ProviderError as refusal:
-            if not refusal.final:
-                raise
+        except Throttled:
+            raise
+        except ProviderError:  # It refuses such a date.
             return False
         return bool(future.rows) or not answers.counts_more(future.document, answers.Seen())
 
