@@ -26,7 +26,7 @@ from wsctl.money.chain import Head, ScannedTransfer
 from wsctl.money.judging import Block, Receipt
 
 _FEW_LOGS = 3000
-"""A range of blocks grows only while it brings fewer logs than this."""
+"""A range of blocks grows only while most of it is read at once, and brings fewer logs than this."""
 _RANGE_SIZES = 100, 10_000
 """The first and the largest size of a range of blocks."""
 _UNFILTERED_FOR = 3600
@@ -57,7 +57,8 @@ class LogReader:
         self._node, self._rpc, self._head_calls, self._head = node, rpc, head_calls, head
         self._headers, self._range = Headers(rpc), AdaptiveSize(*_RANGE_SIZES)
         self._too_many_recipients, self._refused_at = MAX_RECIPIENTS + 1, 0.0
-        self._sample = lru_cache(4)(self._some_transfers_in)  # A second reading needs the same witnesses.
+        self._cached_transfers_in = lru_cache(4)(self._some_transfers_in)
+        """For witnesses, since a second reading needs the same ones."""
 
     def scan(self, first: int, last: int, contracts: Collection[str], recipients: Collection[str] | None) -> Scanned:
         """While the node refuses, or its answer counts for no block, this halves the range. When one block is left, it
@@ -88,7 +89,7 @@ class LogReader:
                         self._range = AdaptiveSize(*_RANGE_SIZES)
                     elif size < widest:
                         self._range.size = size
-                    elif len(scanned.sightings) < _FEW_LOGS:
+                    elif scanned.through - first >= size // 2 and len(scanned.sightings) < _FEW_LOGS:
                         self._range.accepted()
                     return scanned
             size //= 2
@@ -142,7 +143,7 @@ class LogReader:
     def _witness(self, number: int, tokens: frozenset[str]) -> ScannedTransfer | None:
         """The transfer of this block that is likely to let the fewest others through a filter."""
         try:
-            transfers = self._sample(number, tokens)
+            transfers = self._cached_transfers_in(number, tokens)
         except Throttled:
             raise
         except NodeError:
