@@ -14,6 +14,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Raw
+
 from wsctl import clock
 from wsctl.addresses import bare_hash
 from wsctl.chains.rpc import evm_answers as answers
@@ -133,12 +135,14 @@ class LogReader:
         through = min(max(numbers) - 1, final) if before in numbers else before
         return Scanned(through, [transfer for transfer in transfers if before < transfer.block_number <= through])
 
-    def _ask(self, first: int, last: int, wanted: _Filter) -> tuple[int, list[ScannedTransfer]]:
+    def _ask(self, first: int, last: int, wanted: _Filter) -> tuple[int, Sequence[ScannedTransfer]]:
         """Returns the final block of the node that answered, and the transfers."""
         head_results, result = self._rpc.call_after(self._head_calls, _logs_call(first, last, wanted.query()))
         if (final := self._head(head_results).number) < first:
             raise _behind(first)
-        return final, answers.transfers_in(answers.read_logs(result, first, last), wanted.tokens)
+        if isinstance(result, NodeError):
+            raise result
+        return final, _transfers_in(bytes(result), first, last, wanted.tokens)
 
     def _witness(self, number: int, tokens: frozenset[str]) -> ScannedTransfer | None:
         """The transfer of this block that is likely to let the fewest others through a filter."""
@@ -205,6 +209,11 @@ class LogReader:
             if not isinstance(answer, Receipt):
                 raise answer or NodeError(f"the node lacks the receipts of block {number}")
         return [receipt for receipt in found if isinstance(receipt, Receipt)]
+
+
+@lru_cache(1)  # A second reading mostly brings the same bytes.
+def _transfers_in(answer: bytes, first: int, last: int, tokens: frozenset[str]) -> Sequence[ScannedTransfer]:
+    return answers.transfers_in(answers.read_logs(Raw(answer), first, last), tokens)
 
 
 def _logs_call(first: int, last: int, query: dict[str, object]) -> Call:
