@@ -11,8 +11,8 @@ from wsctl.money import logs, ownership, rules
 from wsctl.money.payments import Payment
 
 SEEDS = range(1, 301)
-RARE = 7675, 9852, 14518
-"""Stories that one seed in thousands tells: a version that only a pending event has, and a lie about a block's time."""
+RARE = 7675, 9852, 14518, 19007, 19655
+"""Stories that one seed in thousands tells, such as a scan that is resumed after a new asset was added."""
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -174,6 +174,8 @@ class World:
             self._step("rescan", account)
 
     def _catch_up(self, account):
+        if account.db.query("SELECT 1 FROM postponed_logs"):  # a late reversal has left a log to the next scan
+            account.scan()
         account.check()
         rulings = self.operator.work_queue(account)
         self.audit.check(account, is_setting=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.chain.steps import block_of
+from tests.chain.steps import STRANGER, block_of, paid, scanned
 from tests.support import wire
 from tests.support.evm import FAKE_USDT
 from tests.support.inbox import paid_in, push, queued, verdicts
@@ -117,6 +117,18 @@ def test_a_range_goes_on_where_it_stopped_and_leaves_the_cursor(wsctl, node, pro
     assert int(re.search(r"Going on from block (\d+)", resumed.err)[1]) > block_of(node, early)
     assert [transfer["tx_hash"] for transfer in resumed.lines] == [late]
     assert wsctl.json("chain list")[0]["scanned_block"] == cursor
+
+
+def test_a_range_starts_afresh_once_there_is_a_new_address(wsctl, node, proxy, checked, clock):
+    early = node.pay(to=STRANGER)
+    node.mine(3)
+    late = paid(node, 1)
+    checked()
+    proxy.logs_reach = block_of(node, early)
+    assert scanned(wsctl, "--from-block 1", status=5) == []
+    proxy.logs_reach = node.final_block()
+    wsctl("addresses set --chain bsc-mainnet", STRANGER)
+    assert scanned(wsctl, "--from-block 1") == [early, *late]
 
 
 @pytest.mark.parametrize(

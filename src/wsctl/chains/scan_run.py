@@ -12,10 +12,12 @@ from wsctl.chains.rpc.group import NodeGroup
 from wsctl.chains.rpc.node import Trace
 from wsctl.chains.scanning import Scanner, reason_not_to_scan
 from wsctl.errors import NodeError, UsageError
+from wsctl.inbox.repository import addresses
 from wsctl.inbox.repository import nodes as stored
 from wsctl.money.chain import Chain
 from wsctl.money.judging import Block
 from wsctl.money.model import Transfer
+from wsctl.profile import audit
 from wsctl.profile.profile import Profile
 from wsctl.progress import Progress
 from wsctl.providers.records import CoverageGap
@@ -61,6 +63,9 @@ class Scan:
     def __init__(self, profile: Profile, chain: Chain, wanted: ScanRange, tell: Callable[[str], None]) -> None:
         self._profile, self._db, self._chain, self._wanted, self._tell = profile, profile.db, chain, wanted, tell
         self._bookmark = f"scan_bookmark {chain.name}"
+        self._job = f"{wanted.first} {wanted.last} {audit.last_seq(self._db)} {addresses.newest_watched_seq(self._db)}"
+        """A bookmark serves only the same job. After a change, such as a new address or asset, the blocks
+        before the bookmark may hold payments that the first run did not look for."""
 
     def run(self, progress: Progress, trace: Trace | None) -> Iterator[Transfer]:
         """Yields each payment that the scan finds and no provider has announced, once it is stored."""
@@ -133,11 +138,11 @@ class Scan:
         since the blocks that it has scanned are recorded anyway."""
         if self._wanted.first is not None:
             with self._db.transaction():
-                self._db.set_meta(self._bookmark, block and f"{self._wanted.first} {self._wanted.last} {block}")
+                self._db.set_meta(self._bookmark, block and f"{self._job} {block}")
 
     def _resumed_at(self) -> int | None:
         asked, _, block = (self._db.meta(self._bookmark) or "").rpartition(" ")
-        if asked != f"{self._wanted.first} {self._wanted.last}":
+        if asked != self._job:
             return None
         self._tell(f"Going on from block {block}, where this scan was interrupted.")
         return int(block)
