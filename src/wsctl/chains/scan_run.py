@@ -64,8 +64,8 @@ class Scan:
         self._profile, self._db, self._chain, self._wanted, self._tell = profile, profile.db, chain, wanted, tell
         self._bookmark = f"scan_bookmark {chain.name}"
         self._job = f"{wanted.first} {wanted.last} {audit.last_seq(self._db)} {addresses.newest_watched_seq(self._db)}"
-        """A bookmark serves only the same job. After a change, such as a new address or asset, the blocks
-        before the bookmark may hold payments that the first run did not look for."""
+        """A bookmark serves only the same job. After a change, such as a new address or asset, the blocks before it
+        may hold payments that the first run did not look for."""
 
     def run(self, progress: Progress, trace: Trace | None) -> Iterator[Transfer]:
         """Yields each payment that the scan finds and no provider has announced, once it is stored."""
