@@ -178,11 +178,14 @@ def test_a_list_is_complete_only_if_its_count_of_pages_agrees(wsctl, app, provid
         wsctl("waas transactions list", status=status)
 
 
-@pytest.mark.parametrize(("total_without_rows", "status"), [(0, 3), (253, 0), (None, 0)])
-def test_a_total_counts_in_a_period_unless_it_ignores_the_period(wsctl, app, total_without_rows, status):
+@pytest.mark.parametrize("refuses_the_future", [False, True])
+@pytest.mark.parametrize(("total_without_rows", "status"), [(0, 3), (253, 0), (None, 3)])
+def test_a_total_counts_unless_it_ignores_the_period(wsctl, app, refuses_the_future, total_without_rows, status):
     def page(query):
-        if query["createdFrom"] > rfc3339(time.time()):
-            return total_without_rows is not None and {"items": [], "total": total_without_rows}
+        if refuses_the_future and query["createdFrom"] > rfc3339(time.time() + 60):
+            return None
+        if query["createdFrom"] > rfc3339(time.time() - 60):
+            return {"items": None if total_without_rows is None else [], "total": total_without_rows}
         return {"items": [] if "before" in query else DEPOSITS[:7], "total": 253}
 
     managing(wsctl, app, "waas")

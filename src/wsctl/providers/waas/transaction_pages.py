@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from wsctl import clock, jsontext
-from wsctl.errors import Error, ProviderError, Throttled
+from wsctl.errors import Error, ProviderError
 from wsctl.providers import answers
 from wsctl.times import rfc3339
 from wsctl.wire.http import ApiClient, Params, Reply
@@ -96,7 +96,7 @@ class TransactionPages:
     def _goes_on(self, first: _Page, previous: _Page | None, last: _Page, seen: answers.Seen) -> bool:
         """Whether the answers show that there is more after the page at which paging has stopped."""
         rows, counted = len(last.rows), answers.counts_more(first.document, seen)
-        if counted and not self._counts_heed_the_period():
+        if counted and self._counts_ignore_the_period(first):
             counted = None
         if not self._repeats(last, previous):
             return answers.ends_too_soon(last.document, not rows, previous and previous.document, counted)
@@ -113,17 +113,15 @@ class TransactionPages:
         may_go_on = answers.looks_full(document, rows) or answers.may_be_a_first_page(document, rows)
         return seen.rows == rows and may_go_on
 
-    def _counts_heed_the_period(self) -> bool:
-        """A total may ignore `createdFrom` although the rows do not. It then counts rows even for tomorrow."""
-        if not self._since:
-            return True
-        try:
-            future = self._get({"createdFrom": rfc3339(int(clock.now()) + _DAY)})
-        except Throttled:
-            raise
-        except ProviderError:  # It refuses such a date.
-            return False
-        return bool(future.rows) or not answers.counts_more(future.document, answers.Seen())
+    def _counts_ignore_the_period(self, first: _Page) -> bool:
+        """Whether WaaS is seen to apply `createdFrom` to the rows and not to their count. It then counts more than it
+        sends even for tomorrow, or for this second if it refuses a future date."""
+        for ahead in (_DAY, 0) if self._since else ():
+            with suppress(Error):
+                late = self._get({"createdFrom": rfc3339(int(clock.now()) + ahead)})
+                rows_heed_it = not late.ids or late.ids != first.ids
+                return rows_heed_it and bool(answers.counts_more(late.document, answers.Seen().and_page(late.rows)))
+        return False
 
     def _settings_that_work(self, first: _Page) -> dict[str, str]:
         """Asks for the second page in each usual way, so that the hint is known to work."""
