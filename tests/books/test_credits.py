@@ -12,6 +12,7 @@ from tests.support.wire import ON_BSC, activity
 from wsctl.books.sheets.cells import Cells
 from wsctl.books.sheets.columns import Column
 from wsctl.books.sheets.sheet import Sheet, SheetFile
+from wsctl.books.sheets.words import may_stand_for
 from wsctl.errors import InputError
 from wsctl.times import parse_zone, rfc3339
 
@@ -78,6 +79,10 @@ def test_the_same_books_in_many_forms(against):
 def test_a_credit_in_another_asset_does_not_agree(against, heading, cells, status):
     found = against(f"hash,{heading}\n{A},{cells}\n", 1)
     assert found["amounts"]["status"] == status
+
+
+def test_a_coin_does_not_stand_for_a_token_on_its_chain():
+    assert [may_stand_for("TRX", cell) for cell in ("Tron (TRX)", "USDT-TRX", "USDC (TRX)")] == [True, False, False]
 
 
 def test_rows_that_name_nothing_are_settled_before_anything_is_credited(against):

@@ -34,6 +34,8 @@ is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|
 def may_stand_for(symbol: str, in_sheet: str) -> bool:
     """USDT may stand for USD, USDT-TRC20 and an explorer's BSC-USD, but not for EUR, USDC, aUSDT or USDT.z."""
     symbol, in_sheet = symbol.lower(), normalize("NFKC", in_sheet).lower()
+    if "usd" in in_sheet and "usd" not in symbol:  # In USDT-TRX, TRX is only the chain.
+        return False
     names = "|".join(filter(None, [re.escape(symbol), _OTHER_SYMBOLS.get(symbol)]))
     chain = "|".join(_CHAINS)
     as_a_word = rf"(?<![a-z0-9.])({chain})?({names})(\.?({chain}))?(?![a-z0-9.])"
