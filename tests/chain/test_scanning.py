@@ -113,6 +113,7 @@ def test_a_range_goes_on_where_it_stopped_and_leaves_the_cursor(wsctl, node, pro
     stopped = wsctl("chain scan --from-block 1 -o jsonl", status=5)
     assert [transfer["tx_hash"] for transfer in stopped.lines] == [early]
     proxy.play(None)
+    wsctl("chain add bsc-mainnet --also", stdin=node.url)
     resumed = wsctl("chain scan --from-block 1 -o jsonl")
     assert int(re.search(r"Going on from block (\d+)", resumed.err)[1]) > block_of(node, early)
     assert [transfer["tx_hash"] for transfer in resumed.lines] == [late]

@@ -63,8 +63,9 @@ class Scan:
     def __init__(self, profile: Profile, chain: Chain, wanted: ScanRange, tell: Callable[[str], None]) -> None:
         self._profile, self._db, self._chain, self._wanted, self._tell = profile, profile.db, chain, wanted, tell
         self._bookmark = f"scan_bookmark {chain.name}"
-        self._job = f"{wanted.first} {wanted.last} {audit.last_seq(self._db)} {addresses.newest_watched_seq(self._db)}"
-        """A bookmark serves only the same job. After a change, such as a new address or asset, the blocks before it
+        changes = audit.last_seq(self._db, "assets.%"), audit.last_seq(self._db, "addresses.%")
+        self._job = " ".join(map(str, (wanted.first, wanted.last, *changes, addresses.newest_watched_seq(self._db))))
+        """A bookmark serves only the same job. After a change of addresses or assets, the blocks before it
         may hold payments that the first run did not look for."""
 
     def run(self, progress: Progress, trace: Trace | None) -> Iterator[Transfer]:

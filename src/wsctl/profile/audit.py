@@ -51,8 +51,9 @@ def change(new: object, old: object) -> str:
     return f"{'none' if new is None else new}" + (f" (was {old})" if old not in (None, new) else "")
 
 
-def last_seq(db: Database) -> int:
-    return int(db.value("SELECT max(seq) FROM audit") or 0)
+def last_seq(db: Database, action: str = "%") -> int:
+    """`action` is a pattern for LIKE."""
+    return int(db.value("SELECT max(seq) FROM audit WHERE action LIKE ?", action) or 0)
 
 
 def last_time_of(db: Database, action: str) -> float:
