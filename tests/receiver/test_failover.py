@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -27,13 +27,16 @@ def connection(address, **settings):
 
 @contextmanager
 def frozen(pids):
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
+    def send(number):
+        for pid in pids:
+            with suppress(ProcessLookupError):  # A job may have just closed its connection.
+                os.kill(pid, number)
+
+    send(signal.SIGSTOP)
     try:
         yield
     finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
+        send(signal.SIGCONT)
 
 
 def test_a_receiver_that_freezes_inside_copy_holds_up_no_acknowledgement_and_loses_the_lock(wsctl, postgres):
