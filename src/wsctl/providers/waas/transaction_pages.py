@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from wsctl import clock, jsontext
 from wsctl.errors import Error, ProviderError
@@ -16,11 +18,16 @@ _PARAM, _CURSOR, _FIRST_PAGE = "transactions-page-param", "transactions-cursor",
 _DAY = 86400
 
 
-class _Page(NamedTuple):
+@dataclass
+class _Page:
     reply: Reply
-    document: Any
     rows: list[bytes]
     ids: list[str]
+
+    @cached_property
+    def document(self) -> Any:
+        """Parsed on demand, since without a cursor only a list's first and last pages need it."""
+        return self.reply.json()
 
 
 class TransactionPages:
@@ -67,7 +74,7 @@ class TransactionPages:
             views = jsontext.exact_rows(reply.body, items)
             check_rows(reply, views, self._size)
             rows = [*map(bytes, views)]
-            page = _Page(reply, reply.json(), rows, [str(jsontext.decode(row)["id"]) for row in rows])
+            page = _Page(reply, rows, [str(jsontext.decode(row)["id"]) for row in rows])
         except (ValueError, TypeError, KeyError):
             raise answers.rows_misfit(reply, "transactions-items", items) from None
         if not rows and answers.looks_like_an_error(reply.fields()):
