@@ -28,7 +28,6 @@ _has_own_zone = re.compile(rf"(?i):\d\d.*(Z|UTC|GMT|{ZONE_OFFSET})\Z|\A\d{{10}}"
 _DATE_FORMS: tuple[str, ...] = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%Y年%m月%d日")
 _DATE_FORMS += tuple(f"{form} {year}" for form in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%Y", "%y"))
 _EITHER_ORDER = re.compile(r"(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)")
-_MAY_BE_CUT = "A spreadsheet may have cut digits from such cells."
 _TIMES = "created_at", "expires_at"
 
 Readings = dict[str, str] | dict[str, float]
@@ -41,7 +40,7 @@ class Cells:
         self._conventions: dict[object, set[str]] = {}
         self._zones: dict[str, tzinfo | None] = {}
         self._units = {name: sheet.unit_of(name) for name in (*sheet.places, *sheet.file.constants)}
-        self._warned_of: set[str] = set()
+        self._has_warned = False
         self.assumed_utc = False
         """Whether it has read a time for which neither the sheet nor the user names a zone."""
 
@@ -51,12 +50,12 @@ class Cells:
             if text.may_be_cut:
                 hint = f"Export the amounts as text, or as CSV. `--column {name}=` leaves them out."
                 raise self.error(row, name, "fills the 15 digits that a spreadsheet keeps, so it may be cut", hint)
-            self._warn_once(row, name, "is stored as a number, and not as text", _MAY_BE_CUT)
+            self._warn_of_cut_digits(row, name, "is stored as a number, and not as text")
             return trim(str(text))
         if _is_plain(text):
             return trim(text)
         if _has_exponent(text):
-            self._warn_once(row, name, "has an exponent", _MAY_BE_CUT)
+            self._warn_of_cut_digits(row, name, "has an exponent")
             return trim(f"{Decimal(text.replace(',', '.')):f}")
         if not (readings := _amounts(text)):
             raise self.error(row, name, "is not an amount such as 1234.5")
@@ -107,10 +106,12 @@ class Cells:
     def _about(self, row: SheetRow, name: str, problem: str) -> str:
         return f"{self._sheet.name}: line {row.line}: the {name} {row.cells[name]!r:.80} {problem}."
 
-    def _warn_once(self, row: SheetRow, name: str, problem: str, consequence: str) -> None:
-        if name not in self._warned_of:
-            self._warned_of.add(name)
-            self._sheet.file.warn(f"{self._about(row, name, problem)} {consequence}")
+    def _warn_of_cut_digits(self, row: SheetRow, name: str, reason: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._sheet.file.warn(
+                f"{self._about(row, name, reason)} A spreadsheet may have cut digits from such cells."
+            )
 
     def _as_written(self, row: SheetRow, name: str, end_of_day: bool) -> float:
         """A time without a zone is read as UTC."""
