@@ -141,10 +141,7 @@ class Service:
 
     def _logs(self, query):
         contracts, topics = query.get("address"), query.get("topics")
-        if "blockHash" in query:
-            first = last = next(b.number for b in self._chain.blocks if f"0x{b.hash}" == query["blockHash"])
-        else:
-            first, last = int(query["fromBlock"], 16), int(query["toBlock"], 16)
+        first, last = int(query["fromBlock"], 16), int(query["toBlock"], 16)
         first = max(first, self.pruned_before, self.filters_pruned_before if contracts or topics else 0)
         blocks = self._blocks(first, min(last, self.logs_through, self.stale_through if topics else inf))
         if self.slips and topics:
