@@ -1,6 +1,5 @@
 """`chain scan`, on anvil."""
 
-import re
 from itertools import permutations
 from pathlib import Path
 
@@ -115,7 +114,7 @@ def test_a_range_goes_on_where_it_stopped_and_leaves_the_cursor(wsctl, node, pro
     proxy.play(None)
     wsctl("chain add bsc-mainnet --also", stdin=node.url)
     resumed = wsctl("chain scan --from-block 1 -o jsonl")
-    assert int(re.search(r"Going on from block (\d+)", resumed.err)[1]) > block_of(node, early)
+    assert f"Going on from block {block_of(node, early) + 1}," in resumed.err
     assert [transfer["tx_hash"] for transfer in resumed.lines] == [late]
     assert wsctl.json("chain list")[0]["scanned_block"] == cursor
 

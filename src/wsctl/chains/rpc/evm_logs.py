@@ -28,7 +28,7 @@ from wsctl.money.chain import Head, ScannedTransfer
 from wsctl.money.judging import Block, Receipt
 
 _FEW_LOGS = 3000
-"""A range of blocks grows only while most of it is read at once, and brings fewer logs than this."""
+"""A range of blocks grows only after a step that read most of the blocks asked for, and fewer logs than this."""
 _RANGE_SIZES = 100, 10_000
 """The first and the largest size of a range of blocks."""
 _UNFILTERED_FOR = 3600
