@@ -1,14 +1,12 @@
 """Wallet addresses and transaction hashes: checking those that people type, and comparing any two."""
 
 import re
-from functools import lru_cache
 from hashlib import sha256
 
 SHORTEST_FRAGMENT = 6
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 
 
-@lru_cache(maxsize=4096)  # deciding one deposit asks about the same few addresses some twenty times
 def plain(address: str) -> str:
     """Normalises an address for comparing. Only a hex address means the same in any letter case."""
     return address.lower() if address[:2] in ("0x", "0X") else address
