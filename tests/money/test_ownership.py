@@ -139,7 +139,7 @@ def test_without_a_block_a_payment_is_dated_by_its_event_or_its_receipt(occurred
 
 def test_only_a_credit_makes_an_address_ours():
     def made_ours(*transfers, **known):
-        return rules.decide(transfers, context(assets=[USDT], **known)).addresses()
+        return rules.decide(transfers, context(assets=[USDT], **known)).addresses
 
     assert made_ours(transfer()) == {}
     assert made_ours(proved(), other(claim(address=OTHER_OF_OURS, tx_hash=OTHER_TX))) == {(OURS, "net"): 50}
@@ -332,4 +332,4 @@ def test_an_address_is_ours_from_its_new_credit_and_from_no_other_transfer():
     earlier = other(claim(address=OTHER_OF_OURS, recipient=OTHER_OF_OURS, tx_hash=OTHER_TX))
     pending = transfer(claim("pending"), sub="sub3", first_received_at=0)
     decision = rules.decide([transfer(), pending, earlier], context(ledger=credits(earlier)))
-    assert decision.addresses() == {(OURS, "net"): RECEIVED}
+    assert decision.addresses == {(OURS, "net"): RECEIVED}

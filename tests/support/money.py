@@ -180,7 +180,7 @@ class Profile:
         assert decided(self.transfers[::-1], within)[::-1] == self.shown
 
         self.ledger += decision.entries
-        newly_ours = {address: since for (address, _), since in decision.addresses().items()}
+        newly_ours = {address: since for (address, _), since in decision.addresses.items()}
         self.known["ours_since"] = newly_ours | self.known.get("ours_since", {})
         again = rules.decide(self.shown, self.context())
         assert again.entries == []

@@ -157,7 +157,7 @@ class Batch:
 
     def decide(self) -> Decision:
         if not self.transfers:
-            return Decision([], [])
+            return Decision([], [], {})
         decision = rules.decide([*self.transfers.values()], self.context())
         for transfer in decision.transfers:
             if transfer.seq:
@@ -166,7 +166,7 @@ class Batch:
 
     def save(self, decision: Decision | None = None) -> list[Transfer]:
         """Store the decision, with the messages that it calls for. Returns the stored transfers that changed."""
-        decided, entries = decision = decision or self.decide()
+        decided, entries, newly_ours = decision = decision or self.decide()
         if self.policy.forward_since is not None:
             self.queued += announce(self.inbox, self.policy, decision, self._stored, self.news)
         changed = [transfer for transfer in decided if transfer.seq and transfer != self._stored[transfer.seq]]
@@ -176,7 +176,7 @@ class Batch:
         transfers.insert(self._db, [transfer for transfer in decided if transfer.seq is None])
         if not self.takes_word:
             ledger.append(self._db, entries)
-        self.note_addresses(decision.addresses())
+        self.note_addresses(newly_ours)
         self._scan_again(lost_log, {transfer.chain_ref for transfer in decided})
         return changed
 

@@ -38,15 +38,8 @@ NOT_ASKED_YET = "the node has not been asked yet"
 class Decision(NamedTuple):
     transfers: list[Transfer]
     entries: list[Entry]
-
-    def addresses(self) -> dict[tuple[str, str], float]:
-        """Each address that a new credit makes ours, with its network, and since when."""
-        credited, found = {entry.credit_key for entry in self.entries}, dict[tuple[str, str], float]()
-        for transfer in self.transfers if credited else ():
-            if transfer.creditable and transfer.address and transfer.credit_key in credited:
-                place, since = (plain(transfer.address), transfer.network or ""), transfer.first_received_at
-                found[place] = min(since, transfer.moment, found.get(place, since))
-        return found
+    addresses: dict[tuple[str, str], float]
+    """Each address that a new credit makes ours, with its network, and since when."""
 
 
 def decide(transfers: Sequence[Transfer], context: Context) -> Decision:
@@ -54,7 +47,7 @@ def decide(transfers: Sequence[Transfer], context: Context) -> Decision:
     decision = _decide(transfers, context)
     # Crediting a deposit marks its address as ours. If this batch also has a transfer out of that address (a sweep),
     # decide again with that knowledge, or the sweep would be credited as a new deposit.
-    newly_ours = {address: since for (address, _), since in decision.addresses().items()}
+    newly_ours = {address: since for (address, _), since in decision.addresses.items()}
     senders = (plain(transfer.sender) for transfer in decision.transfers if transfer.sender)
     if any(sender in newly_ours and sender not in context.ours_since for sender in senders):
         return _decide(transfers, replace(context, ours_since={**newly_ours, **context.ours_since}))
@@ -76,12 +69,21 @@ def _decide(transfers: Sequence[Transfer], context: Context) -> Decision:
     def is_creditable(payment: Payment, log: Match) -> bool:
         return lead(_decide_payment(payment, beside(payment), Share(log, payment))).creditable
 
-    shares, decision = share_logs(payments, is_creditable), Decision([], [])
+    shares, decided, entries = share_logs(payments, is_creditable), list[Transfer](), list[Entry]()
     for payment in payments:
-        decided = _decide_payment(payment, beside(payment), shares.get(payment))
-        decision.transfers.extend(decided)
-        decision.entries.extend(ledger.new_entries(payment, lead(decided)))
-    return decision
+        group = _decide_payment(payment, beside(payment), shares.get(payment))
+        decided += group
+        entries += ledger.new_entries(payment, lead(group))
+    return Decision(decided, entries, _credited_addresses(decided, entries))
+
+
+def _credited_addresses(transfers: Sequence[Transfer], entries: Sequence[Entry]) -> dict[tuple[str, str], float]:
+    credited, found = {entry.credit_key for entry in entries}, dict[tuple[str, str], float]()
+    for transfer in transfers if credited else ():
+        if transfer.creditable and transfer.address and transfer.credit_key in credited:
+            place, since = (plain(transfer.address), transfer.network or ""), transfer.first_received_at
+            found[place] = min(since, transfer.moment, found.get(place, since))
+    return found
 
 
 def lead(transfers: Sequence[Transfer]) -> Transfer:
