@@ -81,8 +81,16 @@ def test_a_credit_in_another_asset_does_not_agree(against, heading, cells, statu
     assert found["amounts"]["status"] == status
 
 
-def test_a_coin_does_not_stand_for_a_token_on_its_chain():
-    assert [may_stand_for("TRX", cell) for cell in ("Tron (TRX)", "USDT-TRX", "USDC (TRX)")] == [True, False, False]
+@pytest.mark.parametrize(
+    ("coin", "own_names", "tokens"),
+    [
+        ("TRX", ["Tron (TRX)", "TRX-TRC20"], ["USDT-TRX", "USDC (TRX)", "TRX_USDT", "BTT (TRX)"]),
+        ("ETH", ["Ether (ETH)", "ETH (Arbitrum)", "BEP20 ETH"], ["DAI (ETH)", "link_eth", "ETHFI-ETH"]),
+        ("BNB", ["Binance Coin (BNB)", "BNB (BEP20)", "BSC_BNB"], ["CAKE (BNB)"]),
+    ],
+)
+def test_a_coin_does_not_stand_for_a_token_on_its_chain(coin, own_names, tokens):
+    assert [cell for cell in (*own_names, *tokens) if may_stand_for(coin, cell)] == own_names
 
 
 def test_rows_that_name_nothing_are_settled_before_anything_is_credited(against):

@@ -25,6 +25,7 @@ _CHAIN_NAMES = {
 }
 _CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
 
+_COINS = {"bnb": "binancecoin", "eth": "ether", "trx": "tronix"}
 _OTHER_SYMBOLS = {"usdt": r"^tether( ?usd?)?$|bsc[-_ ]usd|busd-t|usd₮|泰达币|^美元$", "usdc": "^usd coin$|^美元$"}
 
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
@@ -39,7 +40,10 @@ def may_stand_for(symbol: str, in_sheet: str) -> bool:
     names = "|".join(filter(None, [re.escape(symbol), _OTHER_SYMBOLS.get(symbol)]))
     chain = "|".join(_CHAINS)
     as_a_word = rf"(?<![a-z0-9.])({chain})?({names})(\.?({chain}))?(?![a-z0-9.])"
-    return symbol.startswith(in_sheet) or bool(re.search(as_a_word, in_sheet))
+    if not (found := re.search(as_a_word, in_sheet)):
+        return symbol.startswith(in_sheet)
+    # A coin's symbol also names its chain. In `Tron (TRX)` it follows its own name, and in `DAI (ETH)` another token's.
+    return symbol not in _COINS or normalised(in_sheet[: found.start()]) in ("", _COINS[symbol], *_CHAINS)
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:
