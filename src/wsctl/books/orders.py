@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from decimal import Decimal
-from functools import lru_cache
 from heapq import merge
 from itertools import groupby
 from math import inf
@@ -53,7 +52,6 @@ _COLUMNS = {
     ),
 }
 _is_address = re.compile(r"0[xX][0-9a-fA-F]{40}|(?!0[xX]|.*\.\.)[A-Za-z0-9][A-Za-z0-9:_.-]{3,127}").fullmatch
-_chain_named = lru_cache(256)(chain_named)
 # Orders and deposits are grouped by "payee": an address or a customer's reference, together with an asset.
 _ORDER = ("payee", "id", "amount", "chain", "reference", "created_at", "expires_at", "line")
 _DEPOSIT = ("payee", "other_payee", "id", "amount", "at", "chain", "network", "reference", "is_creditable")
@@ -187,7 +185,7 @@ class OrderMatch:
                 payee, self._any_address = _address_payee(address, asset), True
             else:
                 payee, self._any_reference = _reference_payee(reference, asset), True
-            if chain := _chain_named(get("chain") or "") or None:
+            if chain := chain_named(get("chain") or "") or None:
                 self._chains.add(chain)
             period = created_at or -inf, expires_at or inf
             yield payee, str(previous_id), amount, chain, str(reference) if reference else None, *period, row.line
@@ -199,7 +197,7 @@ class OrderMatch:
             if logs.counts_elsewhere(db, log):
                 continue
             asset = symbol.lower() if symbol and symbol.lower() in self._assets else (asset or "").lower()
-            chain, network = chain and _chain_named(chain), network and _chain_named(network)
+            chain, network = chain and chain_named(chain), network and chain_named(network)
             self._names_in_use.update((asset, chain, network))
             self._unknown_amounts += is_creditable and amount is None and at >= self._start
             payee = _address_payee(address or "", asset)
