@@ -42,8 +42,12 @@ def may_stand_for(symbol: str, in_sheet: str) -> bool:
     as_a_word = rf"(?<![a-z0-9.])({chain})?({names})(\.?({chain}))?(?![a-z0-9.])"
     if not (found := re.search(as_a_word, in_sheet)):
         return symbol.startswith(in_sheet)
-    # A coin's symbol also names its chain. In `Tron (TRX)` it follows its own name, and in `DAI (ETH)` another token's.
-    return symbol not in _COINS or normalised(in_sheet[: found.start()]) in ("", _COINS[symbol], *_CHAINS)
+    if symbol not in _COINS:
+        return True
+    # A coin's symbol also names its chain, as in `DAI (ETH)` and `ETH_DAI`. So only the coin's name or a chain's may
+    # stand beside it. What follows in brackets is taken for a chain, as in `ETH (Arbitrum)`.
+    before, after = in_sheet[: found.start()], in_sheet[found.end() :].partition("(")[0]
+    return {normalised(before), normalised(after)} <= {"", _COINS[symbol], *_CHAINS}
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:
