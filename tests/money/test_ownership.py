@@ -137,10 +137,11 @@ def test_without_a_block_a_payment_is_dated_by_its_event_or_its_receipt(occurred
     assert profile.sees(transfer(claim(occurred_at=occurred_at))) == [expected]
 
 
-def test_only_a_credit_makes_an_address_ours():
-    def made_ours(*transfers, **known):
-        return rules.decide(transfers, context(assets=[USDT], **known)).addresses
+def made_ours(*transfers, **known):
+    return rules.decide(transfers, context(**{"assets": [USDT]} | known)).addresses
 
+
+def test_a_credit_makes_an_address_ours_and_a_claim_does_not():
     assert made_ours(transfer()) == {}
     assert made_ours(proved(), other(claim(address=OTHER_OF_OURS, tx_hash=OTHER_TX))) == {(OURS, "net"): 50}
     assert made_ours(proved(claim(occurred_at=5))) == {(OURS, "net"): 5}
@@ -153,6 +154,45 @@ def test_a_sweep_that_comes_with_its_deposit_is_held():
         "creditable",
         "held own_sender",
     ]
+
+
+SWEPT = {"ours_since": {CUSTOMER: 0}}
+TRUSTING = {"assets": [TRUSTED]}
+REVERTED = claim("reverted", event="evt_2")
+
+
+@pytest.mark.parametrize(
+    ("claims", "known", "is_ours"),
+    [
+        ([claim()], SWEPT | TRUSTING, True),
+        ([claim()], SWEPT, False),
+        ([claim(contract="0xee")], SWEPT | TRUSTING, False),
+        ([claim(), REVERTED], TRUSTING, True),
+        ([claim(), REVERTED], {}, False),
+        ([claim("pending"), REVERTED], TRUSTING, False),
+        ([claim(testnet=True), claim("reverted", event="evt_2", testnet=True)], TRUSTING, False),
+        ([webhook(), replace(REVERTED, signed=True)], TRUSTING | {"subscriptions": {"sub": None}}, False),
+    ],
+)
+def test_a_proved_deposit_makes_its_address_ours_even_if_it_is_swept_or_reverted(claims, known, is_ours):
+    assert bool(made_ours(transfer(*claims), **known)) == is_ours
+
+
+def sweep_of(sender, address, number):
+    facts = {"address": address, "recipient": address, "sender": sender, "tx_hash": f"{number:064x}"}
+    return transfer(claim(event=f"evt_{number}", **facts), id=f"sweep{number}")
+
+
+def test_every_hop_of_a_sweep_is_held_whether_they_come_together_or_one_by_one():
+    hops = transfer(), sweep_of(OURS, OTHER_OF_OURS, 1), sweep_of(OTHER_OF_OURS, "0xcold", 2)
+    together, apart = Profile(**TRUSTING), Profile(**TRUSTING)
+    expected = ["creditable", "held own_sender", "held own_sender"]
+    assert together.sees(*hops) == [apart.sees(*hops[:count])[-1] for count in (1, 2, 3)] == expected
+
+
+def test_a_sweep_is_held_if_its_deposit_shows_that_the_sender_was_ours_before_it_was_put_in_the_book():
+    profile = Profile(**TRUSTING, ours_since={OURS: RECEIVED + 1})
+    assert profile.sees(transfer(), sweep_of(OURS, OTHER_OF_OURS, 1)) == ["creditable", "held own_sender"]
 
 
 def test_the_money_goes_under_the_key_whose_subscription_fits():

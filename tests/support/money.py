@@ -180,8 +180,9 @@ class Profile:
         assert decided(self.transfers[::-1], within)[::-1] == self.shown
 
         self.ledger += decision.entries
-        newly_ours = {address: since for (address, _), since in decision.addresses.items()}
-        self.known["ours_since"] = newly_ours | self.known.get("ours_since", {})
+        ours = self.known["ours_since"] = dict(self.known.get("ours_since", {}))
+        for (address, _), since in decision.addresses.items():
+            ours[address] = min(since, ours.get(address, since))
         again = rules.decide(self.shown, self.context())
         assert again.entries == []
         paid = {(t.credit_key, t.amount, t.reference) for t in again.transfers if t.creditable and t.counted}

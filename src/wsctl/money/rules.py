@@ -17,6 +17,7 @@ is credited once it has a basis.
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -39,19 +40,19 @@ class Decision(NamedTuple):
     transfers: list[Transfer]
     entries: list[Entry]
     addresses: dict[tuple[str, str], float]
-    """Each address that a new credit makes ours, with its network, and since when."""
+    """Each address that these transfers show to be ours, with its network, and since when."""
 
 
 def decide(transfers: Sequence[Transfer], context: Context) -> Decision:
     """`transfers` must include all that share an id or a transaction with any of them."""
     decision = _decide(transfers, context)
-    # Crediting a deposit marks its address as ours. If this batch also has a transfer out of that address (a sweep),
+    # A deposit can show that its address is ours. If this batch also has a transfer out of that address (a sweep),
     # decide again with that knowledge, or the sweep would be credited as a new deposit.
-    newly_ours = {address: since for (address, _), since in decision.addresses.items()}
-    senders = (plain(transfer.sender) for transfer in decision.transfers if transfer.sender)
-    if any(sender in newly_ours and sender not in context.ours_since for sender in senders):
-        return _decide(transfers, replace(context, ours_since={**newly_ours, **context.ours_since}))
-    return decision
+    senders, earlier = {plain(t.sender) for t in decision.transfers if t.sender}, dict[str, float]()
+    for (address, _), since in decision.addresses.items():
+        if address in senders and since < earlier.get(address, context.ours_since.get(address, inf)):
+            earlier[address] = since
+    return _decide(transfers, replace(context, ours_since={**context.ours_since, **earlier})) if earlier else decision
 
 
 def _decide(transfers: Sequence[Transfer], context: Context) -> Decision:
@@ -69,21 +70,30 @@ def _decide(transfers: Sequence[Transfer], context: Context) -> Decision:
     def is_creditable(payment: Payment, log: Match) -> bool:
         return lead(_decide_payment(payment, beside(payment), Share(log, payment))).creditable
 
-    shares, decided, entries = share_logs(payments, is_creditable), list[Transfer](), list[Entry]()
+    shares, decision = share_logs(payments, is_creditable), Decision([], [], {})
     for payment in payments:
-        group = _decide_payment(payment, beside(payment), shares.get(payment))
-        decided += group
-        entries += ledger.new_entries(payment, lead(group))
-    return Decision(decided, entries, _credited_addresses(decided, entries))
+        decided = _decide_payment(payment, beside(payment), shares.get(payment))
+        first = lead(decided)
+        decision.transfers.extend(decided)
+        decision.entries.extend(ledger.new_entries(payment, first))
+        if first.address and not payment.credit and _proves_its_address(first, payment):
+            place, since = (plain(first.address), first.network or ""), min(first.first_received_at, first.moment)
+            decision.addresses[place] = min(since, decision.addresses.get(place, since))
+    return decision
 
 
-def _credited_addresses(transfers: Sequence[Transfer], entries: Sequence[Entry]) -> dict[tuple[str, str], float]:
-    credited, found = {entry.credit_key for entry in entries}, dict[tuple[str, str], float]()
-    for transfer in transfers if credited else ():
-        if transfer.creditable and transfer.address and transfer.credit_key in credited:
-            place, since = (plain(transfer.address), transfer.network or ""), transfer.first_received_at
-            found[place] = min(since, transfer.moment, found.get(place, since))
-    return found
+def _proves_its_address(transfer: Transfer, payment: Payment) -> bool:
+    """A credit shows that its address is ours. So does a proved deposit that is not credited only because it is a
+    sweep or has been reverted. Otherwise what is ours would depend on which events happen to be decided together."""
+    if transfer.creditable:
+        return True
+    if transfer.state != "reverted":
+        is_sweep = transfer.why_not == "held" and all(hold.code == "own_sender" for hold in transfer.holds)
+        return is_sweep and payment.basis is not None
+    if payment.basis is None or payment.rejected or payment.misfit(transfer):
+        return False
+    was_final = any(claim.state == "final" for claim in transfer.claims)
+    return was_final and not any(applies(payment.version) for applies in DISQUALIFICATIONS.values())
 
 
 def lead(transfers: Sequence[Transfer]) -> Transfer:
