@@ -84,9 +84,15 @@ def test_a_credit_in_another_asset_does_not_agree(against, heading, cells, statu
 @pytest.mark.parametrize(
     ("coin", "own_names", "tokens"),
     [
-        ("TRX", ["Tron (TRX)", "TRX-TRC20"], ["USDT-TRX", "USDC (TRX)", "TRX_USDT", "BTT (TRX)", "TRX_BTT"]),
-        ("ETH", ["Ether (ETH)", "ETH (Arbitrum)", "BEP20 ETH"], ["DAI (ETH)", "link_eth", "ETHFI-ETH", "ETH_DAI"]),
+        ("TRX", ["Tron (TRX)", "TRX-TRC20", "Tron", "波场币 (TRX)", ""], ["USDT-TRX", "TRX_USDT", "BTT (TRX)", "T"]),
+        ("ETH", ["Ether (ETH)", "ETH (Arbitrum)", "BEP20 ETH", "Native ETH"], ["DAI (ETH)", "link_eth", "ETHFI-ETH"]),
+        (
+            "ETH",
+            ["Ethereum", "ETH on Ethereum", "ETH_BASE"],
+            ["ETH_DAI", "ETH (WETH)", "ETH+", "ETH (Sepolia)", "ERC20"],
+        ),
         ("BNB", ["Binance Coin (BNB)", "BNB (BEP20)", "BSC_BNB"], ["CAKE (BNB)", "BNB-CAKE (BEP20)"]),
+        ("BNB", ["BNB Smart Chain (BNB)", "Binance Coin"], ["ETH (BNB)", "BNB_ETH", "ETH (BNB Smart Chain)"]),
     ],
 )
 def test_a_coin_does_not_stand_for_a_token_on_its_chain(coin, own_names, tokens):

@@ -25,7 +25,10 @@ _CHAIN_NAMES = {
 }
 _CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
 
-_COINS = {"bnb": "binancecoin", "eth": "ether", "trx": "tronix"}
+_COINS = {"bnb": "binancecoin|币安币", "eth": "ether|ethereum|以太币|以太坊", "trx": "tron|tronix|波场|波场币"}
+_BESIDE_A_COIN = "|".join(
+    [*(name for name in _CHAINS if name not in _COINS), "native|on|mainnet|network|arbitrum|base"]
+)
 _OTHER_SYMBOLS = {"usdt": r"^tether( ?usd?)?$|bsc[-_ ]usd|busd-t|usd₮|泰达币|^美元$", "usdc": "^usd coin$|^美元$"}
 
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
@@ -35,19 +38,23 @@ is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|
 def may_stand_for(symbol: str, in_sheet: str) -> bool:
     """USDT may stand for USD, USDT-TRC20 and an explorer's BSC-USD, but not for EUR, USDC, aUSDT or USDT.z."""
     symbol, in_sheet = symbol.lower(), normalize("NFKC", in_sheet).lower()
-    if "usd" in in_sheet and "usd" not in symbol:  # In USDT-TRX, TRX is only the chain.
+    if symbol in _COINS:
+        return not in_sheet or _names_the_coin(symbol, in_sheet)
+    if "usd" in in_sheet and "usd" not in symbol:  # In USDT-TON, TON is only the chain.
         return False
     names = "|".join(filter(None, [re.escape(symbol), _OTHER_SYMBOLS.get(symbol)]))
     chain = "|".join(_CHAINS)
     as_a_word = rf"(?<![a-z0-9.])({chain})?({names})(\.?({chain}))?(?![a-z0-9.])"
-    if not (found := re.search(as_a_word, in_sheet)):
-        return symbol.startswith(in_sheet)
-    if symbol not in _COINS:
-        return True
-    # A coin's symbol also names its chain, as in `DAI (ETH)` and `ETH_DAI`. So only the coin's name or a chain's may
-    # stand beside it. What follows in brackets is taken for a chain, as in `ETH (Arbitrum)`.
-    before, after = in_sheet[: found.start()], in_sheet[found.end() :].partition("(")[0]
-    return {normalised(before), normalised(after)} <= {"", _COINS[symbol], *_CHAINS}
+    return symbol.startswith(in_sheet) or bool(re.search(as_a_word, in_sheet))
+
+
+def _names_the_coin(symbol: str, in_sheet: str) -> bool:
+    """A coin's symbol also names its chain, so `DAI (ETH)`, `ETH_DAI` and `BNB (ETH)` may be tokens. Every word must
+    therefore be a name of the coin, or be known to name no other asset."""
+    coin = f"{symbol}|{_COINS[symbol]}"
+    pattern = f"({_BESIDE_A_COIN})*({coin})({coin}|{_BESIDE_A_COIN})*"
+    is_short = len(in_sheet) <= 80  # a longer cell could keep the pattern backtracking for hours
+    return is_short and bool(re.fullmatch(pattern, re.sub(r"[\s()_/:.-]", "", in_sheet)))
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:
