@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import DATA, wire
-from tests.support.inbox import pull, push, receiving, sql
+from tests.support.inbox import pull, push, receiving, sql, verdicts
 from tests.support.wire import activity, sample, transaction, waas_event
 
 
@@ -308,6 +308,17 @@ def test_saved_pages_need_trust_and_an_export_comes_back_whole(wsctl):
     wsctl("events import all.jsonl --trust")
     # The capture has the id of an event in the pages, with another reference, so both are kept.
     assert len(wsctl.json("events list")) == len(Path("all.jsonl").read_text().splitlines()) == 8
+
+
+def test_saved_pages_are_taken_oldest_first_so_that_a_deposit_comes_before_its_sweep(wsctl):
+    receiving(wsctl, "walletshield")
+    deposit = activity("finalized", occurred_at="2026-01-01T00:00:00Z")
+    sweep = activity("finalized", 2, occurred_at="2026-01-02T00:00:00Z", address=f"0x{'77' * 20}")
+    pages = {"page10.json": [sweep | {"from": wire.WALLET}], "page11.json": [], "page9.json": [deposit]}
+    for name, rows in pages.items():
+        Path(name).write_text(json.dumps({"data": [*map(wire.pulled, rows)], "has_more": False}))
+    wsctl("events import --trust", *pages)
+    assert verdicts(wsctl) == {"act_1": "creditable", "act_2": "held own_sender"}
 
 
 def test_a_large_import_files_every_batch_and_its_writer_ends_quietly(wsctl):

@@ -1,7 +1,7 @@
 """Importing events from files: captures that verify, or saved pages of a feed that the operator vouches for."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -44,8 +44,11 @@ class Importer:
         self._profile, self._trust, self._vouched, self._warn = profile, trust, vouched, warn
         self._reader, self._scheme = profile.reader(), profile.provider.scheme
 
-    def take_files(self, paths: Iterable[Path]) -> CaptureReader:
+    def take_files(self, paths: Sequence[Path]) -> CaptureReader:
         """Returns the reader of the captures among them, which knows what it has skipped."""
+        if len(paths) > 1:
+            # A shell lists page10 before page9, and a sweep that is decided before its deposit would be credited.
+            paths = sorted(paths, key=self._page_begins_at)
         captures = CaptureReader([path for path in paths if not self._take_page(path)])
         restorer = Restorer(self._profile)
         self.take_captures(restorer.others(captures))
@@ -55,6 +58,11 @@ class Importer:
             skipped = f" Skipped requests that are not webhooks: {captures.skipped}." if captures.skipped else ""
             raise UsageError(f"Those files contain no event.{skipped}", code="nothing_to_import")
         return captures
+
+    def _page_begins_at(self, path: Path) -> float:
+        """The time of a page's first row. Any other file gets 0, so those keep their order."""
+        rows = _page_rows(path, self._reader)
+        return (self._reader.read(bytes(rows[0]), pulled=True).occurred_at or 0) if rows else 0
 
     def _take_page(self, path: Path) -> bool:
         """False if the file is no page of the feed."""
