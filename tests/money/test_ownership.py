@@ -166,7 +166,7 @@ REVERTED = claim("reverted", event="evt_2")
     [
         ([claim()], SWEPT | TRUSTING, True),
         ([claim()], SWEPT, False),
-        ([claim(contract="0xee")], SWEPT | TRUSTING, False),
+        ([claim(), claim(event="evt_2", amount="6")], TRUSTING, True),
         ([claim(), REVERTED], TRUSTING, True),
         ([claim(), REVERTED], {}, False),
         ([claim("pending"), REVERTED], TRUSTING, False),
@@ -174,7 +174,7 @@ REVERTED = claim("reverted", event="evt_2")
         ([webhook(), replace(REVERTED, signed=True)], TRUSTING | {"subscriptions": {"sub": None}}, False),
     ],
 )
-def test_a_proved_deposit_makes_its_address_ours_even_if_it_is_swept_or_reverted(claims, known, is_ours):
+def test_a_proved_deposit_makes_its_address_ours_even_if_it_is_held_or_reverted(claims, known, is_ours):
     assert bool(made_ours(transfer(*claims), **known)) == is_ours
 
 
@@ -188,6 +188,16 @@ def test_every_hop_of_a_sweep_is_held_whether_they_come_together_or_one_by_one()
     together, apart = Profile(**TRUSTING), Profile(**TRUSTING)
     expected = ["creditable", "held own_sender", "held own_sender"]
     assert together.sees(*hops) == [apart.sees(*hops[:count])[-1] for count in (1, 2, 3)] == expected
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [other(claim(event="evt_2", block_number=11, block_hash="0xb2")), transfer(REVERTED, sub="sub2")],
+    ids=["mined twice", "reverted elsewhere"],
+)
+def test_a_sweep_is_held_although_its_deposit_comes_with_a_doubt(doubt):
+    deposit, _, sweep = Profile(**TRUSTING).sees(transfer(), doubt, sweep_of(OURS, OTHER_OF_OURS, 1))
+    assert (deposit.split()[0], sweep) == ("held", "held own_sender")
 
 
 def test_a_sweep_is_held_if_its_deposit_shows_that_the_sender_was_ours_before_it_was_put_in_the_book():

@@ -76,24 +76,21 @@ def _decide(transfers: Sequence[Transfer], context: Context) -> Decision:
         first = lead(decided)
         decision.transfers.extend(decided)
         decision.entries.extend(ledger.new_entries(payment, first))
-        if first.address and not payment.credit and _proves_its_address(first, payment):
+        if first.address and not payment.credit and (first.creditable or _proves_its_address(payment)):
             place, since = (plain(first.address), first.network or ""), min(first.first_received_at, first.moment)
             decision.addresses[place] = min(since, decision.addresses.get(place, since))
     return decision
 
 
-def _proves_its_address(transfer: Transfer, payment: Payment) -> bool:
-    """A credit shows that its address is ours. So does a proved deposit that is not credited only because it is a
-    sweep or has been reverted. Otherwise what is ours would depend on which events happen to be decided together."""
-    if transfer.creditable:
-        return True
-    if transfer.state != "reverted":
-        is_sweep = transfer.why_not == "held" and all(hold.code == "own_sender" for hold in transfer.holds)
-        return is_sweep and payment.basis is not None
-    if payment.basis is None or payment.rejected or payment.misfit(transfer):
+def _proves_its_address(payment: Payment) -> bool:
+    """Whether a deposit that is not credited still shows that its address is ours: it has a basis, and was called final
+    under a subscription that it fits. Holds and reversals do not count against that. If they did, what is ours would
+    depend on whether they arrived together with the deposit or after its credit."""
+    if payment.basis is None or payment.rejected or payment.is_finding:
         return False
-    was_final = any(claim.state == "final" for claim in transfer.claims)
-    return was_final and not any(applies(payment.version) for applies in DISQUALIFICATIONS.values())
+    if any(applies(payment.version) for applies in DISQUALIFICATIONS.values()):
+        return False
+    return any(claim.state == "final" for t in payment.transfers if not payment.misfit(t) for claim in t.claims)
 
 
 def lead(transfers: Sequence[Transfer]) -> Transfer:
