@@ -310,14 +310,16 @@ def test_saved_pages_need_trust_and_an_export_comes_back_whole(wsctl):
     assert len(wsctl.json("events list")) == len(Path("all.jsonl").read_text().splitlines()) == 8
 
 
-def test_saved_pages_are_taken_oldest_first_so_that_a_deposit_comes_before_its_sweep(wsctl):
+@pytest.mark.parametrize("order", [1, -1])
+def test_saved_pages_are_taken_oldest_first_so_that_a_deposit_comes_before_its_sweep(wsctl, order):
     receiving(wsctl, "walletshield")
-    deposit = activity("finalized", occurred_at="2026-01-01T00:00:00Z")
-    sweep = activity("finalized", 2, occurred_at="2026-01-02T00:00:00Z", address=f"0x{'77' * 20}")
-    pages = {"page10.json": [sweep | {"from": wire.WALLET}], "page11.json": [], "page9.json": [deposit]}
+    deposit = activity("finalized", block_time="2026-01-01T00:00:00Z")
+    sweep = activity("finalized", 2, block_time="2026-01-02T00:00:00Z", address=f"0x{'77' * 20}")
+    unreadable = activity("finalized", 3, event_type="unknown")
+    pages = {"page10.json": [unreadable, sweep | {"from": wire.WALLET}], "page11.json": [], "page9.json": [deposit]}
     for name, rows in pages.items():
         Path(name).write_text(json.dumps({"data": [*map(wire.pulled, rows)], "has_more": False}))
-    wsctl("events import --trust", *pages)
+    wsctl("events import --trust", *[*pages][::order])
     assert verdicts(wsctl) == {"act_1": "creditable", "act_2": "held own_sender"}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from statistics import median
 
 from msgspec import Raw
 
@@ -48,7 +49,7 @@ class Importer:
         """Returns the reader of the captures among them, which knows what it has skipped."""
         if len(paths) > 1:
             # A shell lists page10 before page9, and a sweep that is decided before its deposit would be credited.
-            paths = sorted(paths, key=self._page_begins_at)
+            paths = sorted(paths, key=self._time_of_page)
         captures = CaptureReader([path for path in paths if not self._take_page(path)])
         restorer = Restorer(self._profile)
         self.take_captures(restorer.others(captures))
@@ -59,10 +60,12 @@ class Importer:
             raise UsageError(f"Those files contain no event.{skipped}", code="nothing_to_import")
         return captures
 
-    def _page_begins_at(self, path: Path) -> float:
-        """The time of a page's first row. Any other file gets 0, so those keep their order."""
-        rows = _page_rows(path, self._reader)
-        return (self._reader.read(bytes(rows[0]), pulled=True).occurred_at or 0) if rows else 0
+    def _time_of_page(self, path: Path) -> float:
+        """When the money on a page moved: the median of about ten rows, so that no odd row misplaces the page. Any
+        other file gets 0, so those keep their order."""
+        rows = _page_rows(path, self._reader) or []
+        stages = (self._reader.read(bytes(row), pulled=True).stage for row in rows[:: len(rows) // 10 + 1])
+        return median([stage.occurred_at for stage in stages if stage and stage.occurred_at] or [0])
 
     def _take_page(self, path: Path) -> bool:
         """False if the file is no page of the feed."""
