@@ -88,9 +88,10 @@ def test_a_credit_in_another_asset_does_not_agree(against, heading, cells, statu
         ("ETH", ["Ether (ETH)", "ETH (Arbitrum)", "BEP20 ETH", "Native ETH"], ["DAI (ETH)", "link_eth", "ETHFI-ETH"]),
         (
             "ETH",
-            ["Ethereum", "ETH on Ethereum", "ETH_BASE"],
+            ["Ethereum", "ETH Mainnet", "ETH_BASE"],
             ["ETH_DAI", "ETH (WETH)", "ETH+", "ETH (Sepolia)", "ERC20"],
         ),
+        ("ETH", ["Ethereum (ETH)"], ["TRON (ETH)", "Arbitrum (ETH)", "ETHon", "以太坊" * 100 + "!"]),
         ("BNB", ["Binance Coin (BNB)", "BNB (BEP20)", "BSC_BNB"], ["CAKE (BNB)", "BNB-CAKE (BEP20)"]),
         ("BNB", ["BNB Smart Chain (BNB)", "Binance Coin"], ["ETH (BNB)", "BNB_ETH", "ETH (BNB Smart Chain)"]),
     ],

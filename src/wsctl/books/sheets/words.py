@@ -25,10 +25,12 @@ _CHAIN_NAMES = {
 }
 _CHAINS = {normalised(name): chain for chain, names in _CHAIN_NAMES.items() for name in (chain, *names.split())}
 
-_COINS = {"bnb": "binancecoin|币安币", "eth": "ether|ethereum|以太币|以太坊", "trx": "tron|tronix|波场|波场币"}
-_BESIDE_A_COIN = "|".join(
-    [*(name for name in _CHAINS if name not in _COINS), "native|on|mainnet|network|arbitrum|base"]
-)
+_COINS = {
+    "bnb": "bnb|binancecoin|币安币",
+    "eth": "eth|ether|ethereum|以太币|以太坊",
+    "trx": "trx|tron|tronix|波场|波场币",
+}
+_ONLY_CHAINS = "|".join(name for name in _CHAINS if not re.fullmatch("|".join(_COINS.values()), name))
 _OTHER_SYMBOLS = {"usdt": r"^tether( ?usd?)?$|bsc[-_ ]usd|busd-t|usd₮|泰达币|^美元$", "usdc": "^usd coin$|^美元$"}
 
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
@@ -51,10 +53,9 @@ def may_stand_for(symbol: str, in_sheet: str) -> bool:
 def _names_the_coin(symbol: str, in_sheet: str) -> bool:
     """A coin's symbol also names its chain, so `DAI (ETH)`, `ETH_DAI` and `BNB (ETH)` may be tokens. Every word must
     therefore be a name of the coin, or be known to name no other asset."""
-    coin = f"{symbol}|{_COINS[symbol]}"
-    pattern = f"({_BESIDE_A_COIN})*({coin})({coin}|{_BESIDE_A_COIN})*"
-    is_short = len(in_sheet) <= 80  # a longer cell could keep the pattern backtracking for hours
-    return is_short and bool(re.fullmatch(pattern, re.sub(r"[\s()_/:.-]", "", in_sheet)))
+    coin = _COINS[symbol]
+    before, after = f"{_ONLY_CHAINS}|native", f"{coin}|{_ONLY_CHAINS}|mainnet|network|arbitrum|base"
+    return bool(re.fullmatch(f"({before})?({coin})({after}){{0,3}}", re.sub(r"[\s()_/:.-]", "", in_sheet)))
 
 
 def chain_named(text: str, own_names: Container[str] = ()) -> str:
