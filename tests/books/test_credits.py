@@ -84,7 +84,8 @@ def test_a_credit_in_another_asset_does_not_agree(against, heading, cells, statu
 @pytest.mark.parametrize(
     ("coin", "own_names", "tokens"),
     [
-        ("TRX", ["Tron (TRX)", "TRX-TRC20", "Tron", "波场币 (TRX)", ""], ["USDT-TRX", "TRX_USDT", "BTT (TRX)", "T"]),
+        ("TRX", ["Tron (TRX)", "TRX-TRC20"], ["USDT-TRX", "USDC (TRX)", "TRX_USDT", "BTT (TRX)"]),
+        ("TRX", ["Tron", "波场币 (TRX)", ""], ["TRX_BTT", "T"]),
         ("ETH", ["Ether (ETH)", "ETH (Arbitrum)", "BEP20 ETH", "Native ETH"], ["DAI (ETH)", "link_eth", "ETHFI-ETH"]),
         (
             "ETH",

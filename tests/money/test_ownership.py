@@ -18,6 +18,7 @@ from tests.support.money import (
     context,
     credits,
     entry,
+    finding,
     legacy,
     log,
     one,
@@ -167,6 +168,7 @@ REVERTED = claim("reverted", event="evt_2")
         ([claim()], SWEPT | TRUSTING, True),
         ([claim()], SWEPT, False),
         ([claim(), claim(event="evt_2", amount="6")], TRUSTING, True),
+        ([claim(contract="0xee")], TRUSTING, True),
         ([claim(), REVERTED], TRUSTING, True),
         ([claim(), REVERTED], {}, False),
         ([claim("pending"), REVERTED], TRUSTING, False),
@@ -176,6 +178,11 @@ REVERTED = claim("reverted", event="evt_2")
 )
 def test_a_proved_deposit_makes_its_address_ours_even_if_it_is_held_or_reverted(claims, known, is_ours):
     assert bool(made_ours(transfer(*claims), **known)) == is_ours
+
+
+def test_neither_a_rejected_deposit_nor_a_finding_makes_its_address_ours():
+    assert rules.decide([transfer()], context(ruling("reject"))).addresses == {}
+    assert made_ours(finding()) == {}
 
 
 def sweep_of(sender, address, number):
