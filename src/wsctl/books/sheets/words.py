@@ -31,6 +31,7 @@ _COINS = {
     "trx": "trx|tron|tronix|波场|波场币",
 }
 _ONLY_CHAINS = "|".join(name for name in _CHAINS if not re.fullmatch("|".join(_COINS.values()), name))
+"""A pattern for the names of chains that are not also the name of a coin: `bep20`, but not `eth` or `tron`."""
 _OTHER_SYMBOLS = {"usdt": r"^tether( ?usd?)?$|bsc[-_ ]usd|busd-t|usd₮|泰达币|^美元$", "usdc": "^usd coin$|^美元$"}
 
 is_label_of_a_total = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|合计|总计):?").fullmatch
